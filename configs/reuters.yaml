@@ -1,0 +1,13 @@
+# gen train --config configs/reuters.yaml
+task: seq2seq
+model: google-t5/t5-small
+output: runs/reuters
+data:
+  train: data/reuters/train.jsonl.gz
+  dev: data/reuters/dev.jsonl
+  fields: {source: article, target: headline}
+retrieval: {k: 3}
+seq2seq: {lowercase_source: true}   # the headlines are in lower case, so words can be copied token for token
+lengths: {source: 80, target: 40}
+training: {epochs: 2, learning_rate: 1e-3, dropout: 0}
+decoding: {num_beams: 5, no_repeat_ngram_size: 2}

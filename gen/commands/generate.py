@@ -1,0 +1,36 @@
+"""`gen generate`"""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from gen.input import Chunk, Input
+from gen.output import check_output, write_rows
+from gen.run_folder import RunFolder
+from gen.tasks import task_for
+
+
+def generate(run: Path, input: Path, output: Path, overrides: list[str], *, explain: bool, overwrite: bool) -> None:
+    folder = RunFolder(run)
+    task = task_for(folder.read_config(overrides))
+    check_output(output, [input], overwrite)
+    added = ["prediction", "neighbours", "model_input"] if explain else ["prediction"]
+    source = Input(input, task.reader(gold=False), added)
+
+    from gen.runs import load_predictor
+
+    predictor = load_predictor(folder, task)
+
+    def with_predictions(chunk: Chunk[Any]) -> list[dict[str, Any]]:
+        items, results = predictor.items(chunk.rows), []
+        for record, item, outcome in zip(chunk.records, items, predictor.outcomes(items), strict=True):
+            result = {**record.fields, "prediction": to_jsonable_python(outcome.prediction)}
+            if explain:
+                result["neighbours"] = [neighbour._asdict() for neighbour in item.neighbours]
+                result["model_input"] = outcome.model_input
+            results.append(result)
+        return results
+
+    with predictor.job("Generating", source.total):
+        write_rows(output, map(with_predictions, source.chunks()))

@@ -1,0 +1,147 @@
+"""From a YAML file and overrides to a checked config."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+
+from gen.config.schema import Config, Section
+from gen.errors import GenError, suggest
+from gen.tasks import TASKS
+
+ConfigSource = str | Path | Mapping[str, Any]
+
+
+def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
+    """Check a YAML file or a mapping, with `key.path=value` overrides, and report every error at once."""
+    name, settings = ("the config", source) if isinstance(source, Mapping) else (str(source), _read(Path(source)))
+    settings = _without_nulls(settings)
+    for override in overrides:
+        settings = _without_nulls(_with_override(settings, override))
+
+    task = TASKS.get(str(settings.get("task")))
+    config_type = task.config_type if task else Config
+    problems = list(_task_problems(settings))
+    if not task:
+        settings = {key: value for key, value in settings.items() if key not in TASKS}
+    try:
+        config = config_type.model_validate({"data": {}} | settings)
+    except ValidationError as error:
+        problems += [_describe(details, config_type) for details in error.errors()]
+    if problems:
+        raise GenError("\n  ".join([f"{name} needs mending:", *problems]))
+    return config
+
+
+def save_config(config: Config, path: Path) -> None:
+    YAML().dump(config.model_dump(mode="json"), path)
+
+
+def changed_keys(first: Config, second: Config) -> list[str]:
+    """The key paths at which two configs differ."""
+    before, after = (dict(_flatten(config.model_dump(mode="json"))) for config in (first, second))
+    return [key for key in before | after if before.get(key) != after.get(key)]
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _parse_yaml(text: str | Path, place: str) -> Any:
+    try:
+        return YAML(typ="safe", pure=True).load(text)  # YAML 1.2, in which 3e-4 is a number and `no` is Norwegian
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        reason = getattr(error, "problem", None) or "it is not UTF-8 text"
+        raise GenError(f"{place}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {reason}.") from error
+
+
+def _read(path: Path) -> Mapping[str, Any]:
+    try:
+        settings = _parse_yaml(path, str(path))
+    except OSError as error:
+        raise GenError(f"cannot read the config {path}: {error.strerror}.") from error
+    if not isinstance(settings, Mapping):
+        raise GenError(f"{path}: expected lines of `key: value`, such as `task: seq2seq`.")
+    return settings
+
+
+def _without_nulls(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A key with no value takes its default, as does a section whose lines are all commented out."""
+    return {
+        key: _without_nulls(value) if isinstance(value, Mapping) else value
+        for key, value in settings.items()
+        if value is not None
+    }
+
+
+def _with_override(settings: Mapping[str, Any], override: str) -> dict[str, Any]:
+    """
+    >>> _with_override({"data": {"dev": "d"}}, "data.train=[a, b]")
+    {'data': {'dev': 'd', 'train': ['a', 'b']}}
+    """
+    path, equals, text = override.partition("=")
+    if not (equals and all(path.split("."))):
+        raise GenError(f"cannot read the override {override!r}: write key.path=value, such as retrieval.k=3.")
+    # Plain values stay text until the schema converts them, so `output=007` and a separator of " # " survive.
+    is_yaml = text.startswith(("[", "{", '"', "'")) or text == "null"
+    return _with_value(settings, path.split("."), _parse_yaml(text, f"the override {path}") if is_yaml else text)
+
+
+def _with_value(section: Any, keys: list[str], value: Any) -> dict[str, Any]:
+    section = dict(section) if isinstance(section, Mapping) else {}
+    key, *rest = keys
+    return section | {key: _with_value(section.get(key), rest, value) if rest else value}
+
+
+def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:
+    """The checks that need the table of tasks."""
+    if "task" not in settings:
+        return
+    name = str(settings["task"])
+    if name not in TASKS:
+        yield f"task: unknown task {name!r}; {suggest(name, TASKS)}"
+        return
+    task, flat = TASKS[name], dict(_flatten(settings))
+    fields = task.row_type.model_fields
+    for key in flat:
+        if key.startswith("data.fields.") and (field := key.removeprefix("data.fields.")) not in fields:
+            yield f"{key}: {name} has no such field (the task's name goes on the left); {suggest(field, fields)}"
+    metrics = ("loss", *task.metric_names)
+    if (metric := str(flat.get("training.metric_for_best_model", "loss"))) not in metrics:
+        yield f"training.metric_for_best_model: unknown metric {metric!r}; {suggest(metric, metrics)}"
+
+
+def _describe(error: ErrorDetails, config_type: type[Config]) -> str:
+    path = ".".join(map(str, error["loc"]))
+    if error["type"] == "missing":
+        return f"{path}: required, but missing"
+    if error["type"] == "extra_forbidden":
+        return f"{path}: unknown key; {_suggest_key(path, config_type)}"
+    if error["type"] == "model_type":
+        return f"{path}: expected a section of `key: value` lines, not {error['input']!r}"
+    given = "" if isinstance(error["input"], Mapping) else f" (got {error['input']!r})"
+    return f"{path}: {error['msg'].removeprefix('Value error, ')}{given}"
+
+
+def _suggest_key(path: str, config_type: type[Config]) -> str:
+    """The same key in its proper section, or else a similar key in this one."""
+    known = list(_key_paths(config_type))
+    section, _, key = path.rpartition(".")
+    if elsewhere := [other for other in known if other.rpartition(".")[2] == key]:
+        return f"did you mean {' or '.join(elsewhere)}?"
+    return suggest(key, (name for parent, _, name in (other.rpartition(".") for other in known) if parent == section))
+
+
+def _key_paths(section: type[Section], prefix: str = "") -> Iterator[str]:
+    for key, field in section.model_fields.items():
+        yield prefix + key
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from _key_paths(field.annotation, f"{prefix}{key}.")

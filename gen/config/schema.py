@@ -1,0 +1,151 @@
+"""The settings that all tasks share. docs/config.md explains each, and a test holds the two together."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+_COUNTRY_CODES = {"jp": "ja", "cn": "zh", "kr": "ko"}
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _check_language(language: str) -> str:
+    code = language.replace("_", "-").partition("-")[0].lower()
+    if code in _COUNTRY_CODES:
+        raise ValueError(f"that is a country; the language is {_COUNTRY_CODES[code]}")
+    if not (code.isascii() and code.isalpha() and 2 <= len(code) <= 3):
+        raise ValueError("give a language code such as en, ja or pt-BR")
+    return language
+
+
+Files = Annotated[list[Path], BeforeValidator(_as_list), Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Tokens = Annotated[int, Field(ge=4)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Data(Section):
+    train: Files
+    dev: Files | None = None
+    test: Files | None = None
+    fields: dict[str, str] = {}
+    format: Literal["jsonl"] | None = None
+    hold_out: Share = 0.1
+
+
+class Retrieval(Section):
+    k: NonNegativeInt = 3
+    backend: Literal["embedded"] = "embedded"
+    separator: Annotated[str, Field(min_length=1)] = " "
+
+
+class Lengths(Section):
+    source: Tokens = 256
+    target: Tokens = 128
+
+
+class Training(Section):
+    epochs: NonNegativeFloat = 3
+    max_steps: PositiveInt | None = None
+    batch_size: PositiveInt = 16
+    gradient_accumulation_steps: PositiveInt = 1
+    learning_rate: PositiveFloat | None = None
+    lr_scheduler_type: Literal["linear", "cosine", "constant", "constant_with_warmup", "inverse_sqrt"] = "linear"
+    warmup_steps: NonNegativeFloat = 0.05
+    weight_decay: NonNegativeFloat = 0
+    max_grad_norm: NonNegativeFloat = 1
+    optim: Literal["adamw_torch_fused", "adamw_torch", "adafactor", "sgd"] = "adamw_torch_fused"
+    label_smoothing_factor: Share = 0
+    dropout: Share | None = None
+    bf16: bool | None = None
+    fp16: bool = False
+    eval_steps: PositiveInt | None = None
+    metric_for_best_model: str = "loss"
+    load_best_model_at_end: bool = True
+    early_stopping_patience: PositiveInt | None = None
+    save_steps: PositiveInt = 500
+    save_total_limit: PositiveInt = 2
+    logging_steps: PositiveInt = 50
+    report_to: Annotated[list[str], BeforeValidator(_as_list)] = []
+
+    @field_validator("report_to")
+    @classmethod
+    def _none_means_nobody(cls, names: list[str]) -> list[str]:
+        return [name for name in names if name != "none"]
+
+    @model_validator(mode="after")
+    def _one_precision(self) -> Self:
+        if self.bf16 and self.fp16:
+            raise ValueError("bf16 and fp16 are both on; keep one")
+        return self
+
+
+class Decoding(Section):
+    """All but `batch_size` go to transformers' `generate` under the same names."""
+
+    batch_size: PositiveInt = 16
+    num_beams: PositiveInt | None = None
+    early_stopping: bool | Literal["never"] | None = None
+    length_penalty: float | None = None
+    max_new_tokens: PositiveInt | None = None
+    min_new_tokens: NonNegativeInt | None = None
+    max_length: Annotated[int, Field(ge=2)] | None = None
+    min_length: NonNegativeInt | None = None
+    max_time: PositiveFloat | None = None
+    do_sample: bool = False
+    temperature: PositiveFloat | None = None
+    top_k: NonNegativeInt | None = None
+    top_p: Probability | None = None
+    min_p: Probability | None = None
+    typical_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    epsilon_cutoff: Share | None = None
+    eta_cutoff: Share | None = None
+    no_repeat_ngram_size: NonNegativeInt | None = None
+    encoder_no_repeat_ngram_size: NonNegativeInt | None = None
+    repetition_penalty: PositiveFloat | None = None
+    encoder_repetition_penalty: PositiveFloat | None = None
+    exponential_decay_length_penalty: tuple[NonNegativeInt, float] | None = None
+    bad_words_ids: list[list[NonNegativeInt]] | None = None
+    sequence_bias: list[tuple[list[NonNegativeInt], float]] | None = None
+    suppress_tokens: list[NonNegativeInt] | None = None
+    begin_suppress_tokens: list[NonNegativeInt] | None = None
+    forced_bos_token_id: NonNegativeInt | None = None
+    forced_eos_token_id: NonNegativeInt | None = None
+    renormalize_logits: bool | None = None
+    remove_invalid_values: bool | None = None
+    use_cache: bool | None = None
+
+
+class Config(Section):
+    """A task adds a section of its own in a subclass."""
+
+    task: str
+    model: Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, Path) else name)]
+    output: Path
+    language: Annotated[str, AfterValidator(_check_language)] = "en"
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    data: Data
+    retrieval: Retrieval = Retrieval(k=0)
+    lengths: Lengths = Lengths()
+    training: Training = Training()
+    decoding: Decoding = Decoding()

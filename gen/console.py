@@ -1,0 +1,59 @@
+"""Messages and progress. Both go to stderr, which leaves stdout to results."""
+
+import logging
+import sys
+from logging.handlers import MemoryHandler
+from pathlib import Path
+from typing import Self
+
+from tqdm import tqdm
+
+
+class _AboveProgressBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+log = logging.getLogger("gen")
+log.addHandler(_AboveProgressBar())
+log.setLevel(logging.INFO)
+log.propagate = False
+
+
+def progress(description: str | None, total: int | None, unit: str, done: int = 0) -> tqdm:
+    """A bar with the time left. It is redrawn rarely when stderr is a file, and hidden without a description."""
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        initial=done,
+        mininterval=interval,
+        maxinterval=60,
+        smoothing=0.02,
+        file=sys.stderr,
+        disable=description is None,
+    )
+
+
+class Transcript(MemoryHandler):
+    """Keeps the messages from the start of a job, and appends them to a file once there is a place for one."""
+
+    def __init__(self) -> None:
+        super().__init__(capacity=1)
+
+    def __enter__(self) -> Self:
+        log.addHandler(self)
+        return self
+
+    def write_to(self, path: Path) -> None:
+        file = logging.FileHandler(path, encoding="utf-8")
+        file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        self.setTarget(file)
+        self.flush()
+
+    def __exit__(self, *_: object) -> None:
+        log.removeHandler(self)
+        if self.target:
+            self.target.close()

@@ -1,0 +1,82 @@
+"""Prompts and targets to token ids, within their budgets."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tokenizers import Encoding
+from transformers import PreTrainedConfig, TokenizersBackend
+
+from gen.config.schema import Config
+from gen.errors import GenError
+from gen.tasks.base import Prompt
+from gen.tokens import LiteralTokenizer, one_line
+
+
+class Encoded(NamedTuple):
+    ids: list[int]
+    text: str  # what the ids stand for, after cutting
+    was_cut: bool
+
+
+class Encoder:
+    def __init__(self, tokenizer: TokenizersBackend, model_config: PreTrainedConfig, config: Config) -> None:
+        self.literal = LiteralTokenizer(tokenizer)
+        self._lengths = config.lengths
+        self._separator = re.sub(r"\s+", " ", config.retrieval.separator)
+        self._separator_ids, self._separator_tail = _split_separator(self._separator, tokenizer)
+        # BART has a table of positions; T5's are relative and have no end.
+        self.positions: int | None = getattr(model_config, "max_position_embeddings", None)
+        for name, length in config.lengths:
+            if self.positions and length > self.positions:
+                raise GenError(f"lengths.{name} is {length}, but the model has {self.positions} positions. Lower it.")
+
+    def prompts(self, prompts: Sequence[Prompt]) -> list[Encoded]:
+        """Each source, cut to `lengths.source`, and then all its examples, whole."""
+        sources = [one_line(prompt.source) for prompt in prompts]
+        examples = [list(filter(None, map(one_line, prompt.examples))) for prompt in prompts]
+        return list(map(self._prompt, sources, self.literal.encode(sources), examples))
+
+    def targets(self, targets: Sequence[str]) -> list[Encoded]:
+        frame = self.literal.target_frame
+        texts = list(map(one_line, targets))
+        room = self._lengths.target - frame.size
+        kept = (_cut(text, encoding, room) for text, encoding in zip(texts, self.literal.encode(texts), strict=True))
+        return [target._replace(ids=frame.around(target.ids)) for target in kept]
+
+    def _prompt(self, source: str, encoding: Encoding, examples: list[str]) -> Encoded:
+        frame = self.literal.source_frame
+        encodings = self.literal.encode(self._separator_tail + example for example in examples)
+        example_ids = [token for example in encodings for token in self._separator_ids + example.ids]
+        room = self._lengths.source - frame.size
+        if self.positions:
+            room = min(room, self.positions - frame.size - len(example_ids))
+        if room < 1:
+            raise GenError(
+                f"the retrieved targets for {source[:40]!r} take {len(example_ids)} tokens, which leaves none of the "
+                f"model's {self.positions} positions for the source. Lower retrieval.k."
+            )
+        kept = _cut(source, encoding, room)
+        return Encoded(frame.around(kept.ids + example_ids), self._separator.join([kept.text, *examples]), kept.was_cut)
+
+
+def _cut(text: str, encoding: Encoding, room: int) -> Encoded:
+    if len(encoding) <= room:
+        return Encoded(encoding.ids, text, was_cut=False)
+    offsets = encoding.offsets
+    # Several tokens may share one character, as the bytes of an emoji do. Keep all of them or none.
+    while room and offsets[room][0] < offsets[room - 1][1]:
+        room -= 1
+    return Encoded(encoding.ids[:room], text[: offsets[room][0]].rstrip(), was_cut=True)
+
+
+def _split_separator(separator: str, tokenizer: TokenizersBackend) -> tuple[list[int], str]:
+    """The ids up to the last special token, and the rest, which is tokenised with the example that follows it."""
+    if tokenizer.unk_token_id in tokenizer.encode(separator, add_special_tokens=False):
+        raise GenError(
+            f"retrieval.separator {separator!r} is unknown to this tokenizer. Use a space, plain punctuation, "
+            f"or one of its special tokens: {', '.join(tokenizer.all_special_tokens[:5])}."
+        )
+    special = [token for token in tokenizer.all_special_tokens if token in separator]
+    end = max((separator.rfind(token) + len(token) for token in special), default=0)
+    return list(tokenizer.encode(separator[:end], add_special_tokens=False)), separator[end:]

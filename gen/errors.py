@@ -1,0 +1,20 @@
+"""The one error that users are shown."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class GenError(Exception):
+    """A mistake that the user can mend. The message names the place and the remedy."""
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    """
+    >>> suggest("retreival", ["model", "retrieval"])
+    'did you mean retrieval?'
+    >>> suggest("x", ["model", "retrieval"])
+    'choose from model, retrieval'
+    """
+    choices = list(choices)
+    close = get_close_matches(wrong, choices, n=1)
+    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"

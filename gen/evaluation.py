@@ -1,0 +1,47 @@
+"""Predictions to the object that `gen evaluate` prints."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from gen.errors import GenError
+from gen.records import Record, read_records
+from gen.rows import RowReader
+from gen.tasks import AnyTask
+from gen.tasks.base import Item, Metrics
+from retrieval import Neighbour
+
+
+def summarise(task: AnyTask, items: Sequence[Item[Any]], predictions: Sequence[Any]) -> Metrics:
+    rows = [item.row for item in items]
+    baselines = {name: task.score(rows, guesses) for name, guesses in task.baselines(items).items()}
+    return task.score(rows, predictions) | {"rows": len(rows), "baselines": baselines, "signature": task.signature()}
+
+
+def score_file(task: AnyTask, path: Path) -> Metrics:
+    """Score rows that hold gold fields and a `prediction`. Inputs and `neighbours`, if there, give the baselines."""
+    records = list(read_records(path))
+    if not records:
+        raise GenError(f"{path} has no rows to score.")
+    renamed = task.config.data.fields
+    inputs = [field for field in task.input_fields if all(renamed.get(field, field) in r.fields for r in records)]
+    reader = RowReader(task.row_type, [*task.scoring_fields, *inputs], renamed)
+    prediction_type, neighbours_type = TypeAdapter(task.prediction_type), TypeAdapter(list[Neighbour])
+    explained = all("neighbours" in record.fields for record in records)
+    items = [
+        Item(row, _field(record, "neighbours", neighbours_type) if explained else ())
+        for record, row in reader.stream(records)
+    ]
+    return summarise(task, items, [_field(record, "prediction", prediction_type) for record in records])
+
+
+def _field(record: Record, name: str, field_type: TypeAdapter[Any]) -> Any:
+    remedy = "Give rows as `gen generate` writes them."
+    if name not in record.fields:
+        raise GenError(f"{record.place}: no field {name!r}. {remedy}")
+    try:
+        return field_type.validate_python(record.fields[name])
+    except ValidationError as error:
+        raise GenError(f"{record.place}: field {name!r}: {error.errors()[0]['msg']}. {remedy}") from error

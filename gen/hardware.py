@@ -1,0 +1,37 @@
+"""Which device and precision to use."""
+
+from typing import Literal
+
+import torch
+
+from gen.config.schema import Training
+from gen.errors import GenError
+
+Precision = Literal["fp32", "bf16", "fp16"]
+T5_FAMILY = frozenset({"t5", "mt5", "umt5", "longt5"})
+
+
+def pick_device(setting: str) -> str:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if setting == "auto":
+        return next(device for device, is_there in available.items() if is_there)
+    if not available[setting]:
+        raise GenError(f"device is {setting}, but torch finds none on this machine. Set device=auto.")
+    return setting
+
+
+def training_precision(training: Training, device: str, model_type: str) -> Precision:
+    if training.fp16:
+        if model_type in T5_FAMILY:
+            raise GenError("training.fp16: T5 overflows in fp16 and its loss turns NaN. Remove the setting.")
+        if device != "cuda":
+            raise GenError("training.fp16 needs a CUDA GPU. Remove the setting.")
+        return "fp16"
+    return "bf16" if (_has_bf16(device) if training.bf16 is None else training.bf16) else "fp32"
+
+
+def _has_bf16(device: str) -> bool:
+    """Only in hardware: emulated bf16 is slower than fp32."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())

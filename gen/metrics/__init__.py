@@ -1,0 +1,1 @@
+"""One file per metric. Scores run from 0 to 100."""

@@ -1,0 +1,60 @@
+"""Models and tokenizers from a hub name, a model folder or a run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from transformers import (
+    AutoConfig,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedModel,
+    TokenizersBackend,
+)
+
+from gen.errors import GenError
+
+_DROPOUTS = ("dropout_rate", "dropout", "attention_dropout", "activation_dropout")
+
+
+def load_model_config(name: str | Path, dropout: float | None = None) -> PreTrainedConfig:
+    with _loading(name):
+        model_config: PreTrainedConfig = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if not model_config.is_encoder_decoder:
+        raise GenError(f"model {name} is a {model_config.model_type}, not an encoder-decoder. Use a T5 or a BART.")
+    if dropout is not None:
+        model_config.update({key: dropout for key in _DROPOUTS if hasattr(model_config, key)})
+    return model_config
+
+
+def load_tokenizer(name: str | Path) -> TokenizersBackend:
+    with _loading(name):
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    if not isinstance(tokenizer, TokenizersBackend):
+        raise GenError(f"model {name} has a {type(tokenizer).__name__}, which gives no offsets. Use a T5 or a BART.")
+    return tokenizer
+
+
+def load_model(name: str | Path, dropout: float | None = None, device: str = "cpu") -> PreTrainedModel:
+    """In fp32 whatever the checkpoint holds: small updates vanish in half-precision weights."""
+    model_config = load_model_config(name, dropout)
+    with _loading(name):
+        model: PreTrainedModel = AutoModelForSeq2SeqLM.from_pretrained(
+            name, config=model_config, dtype=torch.float32, trust_remote_code=False
+        )
+    torch.nn.Module.to(model, device)
+    return model
+
+
+@contextmanager
+def _loading(name: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise GenError(
+            f"cannot load the model {name}. Give a hub name that this machine can download, a model folder or a "
+            f"finished run. transformers says: {reason}"
+        ) from error

@@ -1,0 +1,51 @@
+"""Rows to predictions and metrics, with a model that is already loaded."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from transformers import PreTrainedModel, TokenizersBackend
+
+from gen.console import progress
+from gen.corpus import with_neighbours
+from gen.decoding import Generator
+from gen.evaluation import summarise
+from gen.tasks import AnyTask
+from gen.tasks.base import Item, Metrics, Outcome
+from retrieval import Retriever
+
+
+class Predictor:
+    def __init__(
+        self, task: AnyTask, model: PreTrainedModel, tokenizer: TokenizersBackend, retriever: Retriever
+    ) -> None:
+        self.task, self.model, self.tokenizer, self._retriever = task, model, tokenizer, retriever
+        self._generator = Generator(model, tokenizer, task.config)
+        self._k = task.config.retrieval.k
+
+    def items(self, rows: Sequence[Any]) -> list[Item[Any]]:
+        return with_neighbours(self.task, rows, self._retriever, self._k)
+
+    def outcomes(self, items: Sequence[Item[Any]]) -> list[Outcome[Any]]:
+        """Call this inside a `job`."""
+        return self.task.predict([item.nearest(self._k) for item in items], self._generator)
+
+    def evaluate(self, items: Sequence[Item[Any]], description: str | None = None) -> Metrics:
+        with self.job(description, len(items)):
+            return summarise(self.task, items, [outcome.prediction for outcome in self.outcomes(items)])
+
+    def items_to_evaluate(self, rows: Sequence[Any]) -> list[Item[Any]]:
+        """With a neighbour even at k=0: the model does not see it, but a baseline does."""
+        return with_neighbours(self.task, rows, self._retriever, max(self._k, 1))
+
+    @contextmanager
+    def job(self, description: str | None = None, rows: int | None = None) -> Iterator[None]:
+        """Seeds sampling, shows progress if there is a description, and says at the end what was cut."""
+        device = self.model.device
+        devices = [] if device.type == "cpu" else [device]
+        with torch.random.fork_rng(devices, device_type=device.type), progress(description, rows, "row") as bar:
+            torch.manual_seed(self.task.config.seed)
+            self._generator.on_progress = bar.update
+            yield
+        self._generator.report_cuts()

@@ -1,0 +1,58 @@
+"""Records to a task's typed rows, through `data.fields`."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from reprlib import repr as short_repr
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from gen.errors import GenError
+from gen.records import Record
+
+RowT = TypeVar("RowT", bound=BaseModel)
+
+
+class RowReader(Generic[RowT]):
+    """Reads the `needed` fields of a row type; the others keep their defaults and may hold anything in the file."""
+
+    def __init__(self, row_type: type[RowT], needed: Collection[str], renamed: Mapping[str, str]) -> None:
+        self._row_type = row_type
+        self._names = {field: renamed.get(field, field) for field in needed}
+        self._taken = set(renamed.values())
+
+    def read(self, records: Iterable[Record]) -> list[RowT]:
+        """The rows of the files that a config names, which must use the names in `data.fields`."""
+        return [self._row(record, self._names) for record in records]
+
+    def stream(self, records: Iterable[Record]) -> Iterator[tuple[Record, RowT]]:
+        """Rows under the file's names or the task's. The first record decides, so a later gap is an error."""
+        names = None
+        for record in records:
+            names = names or self._names_in(record)
+            yield record, self._row(record, names)
+
+    def parse(self, record: Record) -> RowT:
+        """One row, under the file's names or the task's."""
+        return self._row(record, self._names_in(record))
+
+    def _names_in(self, record: Record) -> dict[str, str]:
+        return {
+            field: field if name not in record.fields and field in record.fields and field not in self._taken else name
+            for field, name in self._names.items()
+        }
+
+    def _row(self, record: Record, names: Mapping[str, str]) -> RowT:
+        for field, name in names.items():
+            if name not in record.fields:
+                raise GenError(
+                    f"{record.place}: no field {name!r}; it has {', '.join(map(repr, record.fields)) or 'none'}. "
+                    f"Add the field, or name the right one with data.fields.{field}=NAME."
+                )
+        try:
+            return self._row_type.model_validate({field: record.fields[name] for field, name in names.items()})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise GenError(
+                f"{record.place}: field {names[str(problem['loc'][0])]!r} holds {short_repr(problem['input'])}. "
+                f"{problem['msg']}. Mend or remove the row."
+            ) from error

@@ -1,0 +1,124 @@
+"""What a run folder holds, and when training may write to it."""
+
+import json
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+from pydantic import BaseModel, ValidationError
+
+from gen.config.loading import changed_keys, load_config, save_config
+from gen.config.schema import Config
+from gen.errors import GenError
+from retrieval import Retriever
+
+FORMAT_VERSION = 1
+_FIXED_BY_TRAINING = ("task", "model", "output", "data.train", "data.dev", "data.test", "data.hold_out", "training.")
+
+
+class Manifest(BaseModel):
+    format_version: int
+    finished: bool
+    data_digest: str
+
+
+class RunFolder:
+    """The model and tokenizer lie at the top, so `from_pretrained(folder)` opens a run."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.config = self.path / "config.yaml"
+        self.index = self.path / "index"
+        self.metrics = self.path / "metrics.json"
+        self.log = self.path / "train.log"
+        self.checkpoints = self.path / "checkpoints"
+        self._manifest = self.path / "run.json"
+
+    def exists(self) -> bool:
+        return self._manifest.is_file()
+
+    def read_config(self, overrides: Iterable[str] = ()) -> Config:
+        """The settings of a finished run, with overrides of those that steer prediction."""
+        self.check_finished()
+        config = load_config(self.config, overrides)
+        if fixed := [key for key in changed_keys(load_config(self.config), config) if key.startswith(_FIXED_BY_TRAINING)]:
+            raise GenError(f"{', '.join(fixed)}: fixed by training. Remove the override, or give it to `gen train`.")
+        return config
+
+    def read_retriever(self) -> Retriever:
+        try:
+            return Retriever.load(self.index)
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+            raise GenError(f"cannot open the index in {self.index} ({error}). Copy the whole run again.") from error
+
+    def check_finished(self) -> None:
+        if not self.exists():
+            raise GenError(f"{self.path} is not a run: it has no run.json. Give the output folder of `gen train`.")
+        if not self._read_manifest().finished:
+            raise GenError(f"{self.path} has not finished training. Run `gen train` again to resume it.")
+
+    def holds_finished(self, config: Config, data_digest: str) -> bool:
+        """Whether this very job is done. A folder with anything else worth keeping is refused."""
+        if not self.exists():
+            if self.path.exists() and (self.path.is_file() or any(self.path.iterdir())):
+                raise GenError(f"output {self.path} exists and is not a run. Name a new or empty folder.")
+            return False
+        manifest = self._read_manifest()
+        if not manifest.finished and not self.last_checkpoint():
+            return False
+        changes = [key for key in changed_keys(load_config(self.config), config) if key != "output"]
+        if changes or manifest.data_digest != data_digest:
+            run = "a finished run" if manifest.finished else "an interrupted run"
+            difference = f"other settings ({', '.join(changes)})" if changes else "other data"
+            raise GenError(
+                f"output {self.path} holds {run} with {difference}. Name another output, or delete that folder."
+            )
+        return manifest.finished
+
+    def start(self, config: Config, data_digest: str) -> None:
+        if self.last_checkpoint():
+            return
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self._write_manifest(Manifest(format_version=FORMAT_VERSION, finished=False, data_digest=data_digest))
+        except OSError as error:
+            raise GenError(f"cannot write to output {self.path}: {error.strerror}. Name another folder.") from error
+        save_config(config, self.config)
+
+    def finish(self, metrics: Mapping[str, Any]) -> None:
+        self.metrics.write_text(json.dumps(metrics, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
+        self._write_manifest(self._read_manifest().model_copy(update={"finished": True}))
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+
+    def last_checkpoint(self) -> Path | None:
+        """The newest whole one. The Trainer writes its state last, so a readable state means the rest is there."""
+        states = self.checkpoints.glob("checkpoint-*/trainer_state.json")
+        steps = {step: state.parent for state in states if (step := _step(state))}
+        return steps[max(steps)] if steps else None
+
+    def _read_manifest(self) -> Manifest:
+        try:
+            fields = json.loads(self._manifest.read_bytes())
+            # The version comes first: a newer manifest may have other fields.
+            if fields["format_version"] > FORMAT_VERSION:
+                raise GenError(
+                    f"{self.path} has run format {fields['format_version']}, and this release reads up to "
+                    f"{FORMAT_VERSION}. Upgrade gen."
+                )
+            return Manifest.model_validate(fields)
+        except (json.JSONDecodeError, KeyError, TypeError, ValidationError) as error:
+            raise GenError(f"{self._manifest} is damaged. Copy the run again, or train a new one.") from error
+
+    def _write_manifest(self, manifest: Manifest) -> None:
+        partial = self._manifest.with_suffix(".partial")
+        partial.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        partial.replace(self._manifest)
+
+
+def _step(state: Path) -> int | None:
+    try:
+        return int(json.loads(state.read_bytes())["global_step"])
+    except json.JSONDecodeError:
+        return None

@@ -1,0 +1,58 @@
+"""A trained model with all that it needs to predict."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from transformers import PreTrainedModel, TokenizersBackend
+
+from gen.errors import GenError
+from gen.hardware import pick_device
+from gen.models import load_model, load_tokenizer
+from gen.prediction import Predictor
+from gen.records import as_records
+from gen.run_folder import RunFolder
+from gen.tasks import AnyTask, task_for
+from gen.tasks.base import Metrics
+
+
+class Run:
+    """Made by `gen.train` and `gen.load`. Rows may use the task's field names or those of the training file."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+
+    @property
+    def model(self) -> PreTrainedModel:
+        return self._predictor.model
+
+    @property
+    def tokenizer(self) -> TokenizersBackend:
+        return self._predictor.tokenizer
+
+    def predict(self, rows: Iterable[Mapping[str, Any]]) -> list[Any]:
+        """One prediction per row, in order."""
+        items = self._predictor.items(self._parse(rows, gold=False))
+        with self._predictor.job():
+            return [outcome.prediction for outcome in self._predictor.outcomes(items)]
+
+    def evaluate(self, rows: Iterable[Mapping[str, Any]]) -> Metrics:
+        """What `gen evaluate` prints, for rows that have their gold fields."""
+        parsed = self._parse(rows, gold=True)
+        if not parsed:
+            raise GenError("there are no rows to score.")
+        return self._predictor.evaluate(self._predictor.items_to_evaluate(parsed))
+
+    def _parse(self, rows: Iterable[Mapping[str, Any]], *, gold: bool) -> list[Any]:
+        return list(map(self._predictor.task.reader(gold=gold).parse, as_records(rows)))
+
+
+def load(folder: str | Path, overrides: Iterable[str] = ()) -> Run:
+    """Open a finished run. Overrides are as on the command line, such as `["decoding.num_beams=1"]`."""
+    run = RunFolder(folder)
+    return Run(load_predictor(run, task_for(run.read_config(overrides))))
+
+
+def load_predictor(run: RunFolder, task: AnyTask) -> Predictor:
+    retriever, device = run.read_retriever(), pick_device(task.config.device)
+    return Predictor(task, load_model(run.path, device=device), load_tokenizer(run.path), retriever)

@@ -1,0 +1,72 @@
+"""Source text in, target text out, with the targets of similar training rows appended (REINA)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
+
+from gen.config.schema import Config, Section
+from gen.metrics import rouge
+from gen.tasks.base import Item, Metrics, Outcome, Pair, Prompt, Task, Text
+from retrieval.words import split_words
+
+if TYPE_CHECKING:
+    from gen.decoding import Generator
+
+
+class Row(BaseModel):
+    source: Text = ""
+    target: Text = ""
+
+
+class Settings(Section):
+    prefix: str = ""
+    lowercase_source: bool = False
+
+
+class Seq2SeqConfig(Config):
+    seq2seq: Settings = Settings()
+
+
+class Seq2Seq(Task[Row, str, Seq2SeqConfig]):
+    config_type = Seq2SeqConfig
+    row_type = Row
+    prediction_type = str
+    input_fields = ("source",)
+    gold_fields = scoring_fields = ("target",)
+    metric_names = rouge.NAMES
+
+    def query(self, row: Row) -> str:
+        return row.source
+
+    def example(self, row: Row) -> str:
+        return row.target
+
+    def pairs(self, item: Item[Row]) -> Iterator[Pair]:
+        yield Pair(self._prompt(item), item.row.target)
+
+    def predict(self, items: Sequence[Item[Row]], generator: Generator) -> list[Outcome[str]]:
+        return generator.write([self._prompt(item) for item in items])
+
+    def score(self, rows: Sequence[Row], predictions: Sequence[str]) -> Metrics:
+        return rouge.rouge([row.target for row in rows], predictions, self.config.language)
+
+    def signature(self) -> str:
+        return rouge.signature(self.config.language)
+
+    def baselines(self, items: Sequence[Item[Row]]) -> dict[str, list[str]]:
+        language, baselines = self.config.language, {}
+        if any(item.row.source for item in items):
+            length = round(fmean(len(split_words(item.row.target, language)) for item in items))
+            baselines["first_words"] = [" ".join(split_words(item.row.source, language)[:length]) for item in items]
+        if any(item.neighbours for item in items):
+            baselines["nearest_neighbour"] = [item.neighbours[0].target if item.neighbours else "" for item in items]
+        return baselines
+
+    def _prompt(self, item: Item[Row]) -> Prompt:
+        settings = self.config.seq2seq
+        source = item.row.source.lower() if settings.lowercase_source else item.row.source
+        return Prompt(settings.prefix + source, [neighbour.target for neighbour in item.neighbours])

@@ -1,0 +1,68 @@
+"""A tokenizer for users' text, in which `</s>` is four characters and not the end."""
+
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tokenizers import Encoding, Tokenizer
+from transformers import TokenizersBackend
+
+
+class Frame(NamedTuple):
+    """The special tokens that a model expects around a text."""
+
+    before: list[int]
+    after: list[int]
+
+    @property
+    def size(self) -> int:
+        return len(self.before) + len(self.after)
+
+    def around(self, ids: list[int]) -> list[int]:
+        return self.before + ids + self.after
+
+
+def one_line(text: str) -> str:
+    """
+    >>> one_line(" New \\n York ")
+    'New York'
+    """
+    return " ".join(text.split())
+
+
+class LiteralTokenizer:
+    def __init__(self, tokenizer: TokenizersBackend) -> None:
+        self.source_frame = _frame(tokenizer("a", return_special_tokens_mask=True))
+        self.target_frame = _frame(tokenizer(text_target="a", return_special_tokens_mask=True))
+        self.unknown_id: int | None = tokenizer.unk_token_id
+        self._backend = _without_special_tokens(tokenizer.backend_tokenizer)
+
+    def encode(self, texts: Iterable[str]) -> list[Encoding]:
+        """Ids and offsets, without a frame. The texts must hold no newline."""
+        encodings: list[Encoding] = self._backend.encode_batch(list(texts), add_special_tokens=False)
+        return encodings
+
+
+def _frame(encoded: dict[str, list[int]]) -> Frame:
+    ids, special = encoded["input_ids"], encoded["special_tokens_mask"]
+    return Frame(ids[: special.index(0)], ids[len(ids) - special[::-1].index(0) :])
+
+
+def _without_special_tokens(backend: Tokenizer) -> Tokenizer:
+    """A copy with the same ids that never reads text as a special token.
+
+    `split_special_tokens` is not enough for SentencePiece models, whose ordinary vocabulary holds `</s>` too. In the
+    copy those entries start with a newline, which no text contains by the time it gets here.
+    """
+    state = json.loads(backend.to_str()) | {"truncation": None, "padding": None}
+    if state["model"]["type"] == "Unigram":
+        special = {token["content"] for token in state["added_tokens"] if token["special"]}
+        for token in state["added_tokens"]:
+            if token["special"]:
+                token["content"] = "\n" + token["content"]
+        for entry in state["model"]["vocab"]:
+            if entry[0] in special:
+                entry[0] = "\n" + entry[0]
+    copy = Tokenizer.from_str(json.dumps(state))
+    copy.encode_special_tokens = True
+    return copy

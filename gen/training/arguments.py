@@ -1,0 +1,79 @@
+"""A config as transformers' TrainingArguments."""
+
+from math import ceil
+from pathlib import Path
+
+from transformers import PreTrainedConfig, TrainingArguments
+from transformers.integrations.integration_utils import INTEGRATION_TO_CALLBACK, get_available_reporting_integrations
+
+from gen.config.schema import Config, Training
+from gen.errors import GenError, suggest
+from gen.hardware import T5_FAMILY, pick_device, training_precision
+
+_T5_LEARNING_RATE, _LEARNING_RATE = 5e-4, 5e-5
+_MOST_EVALUATIONS = 10
+_SAME_NAMES = {
+    "gradient_accumulation_steps",
+    "learning_rate",
+    "logging_steps",
+    "lr_scheduler_type",
+    "max_grad_norm",
+    "optim",
+    "report_to",
+    "save_steps",
+    "save_total_limit",
+    "warmup_steps",
+    "weight_decay",
+}
+
+
+def with_learning_rate(config: Config, model_config: PreTrainedConfig) -> Config:
+    """T5's weights are far larger than BART's, and need larger steps."""
+    default = _T5_LEARNING_RATE if model_config.model_type in T5_FAMILY else _LEARNING_RATE
+    training = config.training.model_copy(update={"learning_rate": config.training.learning_rate or default})
+    return config.model_copy(update={"training": training})
+
+
+def training_arguments(
+    config: Config, model_type: str, checkpoints: Path, examples: int, has_dev: bool
+) -> TrainingArguments:
+    training, device = config.training, pick_device(config.device)
+    precision = training_precision(training, device, model_type)
+    _check_reporters(training)
+    if training.early_stopping_patience and not has_dev:
+        raise GenError("training.early_stopping_patience needs rows to evaluate on. Give a data.dev.")
+    steps_per_epoch = ceil(examples / (training.batch_size * training.gradient_accumulation_steps))
+    steps = training.max_steps or ceil(training.epochs * steps_per_epoch)
+    epochs_per_evaluation = max(ceil(steps / steps_per_epoch / _MOST_EVALUATIONS), 1)
+    arguments = TrainingArguments(
+        **training.model_dump(include=_SAME_NAMES),
+        output_dir=str(checkpoints),
+        run_name=config.output.name,
+        seed=config.seed,
+        max_steps=steps,
+        per_device_train_batch_size=training.batch_size,
+        per_device_eval_batch_size=training.batch_size,
+        eval_strategy="steps" if has_dev else "no",
+        eval_steps=training.eval_steps or steps_per_epoch * epochs_per_evaluation,
+        metric_for_best_model=training.metric_for_best_model if has_dev else None,
+        greater_is_better=training.metric_for_best_model != "loss",
+        use_cpu=device == "cpu",
+        bf16=precision == "bf16",
+        fp16=precision == "fp16",
+        dataloader_pin_memory=device == "cuda",
+        remove_unused_columns=False,
+        restore_callback_states_from_checkpoint=True,
+        logging_nan_inf_filter=False,
+        disable_tqdm=True,
+    )
+    # With several GPUs in sight the Trainer would multiply the batch size by their number.
+    arguments._n_gpu = min(arguments.n_gpu, 1)
+    return arguments
+
+
+def _check_reporters(training: Training) -> None:
+    for name in training.report_to:
+        if name not in INTEGRATION_TO_CALLBACK:
+            raise GenError(f"training.report_to: unknown name {name!r}; {suggest(name, INTEGRATION_TO_CALLBACK)}")
+        if name not in get_available_reporting_integrations():
+            raise GenError(f"training.report_to: {name} is not installed. Run `pip install {name}`.")

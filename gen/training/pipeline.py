@@ -1,0 +1,70 @@
+"""The steps of training, in order. Nothing is written until the config, the data and the model have passed."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from transformers import set_seed
+
+from gen.config.loading import ConfigSource, load_config
+from gen.config.schema import Config
+from gen.console import Transcript, log
+from gen.encoding import Encoder
+from gen.models import load_model, load_model_config, load_tokenizer
+from gen.prediction import Predictor
+from gen.run_folder import RunFolder
+from gen.runs import Run, load
+from gen.tasks import AnyTask, task_for
+from gen.training.arguments import training_arguments, with_learning_rate
+from gen.training.examples import encode_examples
+from gen.training.splits import Splits
+from gen.training.trainer import GenTrainer
+
+
+def train(config: ConfigSource, overrides: Iterable[str] = ()) -> Run:
+    """Train from a YAML file or a mapping, or resume. Overrides are as on the command line: `["retrieval.k=0"]`."""
+    checked = load_config(config, overrides)
+    train_run(checked)
+    return load(checked.output)
+
+
+def train_run(config: Config) -> None:
+    splits = Splits(task_for(config))
+    if (earlier := RunFolder(config.model)).exists():
+        earlier.check_finished()
+    config = with_learning_rate(config, load_model_config(config.model))
+    folder = RunFolder(config.output)
+    if folder.holds_finished(config, splits.digest()):
+        log.info(f"{folder.path} already holds this run, finished.")
+        return
+    with Transcript() as transcript:
+        _train(task_for(config), splits, folder, transcript)
+
+
+def _train(task: AnyTask, splits: Splits, folder: RunFolder, transcript: Transcript) -> None:
+    config, retriever = task.config, splits.corpus.retriever
+    model_config, tokenizer = load_model_config(config.model), load_tokenizer(config.model)
+    encoder = Encoder(tokenizer, model_config, config)
+    train, dev, test = splits.items()
+    examples = encode_examples(task, train, encoder, "train"), encode_examples(task, dev, encoder, "dev")
+    arguments = training_arguments(config, model_config.model_type, folder.checkpoints, len(examples[0]), bool(dev))
+    set_seed(config.seed)
+    predictor = Predictor(task, load_model(config.model, config.training.dropout), tokenizer, retriever)
+
+    folder.start(config, splits.digest())
+    transcript.write_to(folder.log)
+    kept: str | Path = config.model
+    if arguments.max_steps:
+        trainer = GenTrainer(
+            predictor.model, tokenizer, arguments, config.training, *examples, lambda: predictor.evaluate(dev)
+        )
+        kept = trainer.fit(folder.last_checkpoint())
+        del trainer  # and its optimiser's memory
+
+    # Read afresh: the trained object is wrapped for mixed precision, and may be past its best step.
+    predictor = Predictor(task, load_model(kept, device=arguments.device.type), tokenizer, retriever)
+    predictor.model.save_pretrained(folder.path)
+    tokenizer.save_pretrained(folder.path)
+    retriever.save(folder.index)
+    named = {"dev": dev, "test": test}
+    folder.finish({name: predictor.evaluate(items, f"Scoring {name}") for name, items in named.items() if items})
+    log.info(f"The run is in {folder.path}.")

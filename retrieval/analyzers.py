@@ -1,0 +1,61 @@
+"""Text to index terms, by language. A change to the terms needs a new index format version."""
+
+import unicodedata
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import chain, pairwise
+
+import regex
+import Stemmer
+
+from retrieval import japanese
+from retrieval.words import MARK, SPACED, UNSPACED, primary_language
+
+Analyzer = Callable[[str], list[str]]
+
+# Unicode's word boundaries, which search servers follow too: "u.s", "don't" and "1,200.5" are one word each.
+_JOINT = r"(?<=[\p{L}\p{M}])[.:'](?=\p{L})|(?<=\d)[.,;'](?=\d)|_+"
+_PART = rf"{SPACED}[{SPACED}{MARK}]*"
+_WORD_OR_RUN = regex.compile(rf"({_PART}(?:(?:{_JOINT}){_PART})*)|((?:{UNSPACED}{MARK}*)+)", regex.V1)
+_LETTER = regex.compile(rf".{MARK}*")
+
+# The list of Lucene's English analyzer, so that a search server agrees with the embedded index.
+_ENGLISH_STOP_WORDS = frozenset(
+    "a an and are as at be but by for if in into is it no not of on or such that the their then there these they "  # noqa: SIM905
+    "this to was will with".split()
+)
+_PORTER = Stemmer.Stemmer("porter")
+
+
+def analyzer_for(language: str) -> Analyzer:
+    return {"en": english_terms, "ja": japanese.terms}.get(primary_language(language), unicode_terms)
+
+
+def unicode_terms(text: str) -> list[str]:
+    """Words in any script, marks kept. A run of an unspaced script gives its overlapping pairs of letters.
+
+    >>> unicode_terms("Ｃafé 1,200.5 北京市")
+    ['café', '1,200.5', '北京', '京市']
+    """
+    terms = []
+    for word, run in _WORD_OR_RUN.findall(unicodedata.normalize("NFKC", text).lower().replace("’", "'")):
+        pairs = [first + second for first, second in pairwise(_LETTER.findall(run))]
+        terms += pairs or [word or run]
+    return terms
+
+
+def english_terms(text: str) -> list[str]:
+    """Porter stems, without possessives and stop words.
+
+    >>> english_terms("The bank's rates are rising")
+    ['bank', 'rate', 'rise']
+    """
+    # No word crosses a space, and most chunks between spaces have been seen before.
+    return list(chain.from_iterable(map(_english_chunk_terms, text.split())))
+
+
+@lru_cache(maxsize=2**18)
+def _english_chunk_terms(chunk: str) -> tuple[str, ...]:
+    words = (word.removesuffix("'s") for word in unicode_terms(chunk))
+    # Lucene's Porter leaves words of one or two letters alone; Snowball's would turn "us" into "u".
+    return tuple(_PORTER.stemWord(word) if len(word) > 2 else word for word in words if word not in _ENGLISH_STOP_WORDS)

@@ -1,0 +1,96 @@
+"""The embedded index: BM25 with no server."""
+
+import json
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array, load_npz, save_npz
+
+from retrieval.analyzers import analyzer_for
+from retrieval.bm25 import term_weights
+from retrieval.ranking import Ranker
+from retrieval.search import Hit
+
+FORMAT_VERSION = 1
+
+
+class Index:
+    """
+    >>> index = Index.build(["Oil prices rose", "Wheat exports fell", "Oil exports rose"])
+    >>> [hit.row for hit in index.search(["price of oil"], k=3)[0]]
+    [0, 2]
+    """
+
+    def __init__(self, counts: csr_array, terms: Iterable[str], language: str) -> None:
+        self.language = language
+        self._counts = counts  # (documents, terms)
+        self._columns = {term: column for column, term in enumerate(terms)}
+
+    @classmethod
+    def build(cls, texts: Iterable[str], language: str = "en") -> Self:
+        _refuse_single_text(texts, "texts")
+        analyze = analyzer_for(language)
+        columns: defaultdict[str, int] = defaultdict(count().__next__)
+        counts = _count(map(columns.__getitem__, analyze(text)) for text in texts)
+        counts.resize(counts.shape[0], len(columns))
+        return cls(counts, columns, language)
+
+    def __len__(self) -> int:
+        return int(self._counts.shape[0])
+
+    def search(self, queries: Sequence[str], k: int = 3) -> list[list[Hit]]:
+        """For each query, up to `k` rows that share a term with it: best first, ties by row."""
+        _refuse_single_text(queries, "queries")
+        if k < 0:
+            raise ValueError(f"k must be 0 or more, not {k}.")
+        if k == 0:
+            return [[] for _ in queries]
+        analyze, columns = analyzer_for(self.language), self._columns
+        counts = _count([columns[term] for term in analyze(query) if term in columns] for query in queries)
+        counts.resize(len(queries), len(columns))
+        return list(self._ranker.best(counts, k))
+
+    def save(self, folder: str | Path) -> None:
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        # Counts, not weights: every weight changes when a row is added.
+        save_npz(folder / "counts.npz", self._counts)
+        header = {"format_version": FORMAT_VERSION, "language": self.language, "terms": list(self._columns)}
+        (folder / "index.json").write_text(json.dumps(header, ensure_ascii=False), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        folder = Path(folder)
+        header = json.loads((folder / "index.json").read_bytes())
+        if header["format_version"] > FORMAT_VERSION:
+            raise ValueError(
+                f"{folder} has index format {header['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade gen."
+            )
+        return cls(load_npz(folder / "counts.npz"), header["terms"], header["language"])
+
+    @cached_property
+    def _ranker(self) -> Ranker:
+        return Ranker(term_weights(self._counts))
+
+
+def _count(documents: Iterable[Iterable[int]]) -> csr_array:
+    """How often each column stands in each document."""
+    columns, counts, ends = array("i"), array("i"), [0]
+    for document in map(Counter, documents):
+        columns.extend(document)
+        counts.extend(document.values())
+        ends.append(len(columns))
+    shape = (len(ends) - 1, int(np.max(columns, initial=-1)) + 1)
+    return csr_array((np.asarray(counts), np.asarray(columns), np.array(ends, dtype=np.int32)), shape=shape)
+
+
+def _refuse_single_text(texts: Iterable[str], name: str) -> None:
+    if isinstance(texts, str):
+        raise TypeError(f"{name} must be a list of strings; put a single text in a list.")

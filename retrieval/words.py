@@ -1,0 +1,36 @@
+"""Words as they stand in a text, for comparing one text with another."""
+
+import unicodedata
+
+import regex
+
+from retrieval import japanese
+
+# A letter of a script that is written without spaces.
+UNSPACED = r"[[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{Nl}]]"
+SPACED = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
+# Marks and zero-width joiners belong to the letter before them: \w alone would tear हिन्दी apart.
+MARK = r"[\p{M}\u200c\u200d]"
+
+_WORD = regex.compile(rf"{SPACED}[{SPACED}{MARK}]*|{UNSPACED}{MARK}*", regex.V1)
+
+
+def primary_language(language: str) -> str:
+    """
+    >>> primary_language("pt-BR")
+    'pt'
+    """
+    return language.replace("_", "-").partition("-")[0].lower()
+
+
+def split_words(text: str, language: str) -> list[str]:
+    """Lower-cased words. Japanese keeps its punctuation; in other unspaced scripts each letter is a word.
+
+    >>> split_words("U.S. café: हिन्दी भाषा", "en")
+    ['u', 's', 'café', 'हिन्दी', 'भाषा']
+    >>> split_words("東京で大雨。", "ja")
+    ['東京', 'で', '大雨', '。']
+    """
+    text = unicodedata.normalize("NFC", text)
+    words = japanese.surfaces(text) if primary_language(language) == "ja" else _WORD.findall(text)
+    return [word.lower() for word in words]
