@@ -83,6 +83,7 @@ def _print(result: dict[str, Any]) -> None:
 
 
 def main() -> None:
+    # transformers' notes would bury ours.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     try:
         app(prog_name="gen")

@@ -55,7 +55,7 @@ class Generator:
         self._cut += sum(encoded.was_cut for encoded in inputs)
         # Longest first: if memory runs out, it does so at once.
         order = sorted(range(len(inputs)), key=lambda position: -len(inputs[position].ids))
-        size, texts = self._config.decoding.batch_size, {}
+        size, texts = self._config.decoding.batch_size, dict[int, str]()
         for start in range(0, len(order), size):
             batch = order[start : start + size]
             texts.update(zip(batch, self._write_batch([inputs[position].ids for position in batch]), strict=True))
@@ -76,7 +76,8 @@ class Generator:
     def _write_batch(self, inputs: list[list[int]]) -> list[str]:
         batch = self.tokenizer.pad({"input_ids": inputs}, return_tensors="pt").to(self.model.device)
         self.model.eval()
-        outputs = self.model.generate(**batch)[:, 1:]  # (rows, tokens), without the decoder's start
+        generated = self.model.generate(**batch)  # type: ignore[operator]  # only the subclasses declare it
+        outputs = generated[:, 1:]  # (rows, tokens), without the decoder's start
         ends = torch.tensor(self.model.generation_config.eos_token_id, device=outputs.device)
         self._unfinished += int((~torch.isin(outputs, ends).any(dim=1)).sum())
         # The clean-up would turn a target's "a , b" into "a, b".

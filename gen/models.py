@@ -1,5 +1,6 @@
 """Models and tokenizers from a hub name, a model folder or a run."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from transformers import (
     PreTrainedModel,
     TokenizersBackend,
 )
+from transformers.utils.logging import set_tqdm_hook
 
 from gen.errors import GenError
 
@@ -40,12 +42,31 @@ def load_tokenizer(name: str | Path) -> TokenizersBackend:
 def load_model(name: str | Path, dropout: float | None = None, device: str = "cpu") -> PreTrainedModel:
     """In fp32 whatever the checkpoint holds: small updates vanish in half-precision weights."""
     model_config = load_model_config(name, dropout)
-    with _loading(name):
+    with _loading(name), without_transformers_bars():
         model: PreTrainedModel = AutoModelForSeq2SeqLM.from_pretrained(
             name, config=model_config, dtype=torch.float32, trust_remote_code=False
         )
     torch.nn.Module.to(model, device)
     return model
+
+
+def save_model(model: PreTrainedModel, tokenizer: TokenizersBackend, folder: Path) -> None:
+    with without_transformers_bars():
+        model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    # safetensors makes files that only their owner can read, which would break a run that is shared or served.
+    for weights in folder.glob("*.safetensors"):
+        shutil.copymode(folder / "config.json", weights)
+
+
+@contextmanager
+def without_transformers_bars() -> Iterator[None]:
+    """Its bars for reading and writing weights would break up ours. Downloads have their own, which stay."""
+    earlier = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(earlier)
 
 
 @contextmanager

@@ -43,7 +43,9 @@ class RunFolder:
         """The settings of a finished run, with overrides of those that steer prediction."""
         self.check_finished()
         config = load_config(self.config, overrides)
-        if fixed := [key for key in changed_keys(load_config(self.config), config) if key.startswith(_FIXED_BY_TRAINING)]:
+        if fixed := [
+            key for key in changed_keys(load_config(self.config), config) if key.startswith(_FIXED_BY_TRAINING)
+        ]:
             raise GenError(f"{', '.join(fixed)}: fixed by training. Remove the override, or give it to `gen train`.")
         return config
 

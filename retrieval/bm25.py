@@ -13,7 +13,7 @@ _LENGTH_BITS = 4
 def term_weights(counts: csr_array) -> csr_array:
     """(documents, terms) counts to weights. A query's score is the sum of its terms' weights, repeats included."""
     lengths = counts.sum(axis=1)
-    documents = max(np.count_nonzero(lengths), 1)  # Lucene does not count documents without terms
+    documents = max(int(np.count_nonzero(lengths)), 1)  # Lucene does not count documents without terms
     mean_length = max(lengths.sum(), 1) / documents
     documents_with_term = np.bincount(counts.indices, minlength=counts.shape[1])
     idf = np.log1p((documents - documents_with_term + 0.5) / (documents_with_term + 0.5))

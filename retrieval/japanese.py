@@ -13,7 +13,23 @@ import regex
 # Particles, auxiliary verbs, conjunctions, symbols and fillers say nothing about the topic.
 _STOP_TAGS = frozenset({"助詞", "助動詞", "接続詞", "記号", "フィラー", "その他"})
 _STOP_WORDS = frozenset(
-    {"する", "ある", "いる", "なる", "れる", "られる", "できる", "こと", "もの", "ため", "よう", "これ", "それ", "この", "その"}
+    {
+        "する",
+        "ある",
+        "いる",
+        "なる",
+        "れる",
+        "られる",
+        "できる",
+        "こと",
+        "もの",
+        "ため",
+        "よう",
+        "これ",
+        "それ",
+        "この",
+        "その",
+    }
 )
 _TAG, _BASE_FORM = 0, 6  # columns of an IPA dictionary entry
 _HAS_LETTER = regex.compile(r"[\p{L}\p{N}]")

@@ -11,6 +11,7 @@ from retrieval.search import Hit
 _DENSE_TERMS = 192
 _SCORES_PER_BATCH = 2**21
 _GROUPS = 256
+_ABOVE_ZERO = 1e-30
 
 
 class Ranker:
@@ -48,7 +49,7 @@ class Ranker:
 
 
 def _top(scores: NDArray[np.float64], k: int) -> list[Hit]:
-    rows = np.flatnonzero(scores >= max(_floor(scores, k), np.finfo(np.float32).tiny))
+    rows = np.flatnonzero(scores >= max(_floor(scores, k), _ABOVE_ZERO))
     rows = rows[np.argsort(-scores[rows], kind="stable")[:k]]
     return list(map(Hit, rows.tolist(), scores[rows].tolist()))
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from gen.config.schema import Config, Section
 from gen.errors import GenError, suggest
@@ -96,9 +97,9 @@ def _with_override(settings: Mapping[str, Any], override: str) -> dict[str, Any]
 
 
 def _with_value(section: Any, keys: list[str], value: Any) -> dict[str, Any]:
-    section = dict(section) if isinstance(section, Mapping) else {}
+    section = section if isinstance(section, Mapping) else {}
     key, *rest = keys
-    return section | {key: _with_value(section.get(key), rest, value) if rest else value}
+    return {**section, key: _with_value(section.get(key), rest, value) if rest else value}
 
 
 def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:

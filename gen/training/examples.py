@@ -21,7 +21,10 @@ def encode_examples(task: AnyTask, items: Sequence[Item[Any]], encoder: Encoder,
     pairs = [pair for item in items for pair in task.pairs(item.nearest(config.retrieval.k))]
     if not pairs:
         return []
-    sources, targets = encoder.prompts([pair.prompt for pair in pairs]), encoder.targets([pair.target for pair in pairs])
+    sources, targets = (
+        encoder.prompts([pair.prompt for pair in pairs]),
+        encoder.targets([pair.target for pair in pairs]),
+    )
     if split == "train":
         check_coverage(encoder.literal, config.model, (s.text for s in sources), (t.text for t in targets))
     log.info(
@@ -29,7 +32,9 @@ def encode_examples(task: AnyTask, items: Sequence[Item[Any]], encoder: Encoder,
         f"and {_cut(targets):,} targets (lengths.target={config.lengths.target})."
     )
     if empty := sum(not target.text for target in targets):
-        log.warning(f"{split}: {empty:,} targets are empty. Remove those rows unless writing nothing is right for them.")
+        log.warning(
+            f"{split}: {empty:,} targets are empty. Remove those rows unless writing nothing is right for them."
+        )
     return [Example(input_ids=source.ids, labels=target.ids) for source, target in zip(sources, targets, strict=True)]
 
 

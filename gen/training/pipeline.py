@@ -9,7 +9,7 @@ from gen.config.loading import ConfigSource, load_config
 from gen.config.schema import Config
 from gen.console import Transcript, log
 from gen.encoding import Encoder
-from gen.models import load_model, load_model_config, load_tokenizer
+from gen.models import load_model, load_model_config, load_tokenizer, save_model
 from gen.prediction import Predictor
 from gen.run_folder import RunFolder
 from gen.runs import Run, load
@@ -33,7 +33,7 @@ def train_run(config: Config) -> None:
         earlier.check_finished()
     config = with_learning_rate(config, load_model_config(config.model))
     folder = RunFolder(config.output)
-    if folder.holds_finished(config, splits.digest()):
+    if folder.holds_finished(config, splits.digest):
         log.info(f"{folder.path} already holds this run, finished.")
         return
     with Transcript() as transcript:
@@ -50,7 +50,7 @@ def _train(task: AnyTask, splits: Splits, folder: RunFolder, transcript: Transcr
     set_seed(config.seed)
     predictor = Predictor(task, load_model(config.model, config.training.dropout), tokenizer, retriever)
 
-    folder.start(config, splits.digest())
+    folder.start(config, splits.digest)
     transcript.write_to(folder.log)
     kept: str | Path = config.model
     if arguments.max_steps:
@@ -62,8 +62,7 @@ def _train(task: AnyTask, splits: Splits, folder: RunFolder, transcript: Transcr
 
     # Read afresh: the trained object is wrapped for mixed precision, and may be past its best step.
     predictor = Predictor(task, load_model(kept, device=arguments.device.type), tokenizer, retriever)
-    predictor.model.save_pretrained(folder.path)
-    tokenizer.save_pretrained(folder.path)
+    save_model(predictor.model, tokenizer, folder.path)
     retriever.save(folder.index)
     named = {"dev": dev, "test": test}
     folder.finish({name: predictor.evaluate(items, f"Scoring {name}") for name, items in named.items() if items})

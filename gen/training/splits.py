@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+from functools import cached_property
 from typing import Any
 
 from gen.console import log
@@ -20,6 +21,7 @@ class Splits:
         self.corpus = Corpus(task, task.read("train"))
         self._dev_rows, self._test_rows = task.read("dev"), task.read("test")
 
+    @cached_property
     def digest(self) -> str:
         """Changes with any row that training depends on."""
         digest = hashlib.sha256()

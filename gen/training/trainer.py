@@ -23,6 +23,7 @@ from transformers.trainer_utils import EvalLoopOutput
 from gen.config.schema import Training
 from gen.console import log
 from gen.errors import GenError
+from gen.models import without_transformers_bars
 from gen.training.callbacks import Progress, SaveWhenEvaluated
 from gen.training.examples import Example
 from gen.training.sampler import LengthSampler
@@ -63,7 +64,7 @@ class GenTrainer(Trainer):
             self.state = TrainerState.load_from_json(str(resume_from / "trainer_state.json"))
             log.info(f"Resuming from step {self.state.global_step:,}.")
         # A run that was killed after its last step must not take one more.
-        if not (resume_from and self.state.stateful_callbacks["TrainerControl"]["args"]["should_training_stop"]):
+        if not (resume_from and _had_stopped(self.state)):
             precision = "bf16" if self.args.bf16 else "fp16" if self.args.fp16 else "fp32"
             log.info(f"Training on {self.args.device.type} in {precision}, learning rate {self.args.learning_rate:g}.")
             self.train(resume_from_checkpoint=str(resume_from) if resume_from else None)
@@ -89,14 +90,17 @@ class GenTrainer(Trainer):
         """The mean over all tokens of an update. The models' own loss would weigh each accumulated batch alike."""
         smoothing = self._training.label_smoothing_factor if torch.is_grad_enabled() else 0
         logits = outputs.logits.flatten(0, 1)  # (tokens, vocabulary)
-        total = cross_entropy(logits, labels.flatten(), ignore_index=_PADDING, reduction="sum", label_smoothing=smoothing)
+        total = cross_entropy(
+            logits, labels.flatten(), ignore_index=_PADDING, reduction="sum", label_smoothing=smoothing
+        )
         self._stop_unless_finite(total)
         return total / (labels.ne(_PADDING).sum() if num_items_in_batch is None else num_items_in_batch)
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         # The update that ruins the weights comes before the first loss that shows it.
         self._stop_unless_finite(*model.parameters())
-        super()._save_checkpoint(model, trial)
+        with without_transformers_bars():
+            super()._save_checkpoint(model, trial)
 
     def _stop_unless_finite(self, *tensors: Tensor) -> None:
         if not all(tensor.isfinite().all() for tensor in tensors):
@@ -105,6 +109,11 @@ class GenTrainer(Trainer):
                 f"checkpoint in {self.args.output_dir} is from before that. Lower training.learning_rate "
                 f"(now {self.args.learning_rate:g}) and train into a new output."
             )
+
+
+def _had_stopped(saved: TrainerState) -> bool:
+    callbacks: Any = saved.stateful_callbacks
+    return bool(callbacks["TrainerControl"]["args"]["should_training_stop"])
 
 
 def _length(example: Example) -> int:
