@@ -1,0 +1,69 @@
+"""Teach t5-small to write the summary line of a docstring, and show what it wrote before and after."""
+
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+from textwrap import shorten
+from typing import Any
+
+from docstrings import docstring_rows
+
+CONFIG, FOLDER = "examples/demo.yaml", Path("runs/demo")
+TRAIN, TEST = FOLDER / "train.jsonl", FOLDER / "test.jsonl"
+TRAIN_ROWS, TEST_ROWS, SHOWN_ROWS = 3200, 200, 4
+
+Row = dict[str, Any]
+
+
+def gen(*arguments: object) -> str:
+    words = list(map(str, arguments))
+    print("\n$ gen", *words, file=sys.stderr)
+    done = subprocess.run([sys.executable, "-m", "gen", *words], stdout=subprocess.PIPE, encoding="utf-8")
+    if done.returncode:
+        sys.exit(done.returncode)
+    return done.stdout
+
+
+def write_data() -> None:
+    print("Reading the docstrings of NumPy, SciPy and NLTK.", file=sys.stderr)
+    rows = docstring_rows(["numpy", "scipy", "nltk"])
+    random.Random(0).shuffle(rows)
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    for path, part in ((TEST, rows[:TEST_ROWS]), (TRAIN, rows[TEST_ROWS:][:TRAIN_ROWS])):
+        path.write_text("".join(json.dumps(row) + "\n" for row in part), encoding="utf-8")
+
+
+def train_and_test(name: str, *overrides: str) -> tuple[list[Row], Row]:
+    run, predictions = FOLDER / name, FOLDER / f"{name}.jsonl"
+    gen("train", "--config", CONFIG, f"output={run}", *overrides)
+    gen("generate", "--run", run, "--input", TEST, "--output", predictions, "--explain", "--overwrite")
+    metrics = json.loads(gen("evaluate", "--run", run, "--predictions", predictions))
+    return list(map(json.loads, predictions.read_bytes().splitlines())), metrics
+
+
+def show_row(before: Row, after: Row) -> None:
+    lines = [("input", after["body"]), *(("neighbour", neighbour["target"]) for neighbour in after["neighbours"])]
+    lines += [("before", before["prediction"]), ("after", after["prediction"]), ("target", after["summary"])]
+    print("", *(f"{label:>10}  {shorten(text, 105, placeholder=' ...')}" for label, text in lines), sep="\n")
+
+
+def show_scores(scores: dict[str, Row]) -> None:
+    print(f"\n{f'{TEST_ROWS} unseen docstrings':<24}ROUGE-1  ROUGE-2  ROUGE-L")
+    for name, score in scores.items():
+        print(f"{name.replace('_', ' '):<22}{score['rouge1']:9.1f}{score['rouge2']:9.1f}{score['rougeL']:9.1f}")
+
+
+def main() -> None:
+    if not TRAIN.exists():
+        write_data()
+    rows_before, before = train_and_test("untrained", "training.epochs=0")
+    rows_after, after = train_and_test("trained")
+    for position in range(SHOWN_ROWS):
+        show_row(rows_before[position], rows_after[position])
+    show_scores(after["baselines"] | {"before training": before, "after training": after})
+
+
+if __name__ == "__main__":
+    main()
