@@ -1,0 +1,87 @@
+import io
+import json
+import sys
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+import gen
+from gen.cli import main
+from tests import toy
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def t5(tmp_path_factory):
+    return toy.save_t5(tmp_path_factory.mktemp("t5"))
+
+
+@pytest.fixture(scope="session")
+def bart(tmp_path_factory):
+    return toy.save_bart(tmp_path_factory.mktemp("bart"))
+
+
+@pytest.fixture(scope="session", params=["t5", "bart"])
+def model(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def config(t5, tmp_path):
+    return toy.settings(t5, tmp_path)
+
+
+@pytest.fixture
+def config_file(config, tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text(json.dumps(config))
+    return path
+
+
+@pytest.fixture(scope="session")
+def run_folder(t5, tmp_path_factory):
+    """A finished run with k=2, whose files say `article` and `headline`. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("finished")
+    rows = [{"article": row["source"], "headline": row["target"]} for row in toy.rows(400)]
+    overrides = ["data.fields={source: article, target: headline}", "retrieval.k=2", "training.max_steps=150"]
+    gen.train(toy.settings(t5, folder, rows), overrides)
+    return folder / "run"
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        assert self.status == 0, self.err
+        return [json.loads(line) for line in self.out.split("\n") if line]
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def error(self):
+        assert self.status == 2
+        return self.err[self.err.index("error: ") :]
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """The `gen` command, in this process."""
+
+    def run(*arguments, stdin=""):
+        monkeypatch.setattr(sys, "argv", ["gen", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Result(stop.value.code, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,40 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rouge_score.rouge_scorer import RougeScorer
+
+from gen.metrics.rouge import NAMES, rouge, signature
+
+
+@pytest.mark.parametrize(
+    ("language", "target", "prediction", "rouge1", "rouge2"),
+    [
+        ("ja", "東京で大雨", "東京で大雨", 100, 100),
+        ("ja", "東京で大雨", "東京 で 大雨", 100, 100),
+        ("ja", "東京で大雨。", "東京で大雨", 85.71, 80),
+        ("ja", "バス", "パス", 0, 0),
+        ("hi", "हिन्दी भाषा", "हिन्दी भाषा", 100, 100),
+        ("hi", "हिन्दी भाषा", "हिन्दी", 66.67, 0),
+        ("zh", "北京下雨", "北京下雪", 75, 66.67),
+        ("fr", "côte", "cote", 0, 0),
+        ("fr", "café noir", "cafe\u0301 noir", 100, 100),
+        ("en", "oil rises", "", 0, 0),
+    ],
+)
+def test_scores(language, target, prediction, rouge1, rouge2):
+    scores = rouge([target], [prediction], language)
+    assert (scores["rouge1"], scores["rouge2"]) == (rouge1, rouge2)
+
+
+ascii_text = st.text("abAB12 .,'-_/$", max_size=30)
+
+
+@given(ascii_text, ascii_text)
+def test_ascii_text_scores_as_with_the_default_tokenizer_of_rouge_score(target, prediction):
+    expected = {name: 100 * score.fmeasure for name, score in RougeScorer(NAMES).score(target, prediction).items()}
+    assert rouge([target], [prediction], "en") == pytest.approx(expected, abs=0.006)
+
+
+def test_the_signature_names_the_words():
+    assert "lang:ja|words:ipadic" in signature("ja")
+    assert "lang:en|words:unicode" in signature("en")

@@ -1,0 +1,32 @@
+"""t5-small from the hub, through the commands."""
+
+import json
+from itertools import product
+
+from tests import toy
+
+GOODS = ["copper", "wheat", "coffee", "sugar", "rubber", "cotton", "silver", "cocoa"]
+PLACES = ["Brazil", "Canada", "Japan", "France", "Kenya", "India"]
+
+
+def stories(goods):
+    return [
+        {"article": f"Traders in {place} said that the price of {good} rose again.", "headline": f"{good} up in {place}"}
+        for good, place in product(goods, PLACES)
+    ]
+
+
+def test_train_move_generate_evaluate(cli, tmp_path):
+    config = toy.settings("google-t5/t5-small", tmp_path, stories(GOODS))
+    config["data"]["fields"] = {"source": "article", "target": "headline"}
+    config |= {"retrieval": {"k": 2}, "training": {"max_steps": 14, "batch_size": 4, "learning_rate": 1e-3}}
+    (tmp_path / "config.yaml").write_text(json.dumps(config))
+    assert cli("train", "--config", tmp_path / "config.yaml").status == 0
+
+    moved, test = (tmp_path / "run").rename(tmp_path / "moved"), tmp_path / "test.jsonl"
+    (tmp_path / "train.jsonl").unlink()
+    toy.write_jsonl(test, stories(["rice"]))
+    rows = cli("generate", "--run", moved, "--input", test, "--output", "-", "decoding.num_beams=2").rows
+    assert rows[0]["prediction"] == "rice up in Brazil"
+    metrics = cli("evaluate", "--run", moved, "--input", test).json
+    assert metrics["rouge1"] > 90 > metrics["baselines"]["nearest_neighbour"]["rouge1"] == 75

@@ -1,0 +1,52 @@
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gen import GenError
+from gen.records import read_records
+
+field_text = st.text() | st.text("a東\u2028\u2029\u0085\x0b\x0c\x1c\r\n\ufeff ")
+
+
+@given(
+    rows=st.lists(st.dictionaries(field_text, field_text | st.integers() | st.none(), max_size=3), max_size=5),
+    start=st.sampled_from(["", "\ufeff", "\n"]),
+    newline=st.sampled_from(["\n", "\r\n", "\n\n", " \r\n \r\n"]),
+    end=st.sampled_from(["", "\n", "\r\n\r\n"]),
+    escaped=st.booleans(),
+    zipped=st.booleans(),
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path_factory, rows, start, newline, end, escaped, zipped):
+    content = (start + newline.join(json.dumps(row, ensure_ascii=escaped) for row in rows) + end).encode()
+    path = tmp_path_factory.getbasetemp() / ("rows.jsonl.gz" if zipped else "rows.jsonl")
+    path.write_bytes(gzip.compress(content) if zipped else content)
+    assert [record.fields for record in read_records(path)] == rows
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", b'{"a": 1}\n\n{"a": }\n', r"a\.jsonl, line 3, column 7: not valid JSON"),
+        ("a.jsonl", b'[{"a": 1}]', "line 1: not a JSON object"),
+        ("a.jsonl", '{"a": 1}\n{"a": "東京"}'.encode("cp932"), "line 2: not UTF-8"),
+        ("a.jsonl", '{"a": 1}'.encode("utf-16"), "line 1: not UTF-8"),
+        ("a.jsonl", b"[" * 100_000, "line 1: cannot read this JSON"),
+        ("a.jsonl", gzip.compress(b"{}"), r"must end in \.gz"),
+        ("a.jsonl.gz", gzip.compress(b"{}\n" * 100)[:-10], "not a whole gzip file"),
+        ("a.jsonl.gz", b"{}", "not a whole gzip file"),
+    ],
+    ids=lambda value: "" if isinstance(value, bytes) else None,
+)
+def test_a_bad_file_is_named(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(GenError, match=message):
+        list(read_records(tmp_path / name))
+
+
+def test_a_missing_file_is_named():
+    with pytest.raises(GenError, match=r"cannot read nowhere\.jsonl.*Relative paths start at"):
+        list(read_records(Path("nowhere.jsonl")))

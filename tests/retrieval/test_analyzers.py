@@ -1,0 +1,39 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from retrieval import analyzers
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "terms"),
+    [
+        ("en", "The companies' shares were RISING", ["compani", "share", "were", "rise"]),
+        ("en-GB", "Japan’s U.S. sales: 1,200.5", ["japan", "u.", "sale", "1,200.5"]),
+        ("ja", "東京で大雨が降った。", ["東京", "大雨", "降る"]),
+        ("ja_JP", "ﾊﾞｽとパス", ["バス", "パス"]),
+        ("ja", "東京\0大阪", ["東京", "大阪"]),
+        ("hi", "हिन्दी भाषा।", ["हिन्दी", "भाषा"]),
+        ("ta", "தமிழ் மொழி", ["தமிழ்", "மொழி"]),
+        ("fr", "Cafe\u0301 ou côte", ["café", "ou", "côte"]),
+        ("zh", "北京大学AI", ["北京", "京大", "大学", "ai"]),
+        ("ko", "서울 날씨", ["서울", "날씨"]),
+        ("th", "น้ำ", ["น้ํา"]),
+    ],
+)
+def test_terms(language, text, terms):
+    assert analyzers.analyzer_for(language)(text) == terms
+
+
+def test_a_very_long_japanese_text_is_read_to_its_end():
+    assert analyzers.analyzer_for("ja")("東京で大雨が降った。" * 30_000 + "大阪")[-1] == "大阪"
+
+
+@given(st.lists(st.sampled_from([*"aS1.,'’_ \n\u00a0\u0301東京ﬁ", "the", "ing", "rates"])).map("".join))
+def test_english_terms_chunk_by_chunk_equal_those_of_the_whole_text(text):
+    assert analyzers.english_terms(text) == list(analyzers._english_chunk_terms.__wrapped__(text))
+
+
+@given(st.sampled_from(["en", "ja", "hi"]), st.text())
+def test_any_text_gives_terms_that_are_not_empty(language, text):
+    assert all(analyzers.analyzer_for(language)(text))

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+
+from retrieval import ranking
+from retrieval.bm25 import term_weights
+
+
+def counts(chance, rows, terms):
+    return csr_array(chance.poisson(3 / np.arange(1, terms + 1), size=(rows, terms)))
+
+
+def plain_best(weights, query, k):
+    scores = weights.toarray().astype(np.float64) @ query
+    return [(row, scores[row]) for row in sorted(np.flatnonzero(scores), key=lambda row: (-scores[row], row))[:k]]
+
+
+@given(
+    seed=st.integers(0, 1000),
+    documents=st.sampled_from([1, 7, 255, 256, 700]),
+    terms=st.sampled_from([1, 3, 192, 400]),
+    k=st.sampled_from([1, 5, 300, 1000]),
+)
+def test_ranker_equals_scoring_and_sorting_everything(seed, documents, terms, k):
+    chance = np.random.default_rng(seed)
+    weights, queries = term_weights(counts(chance, documents, terms)), counts(chance, 4, terms)
+    found = list(ranking.Ranker(weights).best(queries, k))
+    assert found == [plain_best(weights, query, k) for query in queries.toarray()]
+
+
+@pytest.mark.parametrize("scores_per_batch", [1, 10_000])
+def test_batches_do_not_change_the_result(monkeypatch, scores_per_batch):
+    documents = counts(np.random.default_rng(0), 300, 400)
+    ranker = ranking.Ranker(term_weights(documents))
+    whole = list(ranker.best(documents, 5))
+    monkeypatch.setattr(ranking, "_SCORES_PER_BATCH", scores_per_batch)
+    assert list(ranker.best(documents, 5)) == whole

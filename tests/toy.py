@@ -1,0 +1,97 @@
+"""Data that a tiny model can learn in seconds, and tiny models of the real classes."""
+
+import io
+import json
+import random
+import string
+from itertools import product
+
+import sentencepiece
+import torch
+from tokenizers import ByteLevelBPETokenizer
+from transformers import (
+    BartConfig,
+    BartForConditionalGeneration,
+    BartTokenizer,
+    T5Config,
+    T5ForConditionalGeneration,
+    T5Tokenizer,
+)
+
+WORDS = ["".join(letters) for letters in product("bdgkmpt", "aeiou", "lnrs")]
+COLOURS = ["red", "green", "blue", "black", "white", "pink", "grey", "brown"]
+_TEXT = [" " + " ".join(WORDS + COLOURS)] * 20 + [" ".join(string.ascii_letters + string.digits + ".,:#|/>_-")]
+
+
+def rows(count, seed=0):
+    """The target repeats the first few words of the source, so targets differ in length."""
+    chance = random.Random(seed)
+    sources = (chance.sample(WORDS[:30], chance.randint(5, 10)) for _ in range(count))
+    return [{"source": " ".join(words), "target": " ".join(words[: chance.randint(1, 5)])} for words in sources]
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def settings(model, folder, train=None):
+    return {
+        "task": "seq2seq",
+        "model": str(model),
+        "output": str(folder / "run"),
+        "device": "cpu",
+        "data": {"train": str(write_jsonl(folder / "train.jsonl", rows(32) if train is None else train)), "hold_out": 0},
+        "lengths": {"source": 32, "target": 8},
+        "training": {"max_steps": 2, "batch_size": 8, "learning_rate": 3e-3, "bf16": False},
+        "decoding": {"num_beams": 1},
+    }
+
+
+def save_t5(folder):
+    proto = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(_TEXT),
+        model_writer=proto,
+        vocab_size=300,
+        hard_vocab_limit=False,
+        character_coverage=1.0,
+        user_defined_symbols=[f"▁{word}" for word in WORDS + COLOURS],
+        pad_id=0,
+        eos_id=1,
+        unk_id=2,
+        bos_id=-1,
+        minloglevel=2,
+    )
+    (folder / "spiece.model").write_bytes(proto.getvalue())
+    tokenizer = T5Tokenizer.from_pretrained(folder, extra_ids=4)
+    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 1, "num_heads": 4}
+    config = T5Config(vocab_size=len(tokenizer), decoder_start_token_id=0, **sizes)
+    return _save(T5ForConditionalGeneration, config, tokenizer, folder)
+
+
+def save_bart(folder):
+    """With the generation settings of a checkpoint that was tuned for long summaries, as bart-large-cnn is."""
+    pieces = ByteLevelBPETokenizer()
+    special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    pieces.train_from_iterator(_TEXT, vocab_size=500, special_tokens=special, show_progress=False)
+    pieces.save_model(str(folder))
+    tokenizer = BartTokenizer.from_pretrained(folder)
+    sizes = {"layers": 1, "attention_heads": 4, "ffn_dim": 64}
+    sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    config = BartConfig(vocab_size=len(tokenizer), d_model=32, max_position_embeddings=128, init_std=0.1, **sizes)
+    tuned = {"min_length": 56, "max_length": 100, "num_beams": 4, "no_repeat_ngram_size": 3, "forced_bos_token_id": 0}
+    return _save(BartForConditionalGeneration, config, tokenizer, folder, **tuned)
+
+
+def _save(model_class, config, tokenizer, folder, **generation):
+    torch.manual_seed(0)
+    model = model_class(config)
+    model.generation_config.update(**generation)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
