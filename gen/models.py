@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from transformers import (
     AutoConfig,
     AutoModelForSeq2SeqLM,
@@ -19,6 +20,7 @@ from transformers.utils.logging import set_tqdm_hook
 from gen.errors import GenError
 
 _DROPOUTS = ("dropout_rate", "dropout", "attention_dropout", "activation_dropout")
+_FEWEST_TOKENS = 10
 
 
 def load_model_config(name: str | Path, dropout: float | None = None) -> PreTrainedConfig:
@@ -36,6 +38,9 @@ def load_tokenizer(name: str | Path) -> TokenizersBackend:
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     if not isinstance(tokenizer, TokenizersBackend):
         raise GenError(f"model {name} has a {type(tokenizer).__name__}, which gives no offsets. Use a T5 or a BART.")
+    # Without its files, transformers makes a tokenizer that knows the special tokens and nothing else.
+    if len(tokenizer) - len(tokenizer.all_special_tokens) < _FEWEST_TOKENS:
+        raise GenError(f"model {name} has no tokenizer files. Copy the whole folder again, with tokenizer.json.")
     return tokenizer
 
 
@@ -73,7 +78,7 @@ def without_transformers_bars() -> Iterator[None]:
 def _loading(name: str | Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise GenError(
             f"cannot load the model {name}. Give a hub name that this machine can download, a model folder or a "

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -92,13 +93,20 @@ class RunFolder:
     def finish(self, metrics: Mapping[str, Any]) -> None:
         self.metrics.write_text(json.dumps(metrics, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
         self._write_manifest(self._read_manifest().model_copy(update={"finished": True}))
-        shutil.rmtree(self.checkpoints, ignore_errors=True)
+        self._remove_checkpoints()
 
     def last_checkpoint(self) -> Path | None:
         """The newest whole one. The Trainer writes its state last, so a readable state means the rest is there."""
         states = self.checkpoints.glob("checkpoint-*/trainer_state.json")
         steps = {step: state.parent for state in states if (step := _step(state))}
         return steps[max(steps)] if steps else None
+
+    def _remove_checkpoints(self) -> None:
+        """What else lies beside them was written for `report_to`, and is kept."""
+        for checkpoint in self.checkpoints.glob("checkpoint-*"):
+            shutil.rmtree(checkpoint, ignore_errors=True)
+        with suppress(OSError):
+            self.checkpoints.rmdir()
 
     def _read_manifest(self) -> Manifest:
         try:

@@ -46,7 +46,7 @@ def run_folder(t5, tmp_path_factory):
     """A finished run with k=2, whose files say `article` and `headline`. Tests must not change it."""
     folder = tmp_path_factory.mktemp("finished")
     rows = [{"article": row["source"], "headline": row["target"]} for row in toy.rows(400)]
-    overrides = ["data.fields={source: article, target: headline}", "retrieval.k=2", "training.max_steps=150"]
+    overrides = ["data.fields={source: article, target: headline}", "retrieval.k=2", *toy.QUICK_LEARNING]
     gen.train(toy.settings(t5, folder, rows), overrides)
     return folder / "run"
 

@@ -20,6 +20,7 @@ from transformers import (
 
 WORDS = ["".join(letters) for letters in product("bdgkmpt", "aeiou", "lnrs")]
 COLOURS = ["red", "green", "blue", "black", "white", "pink", "grey", "brown"]
+QUICK_LEARNING = ["training.max_steps=200", "training.learning_rate=0.01", "training.dropout=0"]
 _TEXT = [" " + " ".join(WORDS + COLOURS)] * 20 + [" ".join(string.ascii_letters + string.digits + ".,:#|/>_-")]
 
 
@@ -45,7 +46,10 @@ def settings(model, folder, train=None):
         "model": str(model),
         "output": str(folder / "run"),
         "device": "cpu",
-        "data": {"train": str(write_jsonl(folder / "train.jsonl", rows(32) if train is None else train)), "hold_out": 0},
+        "data": {
+            "train": str(write_jsonl(folder / "train.jsonl", rows(32) if train is None else train)),
+            "hold_out": 0,
+        },
         "lengths": {"source": 32, "target": 8},
         "training": {"max_steps": 2, "batch_size": 8, "learning_rate": 3e-3, "bf16": False},
         "decoding": {"num_beams": 1},

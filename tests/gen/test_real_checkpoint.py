@@ -5,13 +5,17 @@ from itertools import product
 
 from tests import toy
 
-GOODS = ["copper", "wheat", "coffee", "sugar", "rubber", "cotton", "silver", "cocoa"]
-PLACES = ["Brazil", "Canada", "Japan", "France", "Kenya", "India"]
+# More places than goods: neighbours then share the place, and the good has to be read from the source.
+GOODS = ["copper", "wheat", "coffee", "sugar", "rubber", "cotton"]
+PLACES = ["Brazil", "Canada", "Japan", "France", "Kenya", "India", "Peru", "Spain"]
 
 
 def stories(goods):
     return [
-        {"article": f"Traders in {place} said that the price of {good} rose again.", "headline": f"{good} up in {place}"}
+        {
+            "article": f"Traders in {place} said that the price of {good} rose again.",
+            "headline": f"{good} up in {place}",
+        }
         for good, place in product(goods, PLACES)
     ]
 
@@ -19,7 +23,10 @@ def stories(goods):
 def test_train_move_generate_evaluate(cli, tmp_path):
     config = toy.settings("google-t5/t5-small", tmp_path, stories(GOODS))
     config["data"]["fields"] = {"source": "article", "target": "headline"}
-    config |= {"retrieval": {"k": 2}, "training": {"max_steps": 14, "batch_size": 4, "learning_rate": 1e-3}}
+    config |= {
+        "retrieval": {"k": 2},
+        "training": {"max_steps": 24, "batch_size": 4, "learning_rate": 1e-3, "dropout": 0},
+    }
     (tmp_path / "config.yaml").write_text(json.dumps(config))
     assert cli("train", "--config", tmp_path / "config.yaml").status == 0
 

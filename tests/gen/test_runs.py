@@ -17,7 +17,7 @@ def copy(run_folder, tmp_path):
 
 def test_a_moved_run_predicts_the_same_without_its_training_file(model, tmp_path):
     overrides = ["retrieval.k=2", "lengths.source=6", "decoding.num_beams=3", "decoding.no_repeat_ngram_size=1"]
-    before = gen.train(toy.settings(model, tmp_path), [*overrides, "training.max_steps=40"]).predict(ROWS)
+    before = gen.train(toy.settings(model, tmp_path), overrides + toy.QUICK_LEARNING).predict(ROWS)
     (tmp_path / "train.jsonl").unlink()
     moved = (tmp_path / "run").rename(tmp_path / "moved")
     assert gen.load(moved).predict(ROWS) == before

@@ -37,7 +37,7 @@ def test_long_targets_are_written_whole_with_no_decoding_settings(t5, tmp_path):
 
 def test_a_checkpoints_own_decoding_settings_are_not_inherited(bart, tmp_path):
     config = toy.settings(bart, tmp_path, [{"source": "red", "target": "bal bal bal bal bal"}] * 2)
-    del config["decoding"], config["lengths"]
+    del config["decoding"]
     run = gen.train(config, ["training.max_steps=80", "training.learning_rate=0.01", "training.dropout=0"])
     assert run.predict([{"source": "red"}]) == ["bal bal bal bal bal"]
 

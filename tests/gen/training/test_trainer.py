@@ -135,7 +135,7 @@ def test_early_stopping_remembers_its_count_after_an_interruption(config, worsen
 
 
 def test_the_best_checkpoint_may_be_chosen_by_rouge(config, tmp_path):
-    overrides = [f"data.dev={config['data']['train']}", "training.max_steps=30", "training.eval_steps=5"]
+    overrides = [f"data.dev={config['data']['train']}", *toy.QUICK_LEARNING, "training.eval_steps=40"]
     gen.train(config, [*overrides, "training.metric_for_best_model=rouge1"])
     lines = (tmp_path / "run/train.log").read_text().splitlines()
     scores = [float(line.partition("dev rouge1 ")[2]) for line in lines if ", dev rouge1" in line]
