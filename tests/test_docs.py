@@ -1,0 +1,68 @@
+"""The manual says what the code does."""
+
+import re
+import shlex
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from pydantic_core import to_jsonable_python
+from ruamel.yaml import YAML
+
+from gen.config.loading import load_config
+from gen.config.schema import Section
+from gen.tasks import TASKS
+from tests import toy
+
+ROOT = Path(__file__).parent.parent
+PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+
+
+def defaults(section, default=None, prefix=""):
+    for key, field in section.model_fields.items():
+        value = getattr(default, key) if isinstance(default, Section) else field.default
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from defaults(field.annotation, value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, "required" if field.is_required() else to_jsonable_python(value)
+
+
+def test_the_config_page_has_every_key_with_its_default():
+    page = PAGES["config.md"]
+    documented = {
+        key: None for row in re.findall(r"^\| \w.*", page, re.MULTILINE) for key in re.findall(r"`(\w+\.\w+)`", row)
+    }
+    for key, default in re.findall(r"^\| `([\w.]+)` \|(.*?)\|", page, re.MULTILINE):
+        documented[key] = YAML(typ="safe", pure=True).load(default.strip(" `"))
+    assert documented == {key: value for task in TASKS.values() for key, value in defaults(task.config_type)}
+
+
+@pytest.mark.parametrize("package", ["gen", "retrieval", "templates"])
+def test_the_public_names_are_those_in_the_manual(package):
+    listed = re.findall(rf"^\| `{package}\.(\w+).*?` \|", "".join(PAGES.values()), re.MULTILINE)
+    keys = {key for task in TASKS.values() for key, _ in defaults(task.config_type)}
+    assert {name for name in listed if f"{package}.{name}" not in keys} == set(import_module(package).__all__)
+
+
+@pytest.mark.parametrize("path", [*ROOT.glob("configs/*.yaml"), *ROOT.glob("examples/*.yaml")], ids=lambda p: p.name)
+def test_a_shipped_config_is_valid_and_opens_with_its_command(path):
+    assert load_config(path).output.parts[0] == "runs"
+    assert f"gen train --config {path.relative_to(ROOT)}" in path.read_text(encoding="utf-8").splitlines()[0]
+
+
+def test_the_headline_examples_run(t5, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    rows = [{"article": row["source"], "headline": row["target"]} for row in toy.rows(25)]
+    toy.write_jsonl(Path("train.jsonl"), rows[:20])
+    toy.write_jsonl(Path("test.jsonl"), rows[20:])
+    Path("headlines.yaml").write_text(blocks("README.md", "yaml")[0].replace("google-t5/t5-small", str(t5)))
+    for page in ("README.md", "commands.md", "retrieval.md"):
+        for command in re.findall(r"^gen (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
+            assert cli(*shlex.split(command, comments=True)).status == 0, command
+        for code in blocks(page, "python"):
+            exec(code, {})
+    assert len(toy.read_jsonl(Path("predictions.jsonl"))) == 5
