@@ -21,7 +21,7 @@ app = Typer(
 Overrides = Annotated[list[str] | None, Argument(metavar="[KEY.PATH=VALUE]...", help="Overrides of config keys.")]
 CONFIG = Option(metavar="FILE", help="The YAML file.")
 RUN = Option(metavar="DIR", help="The output folder of `gen train`.")
-INPUT = Option(metavar="FILE", help="JSONL, which may be gzipped; - is stdin.")
+INPUT = Option(metavar="FILE", help="JSONL or another format of the task, which may be gzipped; - is stdin.")
 OUTPUT = Option(metavar="FILE", help="JSONL; - is stdout.")
 OVERWRITE = Option("--overwrite", help="Replace the output if it exists.")
 
@@ -56,12 +56,14 @@ def evaluate(
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Rows with gold fields and a prediction.")] = None,
     task: Annotated[str | None, Option(metavar="NAME", help="The task of --predictions.")] = None,
     language: Annotated[str | None, Option(metavar="CODE", help="The language of --predictions [default: en].")] = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page of the errors.")] = None,
+    overwrite: Annotated[bool, OVERWRITE] = False,
     overrides: Overrides = None,
 ) -> None:
     """Print metrics for a run on an input, or for a file of predictions."""
     from gen.commands.evaluate import evaluate
 
-    _print(evaluate(run, input, predictions, task, language, overrides or []))
+    _print(evaluate(run, input, predictions, task, language, overrides or [], report=report, overwrite=overwrite))
 
 
 @app.command()

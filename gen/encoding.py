@@ -10,7 +10,7 @@ from transformers import PreTrainedConfig, TokenizersBackend
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.tasks.base import Prompt
-from gen.tokens import LiteralTokenizer, one_line
+from templates.tokens import LiteralTokenizer, one_line
 
 
 class Encoded(NamedTuple):

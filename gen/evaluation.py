@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -14,19 +14,26 @@ from gen.tasks.base import Item, Metrics
 from retrieval import Neighbour
 
 
+class Predicted(NamedTuple):
+    items: Sequence[Item[Any]]
+    predictions: Sequence[Any]
+
+
 def summarise(task: AnyTask, items: Sequence[Item[Any]], predictions: Sequence[Any]) -> Metrics:
     rows = [item.row for item in items]
     baselines = {name: task.score(rows, guesses) for name, guesses in task.baselines(items).items()}
     return task.score(rows, predictions) | {"rows": len(rows), "baselines": baselines, "signature": task.signature()}
 
 
-def score_file(task: AnyTask, path: Path) -> Metrics:
-    """Score rows that hold gold fields and a `prediction`. Inputs and `neighbours`, if there, give the baselines."""
+def read_predictions(task: AnyTask, path: Path) -> Predicted:
+    """Rows that hold gold fields and a `prediction`. Inputs and `neighbours`, if there, give the baselines."""
     records = list(read_records(path))
     if not records:
         raise GenError(f"{path} has no rows to score.")
     renamed = task.config.data.fields
-    inputs = [field for field in task.input_fields if all(renamed.get(field, field) in r.fields for r in records)]
+    inputs = [
+        field for field in task.input_fields if all({field, renamed.get(field)} & r.fields.keys() for r in records)
+    ]
     reader = RowReader(task.row_type, [*task.scoring_fields, *inputs], renamed)
     prediction_type, neighbours_type = TypeAdapter(task.prediction_type), TypeAdapter(list[Neighbour])
     explained = all("neighbours" in record.fields for record in records)
@@ -34,7 +41,7 @@ def score_file(task: AnyTask, path: Path) -> Metrics:
         Item(row, _field(record, "neighbours", neighbours_type) if explained else ())
         for record, row in reader.stream(records)
     ]
-    return summarise(task, items, [_field(record, "prediction", prediction_type) for record in records])
+    return Predicted(items, [_field(record, "prediction", prediction_type) for record in records])
 
 
 def _field(record: Record, name: str, field_type: TypeAdapter[Any]) -> Any:

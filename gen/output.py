@@ -1,4 +1,4 @@
-"""Result rows to JSONL."""
+"""Results to files."""
 
 import gzip
 import json
@@ -12,18 +12,18 @@ from gen.errors import GenError
 from gen.records import STANDARD_STREAM
 
 
-def check_output(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
+def check_output(path: Path, inputs: Iterable[Path], overwrite: bool, option: str = "--output") -> None:
     """Refuse a path at which writing would lose something."""
     if path == STANDARD_STREAM:
         return
     if path.is_dir():
-        raise GenError(f"--output {path} is a folder. Name a file.")
+        raise GenError(f"{option} {path} is a folder. Name a file.")
     if not path.is_file():
         return
     if any(other.exists() and path.samefile(other) for other in inputs):
-        raise GenError(f"--output {path} is also an input. Name another file.")
+        raise GenError(f"{option} {path} is also an input. Name another file.")
     if path.stat().st_size and not overwrite:
-        raise GenError(f"--output {path} already exists. Name another file, or add --overwrite.")
+        raise GenError(f"{option} {path} already exists. Name another file, or add --overwrite.")
 
 
 def write_rows(path: Path, batches: Iterable[Iterable[Mapping[str, Any]]]) -> None:
@@ -36,6 +36,11 @@ def write_rows(path: Path, batches: Iterable[Iterable[Mapping[str, Any]]]) -> No
             file.flush()
 
 
+def write_page(path: Path, page: str) -> None:
+    with _open(path) as file:
+        file.write(page.encode("utf-8"))
+
+
 def _open(path: Path) -> AbstractContextManager[IO[bytes] | gzip.GzipFile]:
     if path == STANDARD_STREAM:
         return nullcontext(sys.stdout.buffer)
@@ -43,4 +48,4 @@ def _open(path: Path) -> AbstractContextManager[IO[bytes] | gzip.GzipFile]:
         path.parent.mkdir(parents=True, exist_ok=True)
         return gzip.open(path, "wb") if path.suffix.lower() == ".gz" else path.open("wb")
     except OSError as error:
-        raise GenError(f"cannot write {path}: {error.strerror}. Name another --output.") from error
+        raise GenError(f"cannot write {path}: {error.strerror}. Name another file.") from error

@@ -21,7 +21,7 @@ class Predictor:
         self, task: AnyTask, model: PreTrainedModel, tokenizer: TokenizersBackend, retriever: Retriever
     ) -> None:
         self.task, self.model, self.tokenizer, self._retriever = task, model, tokenizer, retriever
-        self._generator = Generator(model, tokenizer, task.config)
+        self.generator = Generator(model, tokenizer, task.config)
         self._k = task.config.retrieval.k
 
     def items(self, rows: Sequence[Any]) -> list[Item[Any]]:
@@ -29,11 +29,14 @@ class Predictor:
 
     def outcomes(self, items: Sequence[Item[Any]]) -> list[Outcome[Any]]:
         """Call this inside a `job`."""
-        return self.task.predict([item.nearest(self._k) for item in items], self._generator)
+        return self.task.predict([item.nearest(self._k) for item in items], self.generator)
+
+    def predictions(self, items: Sequence[Item[Any]], description: str | None = None) -> list[Any]:
+        with self.job(description, len(items)):
+            return [outcome.prediction for outcome in self.outcomes(items)]
 
     def evaluate(self, items: Sequence[Item[Any]], description: str | None = None) -> Metrics:
-        with self.job(description, len(items)):
-            return summarise(self.task, items, [outcome.prediction for outcome in self.outcomes(items)])
+        return summarise(self.task, items, self.predictions(items, description))
 
     def items_to_evaluate(self, rows: Sequence[Any]) -> list[Item[Any]]:
         """With a neighbour even at k=0: the model does not see it, but a baseline does."""
@@ -46,6 +49,6 @@ class Predictor:
         devices = [] if device.type == "cpu" else [device]
         with torch.random.fork_rng(devices, device_type=device.type), progress(description, rows, "row") as bar:
             torch.manual_seed(self.task.config.seed)
-            self._generator.on_progress = bar.update
+            self.generator.on_progress = bar.update
             yield
-        self._generator.report_cuts()
+        self.generator.report_cuts()

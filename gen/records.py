@@ -4,7 +4,7 @@ import gzip
 import json
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 from gen.errors import GenError
 
 STANDARD_STREAM = Path("-")
+JSONL_ENDINGS = (".jsonl", ".ndjson")
 
 
 class Record(NamedTuple):
@@ -19,16 +20,39 @@ class Record(NamedTuple):
     fields: Mapping[str, Any]
 
 
-def read_records(path: Path) -> Iterator[Record]:
-    """One record per line of a JSONL file, which may be gzipped; `-` is stdin."""
+class Format(NamedTuple):
+    read: Callable[[Path], Iterator[Record]]
+    endings: tuple[str, ...]
+    likely_endings: tuple[str, ...] = ()  # those that `data.format` overrules
+
+
+class Line(NamedTuple):
+    place: str
+    text: str  # stripped
+
+
+def read_records(path: Path, reshape: Callable[[Any], Any] = lambda value: value) -> Iterator[Record]:
+    """One record per line of a JSONL file. `reshape` may turn a line's value into an object."""
+    return (Record(place, _parse(text.strip(), place, reshape)) for place, text in read_lines(path) if text.strip())
+
+
+def ending(path: Path) -> str:
+    """
+    >>> ending(Path("train.CoNLL.gz"))
+    '.conll'
+    """
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_lines(path: Path) -> Iterator[Line]:
+    """The lines of a file, which may be gzipped; `-` is stdin."""
     name = "stdin" if path == STANDARD_STREAM else str(path)
     try:
         with _open(path) as lines:
             # Lines are split as bytes: text splitting would also break at U+2028 and U+0085.
             for number, line in enumerate(lines, start=1):
                 place = f"{name}, line {number}"
-                if text := _decode(line, place).strip():
-                    yield Record(place, _parse(text, place))
+                yield Line(place, _decode(line, place).strip(" \t\r\n"))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise GenError(f"{name} is not a whole gzip file ({error}). Copy or compress it again.") from error
     except OSError as error:
@@ -56,10 +80,10 @@ def _decode(line: bytes, place: str) -> str:
         raise GenError(f"{place}: not UTF-8 text. Save the file as UTF-8; a gzipped one must end in .gz.") from error
 
 
-def _parse(text: str, place: str) -> dict[str, Any]:
+def _parse(text: str, place: str, reshape: Callable[[Any], Any]) -> dict[str, Any]:
     remedy = 'Each line must hold one JSON object, such as {"source": "..."}.'
     try:
-        fields = json.loads(text)
+        fields = reshape(json.loads(text))
     except json.JSONDecodeError as error:
         raise GenError(f"{place}, column {error.colno}: not valid JSON ({error.msg}). {remedy}") from error
     except (RecursionError, ValueError) as error:

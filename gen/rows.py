@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from reprlib import repr as short_repr
 from typing import Generic, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasChoices, BaseModel, ValidationError
 
 from gen.errors import GenError
 from gen.records import Record
@@ -17,6 +17,8 @@ class RowReader(Generic[RowT]):
 
     def __init__(self, row_type: type[RowT], needed: Collection[str], renamed: Mapping[str, str]) -> None:
         self._row_type = row_type
+        # What other tools call a field. These are tried unless `data.fields` names it.
+        self._synonyms = {field: [] if field in renamed else _synonyms(row_type, field) for field in needed}
         self._names = {field: renamed.get(field, field) for field in needed}
         self._taken = set(renamed.values())
 
@@ -42,6 +44,10 @@ class RowReader(Generic[RowT]):
         }
 
     def _row(self, record: Record, names: Mapping[str, str]) -> RowT:
+        names = {
+            field: next((known for known in (name, *self._synonyms[field]) if known in record.fields), name)
+            for field, name in names.items()
+        }
         for field, name in names.items():
             if name not in record.fields:
                 raise GenError(
@@ -52,7 +58,12 @@ class RowReader(Generic[RowT]):
             return self._row_type.model_validate({field: record.fields[name] for field, name in names.items()})
         except ValidationError as error:
             problem = error.errors()[0]
-            raise GenError(
-                f"{record.place}: field {names[str(problem['loc'][0])]!r} holds {short_repr(problem['input'])}. "
-                f"{problem['msg']}. Mend or remove the row."
-            ) from error
+            path = [names[str(key)] if depth == 0 else key for depth, key in enumerate(problem["loc"])]
+            holds = f"field {'.'.join(map(str, path))!r} holds {short_repr(problem['input'])}. " if path else ""
+            reason = problem["msg"].removeprefix("Value error, ")
+            raise GenError(f"{record.place}: {holds}{reason}. Mend or remove the row.") from error
+
+
+def _synonyms(row_type: type[BaseModel], field: str) -> list[str]:
+    alias = row_type.model_fields[field].validation_alias
+    return list(map(str, alias.choices)) if isinstance(alias, AliasChoices) else []

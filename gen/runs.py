@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
 from transformers import PreTrainedModel, TokenizersBackend
 
 from gen.errors import GenError
@@ -31,10 +32,9 @@ class Run:
         return self._predictor.tokenizer
 
     def predict(self, rows: Iterable[Mapping[str, Any]]) -> list[Any]:
-        """One prediction per row, in order."""
-        items = self._predictor.items(self._parse(rows, gold=False))
-        with self._predictor.job():
-            return [outcome.prediction for outcome in self._predictor.outcomes(items)]
+        """One prediction per row, in order, as `gen generate` writes it."""
+        predictions = self._predictor.predictions(self._predictor.items(self._parse(rows, gold=False)))
+        return list(map(to_jsonable_python, predictions))
 
     def evaluate(self, rows: Iterable[Mapping[str, Any]]) -> Metrics:
         """What `gen evaluate` prints, for rows that have their gold fields."""

@@ -31,14 +31,27 @@ def defaults(section, default=None, prefix=""):
             yield prefix + key, "required" if field.is_required() else to_jsonable_python(value)
 
 
-def test_the_config_page_has_every_key_with_its_default():
-    page = PAGES["config.md"]
-    documented = {
-        key: None for row in re.findall(r"^\| \w.*", page, re.MULTILINE) for key in re.findall(r"`(\w+\.\w+)`", row)
-    }
-    for key, default in re.findall(r"^\| `([\w.]+)` \|(.*?)\|", page, re.MULTILINE):
-        documented[key] = YAML(typ="safe", pure=True).load(default.strip(" `"))
-    assert documented == {key: value for task in TASKS.values() for key, value in defaults(task.config_type)}
+def documented(section):
+    listed = [key for row in re.findall(r"^\| \w.*", section, re.MULTILINE) for key in re.findall(r"`(\w+\.\w+)`", row)]
+    rows = re.findall(r"^\| `([\w.]+)` \|(.*?)\|", section, re.MULTILINE)
+    return dict.fromkeys(listed) | {key: YAML(typ="safe", pure=True).load(value.strip(" `")) for key, value in rows}
+
+
+def run_examples(cli, *pages):
+    for page in pages:
+        for command in re.findall(r"^gen (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
+            assert cli(*shlex.split(command, comments=True)).status == 0, command
+        names = {}
+        for code in blocks(page, "python"):
+            exec(code, names)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_config_page_has_every_key_with_its_default(task):
+    sections = PAGES["config.md"].split("\n## ")
+    shared = "\n".join(section for section in sections if not section.startswith("Task "))
+    (own,) = (section for section in sections if section.startswith(f"Task `{task}`"))
+    assert documented(shared) | documented(own) == dict(defaults(TASKS[task].config_type))
 
 
 @pytest.mark.parametrize("package", ["gen", "retrieval", "templates"])
@@ -60,9 +73,28 @@ def test_the_headline_examples_run(t5, tmp_path, monkeypatch, cli):
     toy.write_jsonl(Path("train.jsonl"), rows[:20])
     toy.write_jsonl(Path("test.jsonl"), rows[20:])
     Path("headlines.yaml").write_text(blocks("README.md", "yaml")[0].replace("google-t5/t5-small", str(t5)))
-    for page in ("README.md", "commands.md", "retrieval.md"):
-        for command in re.findall(r"^gen (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
-            assert cli(*shlex.split(command, comments=True)).status == 0, command
-        for code in blocks(page, "python"):
-            exec(code, {})
+    run_examples(cli, "README.md", "commands.md", "retrieval.md")
     assert len(toy.read_jsonl(Path("predictions.jsonl"))) == 5
+
+
+def test_the_entity_examples_run(bart, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    for name in ("train.jsonl", "test.jsonl"):
+        Path(name).write_text(blocks("ner.md", "json")[0] * 3)
+    Path("dishes.conll").write_text(blocks("ner.md", "text")[0])
+    settings = "".join(blocks("ner.md", "yaml")).replace("facebook/bart-base", str(bart))
+    Path("entities.yaml").write_text(settings)
+    run_examples(cli, "ner.md")
+    assert "Bangkok" in Path("errors.html").read_text(encoding="utf-8")
+
+
+def test_the_scoring_examples_run_on_real_checkpoints(cli):
+    run_examples(cli, "scoring.md")
+
+
+def test_links_lead_somewhere():
+    for name, page in PAGES.items():
+        for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page):
+            assert (ROOT / ("" if name == "README.md" else "docs") / (file or name)).is_file(), (name, file)
+            headings = re.findall(r"^#+ (.*)", PAGES.get(Path(file or name).name, ""), re.MULTILINE)
+            assert anchor in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)], name

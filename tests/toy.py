@@ -13,6 +13,11 @@ from transformers import (
     BartConfig,
     BartForConditionalGeneration,
     BartTokenizer,
+    MBartConfig,
+    MBartForConditionalGeneration,
+    MBartTokenizer,
+    MT5Config,
+    MT5ForConditionalGeneration,
     T5Config,
     T5ForConditionalGeneration,
     T5Tokenizer,
@@ -21,6 +26,7 @@ from transformers import (
 WORDS = ["".join(letters) for letters in product("bdgkmpt", "aeiou", "lnrs")]
 COLOURS = ["red", "green", "blue", "black", "white", "pink", "grey", "brown"]
 QUICK_LEARNING = ["training.max_steps=200", "training.learning_rate=0.01", "training.dropout=0"]
+PEOPLE, PLACES, FILLERS = WORDS[:8], WORDS[8:16], WORDS[16:30]
 _TEXT = [" " + " ".join(WORDS + COLOURS)] * 20 + [" ".join(string.ascii_letters + string.digits + ".,:#|/>_-")]
 
 
@@ -29,6 +35,20 @@ def rows(count, seed=0):
     chance = random.Random(seed)
     sources = (chance.sample(WORDS[:30], chance.randint(5, 10)) for _ in range(count))
     return [{"source": " ".join(words), "target": " ".join(words[: chance.randint(1, 5)])} for words in sources]
+
+
+def entity_rows(count, seed=0, labels=("PER", "LOC")):
+    """A person is two words of one list, and a place is one word of another. They never touch."""
+    chance, made = random.Random(seed), []
+    for _ in range(count):
+        text, entities = "", []
+        for label, names, size in chance.sample([(labels[0], PEOPLE, 2), (labels[1], PLACES, 1)], chance.randint(0, 2)):
+            text += "".join(f"{word} " for word in chance.sample(FILLERS, chance.randint(1, 3)))
+            name = " ".join(chance.sample(names, size))
+            entities.append({"start": len(text), "end": len(text) + len(name), "label": label})
+            text += f"{name} "
+        made.append({"text": text + chance.choice(FILLERS), "entities": entities})
+    return made
 
 
 def write_jsonl(path, rows):
@@ -56,7 +76,44 @@ def settings(model, folder, train=None):
     }
 
 
-def save_t5(folder):
+def save_t5(folder, layers=1, classes=(T5Config, T5ForConditionalGeneration)):
+    _save_pieces(folder / "spiece.model", pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
+    tokenizer = T5Tokenizer.from_pretrained(folder, extra_ids=4)
+    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": layers, "num_decoder_layers": layers, "num_heads": 4}
+    config = classes[0](vocab_size=len(tokenizer), decoder_start_token_id=0, **sizes)
+    return _save(classes[1], config, tokenizer, folder)
+
+
+def save_mt5(folder, layers=1):
+    return save_t5(folder, layers, (MT5Config, MT5ForConditionalGeneration))
+
+
+def save_mbart(folder, layers=1):
+    _save_pieces(folder / "sentencepiece.bpe.model")
+    tokenizer = MBartTokenizer.from_pretrained(folder, src_lang="en_XX", tgt_lang="en_XX")
+    config = MBartConfig(vocab_size=len(tokenizer), scale_embedding=True, **_bart_sizes(layers))
+    return _save(MBartForConditionalGeneration, config, tokenizer, folder)
+
+
+def save_bart(folder, layers=1):
+    """With the generation settings of a checkpoint that was tuned for long summaries, as bart-large-cnn is."""
+    pieces = ByteLevelBPETokenizer()
+    special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    pieces.train_from_iterator(_TEXT, vocab_size=500, special_tokens=special, show_progress=False)
+    pieces.save_model(str(folder))
+    tokenizer = BartTokenizer.from_pretrained(folder)
+    config = BartConfig(vocab_size=len(tokenizer), **_bart_sizes(layers))
+    tuned = {"min_length": 56, "max_length": 100, "num_beams": 4, "no_repeat_ngram_size": 3, "forced_bos_token_id": 0}
+    return _save(BartForConditionalGeneration, config, tokenizer, folder, **tuned)
+
+
+def _bart_sizes(layers):
+    sizes = {"layers": layers, "attention_heads": 4, "ffn_dim": 64}
+    sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    return {"d_model": 32, "max_position_embeddings": 128, "init_std": 0.1, **sizes}
+
+
+def _save_pieces(path, **special_ids):
     proto = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(_TEXT),
@@ -65,31 +122,10 @@ def save_t5(folder):
         hard_vocab_limit=False,
         character_coverage=1.0,
         user_defined_symbols=[f"▁{word}" for word in WORDS + COLOURS],
-        pad_id=0,
-        eos_id=1,
-        unk_id=2,
-        bos_id=-1,
         minloglevel=2,
+        **special_ids,
     )
-    (folder / "spiece.model").write_bytes(proto.getvalue())
-    tokenizer = T5Tokenizer.from_pretrained(folder, extra_ids=4)
-    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 1, "num_heads": 4}
-    config = T5Config(vocab_size=len(tokenizer), decoder_start_token_id=0, **sizes)
-    return _save(T5ForConditionalGeneration, config, tokenizer, folder)
-
-
-def save_bart(folder):
-    """With the generation settings of a checkpoint that was tuned for long summaries, as bart-large-cnn is."""
-    pieces = ByteLevelBPETokenizer()
-    special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
-    pieces.train_from_iterator(_TEXT, vocab_size=500, special_tokens=special, show_progress=False)
-    pieces.save_model(str(folder))
-    tokenizer = BartTokenizer.from_pretrained(folder)
-    sizes = {"layers": 1, "attention_heads": 4, "ffn_dim": 64}
-    sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
-    config = BartConfig(vocab_size=len(tokenizer), d_model=32, max_position_embeddings=128, init_std=0.1, **sizes)
-    tuned = {"min_length": 56, "max_length": 100, "num_beams": 4, "no_repeat_ngram_size": 3, "forced_bos_token_id": 0}
-    return _save(BartForConditionalGeneration, config, tokenizer, folder, **tuned)
+    path.write_bytes(proto.getvalue())
 
 
 def _save(model_class, config, tokenizer, folder, **generation):

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from gen.config.loading import load_config
 from gen.errors import GenError
-from gen.evaluation import score_file
-from gen.records import read_records
+from gen.evaluation import Predicted, read_predictions, summarise
+from gen.output import check_output, write_page
+from gen.records import STANDARD_STREAM
 from gen.run_folder import RunFolder
-from gen.tasks import task_for
+from gen.tasks import AnyTask, task_for
 from gen.tasks.base import Metrics
 
 
@@ -15,30 +16,46 @@ def evaluate(
     run: Path | None,
     input: Path | None,
     predictions: Path | None,
-    task: str | None,
+    task_name: str | None,
     language: str | None,
     overrides: list[str],
+    *,
+    report: Path | None,
+    overwrite: bool,
 ) -> Metrics:
+    file = input or predictions
+    if not file or (input and (predictions or task_name)) or bool(run) == bool(task_name):
+        raise GenError("give --run DIR with --input FILE, or --predictions FILE with either --task NAME or --run DIR.")
     if language:
         overrides = [f"language={language}", *overrides]
-    if run and input and not (predictions or task):
-        return _evaluate_run(RunFolder(run), input, overrides)
-    if run and predictions and not (input or task):
-        return score_file(task_for(RunFolder(run).read_config(overrides)), predictions)
-    if task and predictions and not (input or run):
-        # Scoring reads none of the three keys that only training needs.
-        config = load_config({"task": task, "model": "", "output": "", "data": {"train": ""}}, overrides)
-        return score_file(task_for(config), predictions)
-    raise GenError("give --run DIR with --input FILE, or --predictions FILE with either --task NAME or --run DIR.")
+    # Scoring reads none of the three keys that only training needs.
+    bare = {"task": task_name, "model": "", "output": "", "data": {"train": ""}}
+    task = task_for(RunFolder(run).read_config(overrides) if run else load_config(bare, overrides))
+    if report:
+        _check_report(task, report, file, overwrite)
+
+    items, guesses = _predict(task, RunFolder(run), input) if run and input else read_predictions(task, file)
+    metrics = summarise(task, items, guesses)
+    if report:
+        write_page(report, task.report([item.row for item in items], guesses, metrics))
+    return metrics
 
 
-def _evaluate_run(folder: RunFolder, input: Path, overrides: list[str]) -> Metrics:
-    task = task_for(folder.read_config(overrides))
-    rows = [row for _, row in task.reader(gold=True).stream(read_records(input))]
+def _check_report(task: AnyTask, report: Path, input: Path, overwrite: bool) -> None:
+    if not task.has_report:
+        raise GenError(f"the task {task.config.task} has no report. Leave out --report.")
+    if report == STANDARD_STREAM:
+        raise GenError("--report cannot be stdout, which has the metrics. Name a file.")
+    check_output(report, [input], overwrite, "--report")
+
+
+def _predict(task: AnyTask, folder: RunFolder, input: Path) -> Predicted:
+    rows = [row for _, row in task.reader(gold=True).stream(task.records(input))]
     if not rows:
         raise GenError(f"{input} has no rows to score.")
 
     from gen.runs import load_predictor
 
     predictor = load_predictor(folder, task)
-    return predictor.evaluate(predictor.items_to_evaluate(rows), "Evaluating")
+    items = predictor.items_to_evaluate(rows)
+    return Predicted(items, predictor.predictions(items, "Evaluating"))

@@ -16,7 +16,7 @@ def generate(run: Path, input: Path, output: Path, overrides: list[str], *, expl
     task = task_for(folder.read_config(overrides))
     check_output(output, [input], overwrite)
     added = ["prediction", "neighbours", "model_input"] if explain else ["prediction"]
-    source = Input(input, task.reader(gold=False), added)
+    source = Input(input, task, added)
 
     from gen.runs import load_predictor
 

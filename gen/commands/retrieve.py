@@ -9,7 +9,7 @@ from gen.console import log
 from gen.corpus import Corpus, with_neighbours
 from gen.input import Input
 from gen.output import check_output, write_rows
-from gen.records import Record, read_records
+from gen.records import Record
 from gen.tasks import task_for
 from gen.tasks.base import Item
 
@@ -21,12 +21,12 @@ def retrieve(path: Path, input: Path | None, output: Path, overrides: list[str],
     if k == 0:
         log.warning("retrieval.k is 0, so no row gets neighbours. To see some, add retrieval.k=3.")
     if input:
-        source = Input(input, task.reader(gold=False), ["neighbours"])
+        source = Input(input, task, ["neighbours"])
         retriever = Corpus(task, task.read("train")).retriever
         batches = (_results(records, with_neighbours(task, rows, retriever, k)) for records, rows in source.chunks())
         write_rows(output, batches)
     else:
-        records = [record for file in data.train for record in read_records(file)]
+        records = [record for file in data.train for record in task.records(file)]
         corpus = Corpus(task, task.reader(gold=True).read(records))
         write_rows(output, [_results(records, corpus.items(range(len(records)), k))])
 

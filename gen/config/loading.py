@@ -115,6 +115,8 @@ def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:
     for key in flat:
         if key.startswith("data.fields.") and (field := key.removeprefix("data.fields.")) not in fields:
             yield f"{key}: {name} has no such field (the task's name goes on the left); {suggest(field, fields)}"
+    if (format := str(flat.get("data.format", "jsonl"))) not in task.formats:
+        yield f"data.format: {name} cannot read {format!r}; {suggest(format, task.formats)}"
     metrics = ("loss", *task.metric_names)
     if (metric := str(flat.get("training.metric_for_best_model", "loss"))) not in metrics:
         yield f"training.metric_for_best_model: unknown metric {metric!r}; {suggest(metric, metrics)}"

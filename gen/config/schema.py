@@ -48,7 +48,7 @@ class Data(Section):
     dev: Files | None = None
     test: Files | None = None
     fields: dict[str, str] = {}
-    format: Literal["jsonl"] | None = None
+    format: str | None = None
     hold_out: Share = 0.1
 
 
@@ -76,6 +76,7 @@ class Training(Section):
     optim: Literal["adamw_torch_fused", "adamw_torch", "adafactor", "sgd"] = "adamw_torch_fused"
     label_smoothing_factor: Share = 0
     dropout: Share | None = None
+    freeze_embeddings: bool = False
     bf16: bool | None = None
     fp16: bool = False
     eval_steps: PositiveInt | None = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ from retrieval.words import split_words
 
 if TYPE_CHECKING:
     from gen.decoding import Generator
+    from gen.training.pairs import PairObjective
 
 
 class Row(BaseModel):
@@ -45,8 +46,10 @@ class Seq2Seq(Task[Row, str, Seq2SeqConfig]):
     def example(self, row: Row) -> str:
         return row.target
 
-    def pairs(self, item: Item[Row]) -> Iterator[Pair]:
-        yield Pair(self._prompt(item), item.row.target)
+    def objective(self, generator: Generator) -> PairObjective:
+        from gen.training.pairs import PairObjective
+
+        return PairObjective(generator, self.config, lambda item: [Pair(self._prompt(item), item.row.target)])
 
     def predict(self, items: Sequence[Item[Row]], generator: Generator) -> list[Outcome[str]]:
         return generator.write([self._prompt(item) for item in items])

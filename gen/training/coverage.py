@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from gen.console import log
 from gen.errors import GenError
-from gen.tokens import LiteralTokenizer
+from templates.tokens import LiteralTokenizer
 
 _MOST_UNKNOWN = 0.3
 _NAMED = 20

@@ -8,14 +8,13 @@ from transformers import set_seed
 from gen.config.loading import ConfigSource, load_config
 from gen.config.schema import Config
 from gen.console import Transcript, log
-from gen.encoding import Encoder
+from gen.errors import GenError
 from gen.models import load_model, load_model_config, load_tokenizer, save_model
 from gen.prediction import Predictor
 from gen.run_folder import RunFolder
 from gen.runs import Run, load
 from gen.tasks import AnyTask, task_for
 from gen.training.arguments import training_arguments, with_learning_rate
-from gen.training.examples import encode_examples
 from gen.training.splits import Splits
 from gen.training.trainer import GenTrainer
 
@@ -31,7 +30,7 @@ def train_run(config: Config) -> None:
     splits = Splits(task_for(config))
     if (earlier := RunFolder(config.model)).exists():
         earlier.check_finished()
-    config = with_learning_rate(config, load_model_config(config.model))
+    config = with_learning_rate(task_for(config).resolved(splits.corpus.rows), load_model_config(config.model))
     folder = RunFolder(config.output)
     if folder.holds_finished(config, splits.digest):
         log.info(f"{folder.path} already holds this run, finished.")
@@ -42,21 +41,22 @@ def train_run(config: Config) -> None:
 
 def _train(task: AnyTask, splits: Splits, folder: RunFolder, transcript: Transcript) -> None:
     config, retriever = task.config, splits.corpus.retriever
-    model_config, tokenizer = load_model_config(config.model), load_tokenizer(config.model)
-    encoder = Encoder(tokenizer, model_config, config)
-    train, dev, test = splits.items()
-    examples = encode_examples(task, train, encoder, "train"), encode_examples(task, dev, encoder, "dev")
-    arguments = training_arguments(config, model_config.model_type, folder.checkpoints, len(examples[0]), bool(dev))
+    tokenizer = load_tokenizer(config.model)
     set_seed(config.seed)
     predictor = Predictor(task, load_model(config.model, config.training.dropout), tokenizer, retriever)
+    train, dev, test = splits.items()
+    objective = task.objective(predictor.generator)
+    examples = objective.examples(train, "train"), objective.examples(dev, "dev") if dev else []
+    if not examples[0]:
+        raise GenError("data.train has nothing to learn from: all its texts are empty. Check data.fields.")
+    model_type = predictor.model.config.model_type
+    arguments = training_arguments(config, model_type, folder.checkpoints, len(examples[0]), bool(examples[1]))
 
     folder.start(config, splits.digest)
     transcript.write_to(folder.log)
     kept: str | Path = config.model
     if arguments.max_steps:
-        trainer = GenTrainer(
-            predictor.model, tokenizer, arguments, config.training, *examples, lambda: predictor.evaluate(dev)
-        )
+        trainer = GenTrainer(predictor, objective, arguments, *examples, lambda: predictor.evaluate(dev))
         kept = trainer.fit(folder.last_checkpoint())
         del trainer  # and its optimiser's memory
 

@@ -1,18 +1,15 @@
-"""transformers' Trainer with our order of examples, our loss and a stop for NaN."""
+"""transformers' Trainer with our order of examples, the task's loss and a stop for NaN."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 from transformers import (
-    DataCollatorForSeq2Seq,
     EarlyStoppingCallback,
-    PreTrainedModel,
     PrinterCallback,
-    TokenizersBackend,
     Trainer,
     TrainerCallback,
     TrainerState,
@@ -24,39 +21,50 @@ from gen.config.schema import Training
 from gen.console import log
 from gen.errors import GenError
 from gen.models import without_transformers_bars
+from gen.prediction import Predictor
 from gen.training.callbacks import Progress, SaveWhenEvaluated
-from gen.training.examples import Example
+from gen.training.objective import Objective
 from gen.training.sampler import LengthSampler
 
-_PADDING = -100
+
+@dataclass
+class _Batch:
+    """The Trainer would take a list of examples apart to move it to the device."""
+
+    examples: list[Any]
+    weight: int
 
 
 class GenTrainer(Trainer):
     def __init__(
         self,
-        model: PreTrainedModel,
-        tokenizer: TokenizersBackend,
+        predictor: Predictor,
+        objective: Objective[Any],
         arguments: TrainingArguments,
-        training: Training,
-        train: Sequence[Example],
-        dev: Sequence[Example],
+        train: Sequence[Any],
+        dev: Sequence[Any],
         score_dev: Callable[[], dict[str, Any]],
     ) -> None:
+        training: Training = predictor.task.config.training
         callbacks: list[TrainerCallback] = [Progress(), SaveWhenEvaluated()]
         if training.early_stopping_patience:
             callbacks.append(EarlyStoppingCallback(training.early_stopping_patience))
+        if training.freeze_embeddings:
+            predictor.model.get_input_embeddings().requires_grad_(False)
         super().__init__(
-            model,
+            predictor.model,
             arguments,
-            DataCollatorForSeq2Seq(tokenizer, model, label_pad_token_id=_PADDING),
+            lambda examples: {"batch": _Batch(examples, sum(map(objective.weight, examples)))},
             train_dataset=train,
-            eval_dataset=sorted(dev, key=_length) or None,
-            processing_class=tokenizer,
-            compute_loss_func=self._loss,
+            eval_dataset=sorted(dev, key=objective.length) or None,
+            processing_class=predictor.tokenizer,
+            # Never called. It tells the Trainer that our loss is already a share of the whole update.
+            compute_loss_func=self.compute_loss,
             callbacks=callbacks,
         )
         self.remove_callback(PrinterCallback)
-        self._training, self._lengths, self._score_dev = training, list(map(_length, train)), score_dev
+        self._training, self._objective, self._score_dev = training, objective, score_dev
+        self._lengths = list(map(objective.length, train))
 
     def fit(self, resume_from: Path | None) -> Path:
         """Train, and give the checkpoint to keep."""
@@ -79,22 +87,30 @@ class GenTrainer(Trainer):
     def evaluation_loop(self, *args: Any, **kwargs: Any) -> EvalLoopOutput:
         output = super().evaluation_loop(*args, **kwargs)
         if (name := self._training.metric_for_best_model) != "loss":
-            return output._replace(metrics={**(output.metrics or {}), f"eval_{name}": self._score_dev()[name]})
+            with self.accelerator.autocast():
+                return output._replace(metrics={**(output.metrics or {}), f"eval_{name}": self._score_dev()[name]})
         return output
 
     def _get_train_sampler(self, train_dataset: Any = None) -> LengthSampler:
         update_size = self._training.batch_size * self._training.gradient_accumulation_steps
         return LengthSampler(self._lengths, update_size, self.args.seed)
 
-    def _loss(self, outputs: Any, labels: Tensor, num_items_in_batch: Tensor | None = None) -> Tensor:
-        """The mean over all tokens of an update. The models' own loss would weigh each accumulated batch alike."""
-        smoothing = self._training.label_smoothing_factor if torch.is_grad_enabled() else 0
-        logits = outputs.logits.flatten(0, 1)  # (tokens, vocabulary)
-        total = cross_entropy(
-            logits, labels.flatten(), ignore_index=_PADDING, reduction="sum", label_smoothing=smoothing
-        )
+    def _get_num_items_in_batch(self, batch_samples: list[dict[str, _Batch]], device: torch.device) -> int:
+        return sum(inputs["batch"].weight for inputs in batch_samples)
+
+    def compute_loss(
+        self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Tensor:
+        """The mean over a whole update. The models' own loss would weigh each accumulated batch alike."""
+        batch: _Batch = inputs["batch"]
+        with self.accelerator.autocast():
+            total = self._objective.loss(model, batch.examples)
         self._stop_unless_finite(total)
-        return total / (labels.ne(_PADDING).sum() if num_items_in_batch is None else num_items_in_batch)
+        return total / (num_items_in_batch or batch.weight)
+
+    def prediction_step(self, model: Any, inputs: dict[str, Any], *_: Any, **__: Any) -> tuple[Tensor, None, None]:
+        with torch.no_grad():
+            return self.compute_loss(model, inputs), None, None
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         # The update that ruins the weights comes before the first loss that shows it.
@@ -114,7 +130,3 @@ class GenTrainer(Trainer):
 def _had_stopped(saved: TrainerState) -> bool:
     callbacks: Any = saved.stateful_callbacks
     return bool(callbacks["TrainerControl"]["args"]["should_training_stop"])
-
-
-def _length(example: Example) -> int:
-    return len(example["input_ids"]) + len(example["labels"])

@@ -1,11 +1,15 @@
 """A tokenizer for users' text, in which `</s>` is four characters and not the end."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tokenizers import Encoding, Tokenizer
-from transformers import TokenizersBackend
+
+if TYPE_CHECKING:
+    from transformers import TokenizersBackend
 
 
 class Frame(NamedTuple):

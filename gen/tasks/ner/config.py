@@ -1,0 +1,45 @@
+"""The `ner` section, and the defaults that differ for this task."""
+
+from collections.abc import Iterable, Iterator
+
+from gen.config.schema import Config, Decoding, Lengths, Section, Tokens, Training
+from gen.errors import GenError
+from templates.settings import Settings
+
+
+class NerSettings(Settings, Section):
+    pass
+
+
+class NerLengths(Lengths):
+    source: Tokens = 128
+
+
+class NerTraining(Training):
+    metric_for_best_model: str = "f1"  # the loss on dev starts to rise long before F1 stops rising
+
+
+class NerConfig(Config):
+    ner: NerSettings = NerSettings()
+    lengths: NerLengths = NerLengths()
+    training: NerTraining = NerTraining()
+
+    def with_labels(self, labels: Iterable[str]) -> "NerConfig":
+        """The run stores every word and template, so that a later change of defaults cannot reach it."""
+        try:
+            ner = self.ner.filled(self.language, labels)
+        except ValueError as error:
+            raise GenError(f"ner: {error}") from error
+        if ner.loss == "paper" and "search" not in self.ner.model_fields_set:
+            ner = ner.model_copy(update={"search": "exhaustive"})  # that loss does not teach the proposals
+        return self.model_copy(update={"ner": ner})
+
+    def unused_keys(self) -> Iterator[str]:
+        """Those that are set, and mean nothing to this task."""
+        are_set = {
+            "retrieval.k": self.retrieval.k,
+            "decoding": self.decoding != Decoding(),
+            "training.label_smoothing_factor": self.training.label_smoothing_factor,
+            "ner.unmarked": self.ner.unmarked and self.ner.loss == "paper",
+        }
+        return (key for key, is_set in are_set.items() if is_set)

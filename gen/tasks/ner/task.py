@@ -1,0 +1,94 @@
+"""What the frame needs to know about NER."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
+
+from gen.console import log
+from gen.errors import GenError
+from gen.metrics import spans
+from gen.records import JSONL_ENDINGS, Format, read_records
+from gen.tasks.base import Item, Metrics, Outcome, Task
+from gen.tasks.ner.config import NerConfig
+from gen.tasks.ner.conll import read_conll
+from gen.tasks.ner.report import report_page
+from gen.tasks.ner.rows import Row, Span, from_spacy_pair
+from templates.reach import count_unreachable
+from templates.tokens import one_line
+
+if TYPE_CHECKING:
+    from gen.decoding import Generator
+    from gen.tasks.ner.objective import TemplateObjective
+    from templates.recognizer import Recognizer
+
+_ROWS_AT_ONCE = 512
+
+
+class Ner(Task[Row, list[Span], NerConfig]):
+    config_type = NerConfig
+    row_type = Row
+    prediction_type = list[Span]
+    input_fields = ("text",)
+    gold_fields = scoring_fields = ("entities",)
+    metric_names = spans.NAMES
+    has_report = True
+    formats: ClassVar[Mapping[str, Format]] = {
+        "jsonl": Format(partial(read_records, reshape=from_spacy_pair), JSONL_ENDINGS),
+        "conll": Format(read_conll, (".conll", ".iob", ".iob2", ".bio", ".bioes"), (".txt", ".tsv")),
+    }
+
+    _built: Recognizer | None = None
+
+    def resolved(self, rows: Sequence[Row]) -> NerConfig:
+        for key in self.config.unused_keys():
+            log.warning(f"{key} has no effect on this training.")
+        labels = {entity.label for row in rows for entity in row.entities}
+        if not labels:
+            raise GenError("data.train has no entities to learn from. Check that data.fields names the right field.")
+        if absent := sorted(self.config.ner.labels.keys() - labels):
+            log.warning(f"ner.labels names {', '.join(absent)}, which no training row has. Check the spelling.")
+        return self.config.with_labels(labels)
+
+    def objective(self, generator: Generator) -> TemplateObjective:
+        from gen.tasks.ner.objective import TemplateObjective
+
+        return TemplateObjective(self._recognizer(generator), generator.encoder.literal, self.config)
+
+    def predict(self, items: Sequence[Item[Row]], generator: Generator) -> list[Outcome[list[Span]]]:
+        recognizer, outcomes = self._recognizer(generator), []
+        for start in range(0, len(items), _ROWS_AT_ONCE):
+            texts = [item.row.text for item in items[start : start + _ROWS_AT_ONCE]]
+            for text, entities in zip(texts, recognizer.find(texts), strict=True):
+                outcomes.append(Outcome([Span(**asdict(entity)) for entity in entities], one_line(text)))
+            generator.on_progress(len(texts))
+        return outcomes
+
+    def score(self, rows: Sequence[Row], predictions: Sequence[list[Span]]) -> Metrics:
+        gold = [row.marks() for row in rows]
+        metrics = spans.span_scores(gold, [row.marks(found) for row, found in zip(rows, predictions, strict=True)])
+        if texts := [(row.text, marks) for row, marks in zip(rows, gold, strict=True) if row.text]:
+            metrics["unreachable"] = count_unreachable(texts, self.config.language, self.config.ner.max_words)._asdict()
+        return metrics
+
+    def signature(self) -> str:
+        return spans.SIGNATURE
+
+    def report(self, rows: Sequence[Row], predictions: Sequence[list[Span]], metrics: Metrics) -> str:
+        if not any(row.text for row in rows):
+            raise GenError("--report needs the text of each row. Give rows as `gen generate` writes them.")
+        return report_page(rows, predictions, metrics, self.config.language)
+
+    def _recognizer(self, generator: Generator) -> Recognizer:
+        from templates.recognizer import Recognizer
+
+        if not (self._built and self._built.model is generator.model):
+            settings = self.config.ner.model_dump()
+            settings.update(language=self.config.language, window=self.config.lengths.source)
+            try:
+                self._built = Recognizer(generator.model, generator.tokenizer, **settings)
+            except ValueError as error:
+                raise GenError(f"ner: {error}") from error
+        return self._built

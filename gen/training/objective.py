@@ -1,0 +1,30 @@
+"""What training needs from a task."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, TypeVar
+
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from gen.tasks.base import Item
+
+ExampleT = TypeVar("ExampleT")
+Split = Literal["train", "dev"]
+
+
+class Objective(Protocol[ExampleT]):
+    def examples(self, items: Sequence[Item[Any]], split: Split) -> list[ExampleT]:
+        """Also says what cannot be learned, and for the training split what the tokenizer does not know."""
+        ...
+
+    def length(self, example: ExampleT) -> int:
+        """By which examples are batched."""
+        ...
+
+    def weight(self, example: ExampleT) -> int:
+        """An update's loss is divided by the weight of its examples."""
+        ...
+
+    def loss(self, model: PreTrainedModel, examples: Sequence[ExampleT]) -> Tensor:
+        """Summed over the examples."""
+        ...

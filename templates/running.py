@@ -1,0 +1,50 @@
+"""How a model is run on many sources: in which groups, and through which decoder."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from templates.decoder import Decoder
+from templates.families import reads_trees
+from templates.plain import PlainDecoder
+from templates.tree import TreeDecoder
+
+# A node attends over the tokens of its whole group. At this size that costs a fifth of its other work.
+_TOKENS_PER_GROUP = 1024
+
+
+def decoders(model: Any, sources: Sequence[Sequence[int]], tree: bool) -> Iterator[tuple[list[int], Decoder]]:
+    """Groups of sources of like length: their positions, and a decoder that numbers them from 0."""
+    kind = TreeDecoder if tree and reads_trees(model) else PlainDecoder
+    order = sorted(range(len(sources)), key=lambda position: -len(sources[position]))
+    start = 0
+    while start < len(order):
+        group = order[start : start + max(_TOKENS_PER_GROUP // len(sources[order[start]]), 1)]
+        yield group, kind(model, [sources[position] for position in group])
+        start += len(group)
+
+
+def start_token(model: Any, target: Sequence[int]) -> int:
+    """What the decoder reads first when the model is given this target as its labels. mBART takes the last of them."""
+    if hasattr(model, "prepare_decoder_input_ids_from_labels"):
+        return int(model.prepare_decoder_input_ids_from_labels(labels=torch.tensor([target]))[0, 0])
+    return int(model.config.decoder_start_token_id)
+
+
+def positions(model: Any) -> int | None:
+    """BART has a table of positions; T5's are relative and have no end."""
+    return getattr(model.config, "max_position_embeddings", None)
+
+
+@contextmanager
+def predicting(model: torch.nn.Module) -> Iterator[None]:
+    """Without dropout or gradients. A model that was training goes on doing so."""
+    was_training = model.training
+    try:
+        with torch.no_grad():
+            model.eval()
+            yield
+    finally:
+        model.train(was_training)

@@ -1,0 +1,80 @@
+"""How likely a seq2seq model finds each candidate text, given a source."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+from torch import Tensor
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+
+from templates.decoder import Decoder
+from templates.forest import Prefix
+from templates.running import decoders, positions, predicting, start_token
+
+_CANDIDATES_AT_ONCE = 512
+
+
+class Scorer:
+    """Runs on the model's device and in its dtype. `tree=False` gives the same scores from one row per candidate."""
+
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, *, tree: bool = True) -> None:
+        if not model.config.is_encoder_decoder:
+            raise ValueError(f"a {model.config.model_type} is not an encoder-decoder. Use a model such as T5 or BART.")
+        self.model, self.tokenizer, self._tree = model, tokenizer, tree
+
+    @classmethod
+    def from_pretrained(cls, name: str | Path, **options: Any) -> Self:
+        """`options`, such as `dtype` or `device_map`, go to the model's `from_pretrained`."""
+        return cls(AutoModelForSeq2SeqLM.from_pretrained(name, **options), AutoTokenizer.from_pretrained(name))
+
+    def score(self, source: str, candidates: Sequence[str], normalize: bool = True) -> list[float]:
+        """The mean log-probability per token of each candidate, or with `normalize=False` the sum."""
+        if not isinstance(source, str):
+            raise TypeError("source must be one string. For several sources, call score_batch.")
+        return self.score_batch([source], [candidates], normalize)[0]
+
+    def score_batch(
+        self, sources: Sequence[str], candidates: Sequence[Sequence[str]], normalize: bool = True
+    ) -> list[list[float]]:
+        """`score` for each source, with one list of candidates per source."""
+        if isinstance(sources, str) or any(isinstance(texts, str) for texts in candidates):
+            raise TypeError("give a list of sources, and for each of them a list of candidates.")
+        if len(sources) != len(candidates):
+            raise ValueError(f"there are {len(sources)} sources but {len(candidates)} lists of candidates.")
+        scores = [[0.0] * len(texts) for texts in candidates]
+        with predicting(self.model):
+            for group, decoder in decoders(self.model, self._encode(sources, "text"), self._tree):
+                # In the order of their texts, so that candidates with a common start fall in one chunk.
+                queue = (
+                    (number, text, place)
+                    for number, source in enumerate(group)
+                    for text, place in sorted((text, place) for place, text in enumerate(candidates[source]))
+                )
+                while chunk := list(islice(queue, _CANDIDATES_AT_ONCE)):
+                    numbers, texts, places = zip(*chunk, strict=True)
+                    log_probs = self._token_log_probs(decoder, numbers, texts)
+                    for number, place, tokens in zip(numbers, places, log_probs, strict=True):
+                        scores[group[number]][place] = sum(tokens) / (len(tokens) if normalize else 1)
+        return scores
+
+    def _token_log_probs(self, decoder: Decoder, sources: Sequence[int], texts: Sequence[str]) -> Iterator[list[float]]:
+        targets = self._encode(texts, "text_target")
+        paths = [(source, start_token(self.model, ids), *ids) for source, ids in zip(sources, targets, strict=True)]
+        values = iter(path_log_probs(decoder, paths).tolist())
+        return (list(islice(values, len(ids))) for ids in targets)
+
+    def _encode(self, texts: Sequence[str], side: str) -> list[list[int]]:
+        given: dict[str, Any] = {side: list(texts)}
+        encoded: list[list[int]] = self.tokenizer(**given, verbose=False)["input_ids"] if len(texts) else []
+        limit = positions(self.model)
+        for text, ids in zip(texts, encoded, strict=True):
+            if limit and len(ids) > limit:
+                raise ValueError(f"{text[:40]!r}... has {len(ids)} tokens, and the model reads {limit}. Shorten it.")
+        return encoded
+
+
+def path_log_probs(decoder: Decoder, paths: Iterable[Prefix]) -> Tensor:
+    """The log-probability of every token after the decoder's start, path after path."""
+    steps = [(path[:end], path[end]) for path in paths for end in range(2, len(path))]
+    return decoder.log_probs([prefix for prefix, _ in steps], [token for _, token in steps])

@@ -1,0 +1,50 @@
+"""A text of any length as pieces that a model can read."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+
+from templates.alignment import word_tokens
+from templates.forest import Tokens
+from templates.tokens import LiteralTokenizer
+from templates.words import Word, split_sentences, split_words
+
+
+@dataclass(frozen=True)
+class Window:
+    """A sentence, or part of a long one. Windows overlap, but each word is the start of spans in only one."""
+
+    words: Sequence[Word]
+    tokens: Sequence[Tokens]  # of each word
+    starts: range  # the words at which its spans start
+
+    def ids(self) -> list[int]:
+        return list(chain.from_iterable(self.tokens))
+
+
+@dataclass(frozen=True)
+class Splitter:
+    tokenizer: LiteralTokenizer
+    language: str
+    size: int  # tokens
+    max_words: int
+
+    def windows(self, text: str, unbroken: Sequence[Word] = ()) -> Iterator[Window]:
+        for words in split_sentences(text, split_words(text, self.language), unbroken):
+            # A tokenizer may drop a character altogether; such a word can be inside a span, but not its edge.
+            aligned = zip(words, word_tokens(self.tokenizer, text, words), strict=True)
+            kept = [(word, tokens) for word, tokens in aligned if tokens]
+            yield from self._slide([word for word, _ in kept], [tokens for _, tokens in kept])
+
+    def _slide(self, words: list[Word], tokens: list[Tokens]) -> Iterator[Window]:
+        before = [0, *accumulate(map(len, tokens))]  # how many tokens stand before each word
+        start = 0
+        while start < len(words):
+            # Some context on the left, unless the longest span needs the room.
+            reach = before[min(start + self.max_words, len(words))]
+            first = min(bisect_left(before, max(before[start] - self.size // 4, reach - self.size)), start)
+            last = max(bisect_right(before, before[first] + self.size) - 1, start + 1)
+            stop = last if last == len(words) else max(last - self.max_words, start + 1)
+            yield Window(words[first:last], tokens[first:last], range(start - first, stop - first))
+            start = stop

@@ -1,0 +1,100 @@
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import gen
+from gen.training.callbacks import Progress
+from tests import toy
+
+
+def settings(model, folder, rows):
+    return toy.settings(model, folder, rows) | {"task": "ner", "decoding": {}, "lengths": {}}
+
+
+def spans(entities):
+    return [{key: entity[key] for key in ("start", "end", "label")} for entity in entities]
+
+
+@pytest.fixture(scope="module")
+def ner_run(t5, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ner")
+    gen.train(settings(t5, folder, toy.entity_rows(600)), [*toy.QUICK_LEARNING, "training.max_steps=400"])
+    return folder / "run"
+
+
+def test_generate_and_evaluate(ner_run, cli, tmp_path):
+    test, found = toy.write_jsonl(tmp_path / "test.jsonl", toy.entity_rows(40, seed=1)), tmp_path / "found.jsonl"
+    assert cli("generate", "--run", ner_run, "--input", test, "--output", found).status == 0
+    rows = toy.read_jsonl(found)
+    for row in rows:
+        assert all(each["text"] == row["text"][each["start"] : each["end"]] for each in row["prediction"])
+        assert all(list(each) == ["start", "end", "text", "label", "score"] for each in row["prediction"])
+    assert list(map(spans, gen.load(ner_run).predict(rows))) == [spans(row["prediction"]) for row in rows]
+
+    metrics = cli("evaluate", "--run", ner_run, "--input", test).json
+    assert metrics["f1"] > 90
+    assert list(metrics["by_label"]) == ["LOC", "PER"]
+    assert cli("evaluate", "--task", "ner", "--predictions", found).json == metrics
+
+
+def test_conll_from_stdin(ner_run, cli):
+    stdin = f"{toy.FILLERS[0]} O\n{toy.PLACES[0]} B-LOC\n{toy.FILLERS[1]} O\n"
+    assert cli("evaluate", "--run", ner_run, "--input", "-", "data.format=conll", stdin=stdin).json["f1"] == 100
+
+
+def test_a_run_goes_on_with_other_labels(ner_run, tmp_path):
+    labels = ("Dish", "Opening_Hours")
+    config = settings(ner_run, tmp_path, toy.entity_rows(60, labels=labels))
+    run = gen.train(config, [*toy.QUICK_LEARNING, "training.max_steps=150"])
+    metrics = run.evaluate(toy.entity_rows(40, seed=1, labels=labels))
+    assert (tuple(metrics["by_label"]), metrics["f1"] > 80) == (labels, True)
+    assert "Opening_Hours: opening hours" in (tmp_path / "run/config.yaml").read_text()
+
+
+def test_entities_out_of_reach_are_reported_and_count_as_missed(model, tmp_path):
+    rows = [{"text": "bal ban bar bas", "entities": [[1, 3, "PER"], [4, 15, "LOC"]]}]
+    metrics = gen.train(settings(model, tmp_path, rows), ["ner.max_words=2"]).evaluate(rows)
+    assert "1 entities start or end inside a word, and 1 are longer" in (tmp_path / "run/train.log").read_text()
+    assert (metrics["gold"], metrics["recall"]) == (2, 0)
+    assert metrics["unreachable"] == {"off_word_boundary": 1, "over_max_words": 1}
+
+
+@pytest.mark.parametrize("loss", ["choices", "paper"])
+def test_an_interrupted_run_resumes_to_the_same_weights(model, tmp_path, monkeypatch, loss):
+    def stop(self, args, state, control, **_):
+        if state.global_step == 5:
+            raise KeyboardInterrupt
+
+    config = settings(model, tmp_path, toy.entity_rows(50))
+    overrides = ["training.max_steps=9", "training.save_steps=2", "data.hold_out=0.1", f"ner.loss={loss}"]
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Progress, "on_step_end", stop)
+        gen.train(config, overrides)
+    gen.train(config, overrides)
+    gen.train(config, [*overrides, f"output={tmp_path / 'unbroken'}"])
+    resumed, unbroken = (load_file(tmp_path / name / "model.safetensors") for name in ("run", "unbroken"))
+    torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
+
+
+def test_frozen_embeddings_stay_as_they_were(bart, tmp_path):
+    gen.train(settings(bart, tmp_path, toy.entity_rows(20)), ["training.freeze_embeddings=true"])
+    before, after = (load_file(folder / "model.safetensors") for folder in (bart, tmp_path / "run"))
+    unchanged = {name for name in before if before[name].equal(after[name])}
+    assert "model.shared.weight" in unchanged
+    assert "model.encoder.layers.0.fc1.weight" not in unchanged
+
+
+@pytest.mark.parametrize(
+    ("rows", "overrides", "message"),
+    [
+        ([{"text": "bal", "entities": []}], [], "no entities to learn from"),
+        ([{"text": "bal ban", "entities": [[0, 3, "PER"], [4, 7, "person"]]}], [], "have the same word"),
+        ([{"text": "東京で大雨", "entities": [[0, 2, "LOC"]]}], [], "cannot read this data"),
+        (toy.entity_rows(5), ["ner.serch=fast"], "did you mean search"),
+        (toy.entity_rows(5), ["ner.templates={entity: a, none: b}"], "write {span} once"),
+    ],
+)
+def test_a_job_that_cannot_work_is_refused_before_anything_is_written(t5, tmp_path, rows, overrides, message):
+    with pytest.raises(gen.GenError, match=message):
+        gen.train(settings(t5, tmp_path, rows), overrides)
+    assert not (tmp_path / "run").exists()
