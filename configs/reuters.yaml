@@ -9,5 +9,5 @@ data:
 retrieval: {k: 3}
 seq2seq: {lowercase_source: true}   # the headlines are in lower case, so words can be copied token for token
 lengths: {source: 64, target: 40}
-training: {epochs: 2, learning_rate: 1e-3, dropout: 0}
+training: {epochs: 1, learning_rate: 1e-3, dropout: 0}
 decoding: {num_beams: 5, no_repeat_ngram_size: 2}

@@ -1,0 +1,62 @@
+"""Sentences per second of each way to find entities, beside a BERT tagger.
+
+python benchmarks/ner_speed.py runs/conll2003 data/conll2003/test.conll
+"""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from tagger import CHECKPOINT, Tagger, read_rows
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from gen.run_folder import RunFolder
+from templates import Recognizer
+
+Find = Callable[[Sequence[str]], object]
+
+ROWS, FAST = "one row per template", "fast search"
+# The slow ways get fewer sentences.
+SENTENCES = {ROWS: 6, "exhaustive search": 60, FAST: 600, CHECKPOINT: 600}
+
+
+def ways(run: str, dtype: torch.dtype) -> dict[str, Find]:
+    parts: Any = AutoModelForSeq2SeqLM.from_pretrained(run, dtype=dtype), AutoTokenizer.from_pretrained(run)
+    settings = RunFolder(run).read_config().model_dump()["ner"]
+    exhaustive = settings | {"search": "exhaustive"}
+    return {
+        ROWS: Recognizer(*parts, tree=False, **exhaustive).find,
+        "exhaustive search": Recognizer(*parts, **exhaustive).find,
+        FAST: Recognizer(*parts, **settings | {"search": "fast"}).find,
+        CHECKPOINT: Tagger(dtype=dtype).find,
+    }
+
+
+def of_all_lengths(texts: Sequence[str], count: int) -> list[str]:
+    """The middle one from each of `count` equal ranges of length."""
+    ranked = sorted(texts, key=len)
+    return [ranked[int((number + 0.5) * len(ranked) / count)] for number in range(count)]
+
+
+def rate(find: Find, texts: Sequence[str]) -> float:
+    find(texts[: max(len(texts) // 20, 1)])
+    start = time.perf_counter()
+    find(texts)
+    return len(texts) / (time.perf_counter() - start)
+
+
+def main(run: str, test_file: str) -> None:
+    texts = [row.text for row in read_rows(test_file)]
+    print(f"| | precision | sentences/s | speed against {ROWS} | time against the tagger |" + "\n" + "| --- " * 5 + "|")
+    for precision, dtype in (("fp32", torch.float32), ("bf16", torch.bfloat16)):
+        rates = {name: rate(find, of_all_lengths(texts, SENTENCES[name])) for name, find in ways(run, dtype).items()}
+        for name, own in rates.items():
+            print(
+                f"| {name} | {precision} | {own:.3g} | {own / rates[ROWS]:,.0f} × | {rates[CHECKPOINT] / own:,.1f} × |"
+            )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

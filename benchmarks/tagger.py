@@ -1,0 +1,103 @@
+"""The peer of template NER: BERT with a tag for each word. This trains it with a new head, and prints its scores.
+
+python benchmarks/tagger.py data/mit-restaurant/train-10shot.conll data/mit-restaurant/test.conll
+"""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from transformers import (
+    AutoModelForTokenClassification,
+    AutoTokenizer,
+    DataCollatorForTokenClassification,
+    Trainer,
+    TrainingArguments,
+    set_seed,
+)
+
+from gen.metrics.spans import span_scores
+from gen.tasks.ner.conll import read_conll, tagged_spans
+from gen.tasks.ner.rows import Row
+from templates.entities import Mark
+
+CHECKPOINT = "dslim/bert-base-NER"  # trained on CoNLL-03, as the run that gen starts from is
+BATCH_SIZE, IGNORED = 32, -100
+
+
+def read_rows(path: str) -> list[Row]:
+    return [Row.model_validate(record.fields) for record in read_conll(Path(path))]
+
+
+class Tagger:
+    def __init__(self, tags: Sequence[str] = (), dtype: torch.dtype = torch.float32) -> None:
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(CHECKPOINT)
+        self.model = AutoModelForTokenClassification.from_pretrained(CHECKPOINT, dtype=dtype)
+        if tags:
+            self.model.config.id2label = dict(enumerate(tags))
+            self.model.classifier = torch.nn.Linear(self.model.config.hidden_size, len(tags))
+            self.model.num_labels = len(tags)
+
+    def find(self, texts: Sequence[str]) -> list[list[Mark]]:
+        """At its fastest: in batches of like length, and without the pipeline."""
+        encoded = self.tokenizer([text.split(" ") for text in texts], is_split_into_words=True)
+        order = sorted(range(len(texts)), key=lambda row: len(encoded["input_ids"][row]))
+        found: list[list[Mark]] = [[] for _ in texts]
+        for start in range(0, len(order), BATCH_SIZE):
+            rows = order[start : start + BATCH_SIZE]
+            batch = self.tokenizer.pad({"input_ids": [encoded["input_ids"][row] for row in rows]}, return_tensors="pt")
+            with torch.inference_mode():
+                best = self.model.eval()(**batch).logits.argmax(dim=2).tolist()
+            for row, numbers in zip(rows, best, strict=True):
+                tags = [self.model.config.id2label[numbers[token]] for token in first_tokens(encoded.word_ids(row))]
+                starts = word_starts(texts[row])
+                found[row] = [Mark(starts[first], starts[end] - 1, label) for first, end, label in tagged_spans(tags)]
+        return found
+
+    def train(self, rows: Sequence[Row], steps: int, learning_rate: float) -> None:
+        with TemporaryDirectory() as folder:
+            settings: dict[str, Any] = {"max_steps": steps, "learning_rate": learning_rate, "warmup_steps": 0.05}
+            arguments = TrainingArguments(
+                folder, per_device_train_batch_size=16, bf16=True, use_cpu=True, save_strategy="no", **settings
+            )
+            examples = list(map(self._example, rows))
+            Trainer(self.model, arguments, DataCollatorForTokenClassification(self.tokenizer), examples).train()
+
+    def _example(self, row: Row) -> dict[str, list[int]]:
+        encoded = self.tokenizer(row.text.split(" "), is_split_into_words=True)
+        numbers = {tag: number for number, tag in self.model.config.id2label.items()}
+        tags = dict(zip(first_tokens(encoded.word_ids()), word_tags(row), strict=True))
+        labels = [numbers[tags[token]] if token in tags else IGNORED for token in range(len(encoded["input_ids"]))]
+        return {"input_ids": encoded["input_ids"], "labels": labels}
+
+
+def first_tokens(word_ids: list[int | None]) -> list[int]:
+    return [token for token, word in enumerate(word_ids) if word is not None and word != word_ids[token - 1]]
+
+
+def word_starts(text: str) -> list[int]:
+    return [0, *accumulate(len(word) + 1 for word in text.split(" "))]
+
+
+def word_tags(row: Row) -> Iterator[str]:
+    for start in word_starts(row.text)[:-1]:
+        inside = (mark for mark in row.marks() if mark.start <= start < mark.end)
+        yield next((f"{'B' if mark.start == start else 'I'}-{mark.label}" for mark in inside), "O")
+
+
+def main(train_file: str, test_file: str, steps: str = "150", learning_rate: str = "1e-4") -> None:
+    set_seed(0)
+    train, test = read_rows(train_file), read_rows(test_file)
+    tagger = Tagger(sorted({tag for row in train for tag in word_tags(row)}))
+    tagger.train(train, int(steps), float(learning_rate))
+    scores = span_scores([row.marks() for row in test], tagger.find([row.text for row in test]))
+    print(json.dumps({name: scores[name] for name in ("precision", "recall", "f1")}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
