@@ -9,7 +9,7 @@ from templates.forest import Tokens
 from templates.selection import Verdict
 from templates.settings import Settings
 
-# How much the proposal counts beside the verdict. Chosen on the CoNLL-03 dev set.
+# How much the proposal counts beside the verdict.
 _PROPOSAL_WEIGHT = 0.25
 
 
