@@ -12,6 +12,7 @@ import torch
 from tagger import CHECKPOINT, Tagger, read_rows
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
+from gen.hardware import has_bf16
 from gen.run_folder import RunFolder
 from templates import Recognizer
 
@@ -50,7 +51,8 @@ def rate(find: Find, texts: Sequence[str]) -> float:
 def main(run: str, test_file: str) -> None:
     texts = [row.text for row in read_rows(test_file)]
     print(f"| | precision | sentences/s | speed against {ROWS} | time against the tagger |" + "\n" + "| --- " * 5 + "|")
-    for precision, dtype in (("fp32", torch.float32), ("bf16", torch.bfloat16)):
+    precisions = {"fp32": torch.float32} | ({"bf16": torch.bfloat16} if has_bf16("cpu") else {})
+    for precision, dtype in precisions.items():
         rates = {name: rate(find, of_all_lengths(texts, SENTENCES[name])) for name, find in ways(run, dtype).items()}
         for name, own in rates.items():
             print(

@@ -21,6 +21,7 @@ from transformers import (
     set_seed,
 )
 
+from gen.hardware import has_bf16
 from gen.metrics.spans import span_scores
 from gen.tasks.ner.conll import read_conll, tagged_spans
 from gen.tasks.ner.rows import Row
@@ -62,8 +63,9 @@ class Tagger:
     def train(self, rows: Sequence[Row], steps: int, learning_rate: float) -> None:
         with TemporaryDirectory() as folder:
             settings: dict[str, Any] = {"max_steps": steps, "learning_rate": learning_rate, "warmup_steps": 0.05}
+            bf16 = has_bf16("cpu")
             arguments = TrainingArguments(
-                folder, per_device_train_batch_size=16, bf16=True, use_cpu=True, save_strategy="no", **settings
+                folder, per_device_train_batch_size=16, bf16=bf16, use_cpu=True, save_strategy="no", **settings
             )
             examples = list(map(self._example, rows))
             Trainer(self.model, arguments, DataCollatorForTokenClassification(self.tokenizer), examples).train()

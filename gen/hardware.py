@@ -27,10 +27,10 @@ def training_precision(training: Training, device: str, model_type: str) -> Prec
         if device != "cuda":
             raise GenError("training.fp16 needs a CUDA GPU. Remove the setting.")
         return "fp16"
-    return "bf16" if (_has_bf16(device) if training.bf16 is None else training.bf16) else "fp32"
+    return "bf16" if (has_bf16(device) if training.bf16 is None else training.bf16) else "fp32"
 
 
-def _has_bf16(device: str) -> bool:
+def has_bf16(device: str) -> bool:
     """Only in hardware: emulated bf16 is slower than fp32."""
     if device == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
