@@ -1,7 +1,6 @@
 """ROUGE from rouge-score, on words that are right for the language. Its own tokenizer keeps only ASCII."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib.metadata import version
 from statistics import fmean
 
@@ -10,15 +9,21 @@ from retrieval.words import primary_language, split_words
 NAMES = ("rouge1", "rouge2", "rougeL")
 
 
-@dataclass
 class _Tokenizer:
-    language: str
+    def __init__(self, language: str, stem: bool) -> None:
+        from rouge_score.tokenizers import DefaultTokenizer
+
+        self._language, self._stemmer = language, DefaultTokenizer(use_stemmer=True) if stem else None
 
     def tokenize(self, text: str) -> list[str]:
-        return split_words(text, self.language)
+        return list(map(self._stem, split_words(text, self._language)))
+
+    def _stem(self, word: str) -> str:
+        """rouge-score's own rule, for the words that it can read."""
+        return "".join(self._stemmer.tokenize(word)) if self._stemmer and word.isascii() else word
 
 
-def rouge(targets: Sequence[str], predictions: Sequence[str], language: str) -> dict[str, float]:
+def rouge(targets: Sequence[str], predictions: Sequence[str], language: str, stem: bool = False) -> dict[str, float]:
     """Mean F1 over the rows.
 
     >>> rouge(["oil prices rise"], ["Oil prices fall"], "en")
@@ -26,11 +31,12 @@ def rouge(targets: Sequence[str], predictions: Sequence[str], language: str) -> 
     """
     from rouge_score.rouge_scorer import RougeScorer  # brings in nltk, which takes a second
 
-    scorer = RougeScorer(NAMES, tokenizer=_Tokenizer(language))
+    scorer = RougeScorer(NAMES, tokenizer=_Tokenizer(language, stem))
     scores = [scorer.score(target, prediction) for target, prediction in zip(targets, predictions, strict=True)]
     return {name: round(100 * fmean(score[name].fmeasure for score in scores), 2) for name in NAMES}
 
 
-def signature(language: str) -> str:
+def signature(language: str, stem: bool = False) -> str:
     words = f"ipadic-{version('ipadic')}" if primary_language(language) == "ja" else "unicode"
-    return f"rouge-score:{version('rouge-score')}|lang:{language}|words:{words}|case:lower|stem:no|mean:f1"
+    stemmer = "porter" if stem else "no"
+    return f"rouge-score:{version('rouge-score')}|lang:{language}|words:{words}|case:lower|stem:{stemmer}|mean:f1"

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationInfo, field_validator
 
 from gen.config.schema import Config, Section
 from gen.metrics import rouge
 from gen.tasks.base import Item, Metrics, Outcome, Pair, Prompt, Task, Text
-from retrieval.words import split_words
+from retrieval.words import primary_language, split_words
 
 if TYPE_CHECKING:
     from gen.decoding import Generator
@@ -26,10 +26,18 @@ class Row(BaseModel):
 class Settings(Section):
     prefix: str = ""
     lowercase_source: bool = False
+    stem_rouge: bool = False
 
 
 class Seq2SeqConfig(Config):
     seq2seq: Settings = Settings()
+
+    @field_validator("seq2seq")
+    @classmethod
+    def _stem_only_english(cls, settings: Settings, earlier: ValidationInfo) -> Settings:
+        if settings.stem_rouge and primary_language(language := earlier.data.get("language", "en")) != "en":
+            raise ValueError(f"stem_rouge stems only English; turn it off for {language}")
+        return settings
 
 
 class Seq2Seq(Task[Row, str, Seq2SeqConfig]):
@@ -55,10 +63,11 @@ class Seq2Seq(Task[Row, str, Seq2SeqConfig]):
         return generator.write([self._prompt(item) for item in items])
 
     def score(self, rows: Sequence[Row], predictions: Sequence[str]) -> Metrics:
-        return rouge.rouge([row.target for row in rows], predictions, self.config.language)
+        targets = [row.target for row in rows]
+        return rouge.rouge(targets, predictions, self.config.language, self.config.seq2seq.stem_rouge)
 
     def signature(self) -> str:
-        return rouge.signature(self.config.language)
+        return rouge.signature(self.config.language, self.config.seq2seq.stem_rouge)
 
     def baselines(self, items: Sequence[Item[Row]]) -> dict[str, list[str]]:
         language, baselines = self.config.language, {}

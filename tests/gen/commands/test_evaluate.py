@@ -34,6 +34,14 @@ def test_predictions_are_scored_in_their_language(cli):
     assert "ipadic" in metrics["signature"]
 
 
+@pytest.mark.parametrize(("stem", "rouge1", "stemmer"), [("false", 50, "stem:no"), ("true", 100, "stem:porter")])
+def test_english_may_be_stemmed(cli, stem, rouge1, stemmer):
+    row = json.dumps({"target": "oil rises", "prediction": "oil rising"})
+    metrics = cli("evaluate", "--task", "seq2seq", "--predictions", "-", f"seq2seq.stem_rouge={stem}", stdin=row).json
+    assert metrics["rouge1"] == rouge1
+    assert stemmer in metrics["signature"]
+
+
 @pytest.mark.parametrize(
     ("stdin", "message"),
     [

@@ -57,6 +57,7 @@ def test_overrides(load):
         (REQUIRED + "num_beams: 5", "did you mean decoding.num_beams?"),
         (REQUIRED + "retrieval: 3", "retrieval: expected a section"),
         (REQUIRED + "language: jp", "the language is ja"),
+        (REQUIRED + "language: ja\nseq2seq: {stem_rouge: true}", "stems only English; turn it off for ja"),
         (REQUIRED + "training: {metric_for_best_model: rougel}", "did you mean rougeL?"),
         (REQUIRED + "model: again", "line 5: not valid YAML"),
         (REQUIRED + "lengths:\n\tsource: 3", "line 6: not valid YAML"),

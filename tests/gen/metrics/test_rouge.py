@@ -26,13 +26,18 @@ def test_scores(language, target, prediction, rouge1, rouge2):
     assert (scores["rouge1"], scores["rouge2"]) == (rouge1, rouge2)
 
 
-ascii_text = st.text("abAB12 .,'-_/$", max_size=30)
+ascii_text = st.lists(st.sampled_from([*"abAB12   .,'-_/$", " Rises ", " rising ", " its ", " it "])).map("".join)
 
 
-@given(ascii_text, ascii_text)
-def test_ascii_text_scores_as_with_the_default_tokenizer_of_rouge_score(target, prediction):
-    expected = {name: 100 * score.fmeasure for name, score in RougeScorer(NAMES).score(target, prediction).items()}
-    assert rouge([target], [prediction], "en") == pytest.approx(expected, abs=0.006)
+@given(ascii_text, ascii_text, st.booleans())
+def test_ascii_text_scores_as_with_the_default_tokenizer_of_rouge_score(target, prediction, stem):
+    scores = RougeScorer(NAMES, use_stemmer=stem).score(target, prediction)
+    expected = {name: 100 * score.fmeasure for name, score in scores.items()}
+    assert rouge([target], [prediction], "en", stem) == pytest.approx(expected, abs=0.006)
+
+
+def test_stemming_keeps_words_that_are_not_ascii():
+    assert rouge(["café opens"], ["cafè opened"], "en", stem=True)["rouge1"] == 50
 
 
 def test_the_signature_names_the_words():
