@@ -6,6 +6,7 @@ from typing import Any
 
 from gen.tasks import AnyTask
 from gen.tasks.base import Item
+from gen.user_dictionary import read_user_dictionary
 from retrieval import Index, Retriever, SelfFilter
 
 
@@ -16,10 +17,12 @@ class Corpus:
         self._task, self._language = task, task.config.language
         self.rows = rows
         self._queries = [task.query(row) for row in self.rows]
+        self.user_dictionary = read_user_dictionary(task.config)
 
     @cached_property
     def retriever(self) -> Retriever:
-        return Retriever(Index.build(self._queries, self._language), list(map(self._task.example, self.rows)))
+        index = Index.build(self._queries, self._language, self.user_dictionary)
+        return Retriever(index, list(map(self._task.example, self.rows)))
 
     def items(self, positions: Sequence[int], k: int, held_out: Container[int] = ()) -> list[Item[Any]]:
         """Some of the rows, each with `k` neighbours that are not held out and do not give its answer away."""

@@ -16,7 +16,17 @@ from gen.errors import GenError
 from retrieval import Retriever
 
 FORMAT_VERSION = 1
-_FIXED_BY_TRAINING = ("task", "model", "output", "data.train", "data.dev", "data.test", "data.hold_out", "training.")
+_FIXED_BY_TRAINING = (
+    "task",
+    "model",
+    "output",
+    "data.train",
+    "data.dev",
+    "data.test",
+    "data.hold_out",
+    "retrieval.user_dictionary",
+    "training.",
+)
 
 
 class Manifest(BaseModel):

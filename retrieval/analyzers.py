@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 import regex
 import Stemmer
 
-from retrieval import japanese
+from retrieval import kuromoji
 from retrieval.words import MARK, SPACED, UNSPACED, primary_language
 
 Analyzer = Callable[[str], list[str]]
@@ -27,8 +27,12 @@ _ENGLISH_STOP_WORDS = frozenset(
 _PORTER = Stemmer.Stemmer("porter")
 
 
-def analyzer_for(language: str) -> Analyzer:
-    return {"en": english_terms, "ja": japanese.terms}.get(primary_language(language), unicode_terms)
+def analyzer_for(language: str, user_dictionary: kuromoji.UserDictionary | None = None) -> Analyzer:
+    if primary_language(language) == "ja":
+        return kuromoji.Analyzer(user_dictionary)
+    if user_dictionary:
+        raise ValueError(f"only Japanese takes a user dictionary, and the language is {language}.")
+    return english_terms if primary_language(language) == "en" else unicode_terms
 
 
 def unicode_terms(text: str) -> list[str]:

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array, load_npz, save_npz
 
 from retrieval.analyzers import analyzer_for
 from retrieval.bm25 import term_weights
+from retrieval.kuromoji import UserDictionary
 from retrieval.ranking import Ranker
 from retrieval.search import Hit
 
@@ -27,19 +28,21 @@ class Index:
     [0, 2]
     """
 
-    def __init__(self, counts: csr_array, terms: Iterable[str], language: str) -> None:
-        self.language = language
+    def __init__(self, counts: csr_array, terms: Iterable[str], language: str, user_dictionary: UserDictionary) -> None:
+        self.language, self._user_dictionary = language, user_dictionary
+        self._analyze = analyzer_for(language, user_dictionary)
         self._counts = counts  # (documents, terms)
         self._columns = {term: column for column, term in enumerate(terms)}
 
     @classmethod
-    def build(cls, texts: Iterable[str], language: str = "en") -> Self:
+    def build(cls, texts: Iterable[str], language: str = "en", user_dictionary: UserDictionary | None = None) -> Self:
+        """A user dictionary, for Japanese, maps a text to its terms: `{"東京タワー": ["東京", "タワー"]}`."""
         _refuse_single_text(texts, "texts")
-        analyze = analyzer_for(language)
+        analyze = analyzer_for(language, user_dictionary)
         columns: defaultdict[str, int] = defaultdict(count().__next__)
         counts = _count(map(columns.__getitem__, analyze(text)) for text in texts)
         counts.resize(counts.shape[0], len(columns))
-        return cls(counts, columns, language)
+        return cls(counts, columns, language, dict(user_dictionary or {}))
 
     def __len__(self) -> int:
         return int(self._counts.shape[0])
@@ -51,7 +54,7 @@ class Index:
             raise ValueError(f"k must be 0 or more, not {k}.")
         if k == 0:
             return [[] for _ in queries]
-        analyze, columns = analyzer_for(self.language), self._columns
+        analyze, columns = self._analyze, self._columns
         counts = _count([columns[term] for term in analyze(query) if term in columns] for query in queries)
         counts.resize(len(queries), len(columns))
         return list(self._ranker.best(counts, k))
@@ -61,7 +64,12 @@ class Index:
         folder.mkdir(parents=True, exist_ok=True)
         # Counts, not weights: every weight changes when a row is added.
         save_npz(folder / "counts.npz", self._counts)
-        header = {"format_version": FORMAT_VERSION, "language": self.language, "terms": list(self._columns)}
+        header = {
+            "format_version": FORMAT_VERSION,
+            "language": self.language,
+            "user_dictionary": self._user_dictionary,
+            "terms": list(self._columns),
+        }
         (folder / "index.json").write_text(json.dumps(header, ensure_ascii=False), encoding="utf-8")
 
     @classmethod
@@ -73,7 +81,7 @@ class Index:
                 f"{folder} has index format {header['format_version']}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade gen."
             )
-        return cls(load_npz(folder / "counts.npz"), header["terms"], header["language"])
+        return cls(load_npz(folder / "counts.npz"), header["terms"], header["language"], header["user_dictionary"])
 
     @cached_property
     def _ranker(self) -> Ranker:

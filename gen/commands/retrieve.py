@@ -17,7 +17,8 @@ from gen.tasks.base import Item
 def retrieve(path: Path, input: Path | None, output: Path, overrides: list[str], *, overwrite: bool) -> None:
     config = load_config(path, overrides)
     task, data, k = task_for(config), config.data, config.retrieval.k
-    check_output(output, [path, *data.train, *(data.dev or []), *(data.test or []), *filter(None, [input])], overwrite)
+    read = [path, *data.train, *(data.dev or []), *(data.test or []), config.retrieval.user_dictionary, input]
+    check_output(output, list(filter(None, read)), overwrite)
     if k == 0:
         log.warning("retrieval.k is 0, so no row gets neighbours. To see some, add retrieval.k=3.")
     if input:

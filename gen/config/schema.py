@@ -56,6 +56,7 @@ class Retrieval(Section):
     k: NonNegativeInt = 3
     backend: Literal["embedded"] = "embedded"
     separator: Annotated[str, Field(min_length=1)] = " "
+    user_dictionary: Path | None = None
 
 
 class Lengths(Section):

@@ -1,6 +1,7 @@
 """Which rows are learned from and which are evaluated on."""
 
 import hashlib
+import json
 import random
 from functools import cached_property
 from typing import Any
@@ -23,8 +24,8 @@ class Splits:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with any row that training depends on."""
-        digest = hashlib.sha256()
+        """Changes with any row or dictionary entry that training depends on."""
+        digest = hashlib.sha256(json.dumps(self.corpus.user_dictionary).encode())
         for rows in (self.corpus.rows, self._dev_rows):
             digest.update(f"{len(rows)}".encode())
             for row in rows:

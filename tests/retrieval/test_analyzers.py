@@ -13,6 +13,9 @@ from retrieval import analyzers
         ("ja", "東京で大雨が降った。", ["東京", "大雨", "降る"]),
         ("ja_JP", "ﾊﾞｽとパス", ["バス", "パス"]),
         ("ja", "東京\0大阪", ["東京", "大阪"]),
+        ("ja", "関西国際空港の大統領", ["関西", "国際", "空港", "大統領"]),
+        ("ja", "パ・リーグのゾルタン・ヴァルガ", ["パ・リーグ", "ゾルタン", "ヴァルガ"]),
+        ("ja", "その後、これをすることができる", []),
         ("hi", "हिन्दी भाषा।", ["हिन्दी", "भाषा"]),
         ("ta", "தமிழ் மொழி", ["தமிழ்", "மொழி"]),
         ("fr", "Cafe\u0301 ou côte", ["café", "ou", "côte"]),
@@ -25,6 +28,18 @@ def test_terms(language, text, terms):
     assert analyzers.analyzer_for(language)(text) == terms
 
 
+@pytest.mark.parametrize(
+    ("entries", "text", "terms"),
+    [
+        ({"関西国際空港": ["関西国際空港"]}, "関西国際空港へ行く", ["関西国際空港", "行く"]),
+        ({"東京": ["東京"], "東京都庁": ["東", "京都庁"]}, "東京都庁と東京", ["東", "京都庁", "東京"]),
+        ({"Ｃ＋＋": ["Ｃ＋＋"], "a.c": ["a.c"]}, "C++とabc", ["c++", "abc"]),
+    ],
+)
+def test_a_user_dictionary_decides_the_terms_of_its_entries(entries, text, terms):
+    assert analyzers.analyzer_for("ja", entries)(text) == terms
+
+
 def test_a_very_long_japanese_text_is_read_to_its_end():
     assert analyzers.analyzer_for("ja")("東京で大雨が降った。" * 30_000 + "大阪")[-1] == "大阪"
 
@@ -34,6 +49,6 @@ def test_english_terms_chunk_by_chunk_equal_those_of_the_whole_text(text):
     assert analyzers.english_terms(text) == list(analyzers._english_chunk_terms.__wrapped__(text))
 
 
-@given(st.sampled_from(["en", "ja", "hi"]), st.text())
+@given(st.sampled_from(["en", "ja", "hi"]), st.text() | st.text("東京讀𠮷アヴー・ｶﾞ,、a1 \tの"))
 def test_any_text_gives_terms_that_are_not_empty(language, text):
     assert all(analyzers.analyzer_for(language)(text))

@@ -1,0 +1,114 @@
+"""Japanese index terms, as near to those of Lucene's kuromoji analyzer as MeCab can give them."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+
+from retrieval import japanese
+
+UserDictionary = Mapping[str, Sequence[str]]  # a text, and the terms that it is split into
+
+# The lists and limits are Lucene's, so that a search server agrees with the embedded index.
+_STOP_TAGS = frozenset({"助詞", "助動詞", "接続詞", "記号", "フィラー", "その他"})
+_STOP_WORDS = frozenset(
+    "あっ あり ある い いう いる う うち お および おり か かつて から が き ここ こと この これ これら さ さらに "  # noqa: SIM905
+    "し しかし する ず せ せる そして その その他 その後 それ それぞれ た ただし たち ため たり だ だっ つ て "
+    "で でき できる です では でも と という といった とき ところ として とともに とも と共に な ない なお "
+    "なかっ ながら なく なっ など なら なり なる に において における について にて によって により による "
+    "に対して に対する に関する の ので のみ は ば へ ほか ほとんど ほど ます また または まで も もの ものの "
+    "や よう より ら られ られる れ れる を ん 及び 特に".split()
+)
+_KANJI_LENGTH, _KANJI_PENALTY = 2, 3000
+_OTHER_LENGTH, _OTHER_PENALTY = 7, 700
+
+_WORDS_AND_COST = r"-F'%m\t%H\n' -E'%pc'"
+_KANJI = regex.compile(r"\p{Han}+")
+_WIDTH_VARIANTS = regex.compile(r"[！-～･-ﾟ]+")
+_PUNCTUATION = regex.compile(r"[\p{P}\p{S}\p{Z}\p{Cc}\p{Cf}]")
+_LONG_KATAKANA = regex.compile(r"[ァ-ー]{3,}ー")
+
+
+class Word(NamedTuple):
+    surface: str
+    tag: str
+    base_form: str
+    is_known: bool
+
+
+class Analyzer:
+    """Base forms of the content words, with compounds split, and width, case and a final long vowel folded.
+
+    >>> Analyzer()("朝日新聞のＡＩがｻｰﾊﾞｰを動かした。")
+    ['朝日', '新聞', 'ai', 'サーバ', '動かす']
+    >>> Analyzer({"朝日新聞": ["朝日新聞"]})("朝日新聞の記者")
+    ['朝日新聞', '記者']
+    """
+
+    def __init__(self, user_dictionary: UserDictionary | None = None) -> None:
+        entries = (user_dictionary or {}).items()
+        if wrong := [text for text, terms in entries if isinstance(terms, str)]:
+            raise TypeError(
+                f"the user dictionary must give a list of terms for {wrong[0]}; put a single one in a list."
+            )
+        self._entries = {_fold_width(text): list(map(_fold_width, terms)) for text, terms in entries if text}
+        # A named list takes the longest entry first.
+        self._entry = regex.compile(r"(\L<entries>)", entries=self._entries) if self._entries else None
+
+    def __call__(self, text: str) -> list[str]:
+        text = _fold_width(text)
+        terms: list[str] = []
+        for number, part in enumerate(self._entry.split(text) if self._entry else [text]):
+            terms += self._entries[part] if number % 2 else _content_words(part)
+        return [
+            term[:-1] if _LONG_KATAKANA.fullmatch(term) else term.lower() for term in terms if term not in _STOP_WORDS
+        ]
+
+
+def _fold_width(text: str) -> str:
+    """Not all of NFKC, which would also spell out ㈱ and ℃."""
+    return _WIDTH_VARIANTS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), unicodedata.normalize("NFC", text))
+
+
+def _content_words(text: str) -> Iterator[str]:
+    for token in japanese.tokens(text):
+        for word in _parts(_word(token.surface, token.feature_raw)):
+            if word.tag not in _STOP_TAGS and not _PUNCTUATION.match(word.surface):
+                yield word.base_form
+
+
+@lru_cache(maxsize=2**17)
+def _parts(whole: Word) -> list[Word]:
+    """Kuromoji's search mode: a long word is split where its parts cost less than its length does."""
+    surface = whole.surface
+    if "・" in surface and not whole.is_known:
+        # To MeCab the dot is katakana, and joins a whole foreign name into one word.
+        return [part for word in _read(surface.replace("・", "、"))[1] for part in _parts(word)]
+    if surface.isascii() or not _penalty(surface):
+        return [whole]
+    # A space forces a boundary, and changes no cost.
+    readings = [_read(f"{surface[:cut]} {surface[cut:]}") for cut in range(len(surface))]
+    # Kuromoji's unknown words run to the end of their script, so only the last part may be one.
+    _, words = min(
+        ((cost, words) for cost, words in readings if all(word.is_known for word in words[:-1])), default=(0, [whole])
+    )
+    return [part for word in words for part in _parts(word)] if len(words) > 1 else [whole]
+
+
+def _read(text: str) -> tuple[int, list[Word]]:
+    *lines, cost = japanese.tagger(_WORDS_AND_COST).parse(text).split("\n")
+    words = [_word(*line.split("\t")) for line in lines]
+    return int(cost) + sum(_penalty(word.surface) for word in words), words
+
+
+def _word(surface: str, features: str) -> Word:
+    tag, _, _, _, _, _, base_form, *_ = features.split(",")
+    return Word(surface, tag, surface if base_form == "*" else base_form, is_known=base_form != "*")
+
+
+def _penalty(surface: str) -> int:
+    if _KANJI.fullmatch(surface):
+        return max(len(surface) - _KANJI_LENGTH, 0) * _KANJI_PENALTY
+    return max(len(surface) - _OTHER_LENGTH, 0) * _OTHER_PENALTY
