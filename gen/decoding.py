@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from tokenizers.models import WordPiece
 from transformers import GenerationConfig, PreTrainedModel, TokenizersBackend
 
 from gen.config.schema import Config
@@ -11,17 +12,28 @@ from gen.console import log
 from gen.encoding import Encoder
 from gen.errors import GenError
 from gen.tasks.base import Outcome, Prompt
+from gen.tidying import without_added_spaces
+from templates.running import start_token
+from templates.tokens import SENTINEL, Frame
 
 _DEFAULT_BEAMS = 4
 # These say how the model works. The checkpoint's other settings were tuned for another job and are not inherited.
-_INHERITED = ("decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id", "forced_bos_token_id")
+_INHERITED = ("bos_token_id", "eos_token_id", "pad_token_id")
 
 
-def generation_config(model: PreTrainedModel, config: Config) -> GenerationConfig:
+def generation_config(
+    model: PreTrainedModel, tokenizer: TokenizersBackend, frame: Frame, config: Config
+) -> GenerationConfig:
     decoding = config.decoding
     settings: dict[str, Any] = {name: getattr(model.generation_config, name) for name in _INHERITED}
+    # A prediction starts as a training target does, which puts either mBART's language code in its place.
+    settings["decoder_start_token_id"] = start_token(model, frame.around([]))
+    settings["forced_bos_token_id"] = next(iter(frame.before), None)
     settings["num_beams"] = 1 if decoding.do_sample else _DEFAULT_BEAMS
     settings |= decoding.model_dump(mode="json", exclude={"batch_size", "max_length"}, exclude_none=True)
+    # Pre-training taught T5 to start with a sentinel, and no target holds one.
+    sentinels = sorted(token for piece, token in tokenizer.get_vocab().items() if SENTINEL.fullmatch(piece))
+    settings["suppress_tokens"] = [*(decoding.suppress_tokens or []), *sentinels] or None
     # `max_length` counts the token that starts the decoder.
     settings.setdefault("max_new_tokens", decoding.max_length - 1 if decoding.max_length else config.lengths.target)
     if settings["num_beams"] == 1:
@@ -42,10 +54,10 @@ class Generator:
     """What a task predicts with. It counts the texts that did not fit."""
 
     def __init__(self, model: PreTrainedModel, tokenizer: TokenizersBackend, config: Config) -> None:
-        # On the model itself, so that a run generates in the same way under plain transformers.
-        model.generation_config = generation_config(model, config)
         self.model, self.tokenizer, self._config = model, tokenizer, config
         self.encoder = Encoder(tokenizer, model.config, config)
+        # On the model itself, so that a run generates in the same way under plain transformers.
+        model.generation_config = generation_config(model, tokenizer, self.encoder.literal.target_frame, config)
         self.on_progress: Callable[[int], object] = lambda rows: None
         self._prompts = self._cut = self._unfinished = 0
 
@@ -82,4 +94,5 @@ class Generator:
         self._unfinished += int((~torch.isin(outputs, ends).any(dim=1)).sum())
         # The clean-up would turn a target's "a , b" into "a, b".
         texts = self.tokenizer.batch_decode(outputs, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        return [text.strip() for text in texts]
+        adds_spaces = isinstance(self.tokenizer.backend_tokenizer.model, WordPiece)
+        return [(without_added_spaces(text) if adds_spaces else text).strip() for text in texts]

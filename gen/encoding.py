@@ -10,7 +10,7 @@ from transformers import PreTrainedConfig, TokenizersBackend
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.tasks.base import Prompt
-from templates.tokens import LiteralTokenizer, one_line
+from templates.tokens import SENTINEL, LiteralTokenizer, one_line
 
 
 class Encoded(NamedTuple):
@@ -77,6 +77,6 @@ def _split_separator(separator: str, tokenizer: TokenizersBackend) -> tuple[list
             f"retrieval.separator {separator!r} is unknown to this tokenizer. Use a space, plain punctuation, "
             f"or one of its special tokens: {', '.join(tokenizer.all_special_tokens[:5])}."
         )
-    special = [token for token in tokenizer.all_special_tokens if token in separator]
+    special = [token for token in tokenizer.all_special_tokens if token in separator] + SENTINEL.findall(separator)
     end = max((separator.rfind(token) + len(token) for token in special), default=0)
     return list(tokenizer.encode(separator[:end], add_special_tokens=False)), separator[end:]

@@ -8,7 +8,9 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError
 from transformers import (
+    MODEL_FOR_MASKED_LM_MAPPING,
     AutoConfig,
+    AutoModel,
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
     PreTrainedConfig,
@@ -17,40 +19,65 @@ from transformers import (
 )
 from transformers.utils.logging import set_tqdm_hook
 
+from gen.config.schema import Config
+from gen.copying import CopyingConfig, CopyingModel
 from gen.errors import GenError
+from gen.language_codes import set_language_codes
+from templates.byte_fallback import with_byte_fallback
 
-_DROPOUTS = ("dropout_rate", "dropout", "attention_dropout", "activation_dropout")
+_DROPOUTS = (
+    "dropout_rate",
+    "dropout",
+    "attention_dropout",
+    "activation_dropout",
+    "hidden_dropout_prob",
+    "attention_probs_dropout_prob",
+)
 _FEWEST_TOKENS = 10
+_USABLE = "Use a T5, a BART or an encoder such as FacebookAI/xlm-roberta-base."
 
 
 def load_model_config(name: str | Path, dropout: float | None = None) -> PreTrainedConfig:
     with _loading(name):
         model_config: PreTrainedConfig = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    if not model_config.is_encoder_decoder:
-        raise GenError(f"model {name} is a {model_config.model_type}, not an encoder-decoder. Use a T5 or a BART.")
+    if not (model_config.is_encoder_decoder or type(model_config) in MODEL_FOR_MASKED_LM_MAPPING):
+        raise GenError(f"model {name} is a {model_config.model_type}, not an encoder-decoder or an encoder. {_USABLE}")
     if dropout is not None:
-        model_config.update({key: dropout for key in _DROPOUTS if hasattr(model_config, key)})
+        for part in (model_config, *(getattr(model_config, key) for key in model_config.sub_configs)):
+            part.update({key: dropout for key in _DROPOUTS if hasattr(part, key)})
     return model_config
 
 
-def load_tokenizer(name: str | Path) -> TokenizersBackend:
+def copies(model_config: PreTrainedConfig) -> bool:
+    """Whether the model has the copying decoder, or gets it when it is loaded."""
+    return isinstance(model_config, CopyingConfig) or not model_config.is_encoder_decoder
+
+
+def load_tokenizer(name: str | Path, config: Config) -> TokenizersBackend:
     with _loading(name):
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     if not isinstance(tokenizer, TokenizersBackend):
-        raise GenError(f"model {name} has a {type(tokenizer).__name__}, which gives no offsets. Use a T5 or a BART.")
+        raise GenError(f"model {name} has a {type(tokenizer).__name__}, which gives no offsets. {_USABLE}")
     # Without its files, transformers makes a tokenizer that knows the special tokens and nothing else.
     if len(tokenizer) - len(tokenizer.all_special_tokens) < _FEWEST_TOKENS:
         raise GenError(f"model {name} has no tokenizer files. Copy the whole folder again, with tokenizer.json.")
-    return tokenizer
+    set_language_codes(tokenizer, config)
+    mended: TokenizersBackend = with_byte_fallback(tokenizer)
+    return mended
 
 
-def load_model(name: str | Path, dropout: float | None = None, device: str = "cpu") -> PreTrainedModel:
+def load_model(
+    name: str | Path, tokenizer: TokenizersBackend, dropout: float | None = None, device: str = "cpu"
+) -> PreTrainedModel:
     """In fp32 whatever the checkpoint holds: small updates vanish in half-precision weights."""
     model_config = load_model_config(name, dropout)
+    kind = AutoModelForSeq2SeqLM if model_config.is_encoder_decoder else AutoModel
     with _loading(name), without_transformers_bars():
-        model: PreTrainedModel = AutoModelForSeq2SeqLM.from_pretrained(
+        model: PreTrainedModel = kind.from_pretrained(
             name, config=model_config, dtype=torch.float32, trust_remote_code=False
         )
+    if not model_config.is_encoder_decoder:
+        model = CopyingModel.from_encoder(model, tokenizer, **{} if dropout is None else {"dropout": dropout})
     torch.nn.Module.to(model, device)
     return model
 

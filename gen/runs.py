@@ -55,4 +55,5 @@ def load(folder: str | Path, overrides: Iterable[str] = ()) -> Run:
 
 def load_predictor(run: RunFolder, task: AnyTask) -> Predictor:
     retriever, device = run.read_retriever(), pick_device(task.config.device)
-    return Predictor(task, load_model(run.path, device=device), load_tokenizer(run.path), retriever)
+    tokenizer = load_tokenizer(run.path, task.config)
+    return Predictor(task, load_model(run.path, tokenizer, device=device), tokenizer, retriever)

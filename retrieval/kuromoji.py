@@ -1,5 +1,6 @@
 """Japanese index terms, as near to those of Lucene's kuromoji analyzer as MeCab can give them."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -26,7 +27,7 @@ _OTHER_LENGTH, _OTHER_PENALTY = 7, 700
 
 _WORDS_AND_COST = r"-F'%m\t%H\n' -E'%pc'"
 _KANJI = regex.compile(r"\p{Han}+")
-_WIDTH_VARIANTS = regex.compile(r"[！-～･-ﾟ]+")
+_WIDTH_VARIANTS = re.compile(r"[！-～･-ﾟ]+")
 _PUNCTUATION = regex.compile(r"[\p{P}\p{S}\p{Z}\p{Cc}\p{Cf}]")
 _LONG_KATAKANA = regex.compile(r"[ァ-ー]{3,}ー")
 

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 from templates.entities import Entity
 
 if TYPE_CHECKING:
+    from templates.offered import OffersTree
     from templates.recognizer import Recognizer
     from templates.scorer import Scorer
 
-__all__ = ["Entity", "Recognizer", "Scorer"]
+__all__ = ["Entity", "OffersTree", "Recognizer", "Scorer"]
 
 # Imported on first use, so that settings can be checked and words split without torch.
-_HOMES = {"Recognizer": "templates.recognizer", "Scorer": "templates.scorer"}
+_HOMES = {"OffersTree": "templates.offered", "Recognizer": "templates.recognizer", "Scorer": "templates.scorer"}
 
 
 def __getattr__(name: str) -> Any:

@@ -19,7 +19,8 @@ class Decoder(ABC):
 
     def __init__(self, model: Any, sources: Sequence[Sequence[int]]) -> None:
         self._model, self._device = model, model.device
-        self._width = model.get_output_embeddings().weight.shape[0]
+        head = model.get_output_embeddings()
+        self._width = head.weight.shape[0] if head else model.config.vocab_size
         self._sources = self._padded(sources, model.config.pad_token_id or 0)  # (sources, tokens)
         self._is_token = self._padded([[1] * len(source) for source in sources], 0)
 

@@ -83,6 +83,10 @@ class Recognizer:
                 raise ValueError(f"[{start}, {end}) is not a stretch of {text[:40]!r}. Offsets count characters.")
         return list(lessons(self._splitter, text, marks))
 
+    def template_tokens(self) -> set[int]:
+        """The tokens of the templates and label words, which the model must write without finding them in a text."""
+        return {token for each in self._sets for ending in each.all for token in each.prefix(0, ending.tokens)[2:]}
+
     def loss(self, batch: Sequence[Lesson]) -> Tensor:
         """The mean loss of some lessons. Negatives follow `random.seed`, and are fixed if the model is not training."""
         settings, terms = self._settings, list[Tensor]()

@@ -8,6 +8,7 @@ import torch
 
 from templates.decoder import Decoder
 from templates.families import reads_trees
+from templates.offered import OfferedDecoder, OffersTree
 from templates.plain import PlainDecoder
 from templates.tree import TreeDecoder
 
@@ -17,13 +18,19 @@ _TOKENS_PER_GROUP = 1024
 
 def decoders(model: Any, sources: Sequence[Sequence[int]], tree: bool) -> Iterator[tuple[list[int], Decoder]]:
     """Groups of sources of like length: their positions, and a decoder that numbers them from 0."""
-    kind = TreeDecoder if tree and reads_trees(model) else PlainDecoder
+    kind = _tree_decoder(model) if tree else PlainDecoder
     order = sorted(range(len(sources)), key=lambda position: -len(sources[position]))
     start = 0
     while start < len(order):
         group = order[start : start + max(_TOKENS_PER_GROUP // len(sources[order[start]]), 1)]
         yield group, kind(model, [sources[position] for position in group])
         start += len(group)
+
+
+def _tree_decoder(model: Any) -> type[Decoder]:
+    if isinstance(model, OffersTree):
+        return OfferedDecoder
+    return TreeDecoder if reads_trees(model) else PlainDecoder
 
 
 def start_token(model: Any, target: Sequence[int]) -> int:

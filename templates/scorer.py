@@ -8,6 +8,7 @@ from typing import Any, Self
 from torch import Tensor
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
+from templates.byte_fallback import with_byte_fallback
 from templates.decoder import Decoder
 from templates.forest import Prefix
 from templates.running import decoders, positions, predicting, start_token
@@ -26,7 +27,8 @@ class Scorer:
     @classmethod
     def from_pretrained(cls, name: str | Path, **options: Any) -> Self:
         """`options`, such as `dtype` or `device_map`, go to the model's `from_pretrained`."""
-        return cls(AutoModelForSeq2SeqLM.from_pretrained(name, **options), AutoTokenizer.from_pretrained(name))
+        tokenizer = with_byte_fallback(AutoTokenizer.from_pretrained(name))
+        return cls(AutoModelForSeq2SeqLM.from_pretrained(name, **options), tokenizer)
 
     def score(self, source: str, candidates: Sequence[str], normalize: bool = True) -> list[float]:
         """The mean log-probability per token of each candidate, or with `normalize=False` the sum."""

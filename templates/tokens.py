@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,6 +11,9 @@ from tokenizers import Encoding, Tokenizer
 
 if TYPE_CHECKING:
     from transformers import TokenizersBackend
+
+# T5 marks its sentinels as special. In mT5 they are ordinary pieces, which start with a space.
+SENTINEL = re.compile(r"▁?<extra_id_\d+>")
 
 
 class Frame(NamedTuple):
@@ -65,7 +69,7 @@ def _without_special_tokens(backend: Tokenizer) -> Tokenizer:
             if token["special"]:
                 token["content"] = "\n" + token["content"]
         for entry in state["model"]["vocab"]:
-            if entry[0] in special:
+            if entry[0] in special or SENTINEL.fullmatch(entry[0]):
                 entry[0] = "\n" + entry[0]
     copy = Tokenizer.from_str(json.dumps(state))
     copy.encode_special_tokens = True

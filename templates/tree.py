@@ -26,6 +26,7 @@ class TreeDecoder(Decoder):
         encoded = model.get_encoder()(input_ids=self._sources, attention_mask=self._is_token).last_hidden_state
         self._owners, positions = self._is_token.nonzero().T  # the source of each packed token
         self._encoded = encoded[self._owners, positions]  # (tokens, width)
+        self._source_ids = self._sources[self._owners, positions]
         self._source_cache = DynamicCache()
         self._start_again()
 
@@ -33,7 +34,7 @@ class TreeDecoder(Decoder):
         width = self._width if vocabulary is None else len(vocabulary)
         for start in range(0, len(prefixes), _NODES_AT_ONCE):
             for states in self._states_of(prefixes[start : start + _NODES_AT_ONCE]).split(LOGITS_AT_ONCE // width):
-                yield families.logits(self._model, states, vocabulary)
+                yield self._logits(states, vocabulary)
 
     def _states_of(self, prefixes: list[Prefix]) -> Tensor:
         missing = self._forest.missing(prefixes)
@@ -48,8 +49,13 @@ class TreeDecoder(Decoder):
         self._forest.add(prefixes)
         sources, tokens = self._tensor([(prefix[0], prefix[-1]) for prefix in prefixes]).T
         sees, reads = self._forest.ancestry(prefixes).to(self._device), sources[:, None] == self._owners
-        depths = self._tensor(self._forest.depths)
-        self._states.append(families.decode(self._model, tokens, depths, sees, self._encoded, reads, self._cache))
+        self._states.append(self._decode(tokens, self._tensor(self._forest.depths), sees, reads))
+
+    def _decode(self, tokens: Tensor, depths: Tensor, sees: Tensor, reads: Tensor) -> Tensor:
+        return families.decode(self._model, tokens, depths, sees, self._encoded, reads, self._cache)
+
+    def _logits(self, states: Tensor, vocabulary: Tensor | None) -> Tensor:
+        return families.logits(self._model, states, vocabulary)
 
     def _start_again(self) -> None:
         self._forest, self._states = Forest(), list[Tensor]()

@@ -88,6 +88,18 @@ def test_the_entity_examples_run(bart, tmp_path, monkeypatch, cli):
     assert "Bangkok" in Path("errors.html").read_text(encoding="utf-8")
 
 
+def test_the_japanese_examples_run(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    toy.save_xlm_roberta(tmp_path, letters=set("".join(blocks("ja.md", "json")) + "です固有表現はありません") - {"\n"})
+    headline, entities = blocks("ja.md", "json")
+    files = {"train.jsonl": headline, "test.jsonl": headline, "entities.jsonl": entities}
+    files |= zip(["headlines.yaml", "entities.yaml"], blocks("ja.md", "yaml"), strict=True)
+    for name, text in files.items():
+        Path(name).write_text(text.replace("FacebookAI/xlm-roberta-base", str(tmp_path)), encoding="utf-8")
+    run_examples(cli, "ja.md", "models.md")
+    assert "山田太郎" in Path("errors.html").read_text(encoding="utf-8")
+
+
 def test_the_scoring_examples_run_on_real_checkpoints(cli):
     run_examples(cli, "scoring.md")
 

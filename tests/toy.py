@@ -13,6 +13,10 @@ from transformers import (
     BartConfig,
     BartForConditionalGeneration,
     BartTokenizer,
+    BertConfig,
+    BertForMaskedLM,
+    BertTokenizer,
+    MBart50Tokenizer,
     MBartConfig,
     MBartForConditionalGeneration,
     MBartTokenizer,
@@ -21,13 +25,20 @@ from transformers import (
     T5Config,
     T5ForConditionalGeneration,
     T5Tokenizer,
+    XLMRobertaConfig,
+    XLMRobertaForMaskedLM,
+    XLMRobertaTokenizer,
 )
 
 WORDS = ["".join(letters) for letters in product("bdgkmpt", "aeiou", "lnrs")]
 COLOURS = ["red", "green", "blue", "black", "white", "pink", "grey", "brown"]
 QUICK_LEARNING = ["training.max_steps=200", "training.learning_rate=0.01", "training.dropout=0"]
 PEOPLE, PLACES, FILLERS = WORDS[:8], WORDS[8:16], WORDS[16:30]
-_TEXT = [" " + " ".join(WORDS + COLOURS)] * 20 + [" ".join(string.ascii_letters + string.digits + ".,:#|/>_-")]
+CITIES, WEATHER = ["東京", "大阪", "京都", "札幌", "福岡", "横浜"], ["大雨", "大雪", "強風"]
+_JAPANESE = "".join(CITIES + WEATHER) + "で「」。は地名です固有表現ではありません"
+_LETTERS = string.ascii_letters + string.digits + ".,:#|/>_-"
+_TEXT = [" " + " ".join(WORDS + COLOURS)] * 20 + [" ".join(_LETTERS)]
+_ENCODER_SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4, "intermediate_size": 64}
 
 
 def rows(count, seed=0):
@@ -49,6 +60,19 @@ def entity_rows(count, seed=0, labels=("PER", "LOC")):
             text += f"{name} "
         made.append({"text": text + chance.choice(FILLERS), "entities": entities})
     return made
+
+
+def japanese_rows():
+    """For both tasks."""
+    return [
+        {
+            "source": f"{city}で{weather}です。",
+            "target": f"{weather}「{city}」",
+            "text": f"{weather}は{city}です。",
+            "entities": [{"start": 3, "end": 5, "label": "LOC"}],
+        }
+        for city, weather in product(CITIES, WEATHER)
+    ]
 
 
 def write_jsonl(path, rows):
@@ -76,23 +100,44 @@ def settings(model, folder, train=None):
     }
 
 
-def save_t5(folder, layers=1, classes=(T5Config, T5ForConditionalGeneration)):
-    _save_pieces(folder / "spiece.model", pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
-    tokenizer = T5Tokenizer.from_pretrained(folder, extra_ids=4)
+def save_t5(folder, layers=1, classes=(T5Config, T5ForConditionalGeneration), extra_ids=4, **pieces):
+    _save_pieces(folder / "spiece.model", pad_id=0, eos_id=1, unk_id=2, bos_id=-1, **pieces)
+    tokenizer = T5Tokenizer.from_pretrained(folder, extra_ids=extra_ids)
     sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": layers, "num_decoder_layers": layers, "num_heads": 4}
     config = classes[0](vocab_size=len(tokenizer), decoder_start_token_id=0, **sizes)
     return _save(classes[1], config, tokenizer, folder)
 
 
 def save_mt5(folder, layers=1):
-    return save_t5(folder, layers, (MT5Config, MT5ForConditionalGeneration))
+    """With byte fallback, and sentinels that are ordinary pieces."""
+    pieces = {"byte_fallback": True, "letters": _JAPANESE + "<", "symbols": ["▁<extra_id_1>", "▁<extra_id_0>"]}
+    return save_t5(folder, layers, (MT5Config, MT5ForConditionalGeneration), extra_ids=0, **pieces)
 
 
-def save_mbart(folder, layers=1):
-    _save_pieces(folder / "sentencepiece.bpe.model")
-    tokenizer = MBartTokenizer.from_pretrained(folder, src_lang="en_XX", tgt_lang="en_XX")
+def save_mbart(folder, layers=1, tokenizer_class=MBartTokenizer):
+    _save_pieces(folder / "sentencepiece.bpe.model", _JAPANESE)
+    tokenizer = tokenizer_class.from_pretrained(folder, src_lang="en_XX", tgt_lang="en_XX")
     config = MBartConfig(vocab_size=len(tokenizer), scale_embedding=True, **_bart_sizes(layers))
     return _save(MBartForConditionalGeneration, config, tokenizer, folder)
+
+
+def save_mbart50(folder):
+    return save_mbart(folder, tokenizer_class=MBart50Tokenizer)
+
+
+def save_xlm_roberta(folder, letters=_JAPANESE):
+    _save_pieces(folder / "sentencepiece.bpe.model", sorted(letters))
+    tokenizer = XLMRobertaTokenizer.from_pretrained(folder)
+    config = XLMRobertaConfig(vocab_size=len(tokenizer), **_ENCODER_SIZES)
+    return _save(XLMRobertaForMaskedLM, config, tokenizer, folder)
+
+
+def save_bert(folder):
+    letters = sorted(set(_LETTERS + _JAPANESE))
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, *COLOURS, *letters]
+    (folder / "vocab.txt").write_text("\n".join(pieces + [f"##{letter}" for letter in letters]), encoding="utf-8")
+    tokenizer = BertTokenizer.from_pretrained(folder, do_lower_case=False)
+    return _save(BertForMaskedLM, BertConfig(vocab_size=len(tokenizer), **_ENCODER_SIZES), tokenizer, folder)
 
 
 def save_bart(folder, layers=1):
@@ -113,17 +158,17 @@ def _bart_sizes(layers):
     return {"d_model": 32, "max_position_embeddings": 128, "init_std": 0.1, **sizes}
 
 
-def _save_pieces(path, **special_ids):
+def _save_pieces(path, letters="", symbols=(), **options):
     proto = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(_TEXT),
+        sentence_iterator=iter([*_TEXT, " ".join(letters)]),
         model_writer=proto,
-        vocab_size=300,
+        vocab_size=600 if letters else 300,
         hard_vocab_limit=False,
         character_coverage=1.0,
-        user_defined_symbols=[f"▁{word}" for word in WORDS + COLOURS],
+        user_defined_symbols=[f"▁{word}" for word in WORDS + COLOURS] + list(symbols),
         minloglevel=2,
-        **special_ids,
+        **options,
     )
     path.write_bytes(proto.getvalue())
 
@@ -131,7 +176,8 @@ def _save_pieces(path, **special_ids):
 def _save(model_class, config, tokenizer, folder, **generation):
     torch.manual_seed(0)
     model = model_class(config)
-    model.generation_config.update(**generation)
+    if generation:
+        model.generation_config.update(**generation)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

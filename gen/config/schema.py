@@ -33,6 +33,7 @@ def _check_language(language: str) -> str:
     return language
 
 
+Language = Annotated[str, AfterValidator(_check_language)]
 Files = Annotated[list[Path], BeforeValidator(_as_list), Field(min_length=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -70,6 +71,7 @@ class Training(Section):
     batch_size: PositiveInt = 16
     gradient_accumulation_steps: PositiveInt = 1
     learning_rate: PositiveFloat | None = None
+    decoder_learning_rate: PositiveFloat | None = None
     lr_scheduler_type: Literal["linear", "cosine", "constant", "constant_with_warmup", "inverse_sqrt"] = "linear"
     warmup_steps: NonNegativeFloat = 0.05
     weight_decay: NonNegativeFloat = 0
@@ -77,7 +79,7 @@ class Training(Section):
     optim: Literal["adamw_torch_fused", "adamw_torch", "adafactor", "sgd"] = "adamw_torch_fused"
     label_smoothing_factor: Share = 0
     dropout: Share | None = None
-    freeze_embeddings: bool = False
+    freeze_embeddings: bool | None = None
     bf16: bool | None = None
     fp16: bool = False
     eval_steps: PositiveInt | None = None
@@ -143,7 +145,8 @@ class Config(Section):
     task: str
     model: Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, Path) else name)]
     output: Path
-    language: Annotated[str, AfterValidator(_check_language)] = "en"
+    language: Language = "en"
+    target_language: Language | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     data: Data
@@ -151,3 +154,7 @@ class Config(Section):
     lengths: Lengths = Lengths()
     training: Training = Training()
     decoding: Decoding = Decoding()
+
+    @property
+    def written_language(self) -> str:
+        return self.target_language or self.language

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationInfo, field_validator
 from gen.config.schema import Config, Section
 from gen.metrics import rouge
 from gen.tasks.base import Item, Metrics, Outcome, Pair, Prompt, Task, Text
+from gen.tidying import with_closed_brackets
 from retrieval.words import primary_language, split_words
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Row(BaseModel):
 class Settings(Section):
     prefix: str = ""
     lowercase_source: bool = False
+    close_brackets: bool | None = None
     stem_rouge: bool = False
 
 
@@ -35,7 +37,8 @@ class Seq2SeqConfig(Config):
     @field_validator("seq2seq")
     @classmethod
     def _stem_only_english(cls, settings: Settings, earlier: ValidationInfo) -> Settings:
-        if settings.stem_rouge and primary_language(language := earlier.data.get("language", "en")) != "en":
+        language = earlier.data.get("target_language") or earlier.data.get("language", "en")
+        if settings.stem_rouge and primary_language(language) != "en":
             raise ValueError(f"stem_rouge stems only English; turn it off for {language}")
         return settings
 
@@ -60,17 +63,21 @@ class Seq2Seq(Task[Row, str, Seq2SeqConfig]):
         return PairObjective(generator, self.config, lambda item: [Pair(self._prompt(item), item.row.target)])
 
     def predict(self, items: Sequence[Item[Row]], generator: Generator) -> list[Outcome[str]]:
-        return generator.write([self._prompt(item) for item in items])
+        outcomes = generator.write([self._prompt(item) for item in items])
+        close = self.config.seq2seq.close_brackets
+        if close or (close is None and primary_language(self.config.written_language) == "ja"):
+            return [Outcome(with_closed_brackets(each.prediction), each.model_input) for each in outcomes]
+        return outcomes
 
     def score(self, rows: Sequence[Row], predictions: Sequence[str]) -> Metrics:
         targets = [row.target for row in rows]
-        return rouge.rouge(targets, predictions, self.config.language, self.config.seq2seq.stem_rouge)
+        return rouge.rouge(targets, predictions, self.config.written_language, self.config.seq2seq.stem_rouge)
 
     def signature(self) -> str:
-        return rouge.signature(self.config.language, self.config.seq2seq.stem_rouge)
+        return rouge.signature(self.config.written_language, self.config.seq2seq.stem_rouge)
 
     def baselines(self, items: Sequence[Item[Row]]) -> dict[str, list[str]]:
-        language, baselines = self.config.language, {}
+        language, baselines = self.config.written_language, {}
         if any(item.row.source for item in items):
             length = round(fmean(len(split_words(item.row.target, language)) for item in items))
             baselines["first_words"] = [" ".join(split_words(item.row.source, language)[:length]) for item in items]

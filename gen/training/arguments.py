@@ -9,8 +9,9 @@ from transformers.integrations.integration_utils import INTEGRATION_TO_CALLBACK,
 from gen.config.schema import Config, Training
 from gen.errors import GenError, suggest
 from gen.hardware import T5_FAMILY, pick_device, training_precision
+from gen.models import copies
 
-_T5_LEARNING_RATE, _LEARNING_RATE = 5e-4, 5e-5
+_T5_LEARNING_RATE, _COPYING_LEARNING_RATE, _LEARNING_RATE = 5e-4, 6e-4, 5e-5
 _MOST_EVALUATIONS = 10
 _SAME_NAMES = {
     "gradient_accumulation_steps",
@@ -27,11 +28,15 @@ _SAME_NAMES = {
 }
 
 
-def with_learning_rate(config: Config, model_config: PreTrainedConfig) -> Config:
-    """T5's weights are far larger than BART's, and need larger steps."""
-    default = _T5_LEARNING_RATE if model_config.model_type in T5_FAMILY else _LEARNING_RATE
-    training = config.training.model_copy(update={"learning_rate": config.training.learning_rate or default})
-    return config.model_copy(update={"training": training})
+def with_model_defaults(config: Config, model_config: PreTrainedConfig) -> Config:
+    """T5's weights are far larger than BART's, and need larger steps. So does a decoder that starts from nothing."""
+    defaults = {
+        "learning_rate": _T5_LEARNING_RATE if model_config.model_type in T5_FAMILY else _LEARNING_RATE,
+        "decoder_learning_rate": _COPYING_LEARNING_RATE if copies(model_config) else None,
+        "freeze_embeddings": copies(model_config),
+    }
+    unset = {key: default for key, default in defaults.items() if getattr(config.training, key) is None}
+    return config.model_copy(update={"training": config.training.model_copy(update=unset)})
 
 
 def training_arguments(

@@ -29,7 +29,7 @@ def check_coverage(tokenizer: LiteralTokenizer, model: str, sources: Iterable[st
             raise GenError(
                 f"the tokenizer of {model} cannot {verb} this data: {share:.0%} of the characters in the {side} become "
                 f"unknown tokens ({named}). Use a model made for the language, or a multilingual one such as "
-                "google/mt5-small."
+                "FacebookAI/xlm-roberta-base or google/mt5-small."
             )
         log.warning(f"{model} cannot {verb} these characters, found {unknown.total():,} times in the {side}: {named}")
 

@@ -1,6 +1,6 @@
 """What training needs from a task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Protocol, TypeVar
 
 from torch import Tensor
@@ -15,6 +15,10 @@ Split = Literal["train", "dev"]
 class Objective(Protocol[ExampleT]):
     def examples(self, items: Sequence[Item[Any]], split: Split) -> list[ExampleT]:
         """Also says what cannot be learned, and for the training split what the tokenizer does not know."""
+        ...
+
+    def written_tokens(self, examples: Sequence[ExampleT]) -> Iterable[int]:
+        """Those that the model must be able to write whatever its source holds."""
         ...
 
     def length(self, example: ExampleT) -> int:

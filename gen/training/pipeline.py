@@ -8,13 +8,14 @@ from transformers import set_seed
 from gen.config.loading import ConfigSource, load_config
 from gen.config.schema import Config
 from gen.console import Transcript, log
+from gen.copying import CopyingModel
 from gen.errors import GenError
 from gen.models import load_model, load_model_config, load_tokenizer, save_model
 from gen.prediction import Predictor
 from gen.run_folder import RunFolder
 from gen.runs import Run, load
 from gen.tasks import AnyTask, task_for
-from gen.training.arguments import training_arguments, with_learning_rate
+from gen.training.arguments import training_arguments, with_model_defaults
 from gen.training.splits import Splits
 from gen.training.trainer import GenTrainer
 
@@ -30,7 +31,7 @@ def train_run(config: Config) -> None:
     splits = Splits(task_for(config))
     if (earlier := RunFolder(config.model)).exists():
         earlier.check_finished()
-    config = with_learning_rate(task_for(config).resolved(splits.corpus.rows), load_model_config(config.model))
+    config = with_model_defaults(task_for(config).resolved(splits.corpus.rows), load_model_config(config.model))
     folder = RunFolder(config.output)
     if folder.holds_finished(config, splits.digest):
         log.info(f"{folder.path} already holds this run, finished.")
@@ -41,14 +42,16 @@ def train_run(config: Config) -> None:
 
 def _train(task: AnyTask, splits: Splits, folder: RunFolder, transcript: Transcript) -> None:
     config, retriever = task.config, splits.corpus.retriever
-    tokenizer = load_tokenizer(config.model)
+    tokenizer = load_tokenizer(config.model, config)
     set_seed(config.seed)
-    predictor = Predictor(task, load_model(config.model, config.training.dropout), tokenizer, retriever)
+    predictor = Predictor(task, load_model(config.model, tokenizer, config.training.dropout), tokenizer, retriever)
     train, dev, test = splits.items()
     objective = task.objective(predictor.generator)
     examples = objective.examples(train, "train"), objective.examples(dev, "dev") if dev else []
     if not examples[0]:
         raise GenError("data.train has nothing to learn from: all its texts are empty. Check data.fields.")
+    if isinstance(predictor.model, CopyingModel):
+        predictor.model.extend_vocabulary(objective.written_tokens(examples[0]))
     model_type = predictor.model.config.model_type
     arguments = training_arguments(config, model_type, folder.checkpoints, len(examples[0]), bool(examples[1]))
 
@@ -61,7 +64,7 @@ def _train(task: AnyTask, splits: Splits, folder: RunFolder, transcript: Transcr
         del trainer  # and its optimiser's memory
 
     # Read afresh: the trained object is wrapped for mixed precision, and may be past its best step.
-    predictor = Predictor(task, load_model(kept, device=arguments.device.type), tokenizer, retriever)
+    predictor = Predictor(task, load_model(kept, tokenizer, device=arguments.device.type), tokenizer, retriever)
     save_model(predictor.model, tokenizer, folder.path)
     retriever.save(folder.index)
     named = {"dev": dev, "test": test}

@@ -84,6 +84,17 @@ class GenTrainer(Trainer):
             log.info(f"Keeping step {step:,}, which had the best dev {self.args.metric_for_best_model}.")
         return Path(str(self.args.output_dir), f"checkpoint-{step}")
 
+    def create_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
+        optimizer = super().create_optimizer(*args, **kwargs)
+        if rate := self._training.decoder_learning_rate:
+            model: Any = self.model
+            own = set(model.get_decoder().parameters()) - set(model.get_input_embeddings().parameters())
+            for group in list(optimizer.param_groups):
+                weights = group["params"]
+                group["params"] = [weight for weight in weights if weight not in own]
+                optimizer.add_param_group(group | {"params": [each for each in weights if each in own], "lr": rate})
+        return optimizer
+
     def evaluation_loop(self, *args: Any, **kwargs: Any) -> EvalLoopOutput:
         output = super().evaluation_loop(*args, **kwargs)
         if (name := self._training.metric_for_best_model) != "loss":

@@ -43,6 +43,9 @@ class TemplateObjective:
         self._warn_of_limits(texts, split)
         return lessons
 
+    def written_tokens(self, examples: Sequence[Lesson]) -> set[int]:
+        return self._recognizer.template_tokens()
+
     def length(self, example: Lesson) -> int:
         return len(example.window.ids())
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from transformers import AutoModelForSeq2SeqLM
 
 import gen
-from gen.models import load_model
 from gen.training.callbacks import Progress
 from gen.training.trainer import GenTrainer
 from tests import toy
@@ -58,7 +58,7 @@ def test_accumulated_batches_make_the_same_update(model, tmp_path):
     whole = gen.train(config, [*plain, "training.batch_size=8"]).model
     halves = ["training.batch_size=4", "training.gradient_accumulation_steps=2", f"output={tmp_path / 'halves'}"]
     torch.testing.assert_close(whole.state_dict(), gen.train(config, plain + halves).model.state_dict())
-    before = load_model(model).get_input_embeddings().weight
+    before = AutoModelForSeq2SeqLM.from_pretrained(model).get_input_embeddings().weight
     assert not torch.allclose(whole.get_input_embeddings().weight, before, atol=1e-3)
 
 

@@ -1,0 +1,13 @@
+# gen train --config configs/wikinews-ja.yaml
+task: seq2seq
+model: FacebookAI/xlm-roberta-base
+language: ja
+output: runs/wikinews-ja
+data:
+  train: data/wikinews-ja/train.jsonl
+  dev: data/wikinews-ja/dev.jsonl
+  fields: {source: article, target: headline}
+retrieval: {k: 3, separator: </s>}
+lengths: {source: 110, target: 48}
+training: {epochs: 3}
+decoding: {num_beams: 5, no_repeat_ngram_size: 2}

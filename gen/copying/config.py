@@ -1,0 +1,39 @@
+"""The sizes of a copying model, and the tokens that it can write without copying them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from transformers import AutoConfig, PreTrainedConfig
+
+FORMAT_VERSION = 1
+
+
+class CopyingConfig(PreTrainedConfig):
+    model_type = "gen-copying"
+    sub_configs = {"encoder": AutoConfig}  # noqa: RUF012  # as the base class declares it
+    has_no_defaults_at_init = True
+
+    def __init__(
+        self,
+        encoder: PreTrainedConfig | dict[str, Any],
+        width: int = 384,
+        layers: int = 2,
+        heads: int = 6,
+        dropout: float = 0.1,
+        max_position_embeddings: int = 512,
+        own_vocabulary: Iterable[int] = (),
+        format_version: int = FORMAT_VERSION,
+        **settings: Any,
+    ) -> None:
+        if format_version > FORMAT_VERSION:
+            raise ValueError(f"the model has format {format_version}, from a later release. Upgrade gen.")
+        self.encoder: Any = AutoConfig.for_model(**encoder) if isinstance(encoder, dict) else encoder
+        self.width, self.layers, self.heads, self.dropout = width, layers, heads, dropout
+        self.max_position_embeddings, self.format_version = max_position_embeddings, format_version
+        self.own_vocabulary = sorted(own_vocabulary)
+        derived = {
+            "is_encoder_decoder": True,
+            "vocab_size": self.encoder.vocab_size,
+            "num_hidden_layers": layers + 1,  # sizes the cache, whose last layer holds the matches
+        }
+        super().__init__(**settings | derived)

@@ -1,0 +1,144 @@
+"""An encoder and the copying decoder, as a transformers model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import layer_norm, nll_loss
+from transformers import AutoModel, DynamicCache, EncoderDecoderCache, GenerationMixin, PreTrainedModel
+from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
+
+from gen.copying.config import CopyingConfig
+from gen.copying.decoder import Decoder, Nodes
+from gen.copying.slots import token_log_probs
+
+_IGNORED = -100
+# It was renamed within transformers 5, so `forward` takes both names.
+_CACHE = "cache" if "cache" in Seq2SeqLMOutput.__annotations__ else "past_key_values"
+
+
+@dataclass
+class Source(BaseModelOutput):
+    """`generate` hands the decoder only what the encoder returned, and the decoder needs the ids too."""
+
+    ids: Tensor | None = None
+
+
+class Reader(nn.Module):
+    def __init__(self, encoder: PreTrainedModel, narrow: nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.narrow = encoder, narrow
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any) -> Source:
+        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        return Source(last_hidden_state=self.narrow(states), ids=input_ids)
+
+
+class CopyingModel(PreTrainedModel, GenerationMixin):
+    """Its logits are log-probabilities."""
+
+    config: CopyingConfig
+    _supports_sdpa = True
+
+    def __init__(self, config: CopyingConfig, encoder: PreTrainedModel | None = None) -> None:
+        super().__init__(config)
+        self.encoder: Any = encoder or AutoModel.from_config(config.encoder)
+        if hasattr(self.encoder, "pooler"):
+            self.encoder.pooler = None  # it would get no gradient
+        self.decoder = Decoder(config, self.get_input_embeddings().embedding_dim)
+        self.post_init()  # type: ignore[no-untyped-call]
+
+    @classmethod
+    def from_encoder(cls, encoder: PreTrainedModel, tokenizer: Any, **sizes: Any) -> Self:
+        """With a new decoder, which starts where the tokenizer starts a text and stops where it ends one."""
+        first, *_, last = tokenizer("")["input_ids"]
+        # RoBERTa numbers its positions from after the padding token.
+        unused = getattr(getattr(encoder, "embeddings", None), "padding_idx", -1) + 1
+        config = CopyingConfig(
+            encoder.config,
+            max_position_embeddings=encoder.config.max_position_embeddings - unused,
+            decoder_start_token_id=first,
+            eos_token_id=last,
+            pad_token_id=tokenizer.pad_token_id,
+            # Left out, this would be unset in the encoder too, which then ignores its attention mask.
+            attn_implementation=encoder.config._attn_implementation,
+            **sizes,
+        )
+        return cls(config, encoder)
+
+    def extend_vocabulary(self, tokens: Iterable[int]) -> None:
+        """Let the model learn to write these tokens where the source lacks them."""
+        self.config.own_vocabulary = sorted({*self.config.own_vocabulary, *tokens})
+
+    def get_encoder(self, modality: str | None = None) -> Reader:
+        return Reader(self.encoder, self.decoder.source)
+
+    def get_input_embeddings(self) -> Any:
+        return self.encoder.get_input_embeddings()
+
+    def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
+        shifted = nn.functional.pad(labels, (1, -1), value=self.config.decoder_start_token_id)
+        return shifted.masked_fill(shifted == _IGNORED, self.config.pad_token_id)
+
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        decoder_input_ids: Tensor | None = None,
+        encoder_outputs: Any = None,
+        cache: EncoderDecoderCache | None = None,
+        past_key_values: EncoderDecoderCache | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        **_: Any,
+    ) -> Seq2SeqLMOutput:
+        if decoder_input_ids is None:
+            if labels is None:
+                raise ValueError("give decoder_input_ids or labels.")
+            decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels)
+        source = encoder_outputs or self.get_encoder()(input_ids, attention_mask)
+        given = past_key_values if cache is None else cache
+        past = EncoderDecoderCache(DynamicCache(), DynamicCache()) if given is None else given
+        known = past.get_seq_length()
+        depths = torch.arange(known + decoder_input_ids.shape[1], device=self.device)
+        is_token = torch.ones_like(source.ids) if attention_mask is None else attention_mask
+        nodes = Nodes(decoder_input_ids, depths, depths[known:, None] >= depths, is_token[:, None].bool())
+        logits: Any = self._by_token(self._slots(nodes, source.last_hidden_state, source.ids, past), source.ids, None)
+        loss: Any = None if labels is None else nll_loss(logits.flatten(0, 1), labels.flatten(), ignore_index=_IGNORED)
+        kept: dict[str, Any] = {_CACHE: past} if use_cache else {}
+        return Seq2SeqLMOutput(loss=loss, logits=logits, **kept)
+
+    def decode_tree(
+        self,
+        tokens: Tensor,
+        depths: Tensor,
+        sees: Tensor,
+        encoded: Tensor,
+        source_ids: Tensor,
+        reads: Tensor,
+        past: EncoderDecoderCache,
+    ) -> Tensor:
+        """With `tree_log_probs`, this is `templates.OffersTree`."""
+        return self._slots(Nodes(tokens[None], depths, sees, reads[None]), encoded[None], source_ids[None], past)[0]
+
+    def tree_log_probs(self, states: Tensor, source_ids: Tensor, vocabulary: Tensor | None) -> Tensor:
+        return self._by_token(states[None], source_ids[None], vocabulary)[0]
+
+    def _slots(self, nodes: Nodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache) -> Tensor:
+        """One softmax over the source's positions, the model's own tokens, and any other."""
+        own = self._own_tokens()
+        states, copied = self.decoder(nodes, self._embed(nodes.tokens), source, source_ids, past)
+        return torch.cat([copied, self.decoder.own_logits(states, own, self._embed(own))], dim=2).log_softmax(dim=2)
+
+    def _by_token(self, slots: Tensor, source_ids: Tensor, wanted: Tensor | None) -> Tensor:
+        held = torch.cat([source_ids, self._own_tokens().expand(len(source_ids), -1)], dim=1)
+        return token_log_probs(slots, held, wanted, self.config.vocab_size)
+
+    def _embed(self, tokens: Tensor) -> Tensor:
+        embedded = self.get_input_embeddings()(tokens)
+        return layer_norm(embedded, embedded.shape[-1:])
+
+    def _own_tokens(self) -> Tensor:
+        return torch.tensor(self.config.own_vocabulary, dtype=torch.long, device=self.device)

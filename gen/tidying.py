@@ -1,0 +1,37 @@
+"""What a reader would mend in generated text."""
+
+import regex
+
+from retrieval.words import UNSPACED
+
+_WIDE = rf"[{UNSPACED}\u3001-\u303f\u30fb\uff01-\uff65]"
+_SPACE_BY_WIDE = regex.compile(rf"(?<={_WIDE}) | (?={_WIDE})", regex.V1)
+_CLOSERS = dict(zip("「『（【〈《〔［([“", "」』）】〉》〕］)]”", strict=True))
+
+
+def without_added_spaces(text: str) -> str:
+    """WordPiece puts a space between any two words, also in a script that has none.
+
+    >>> without_added_spaces("東 京 で New York の 「 雨 」")
+    '東京でNew Yorkの「雨」'
+    """
+    return str(_SPACE_BY_WIDE.sub("", text))
+
+
+def with_closed_brackets(text: str) -> str:
+    """Open brackets are closed, innermost first. One with nothing after it is dropped, and so is a stray closer.
+
+    >>> with_closed_brackets("首相」が「『新法」を表明（速報「")
+    '首相が「『新法』」を表明（速報）'
+    """
+    tidy, awaited = "", list[str]()
+    for character in text.rstrip("".join(_CLOSERS) + " "):
+        if character in awaited:
+            while (closer := awaited.pop()) != character:
+                tidy += closer
+        elif character in _CLOSERS.values():
+            continue
+        elif character in _CLOSERS:
+            awaited.append(_CLOSERS[character])
+        tidy += character
+    return tidy + "".join(reversed(awaited))

@@ -1,0 +1,79 @@
+"""Tiny models of the real classes, with real tokenizers, trained until they know a Japanese toy task."""
+
+import pytest
+import torch
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+import gen
+from templates import Scorer
+from tests import toy
+
+SAVERS = {
+    "mbart-cc25": toy.save_mbart,
+    "mbart-50": toy.save_mbart50,
+    "mt5": toy.save_mt5,
+    "xlm-roberta": toy.save_xlm_roberta,
+    "bert": toy.save_bert,
+}
+ROWS = toy.japanese_rows()
+
+
+@pytest.fixture
+def train(tmp_path):
+    def run(family, *overrides, rows=ROWS):
+        (folder := tmp_path / family).mkdir()
+        config = toy.settings(SAVERS[family](folder), tmp_path, rows)
+        steps = 80 if family in ("xlm-roberta", "bert") else 150
+        defaults = ["language=ja", "lengths.target=16", *toy.QUICK_LEARNING, f"training.max_steps={steps}"]
+        return gen.train(config, [*defaults, *overrides])
+
+    return run
+
+
+@pytest.mark.parametrize("family", SAVERS)
+def test_headlines_come_back_as_they_were_written(train, family):
+    assert train(family, "decoding.num_beams=2").predict(ROWS) == [row["target"] for row in ROWS]
+
+
+@pytest.mark.parametrize("family", SAVERS)
+def test_entities_are_found_with_the_japanese_templates(train, family):
+    assert train(family, "task=ner", "decoding=null").evaluate(ROWS)["f1"] == 100
+
+
+@pytest.mark.parametrize(
+    ("family", "source", "target", "start"),
+    [
+        ("mbart-cc25", ["▁red", "</s>", "en_XX"], ["▁red", "</s>", "ja_XX"], ["ja_XX"]),
+        ("mbart-50", ["en_XX", "▁red", "</s>"], ["ja_XX", "▁red", "</s>"], ["</s>", "ja_XX"]),
+    ],
+)
+def test_a_saved_run_has_each_language_code_in_its_place(train, tmp_path, family, source, target, start):
+    train(family, "language=en", "target_language=ja", "training.max_steps=1")
+    tokenizer, model = (kind.from_pretrained(tmp_path / "run") for kind in (AutoTokenizer, AutoModelForSeq2SeqLM))
+    pair, pieces = tokenizer("red", text_target="red", return_tensors="pt"), tokenizer.convert_ids_to_tokens
+    assert (pieces(pair["input_ids"][0]), pieces(pair["labels"][0])) == (source, target)
+    assert pieces(model.generate(pair["input_ids"])[0, : len(start)]) == start
+
+
+def test_a_language_that_mbart_lacks_is_refused(train):
+    with pytest.raises(gen.GenError, match=r"no code for the language sw\. Name the nearest of ar, cs"):
+        train("mbart-cc25", "language=sw")
+
+
+def test_a_model_that_wants_a_sentinel_does_not_get_to_write_one(train):
+    run = train("mt5", "training.max_steps=1")
+    favoured = torch.zeros(len(run.tokenizer))
+    favoured[run.tokenizer.convert_tokens_to_ids("▁<extra_id_0>")] = 100
+    with run.model.lm_head.register_forward_hook(lambda _, __, logits: logits + favoured):
+        assert "extra_id" not in run.predict(ROWS[:1])[0]
+
+
+def test_rare_characters_and_lookalikes_of_pieces_come_back_whole(train, tmp_path):
+    rows = [{"source": "red", "target": "𠮷 <0x41>"}, {"source": "pink", "target": "<extra_id_0>"}]
+    run = train("mt5", "lengths.target=24", rows=rows)
+    assert run.predict(rows) == [row["target"] for row in rows]
+    for tokenizer in (
+        AutoTokenizer.from_pretrained(tmp_path / "run"),
+        Scorer.from_pretrained(tmp_path / "mt5").tokenizer,
+    ):
+        assert tokenizer.decode(tokenizer("𠮷")["input_ids"]) == "𠮷</s>"
