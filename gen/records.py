@@ -48,8 +48,9 @@ def read_lines(path: Path) -> Iterator[Line]:
     """The lines of a file, which may be gzipped; `-` is stdin."""
     name = "stdin" if path == STANDARD_STREAM else str(path)
     try:
-        with _open(path) as lines:
+        with _open(path) as file:
             # Lines are split as bytes: text splitting would also break at U+2028 and U+0085.
+            lines = (line for chunk in file for line in chunk.rstrip(b"\r\n").split(b"\r"))
             for number, line in enumerate(lines, start=1):
                 place = f"{name}, line {number}"
                 yield Line(place, _decode(line, place).strip(" \t\r\n"))

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gen import GenError
-from gen.records import read_records
+from gen.records import read_lines, read_records
 
 field_text = st.text() | st.text("a東\u2028\u2029\u0085\x0b\x0c\x1c\r\n\ufeff ")
 
@@ -50,3 +50,10 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
 def test_a_missing_file_is_named():
     with pytest.raises(GenError, match=r"cannot read nowhere\.jsonl.*Relative paths start at"):
         list(read_records(Path("nowhere.jsonl")))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\r\r\n"])
+def test_any_line_ending_gives_the_same_lines(tmp_path, ending):
+    path = tmp_path / "words.conll"
+    path.write_bytes(ending.join(["a O", "", "b O", ""]).encode())
+    assert list(read_lines(path)) == [(f"{path}, line {n}", text) for n, text in enumerate(["a O", "", "b O"], start=1)]
