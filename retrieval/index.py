@@ -3,8 +3,9 @@
 import json
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from hashlib import blake2b
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -33,6 +34,7 @@ class Index:
         self._analyze = analyzer_for(language, user_dictionary)
         self._counts = counts  # (documents, terms)
         self._columns = {term: column for column, term in enumerate(terms)}
+        self._rows: dict[bytes, int] = {}  # by the digest of their text; not stored
 
     @classmethod
     def build(cls, texts: Iterable[str], language: str = "en", user_dictionary: UserDictionary | None = None) -> Self:
@@ -40,9 +42,18 @@ class Index:
         _refuse_single_text(texts, "texts")
         analyze = analyzer_for(language, user_dictionary)
         columns: defaultdict[str, int] = defaultdict(count().__next__)
-        counts = _count(map(columns.__getitem__, analyze(text)) for text in texts)
+        rows: dict[bytes, int] = {}
+
+        def documents() -> Iterator[Iterable[int]]:
+            for row, text in enumerate(texts):
+                rows[_digest(text)] = row
+                yield map(columns.__getitem__, analyze(text))
+
+        counts = _count(documents())
         counts.resize(counts.shape[0], len(columns))
-        return cls(counts, columns, language, dict(user_dictionary or {}))
+        index = cls(counts, columns, language, dict(user_dictionary or {}))
+        index._rows = rows
+        return index
 
     def __len__(self) -> int:
         return int(self._counts.shape[0])
@@ -52,12 +63,18 @@ class Index:
         _refuse_single_text(queries, "queries")
         if k < 0:
             raise ValueError(f"k must be 0 or more, not {k}.")
-        if k == 0:
+        if k == 0 or not len(queries):
             return [[] for _ in queries]
+        return self._ranker.best(self._query_counts(queries), k)
+
+    def _query_counts(self, queries: Sequence[str]) -> csr_array:
+        """In training the queries are the indexed texts, whose terms have been counted already."""
+        if None not in (rows := [self._rows.get(_digest(query)) for query in queries]):
+            return self._counts[rows]
         analyze, columns = self._analyze, self._columns
         counts = _count([columns[term] for term in analyze(query) if term in columns] for query in queries)
         counts.resize(len(queries), len(columns))
-        return list(self._ranker.best(counts, k))
+        return counts
 
     def save(self, folder: str | Path) -> None:
         folder = Path(folder)
@@ -97,6 +114,10 @@ def _count(documents: Iterable[Iterable[int]]) -> csr_array:
         ends.append(len(columns))
     shape = (len(ends) - 1, int(np.max(columns, initial=-1)) + 1)
     return csr_array((np.asarray(counts), np.asarray(columns), np.array(ends, dtype=np.int32)), shape=shape)
+
+
+def _digest(text: str) -> bytes:
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
 
 
 def _refuse_single_text(texts: Iterable[str], name: str) -> None:

@@ -1,15 +1,19 @@
 """The best documents for many queries at once."""
 
-from collections.abc import Iterator
+import os
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from threadpoolctl import threadpool_limits
 
 from retrieval.search import Hit
 
 _DENSE_TERMS = 192
-_SCORES_PER_BATCH = 2**21
+_SCORES_PER_BATCH = 2**20
+_MOST_THREADS = 8  # each holds a batch
 _GROUPS = 256
 _ABOVE_ZERO = 1e-30
 
@@ -30,15 +34,21 @@ class Ranker:
         self._postings = postings[self._rare]
         self._documents: int = weights.shape[0]
 
-    def best(self, queries: csr_array, k: int) -> Iterator[list[Hit]]:
+    def best(self, queries: csr_array, k: int) -> list[list[Hit]]:
         """For each row of (queries, terms) counts, the `k` best documents that score above zero."""
         common, rare = queries[:, self._common], queries[:, self._rare]
         size = max(_SCORES_PER_BATCH // max(self._documents, 1), 16)
-        for start in range(0, queries.shape[0], size):
-            batch = slice(start, start + size)
-            scores = common[batch].toarray() @ self._dense  # (queries, documents)
-            self._add_rare_terms(scores, rare[batch])
-            yield from (_top(row, k) for row in scores)
+
+        def best_from(start: int) -> list[list[Hit]]:
+            scores = common[start : start + size].toarray() @ self._dense  # (queries, documents)
+            self._add_rare_terms(scores, rare[start : start + size])
+            return _top(scores, k)
+
+        if queries.shape[0] <= size:
+            return best_from(0)
+        # A batch on each core keeps them all busy. BLAS alone would share out only the dense product.
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+            return list(chain.from_iterable(pool.map(best_from, range(0, queries.shape[0], size))))
 
     def _add_rare_terms(self, scores: NDArray[np.float64], queries: csr_array) -> None:
         # Lay each query's posting lists end to end and let the conversion to dense sum the repeats,
@@ -48,16 +58,20 @@ class Ranker:
         scores += csr_array((lists.data, lists.indices, lists.indptr[queries.indptr]), shape=scores.shape).toarray()
 
 
-def _top(scores: NDArray[np.float64], k: int) -> list[Hit]:
-    rows = np.flatnonzero(scores >= max(_floor(scores, k), _ABOVE_ZERO))
-    rows = rows[np.argsort(-scores[rows], kind="stable")[:k]]
-    return list(map(Hit, rows.tolist(), scores[rows].tolist()))
+def _top(scores: NDArray[np.float64], k: int) -> list[list[Hit]]:
+    floors = np.maximum(_floors(scores, k), _ABOVE_ZERO)
+    queries, rows = np.unravel_index(np.flatnonzero(scores >= floors[:, None]), scores.shape)
+    found = scores[queries, rows]
+    order = np.lexsort((-found, queries))
+    edges = np.searchsorted(queries, np.arange(len(scores) + 1))
+    kept = (order[first:end][:k] for first, end in pairwise(edges))
+    return [list(map(Hit, rows[best].tolist(), found[best].tolist())) for best in kept]
 
 
-def _floor(scores: NDArray[np.float64], k: int) -> float:
-    """A score that at least `k` documents reach, found without sorting them all."""
+def _floors(scores: NDArray[np.float64], k: int) -> NDArray[np.float64]:
+    """For each query, a score that at least `k` documents reach, found without sorting them all."""
     groups = max(_GROUPS, k)
-    if len(scores) < groups:
-        return 0.0
-    maxima = scores[: len(scores) // groups * groups].reshape(-1, groups).max(axis=0)
-    return float(np.partition(maxima, -k)[-k])
+    if not (size := scores.shape[1] // groups):
+        return np.zeros(len(scores))
+    maxima = scores[:, : size * groups].reshape(len(scores), size, groups).max(axis=1)
+    return np.partition(maxima, -k)[:, -k]

@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from retrieval import Index
 
@@ -58,3 +60,9 @@ def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "index.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(ValueError, match="Upgrade"):
         Index.load(tmp_path)
+
+
+@given(st.lists(st.lists(st.sampled_from(["oil", "gas", "rose", "the"])).map(" ".join), min_size=1))
+def test_indexed_texts_find_what_they_would_if_analysed_again(texts):
+    index = Index.build(iter(texts))
+    assert index.search(texts[::-1]) == index.search([f"{text} " for text in texts[::-1]])

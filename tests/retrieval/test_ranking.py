@@ -26,7 +26,7 @@ def plain_best(weights, query, k):
 def test_ranker_equals_scoring_and_sorting_everything(seed, documents, terms, k):
     chance = np.random.default_rng(seed)
     weights, queries = term_weights(counts(chance, documents, terms)), counts(chance, 4, terms)
-    found = list(ranking.Ranker(weights).best(queries, k))
+    found = ranking.Ranker(weights).best(queries, k)
     assert found == [plain_best(weights, query, k) for query in queries.toarray()]
 
 
@@ -34,6 +34,6 @@ def test_ranker_equals_scoring_and_sorting_everything(seed, documents, terms, k)
 def test_batches_do_not_change_the_result(monkeypatch, scores_per_batch):
     documents = counts(np.random.default_rng(0), 300, 400)
     ranker = ranking.Ranker(term_weights(documents))
-    whole = list(ranker.best(documents, 5))
+    whole = ranker.best(documents, 5)
     monkeypatch.setattr(ranking, "_SCORES_PER_BATCH", scores_per_batch)
-    assert list(ranker.best(documents, 5)) == whole
+    assert ranker.best(documents, 5) == whole
