@@ -24,7 +24,7 @@ _ENGLISH_STOP_WORDS = frozenset(
     "a an and are as at be but by for if in into is it no not of on or such that the their then there these they "  # noqa: SIM905
     "this to was will with".split()
 )
-_PORTER = Stemmer.Stemmer("porter")
+_PORTER = Stemmer.Stemmer("porter", 0)  # without its own cache, which is slower than stemming
 
 
 def analyzer_for(language: str, user_dictionary: kuromoji.UserDictionary | None = None) -> Analyzer:
@@ -43,8 +43,7 @@ def unicode_terms(text: str) -> list[str]:
     """
     terms = []
     for word, run in _WORD_OR_RUN.findall(unicodedata.normalize("NFKC", text).lower().replace("’", "'")):
-        pairs = [first + second for first, second in pairwise(_LETTER.findall(run))]
-        terms += pairs or [word or run]
+        terms += [word] if word else [first + second for first, second in pairwise(_LETTER.findall(run))] or [run]
     return terms
 
 
@@ -60,6 +59,6 @@ def english_terms(text: str) -> list[str]:
 
 @lru_cache(maxsize=2**18)
 def _english_chunk_terms(chunk: str) -> tuple[str, ...]:
-    words = (word.removesuffix("'s") for word in unicode_terms(chunk))
+    words = [word.removesuffix("'s") for word in unicode_terms(chunk)]
     # Lucene's Porter leaves words of one or two letters alone; Snowball's would turn "us" into "u".
     return tuple(_PORTER.stemWord(word) if len(word) > 2 else word for word in words if word not in _ENGLISH_STOP_WORDS)

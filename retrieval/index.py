@@ -2,7 +2,7 @@
 
 import json
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from hashlib import blake2b
@@ -107,13 +107,14 @@ class Index:
 
 def _count(documents: Iterable[Iterable[int]]) -> csr_array:
     """How often each column stands in each document."""
-    columns, counts, ends = array("i"), array("i"), [0]
-    for document in map(Counter, documents):
-        columns.extend(document)
-        counts.extend(document.values())
+    columns, ends = array("i"), [0]
+    for document in documents:
+        columns.fromlist(list(document))
         ends.append(len(columns))
     shape = (len(ends) - 1, int(np.max(columns, initial=-1)) + 1)
-    return csr_array((np.asarray(counts), np.asarray(columns), np.array(ends, dtype=np.int32)), shape=shape)
+    counts = csr_array((np.ones_like(columns), np.asarray(columns), np.array(ends, dtype=np.int32)), shape=shape)
+    counts.sum_duplicates()
+    return counts
 
 
 def _digest(text: str) -> bytes:

@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from retrieval.search import Hit
 
-_DENSE_TERMS = 192
-_SCORES_PER_BATCH = 2**20
+_DENSE_TERMS = 128
+_SCORES_PER_BATCH = 2**21
 _MOST_THREADS = 8  # each holds a batch
 _GROUPS = 256
 _ABOVE_ZERO = 1e-30

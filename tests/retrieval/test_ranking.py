@@ -20,7 +20,7 @@ def plain_best(weights, query, k):
 @given(
     seed=st.integers(0, 1000),
     documents=st.sampled_from([1, 7, 255, 256, 700]),
-    terms=st.sampled_from([1, 3, 192, 400]),
+    terms=st.sampled_from([1, 3, 128, 400]),
     k=st.sampled_from([1, 5, 300, 1000]),
 )
 def test_ranker_equals_scoring_and_sorting_everything(seed, documents, terms, k):
