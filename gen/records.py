@@ -53,7 +53,7 @@ def read_lines(path: Path) -> Iterator[Line]:
             lines = (line for chunk in file for line in chunk.rstrip(b"\r\n").split(b"\r"))
             for number, line in enumerate(lines, start=1):
                 place = f"{name}, line {number}"
-                yield Line(place, _decode(line, place).strip(" \t\r\n"))
+                yield Line(place, _decode(line, place).strip(" \t"))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise GenError(f"{name} is not a whole gzip file ({error}). Copy or compress it again.") from error
     except OSError as error:

@@ -24,7 +24,7 @@ _ENGLISH_STOP_WORDS = frozenset(
     "a an and are as at be but by for if in into is it no not of on or such that the their then there these they "  # noqa: SIM905
     "this to was will with".split()
 )
-_PORTER = Stemmer.Stemmer("porter", 0)  # without its own cache, which is slower than stemming
+_PORTER = Stemmer.Stemmer("porter", 0)  # no cache of its own: whole chunks are cached below
 
 
 def analyzer_for(language: str, user_dictionary: kuromoji.UserDictionary | None = None) -> Analyzer:
@@ -43,7 +43,10 @@ def unicode_terms(text: str) -> list[str]:
     """
     terms = []
     for word, run in _WORD_OR_RUN.findall(unicodedata.normalize("NFKC", text).lower().replace("’", "'")):
-        terms += [word] if word else [first + second for first, second in pairwise(_LETTER.findall(run))] or [run]
+        if word:
+            terms.append(word)
+        else:
+            terms += [first + second for first, second in pairwise(_LETTER.findall(run))] or [run]
     return terms
 
 
