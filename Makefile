@@ -5,13 +5,16 @@ BIN := .venv/bin
 export MALLOC_MMAP_THRESHOLD_ ?= 4000000000
 export MALLOC_TRIM_THRESHOLD_ ?= 4000000000
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-server lint benchmark
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-server:
+	tests/search_server/around $(MAKE) test
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -27,7 +27,8 @@ def ours(sources: list[str], targets: list[str]) -> object:
 
 
 def ours_self_filtered(sources: list[str], targets: list[str]) -> object:
-    return Retriever(Index.build(sources), targets).neighbours(sources, K, SelfFilter(sources, targets).gives_away)
+    retriever = Retriever(Index.build(sources), sources, targets)
+    return retriever.neighbours(sources, K, SelfFilter(sources, targets).gives_away)
 
 
 def peer(sources: list[str], targets: list[str]) -> object:

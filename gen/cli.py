@@ -80,6 +80,30 @@ def retrieve(
     retrieve(config, input, output, overrides or [], overwrite=overwrite)
 
 
+@app.command()
+def extend(run: Annotated[Path, RUN], input: Annotated[Path, INPUT]) -> None:
+    """Add rows to those that a run retrieves from, without training again."""
+    from gen.commands.extend import extend
+
+    _print(extend(run, input))
+
+
+@app.command()
+def compare(
+    config: Annotated[Path, CONFIG],
+    vary: Annotated[list[str], Option(metavar="KEY.PATH=A,B", help="A key and its values. Repeat it for a grid.")],
+    seeds: Annotated[int, Option(min=1, metavar="N", help="How many runs each setting gets.")] = 3,
+    metric: Annotated[str | None, Option(metavar="NAME", help="The one to compare [default: the task's].")] = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")] = None,
+    overwrite: Annotated[bool, OVERWRITE] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Train each setting with several seeds, and print how it differs from the first."""
+    from gen.commands.compare import compare
+
+    compare(config, vary, seeds, overrides or [], metric=metric, report=report, overwrite=overwrite)
+
+
 def _print(result: dict[str, Any]) -> None:
     print(json.dumps(result, ensure_ascii=False, indent=2))
 

@@ -19,6 +19,7 @@ log = logging.getLogger("gen")
 log.addHandler(_AboveProgressBar())
 log.setLevel(logging.INFO)
 log.propagate = False
+logging.getLogger("retrieval").parent = log
 
 
 def progress(description: str | None, total: int | None, unit: str, done: int = 0) -> tqdm:

@@ -1,12 +1,14 @@
 """Predictions to the object that `gen evaluate` prints."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 
 from gen.errors import GenError
+from gen.output import write_rows
 from gen.records import Record, read_records
 from gen.rows import RowReader
 from gen.tasks import AnyTask
@@ -19,28 +21,44 @@ class Predicted(NamedTuple):
     predictions: Sequence[Any]
 
 
+class _Listed(BaseModel):
+    row: int | str = Field(validation_alias=AliasChoices("row", "id"))
+    target: str
+    score: float
+    source: str = ""
+
+
 def summarise(task: AnyTask, items: Sequence[Item[Any]], predictions: Sequence[Any]) -> Metrics:
     rows = [item.row for item in items]
     baselines = {name: task.score(rows, guesses) for name, guesses in task.baselines(items).items()}
     return task.score(rows, predictions) | {"rows": len(rows), "baselines": baselines, "signature": task.signature()}
 
 
-def read_predictions(task: AnyTask, path: Path) -> Predicted:
+def write_predictions(path: Path, predicted: Predicted) -> None:
+    """Under the task's field names, and with the neighbours' sources."""
+    rows = (
+        item.row.model_dump(mode="json", exclude_unset=True)
+        | {"prediction": to_jsonable_python(prediction), "neighbours": [each._asdict() for each in item.neighbours]}
+        for item, prediction in zip(*predicted, strict=True)
+    )
+    write_rows(path, [rows])
+
+
+def read_predictions(task: AnyTask, path: Path, renamed: Mapping[str, str]) -> Predicted:
     """Rows that hold gold fields and a `prediction`. Inputs and `neighbours`, if there, give the baselines."""
     records = list(read_records(path))
     if not records:
         raise GenError(f"{path} has no rows to score.")
-    renamed = task.config.data.fields
     inputs = [
         field for field in task.input_fields if all({field, renamed.get(field)} & r.fields.keys() for r in records)
     ]
     reader = RowReader(task.row_type, [*task.scoring_fields, *inputs], renamed)
-    prediction_type, neighbours_type = TypeAdapter(task.prediction_type), TypeAdapter(list[Neighbour])
+    prediction_type, neighbours_type = TypeAdapter(task.prediction_type), TypeAdapter(list[_Listed])
     explained = all("neighbours" in record.fields for record in records)
-    items = [
-        Item(row, _field(record, "neighbours", neighbours_type) if explained else ())
-        for record, row in reader.stream(records)
-    ]
+    items = []
+    for record, row in reader.stream(records):
+        listed = _field(record, "neighbours", neighbours_type) if explained else []
+        items.append(Item(row, [Neighbour(**vars(each)) for each in listed]))
     return Predicted(items, [_field(record, "prediction", prediction_type) for record in records])
 
 

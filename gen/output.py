@@ -26,6 +26,12 @@ def check_output(path: Path, inputs: Iterable[Path], overwrite: bool, option: st
         raise GenError(f"{option} {path} already exists. Name another file, or add --overwrite.")
 
 
+def check_report(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
+    if path == STANDARD_STREAM:
+        raise GenError("--report cannot be stdout, which has the metrics. Name a file.")
+    check_output(path, inputs, overwrite, "--report")
+
+
 def write_rows(path: Path, batches: Iterable[Iterable[Mapping[str, Any]]]) -> None:
     """Write each batch as it comes, so that an error keeps the ones before it. `-` is stdout."""
     with _open(path) as file:

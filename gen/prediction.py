@@ -8,24 +8,24 @@ import torch
 from transformers import PreTrainedModel, TokenizersBackend
 
 from gen.console import progress
-from gen.corpus import with_neighbours
 from gen.decoding import Generator
 from gen.evaluation import summarise
+from gen.retrieving.corpus import Corpus
+from gen.retrieving.items import to_evaluate, with_neighbours
 from gen.tasks import AnyTask
 from gen.tasks.base import Item, Metrics, Outcome
-from retrieval import Retriever
 
 
 class Predictor:
     def __init__(
-        self, task: AnyTask, model: PreTrainedModel, tokenizer: TokenizersBackend, retriever: Retriever
+        self, task: AnyTask, model: PreTrainedModel, tokenizer: TokenizersBackend, corpus: Corpus | None
     ) -> None:
-        self.task, self.model, self.tokenizer, self._retriever = task, model, tokenizer, retriever
+        self.task, self.model, self.tokenizer, self._corpus = task, model, tokenizer, corpus
         self.generator = Generator(model, tokenizer, task.config)
         self._k = task.config.retrieval.k
 
     def items(self, rows: Sequence[Any]) -> list[Item[Any]]:
-        return with_neighbours(self.task, rows, self._retriever, self._k)
+        return with_neighbours(self.task, rows, self._corpus)
 
     def outcomes(self, items: Sequence[Item[Any]]) -> list[Outcome[Any]]:
         """Call this inside a `job`."""
@@ -39,8 +39,7 @@ class Predictor:
         return summarise(self.task, items, self.predictions(items, description))
 
     def items_to_evaluate(self, rows: Sequence[Any]) -> list[Item[Any]]:
-        """With a neighbour even at k=0: the model does not see it, but a baseline does."""
-        return with_neighbours(self.task, rows, self._retriever, max(self._k, 1))
+        return to_evaluate(self.task, rows, self._corpus)
 
     @contextmanager
     def job(self, description: str | None = None, rows: int | None = None) -> Iterator[None]:

@@ -13,14 +13,20 @@ RowT = TypeVar("RowT", bound=BaseModel)
 
 
 class RowReader(Generic[RowT]):
-    """Reads the `needed` fields of a row type; the others keep their defaults and may hold anything in the file."""
+    """Reads the `needed` fields of a row type; the others keep their defaults and may hold anything in the file.
 
-    def __init__(self, row_type: type[RowT], needed: Collection[str], renamed: Mapping[str, str]) -> None:
+    The `optional` fields are read where an input row has them, but never from the files that a config names.
+    """
+
+    def __init__(
+        self, row_type: type[RowT], needed: Collection[str], renamed: Mapping[str, str], optional: Collection[str] = ()
+    ) -> None:
         self._row_type = row_type
         # What other tools call a field. These are tried unless `data.fields` names it.
         self._synonyms = {field: [] if field in renamed else _synonyms(row_type, field) for field in needed}
         self._names = {field: renamed.get(field, field) for field in needed}
         self._taken = set(renamed.values())
+        self._optional = {field: renamed.get(field, field) for field in set(optional) - self._taken}
 
     def read(self, records: Iterable[Record]) -> list[RowT]:
         """The rows of the files that a config names, which must use the names in `data.fields`."""
@@ -31,11 +37,14 @@ class RowReader(Generic[RowT]):
         names = None
         for record in records:
             names = names or self._names_in(record)
-            yield record, self._row(record, names)
+            yield record, self._row(record, names | self._optional_in(record))
 
     def parse(self, record: Record) -> RowT:
         """One row, under the file's names or the task's."""
-        return self._row(record, self._names_in(record))
+        return self._row(record, self._names_in(record) | self._optional_in(record))
+
+    def _optional_in(self, record: Record) -> dict[str, str]:
+        return {field: name for field, name in self._optional.items() if name in record.fields}
 
     def _names_in(self, record: Record) -> dict[str, str]:
         return {
@@ -45,7 +54,7 @@ class RowReader(Generic[RowT]):
 
     def _row(self, record: Record, names: Mapping[str, str]) -> RowT:
         names = {
-            field: next((known for known in (name, *self._synonyms[field]) if known in record.fields), name)
+            field: next((known for known in (name, *self._synonyms.get(field, ())) if known in record.fields), name)
             for field, name in names.items()
         }
         for field, name in names.items():

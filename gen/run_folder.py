@@ -6,14 +6,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 from pydantic import BaseModel, ValidationError
 
-from gen.config.loading import changed_keys, load_config, save_config
+from gen.config.loading import RUN_MANIFEST, changed_keys, load_config, save_config
 from gen.config.schema import Config
 from gen.errors import GenError
-from retrieval import Retriever
 
 FORMAT_VERSION = 1
 _FIXED_BY_TRAINING = (
@@ -25,8 +23,11 @@ _FIXED_BY_TRAINING = (
     "data.test",
     "data.hold_out",
     "retrieval.user_dictionary",
+    "retrieval.corpus",
     "training.",
 )
+_CAN_ONLY_BE_LIFTED = ("same", "earlier")  # the index holds the values of the fields that training named
+_MAY_CHANGE_ON_RESUMING = ("output", "retrieval.url", "retrieval.ca_file", "retrieval.retry_seconds")
 
 
 class Manifest(BaseModel):
@@ -43,9 +44,10 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.index = self.path / "index"
         self.metrics = self.path / "metrics.json"
+        self.predictions = self.path / "predictions.jsonl"
         self.log = self.path / "train.log"
         self.checkpoints = self.path / "checkpoints"
-        self._manifest = self.path / "run.json"
+        self._manifest = self.path / RUN_MANIFEST
 
     def exists(self) -> bool:
         return self._manifest.is_file()
@@ -54,17 +56,11 @@ class RunFolder:
         """The settings of a finished run, with overrides of those that steer prediction."""
         self.check_finished()
         config = load_config(self.config, overrides)
-        if fixed := [
-            key for key in changed_keys(load_config(self.config), config) if key.startswith(_FIXED_BY_TRAINING)
-        ]:
+        restrictions = tuple(f"retrieval.{key}" for key in _CAN_ONLY_BE_LIFTED if getattr(config.retrieval, key))
+        changes = changed_keys(load_config(self.config), config)
+        if fixed := [key for key in changes if key.startswith(_FIXED_BY_TRAINING + restrictions)]:
             raise GenError(f"{', '.join(fixed)}: fixed by training. Remove the override, or give it to `gen train`.")
         return config
-
-    def read_retriever(self) -> Retriever:
-        try:
-            return Retriever.load(self.index)
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
-            raise GenError(f"cannot open the index in {self.index} ({error}). Copy the whole run again.") from error
 
     def check_finished(self) -> None:
         if not self.exists():
@@ -81,7 +77,7 @@ class RunFolder:
         manifest = self._read_manifest()
         if not manifest.finished and not self.last_checkpoint():
             return False
-        changes = [key for key in changed_keys(load_config(self.config), config) if key != "output"]
+        changes = [key for key in changed_keys(load_config(self.config), config) if key not in _MAY_CHANGE_ON_RESUMING]
         if changes or manifest.data_digest != data_digest:
             run = "a finished run" if manifest.finished else "an interrupted run"
             difference = f"other settings ({', '.join(changes)})" if changes else "other data"

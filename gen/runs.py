@@ -12,6 +12,7 @@ from gen.hardware import pick_device
 from gen.models import load_model, load_tokenizer
 from gen.prediction import Predictor
 from gen.records import as_records
+from gen.retrieving.stored import load_corpus
 from gen.run_folder import RunFolder
 from gen.tasks import AnyTask, task_for
 from gen.tasks.base import Metrics
@@ -54,6 +55,7 @@ def load(folder: str | Path, overrides: Iterable[str] = ()) -> Run:
 
 
 def load_predictor(run: RunFolder, task: AnyTask) -> Predictor:
-    retriever, device = run.read_retriever(), pick_device(task.config.device)
+    corpus = load_corpus(run.index, task.config.retrieval) if task.retrieves() else None
+    device = pick_device(task.config.device)
     tokenizer = load_tokenizer(run.path, task.config)
-    return Predictor(task, load_model(run.path, tokenizer, device=device), tokenizer, retriever)
+    return Predictor(task, load_model(run.path, tokenizer, device=device), tokenizer, corpus)

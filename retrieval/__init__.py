@@ -2,7 +2,7 @@
 
 from retrieval.index import Index
 from retrieval.neighbours import Neighbour, Retriever
-from retrieval.search import Hit, Searcher
+from retrieval.search import Hit, Scope, Searcher
 from retrieval.self_filter import SelfFilter
 
-__all__ = ["Hit", "Index", "Neighbour", "Retriever", "Searcher", "SelfFilter"]
+__all__ = ["Hit", "Index", "Neighbour", "Retriever", "Scope", "Searcher", "SelfFilter"]

@@ -3,7 +3,7 @@
 import json
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from hashlib import blake2b
 from itertools import count
@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array, load_npz, save_npz
+from scipy.sparse import csr_array, load_npz, save_npz, vstack
 
 from retrieval.analyzers import analyzer_for
 from retrieval.bm25 import term_weights
 from retrieval.kuromoji import UserDictionary
 from retrieval.ranking import Ranker
-from retrieval.search import Hit
+from retrieval.scopes import ScopeFilter
+from retrieval.search import Hit, Scope, check_texts
+from retrieval.versions import check_version
 
 FORMAT_VERSION = 1
 
@@ -29,43 +31,53 @@ class Index:
     [0, 2]
     """
 
-    def __init__(self, counts: csr_array, terms: Iterable[str], language: str, user_dictionary: UserDictionary) -> None:
-        self.language, self._user_dictionary = language, user_dictionary
+    def __init__(self, language: str = "en", user_dictionary: UserDictionary | None = None) -> None:
+        self.language, self._user_dictionary = language, dict(user_dictionary or {})
         self._analyze = analyzer_for(language, user_dictionary)
-        self._counts = counts  # (documents, terms)
-        self._columns = {term: column for column, term in enumerate(terms)}
+        self._counts = _count([])  # (documents, terms)
+        self._columns: dict[str, int] = {}
+        self._scopes: list[Scope] = []
         self._rows: dict[bytes, int] = {}  # by the digest of their text; not stored
 
     @classmethod
-    def build(cls, texts: Iterable[str], language: str = "en", user_dictionary: UserDictionary | None = None) -> Self:
+    def build(
+        cls,
+        texts: Iterable[str],
+        language: str = "en",
+        user_dictionary: UserDictionary | None = None,
+        scopes: Sequence[Scope] = (),
+    ) -> Self:
         """A user dictionary, for Japanese, maps a text to its terms: `{"東京タワー": ["東京", "タワー"]}`."""
-        _refuse_single_text(texts, "texts")
-        analyze = analyzer_for(language, user_dictionary)
-        columns: defaultdict[str, int] = defaultdict(count().__next__)
-        rows: dict[bytes, int] = {}
-
-        def documents() -> Iterator[Iterable[int]]:
-            for row, text in enumerate(texts):
-                rows[_digest(text)] = row
-                yield map(columns.__getitem__, analyze(text))
-
-        counts = _count(documents())
-        counts.resize(counts.shape[0], len(columns))
-        index = cls(counts, columns, language, dict(user_dictionary or {}))
-        index._rows = rows
+        index = cls(language, user_dictionary)
+        index.add(texts, scopes)
         return index
 
     def __len__(self) -> int:
         return int(self._counts.shape[0])
 
-    def search(self, queries: Sequence[str], k: int = 3) -> list[list[Hit]]:
-        """For each query, up to `k` rows that share a term with it: best first, ties by row."""
-        _refuse_single_text(queries, "queries")
-        if k < 0:
-            raise ValueError(f"k must be 0 or more, not {k}.")
+    def add(self, texts: Iterable[str], scopes: Sequence[Scope] = ()) -> None:
+        """They become the last rows. The result is the index that `build` would give for all the texts."""
+        texts = texts if isinstance(texts, Sequence) else list(texts)
+        check_texts(texts, scopes)
+        columns = defaultdict(count(len(self._columns)).__next__, self._columns)
+        added = _count(map(columns.__getitem__, self._analyze(text)) for text in texts)
+        self._rows.update(zip(map(_digest, texts), count(len(self))))
+        for counts in (self._counts, added):
+            counts.resize(counts.shape[0], len(columns))
+        self._counts, self._columns = vstack([self._counts, added], format="csr"), dict(columns)
+        self._scopes += scopes or [Scope()] * len(texts)
+        for outdated in ("_ranker", "_scope_filter"):
+            vars(self).pop(outdated, None)
+
+    def search(self, queries: Sequence[str], k: int = 3, scopes: Sequence[Scope] = ()) -> list[list[Hit]]:
+        """For each query, up to `k` rows within its scope that share a term with it: best first, ties by row."""
+        check_texts(queries, scopes, k)
         if k == 0 or not len(queries):
             return [[] for _ in queries]
-        return self._ranker.best(self._query_counts(queries), k)
+        if not set(scopes) - {Scope()}:
+            return self._ranker.best(self._query_counts(queries), k)
+        allowed = self._scope_filter.allowed
+        return self._ranker.best(self._query_counts(queries), k, lambda batch: allowed(scopes[batch]))
 
     def _query_counts(self, queries: Sequence[str]) -> csr_array:
         """In training the queries are the indexed texts, whose terms have been counted already."""
@@ -86,6 +98,7 @@ class Index:
             "language": self.language,
             "user_dictionary": self._user_dictionary,
             "terms": list(self._columns),
+            "scopes": self._scopes if set(self._scopes) - {Scope()} else [],
         }
         (folder / "index.json").write_text(json.dumps(header, ensure_ascii=False), encoding="utf-8")
 
@@ -93,16 +106,20 @@ class Index:
     def load(cls, folder: str | Path) -> Self:
         folder = Path(folder)
         header = json.loads((folder / "index.json").read_bytes())
-        if header["format_version"] > FORMAT_VERSION:
-            raise ValueError(
-                f"{folder} has index format {header['format_version']}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade gen."
-            )
-        return cls(load_npz(folder / "counts.npz"), header["terms"], header["language"], header["user_dictionary"])
+        check_version(folder, header["format_version"], FORMAT_VERSION)
+        index = cls(header["language"], header["user_dictionary"])
+        index._counts = load_npz(folder / "counts.npz")
+        index._columns = {term: column for column, term in enumerate(header["terms"])}
+        index._scopes = [Scope(*scope) for scope in header.get("scopes", [])] or [Scope()] * len(index)
+        return index
 
     @cached_property
     def _ranker(self) -> Ranker:
         return Ranker(term_weights(self._counts))
+
+    @cached_property
+    def _scope_filter(self) -> ScopeFilter:
+        return ScopeFilter(self._scopes)
 
 
 def _count(documents: Iterable[Iterable[int]]) -> csr_array:
@@ -119,8 +136,3 @@ def _count(documents: Iterable[Iterable[int]]) -> csr_array:
 
 def _digest(text: str) -> bytes:
     return blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
-
-
-def _refuse_single_text(texts: Iterable[str], name: str) -> None:
-    if isinstance(texts, str):
-        raise TypeError(f"{name} must be a list of strings; put a single text in a list.")

@@ -1,35 +1,33 @@
 """From search hits to the targets that a model is shown."""
 
-import json
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import islice
-from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from retrieval.index import Index
-from retrieval.search import Searcher
+from retrieval.search import Scope, Searcher, check_texts
 
 _SPARE_HITS = 3  # the row itself and a duplicate or two
-_HITS_PER_SEARCH = 2**20
+_HITS_PER_SEARCH = 2**16
 
 
 class Neighbour(NamedTuple):
-    row: int
+    row: int | str  # a string is the id of a document in an index that gen did not make
     target: str
     score: float
+    source: str = ""
 
 
-class Retriever:
-    """A searcher over some rows' sources, with those rows' targets."""
+Skip = Callable[[int, Neighbour], bool]  # given the position of the query
 
-    def __init__(self, searcher: Searcher, targets: Sequence[str]) -> None:
-        self.searcher = searcher
-        self.targets = targets
 
+class Finder(ABC):
     def neighbours(
-        self, queries: Sequence[str], k: int, skip: Callable[[int, int], bool] | None = None
+        self, queries: Sequence[str], k: int, skip: Skip | None = None, scopes: Sequence[Scope] = ()
     ) -> list[list[Neighbour]]:
-        """For each query, the `k` best rows for which `skip(position of the query, row)` is false."""
+        """For each query, the `k` best rows that have a target and are not skipped."""
+        check_texts(queries, scopes, k)
+        scopes = scopes or [Scope()] * len(queries)
         found: list[list[Neighbour]] = [[] for _ in queries]
         pending = list(range(len(queries))) if k else []
         depth = k + _SPARE_HITS if skip else k
@@ -38,22 +36,27 @@ class Retriever:
             unfilled = []
             for start in range(0, len(pending), size):
                 batch = pending[start : start + size]
-                for query, hits in zip(batch, self.searcher.search([queries[i] for i in batch], depth), strict=True):
-                    kept = (hit for hit in hits if not (skip and skip(query, hit.row)))
-                    found[query] = [Neighbour(row, self.targets[row], score) for row, score in islice(kept, k)]
+                best = self._best([queries[query] for query in batch], depth, [scopes[query] for query in batch])
+                for query, hits in zip(batch, best, strict=True):
+                    kept = (hit for hit in hits if hit.target and not (skip and skip(query, hit)))
+                    found[query] = list(islice(kept, k))
                     if len(found[query]) < k and len(hits) == depth:
                         unfilled.append(query)
             pending, depth = unfilled, depth * 4
         return found
 
-    def save(self, folder: str | Path) -> None:
-        """Write the targets, and the searcher if it is an embedded index."""
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "targets.json").write_text(json.dumps(list(self.targets), ensure_ascii=False), encoding="utf-8")
-        if isinstance(self.searcher, Index):
-            self.searcher.save(folder)
+    @abstractmethod
+    def _best(self, queries: Sequence[str], k: int, scopes: Sequence[Scope]) -> list[list[Neighbour]]: ...
 
-    @classmethod
-    def load(cls, folder: str | Path) -> Self:
-        return cls(Index.load(folder), json.loads(Path(folder, "targets.json").read_bytes()))
+
+class Retriever(Finder):
+    """A searcher over some rows' sources, with those rows."""
+
+    def __init__(self, searcher: Searcher, sources: Sequence[str], targets: Sequence[str]) -> None:
+        self._searcher, self._sources, self._targets = searcher, sources, targets
+
+    def _best(self, queries: Sequence[str], k: int, scopes: Sequence[Scope]) -> list[list[Neighbour]]:
+        return [
+            [Neighbour(row, self._targets[row], score, self._sources[row]) for row, score in hits]
+            for hits in self._searcher.search(queries, k, scopes)
+        ]

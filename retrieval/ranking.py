@@ -1,6 +1,7 @@
 """The best documents for many queries at once."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, pairwise
 
@@ -34,15 +35,21 @@ class Ranker:
         self._postings = postings[self._rare]
         self._documents: int = weights.shape[0]
 
-    def best(self, queries: csr_array, k: int) -> list[list[Hit]]:
-        """For each row of (queries, terms) counts, the `k` best documents that score above zero."""
+    def best(
+        self, queries: csr_array, k: int, allowed: Callable[[slice], NDArray[np.bool_]] | None = None
+    ) -> list[list[Hit]]:
+        """For each row of (queries, terms) counts, the `k` best documents that score above zero.
+
+        `allowed` gives a (queries, documents) mask for a batch of the queries.
+        """
         common, rare = queries[:, self._common], queries[:, self._rare]
         size = max(_SCORES_PER_BATCH // max(self._documents, 1), 16)
 
         def best_from(start: int) -> list[list[Hit]]:
-            scores = common[start : start + size].toarray() @ self._dense  # (queries, documents)
-            self._add_rare_terms(scores, rare[start : start + size])
-            return _top(scores, k)
+            batch = slice(start, start + size)
+            scores = common[batch].toarray() @ self._dense  # (queries, documents)
+            self._add_rare_terms(scores, rare[batch])
+            return _top(scores * allowed(batch) if allowed else scores, k)
 
         if queries.shape[0] <= size:
             return best_from(0)

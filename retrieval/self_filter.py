@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from retrieval.words import split_words
+from retrieval.neighbours import Neighbour
+from retrieval.overlap import containment, dice, word_set
 
 _ALIKE = 0.75  # one word in four may differ
 _CONTAINED = 0.7
@@ -11,39 +12,34 @@ _LONGEST_LABEL = 3  # words; targets this short are shared by unrelated rows
 
 
 class SelfFilter:
-    """Says whether one row of a corpus would give away another's target.
+    """Says whether a neighbour would give away the target of one of these rows.
 
     It would if the sources are the same, or if the targets are the same but for a few added words and one source is
     a copy of the other. Rows that merely share a label or a formula stay neighbours.
 
     >>> sources = ["oil rose by five percent", "oil rose by six percent", "oil had a good week"]
     >>> self_filter = SelfFilter(sources, ["up", "up", "up"])
-    >>> [self_filter.gives_away(0, other) for other in range(3)]
+    >>> [self_filter.gives_away(0, Neighbour(row, "up", 1, source)) for row, source in enumerate(sources)]
     [True, True, False]
     """
 
     def __init__(self, sources: Sequence[str], targets: Sequence[str], language: str = "en") -> None:
-        self._sources, self._targets = sources, targets
-        self._source_keys = [hash(" ".join(source.lower().split())) for source in sources]
-        self._words = lru_cache(maxsize=2**15)(lambda text: frozenset(split_words(text, language)))
+        self._sources, self._targets, self._language = sources, targets, language
 
-    def gives_away(self, row: int, other: int) -> bool:
-        if self._source_keys[row] == self._source_keys[other]:
+    def gives_away(self, row: int, other: Neighbour) -> bool:
+        if source_key(self._sources[row]) == source_key(other.source):
             return True
-        target, other_target = self._words(self._targets[row]), self._words(self._targets[other])
-        if _containment(target, other_target) < 1 or _dice(target, other_target) < _ALIKE:
+        target, other_target = (word_set(text, self._language) for text in (self._targets[row], other.target))
+        if containment(target, other_target) < 1 or dice(target, other_target) < _ALIKE:
             return False
-        source, other_source = self._words(self._sources[row]), self._words(self._sources[other])
+        source, other_source = (word_set(text, self._language) for text in (self._sources[row], other.source))
         if len(target) <= _LONGEST_LABEL:
-            return _dice(source, other_source) >= _ALIKE
+            return dice(source, other_source) >= _ALIKE
         # Containment also catches a news flash and the full story that grew from it.
-        return _containment(source, other_source) >= _CONTAINED
+        return containment(source, other_source) >= _CONTAINED
 
 
-def _dice(first: frozenset[str], second: frozenset[str]) -> float:
-    return 2 * len(first & second) / (len(first) + len(second)) if first or second else 1.0
-
-
-def _containment(first: frozenset[str], second: frozenset[str]) -> float:
-    """The share of the smaller set that is in the larger."""
-    return len(first & second) / min(len(first), len(second)) if first and second else 1.0
+@lru_cache(maxsize=2**15)
+def source_key(source: str) -> int:
+    """The same for texts that differ only in case and spacing."""
+    return hash(" ".join(source.lower().split()))

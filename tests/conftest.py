@@ -1,17 +1,45 @@
 import io
 import json
+import os
 import sys
 from typing import NamedTuple
+from uuid import uuid4
 
 import pytest
 from hypothesis import settings
 
 import gen
 from gen.cli import main
+from gen.config.server import CREDENTIALS, URL
 from tests import toy
+from tests.search_server.proxy import Proxy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GEN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        for variable in (URL, *CREDENTIALS.values()):
+            patch.delenv(variable, raising=False)
+        yield
+
+
+@pytest.fixture(params=["opensearch", "elasticsearch"])
+def server(request):
+    """A real one, behind a proxy. The test's indexes start with `prefix`, and are deleted after it."""
+    own = os.environ.get(f"GEN_TEST_{request.param.upper()}_URL")
+    if not (upstream := own or os.environ.get("GEN_TEST_OPENSEARCH_URL")):
+        pytest.skip("no search server: `make test-server` starts one, or set GEN_TEST_OPENSEARCH_URL")
+    with Proxy(upstream, disguise=not own) as proxy:
+        proxy.backend, proxy.prefix = request.param, f"gen-test-{uuid4().hex[:8]}"
+        settings = {"backend": proxy.backend, "url": proxy.url, "index_prefix": proxy.prefix}
+        proxy.overrides = [f"retrieval.{key}={value}" for key, value in settings.items()]
+        yield proxy
+        for name in proxy.ask("GET", f"/{proxy.prefix}*"):
+            proxy.ask("DELETE", f"/{name}")
 
 
 @pytest.fixture(scope="session")
@@ -60,6 +88,9 @@ class Result(NamedTuple):
     def rows(self):
         assert self.status == 0, self.err
         return [json.loads(line) for line in self.out.split("\n") if line]
+
+    def neighbours(self, field="row"):
+        return [[neighbour[field] for neighbour in row["neighbours"]] for row in self.rows]
 
     @property
     def json(self):

@@ -5,8 +5,7 @@ from pathlib import Path
 from gen.config.loading import load_config
 from gen.errors import GenError
 from gen.evaluation import Predicted, read_predictions, summarise
-from gen.output import check_output, write_page
-from gen.records import STANDARD_STREAM
+from gen.output import check_report, write_page
 from gen.run_folder import RunFolder
 from gen.tasks import AnyTask, task_for
 from gen.tasks.base import Metrics
@@ -32,21 +31,18 @@ def evaluate(
     bare = {"task": task_name, "model": "", "output": "", "data": {"train": ""}}
     task = task_for(RunFolder(run).read_config(overrides) if run else load_config(bare, overrides))
     if report:
-        _check_report(task, report, file, overwrite)
+        if not task.has_report:
+            raise GenError(f"the task {task.config.task} has no report. Leave out --report.")
+        check_report(report, [file], overwrite)
 
-    items, guesses = _predict(task, RunFolder(run), input) if run and input else read_predictions(task, file)
+    if run and input:
+        items, guesses = _predict(task, RunFolder(run), input)
+    else:
+        items, guesses = read_predictions(task, file, task.config.data.fields)
     metrics = summarise(task, items, guesses)
     if report:
         write_page(report, task.report([item.row for item in items], guesses, metrics))
     return metrics
-
-
-def _check_report(task: AnyTask, report: Path, input: Path, overwrite: bool) -> None:
-    if not task.has_report:
-        raise GenError(f"the task {task.config.task} has no report. Leave out --report.")
-    if report == STANDARD_STREAM:
-        raise GenError("--report cannot be stdout, which has the metrics. Name a file.")
-    check_output(report, [input], overwrite, "--report")
 
 
 def _predict(task: AnyTask, folder: RunFolder, input: Path) -> Predicted:

@@ -7,6 +7,7 @@ from pydantic_core import to_jsonable_python
 
 from gen.input import Chunk, Input
 from gen.output import check_output, write_rows
+from gen.retrieving.items import listed
 from gen.run_folder import RunFolder
 from gen.tasks import task_for
 
@@ -27,7 +28,7 @@ def generate(run: Path, input: Path, output: Path, overrides: list[str], *, expl
         for record, item, outcome in zip(chunk.records, items, predictor.outcomes(items), strict=True):
             result = {**record.fields, "prediction": to_jsonable_python(outcome.prediction)}
             if explain:
-                result["neighbours"] = [neighbour._asdict() for neighbour in item.neighbours]
+                result["neighbours"] = listed(item.neighbours)
                 result["model_input"] = outcome.model_input
             results.append(result)
         return results

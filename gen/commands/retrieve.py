@@ -6,34 +6,34 @@ from typing import Any
 
 from gen.config.loading import load_config
 from gen.console import log
-from gen.corpus import Corpus, with_neighbours
+from gen.errors import GenError
 from gen.input import Input
 from gen.output import check_output, write_rows
 from gen.records import Record
+from gen.retrieving.items import listed
+from gen.retrieving.learning import TrainingRetrieval
 from gen.tasks import task_for
-from gen.tasks.base import Item
+from retrieval import Neighbour
 
 
 def retrieve(path: Path, input: Path | None, output: Path, overrides: list[str], *, overwrite: bool) -> None:
     config = load_config(path, overrides)
-    task, data, k = task_for(config), config.data, config.retrieval.k
-    read = [path, *data.train, *(data.dev or []), *(data.test or []), config.retrieval.user_dictionary, input]
-    check_output(output, list(filter(None, read)), overwrite)
-    if k == 0:
+    task, settings = task_for(config), config.retrieval
+    if not task.retrieves():
+        raise GenError(f"the task {config.task} does not retrieve. Give the config of one that does.")
+    check_output(output, [path, *config.files(), *filter(None, [input])], overwrite)
+    if settings.k == 0:
         log.warning("retrieval.k is 0, so no row gets neighbours. To see some, add retrieval.k=3.")
     if input:
         source = Input(input, task, ["neighbours"])
-        retriever = Corpus(task, task.read("train")).retriever
-        batches = (_results(records, with_neighbours(task, rows, retriever, k)) for records, rows in source.chunks())
-        write_rows(output, batches)
+        corpus = TrainingRetrieval.of(task, task.read("train")).corpus
+        found = ((each.records, list(map(task.document, each.rows))) for each in source.chunks())
+        write_rows(output, (_results(records, corpus.neighbours(queries, settings.k)) for records, queries in found))
     else:
-        records = [record for file in data.train for record in task.records(file)]
-        corpus = Corpus(task, task.reader(gold=True).read(records))
-        write_rows(output, [_results(records, corpus.items(range(len(records)), k))])
+        records = [record for file in config.data.train for record in task.records(file)]
+        training = TrainingRetrieval.of(task, task.reader(gold=True).read(records))
+        write_rows(output, [_results(records, training.learned_neighbours())])
 
 
-def _results(records: Iterable[Record], items: Iterable[Item[Any]]) -> list[dict[str, Any]]:
-    return [
-        {**record.fields, "neighbours": [neighbour._asdict() for neighbour in item.neighbours]}
-        for record, item in zip(records, items, strict=True)
-    ]
+def _results(records: Iterable[Record], found: Iterable[list[Neighbour]]) -> list[dict[str, Any]]:
+    return [{**record.fields, "neighbours": listed(each)} for record, each in zip(records, found, strict=True)]

@@ -10,10 +10,12 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from gen.config.schema import Config, Section
+from gen.config.server import CREDENTIALS, WHERE_SECRETS_GO, environment_names_a_server
 from gen.errors import GenError, suggest
 from gen.tasks import TASKS
 
 ConfigSource = str | Path | Mapping[str, Any]
+RUN_MANIFEST = "run.json"
 
 
 def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
@@ -71,6 +73,10 @@ def _read(path: Path) -> Mapping[str, Any]:
         raise GenError(f"cannot read the config {path}: {error.strerror}.") from error
     if not isinstance(settings, Mapping):
         raise GenError(f"{path}: expected lines of `key: value`, such as `task: seq2seq`.")
+    # A run may come from anyone, so it must not choose where the user's credentials are sent.
+    is_in_a_run = any(each.with_name(RUN_MANIFEST).exists() for each in (path, path.resolve()))
+    if is_in_a_run and environment_names_a_server() and isinstance(settings.get("retrieval"), Mapping):
+        return _with_value(settings, ["retrieval", "url"], None)
     return settings
 
 
@@ -126,11 +132,13 @@ def _describe(error: ErrorDetails, config_type: type[Config]) -> str:
     path = ".".join(map(str, error["loc"]))
     if error["type"] == "missing":
         return f"{path}: required, but missing"
+    if error["type"] == "extra_forbidden" and error["loc"][-1] in CREDENTIALS:
+        return f"{path}: credentials do not belong in a config; {WHERE_SECRETS_GO}"
     if error["type"] == "extra_forbidden":
         return f"{path}: unknown key; {_suggest_key(path, config_type)}"
     if error["type"] == "model_type":
         return f"{path}: expected a section of `key: value` lines, not {error['input']!r}"
-    given = "" if isinstance(error["input"], Mapping) else f" (got {error['input']!r})"
+    given = "" if isinstance(error["input"], Mapping) or path == "retrieval.url" else f" (got {error['input']!r})"
     return f"{path}: {error['msg'].removeprefix('Value error, ')}{given}"
 
 

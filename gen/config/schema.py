@@ -17,6 +17,8 @@ from pydantic import (
     model_validator,
 )
 
+from gen.config.server import checked_url
+
 _COUNTRY_CODES = {"jp": "ja", "cn": "zh", "kr": "ko"}
 
 
@@ -38,6 +40,7 @@ Files = Annotated[list[Path], BeforeValidator(_as_list), Field(min_length=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Tokens = Annotated[int, Field(ge=4)]
+Name = Annotated[str, Field(min_length=1)]
 
 
 class Section(BaseModel):
@@ -53,11 +56,50 @@ class Data(Section):
     hold_out: Share = 0.1
 
 
+class IndexFields(Section):
+    source: Name = "source"
+    target: Name = "target"
+    same: Name | None = None
+    earlier: Name | None = None
+
+
 class Retrieval(Section):
     k: NonNegativeInt = 3
-    backend: Literal["embedded"] = "embedded"
-    separator: Annotated[str, Field(min_length=1)] = " "
+    separator: Name = " "
     user_dictionary: Path | None = None
+    corpus: Files | None = None
+    same: Name | None = None
+    earlier: Name | None = None
+    rerank: bool = False
+    distinct: bool | None = None
+    candidates: Annotated[int, Field(ge=1, le=1000)] = 30
+    backend: Literal["embedded", "elasticsearch", "opensearch"] = "embedded"
+    url: Annotated[str, AfterValidator(checked_url)] | None = None
+    ca_file: Path | None = None
+    retry_seconds: NonNegativeFloat = 120
+    analyzer: Name | None = None
+    index_prefix: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_.-]{0,99}$")] = "gen"
+    index: Name | None = None
+    fields: IndexFields = IndexFields()
+
+    @property
+    def keeps_distinct(self) -> bool:
+        return self.rerank if self.distinct is None else self.distinct
+
+    @property
+    def chooses(self) -> bool:
+        """Whether the neighbours are picked from `candidates`, and are not just the first hits."""
+        return self.rerank or self.keeps_distinct
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if self.index and self.backend == "embedded":
+            raise ValueError("index names one on a server; set backend to elasticsearch or opensearch, or remove it")
+        if self.index and (self.corpus or self.analyzer or self.user_dictionary):
+            raise ValueError("your index has its own rows and analyzer; remove corpus, analyzer and user_dictionary")
+        if self.chooses and self.k > self.candidates:
+            raise ValueError(f"k is {self.k}, but there are only {self.candidates} candidates; raise them")
+        return self
 
 
 class Lengths(Section):
@@ -158,3 +200,9 @@ class Config(Section):
     @property
     def written_language(self) -> str:
         return self.target_language or self.language
+
+    def files(self) -> list[Path]:
+        """All that it names to be read."""
+        data, retrieval = self.data, self.retrieval
+        lists = [data.train, data.dev, data.test, retrieval.corpus, [retrieval.user_dictionary, retrieval.ca_file]]
+        return [path for paths in lists for path in paths or [] if path]

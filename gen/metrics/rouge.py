@@ -29,11 +29,17 @@ def rouge(targets: Sequence[str], predictions: Sequence[str], language: str, ste
     >>> rouge(["oil prices rise"], ["Oil prices fall"], "en")
     {'rouge1': 66.67, 'rouge2': 50.0, 'rougeL': 66.67}
     """
+    scores = by_row(targets, predictions, language, stem)
+    return {name: round(100 * fmean(score[name] for score in scores), 2) for name in NAMES}
+
+
+def by_row(targets: Sequence[str], predictions: Sequence[str], language: str, stem: bool) -> list[dict[str, float]]:
+    """F1, from 0 to 1."""
     from rouge_score.rouge_scorer import RougeScorer  # brings in nltk, which takes a second
 
     scorer = RougeScorer(NAMES, tokenizer=_Tokenizer(language, stem))
-    scores = [scorer.score(target, prediction) for target, prediction in zip(targets, predictions, strict=True)]
-    return {name: round(100 * fmean(score[name].fmeasure for score in scores), 2) for name in NAMES}
+    scores = (scorer.score(target, prediction) for target, prediction in zip(targets, predictions, strict=True))
+    return [{name: score[name].fmeasure for name in NAMES} for score in scores]
 
 
 def signature(language: str, stem: bool = False) -> str:

@@ -22,7 +22,12 @@ def span_scores(gold: Sequence[Spans], predicted: Sequence[Spans]) -> dict[str, 
     return _scores(*(count.total() for count in counts)) | {"by_label": by_label}
 
 
+def fractions(right: int, gold: int, predicted: int) -> dict[str, tuple[int, int]]:
+    """Each metric's numerator and denominator."""
+    return {"precision": (right, predicted), "recall": (right, gold), "f1": (2 * right, gold + predicted)}
+
+
 def _scores(right: int, gold: int, predicted: int) -> dict[str, Any]:
-    shares = (right / max(predicted, 1), right / max(gold, 1), 2 * right / max(gold + predicted, 1))
-    scores = {name: round(100 * share, 2) for name, share in zip(NAMES, shares, strict=True)}
+    shares = fractions(right, gold, predicted).items()
+    scores = {name: round(100 * (part / max(whole, 1)), 2) for name, (part, whole) in shares}
     return scores | {"gold": gold, "predicted": predicted}

@@ -13,8 +13,10 @@ from pydantic import BaseModel, Field
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.records import JSONL_ENDINGS, Format, Record, ending, read_records
+from gen.retrieving.rows import RetrievingRow
 from gen.rows import RowReader
 from retrieval import Neighbour
+from retrieval.documents import Document
 
 if TYPE_CHECKING:
     from gen.decoding import Generator
@@ -38,6 +40,14 @@ class Item(Generic[RowT]):
 
     def nearest(self, k: int) -> Item[RowT]:
         return Item(self.row, self.neighbours[:k])
+
+
+class Described(NamedTuple):
+    """A row and its prediction, for a reader."""
+
+    given: str
+    gold: str
+    predicted: str
 
 
 class Prompt(NamedTuple):
@@ -67,6 +77,7 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     input_fields: ClassVar[tuple[str, ...]]
     gold_fields: ClassVar[tuple[str, ...]]
     metric_names: ClassVar[tuple[str, ...]]
+    main_metric: ClassVar[str]
     scoring_fields: ClassVar[tuple[str, ...]]  # those that `score` reads
     formats: ClassVar[Mapping[str, Format]] = {"jsonl": Format(read_records, JSONL_ENDINGS)}
     has_report: ClassVar[bool] = False
@@ -74,9 +85,17 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     def __init__(self, config: ConfigT) -> None:
         self.config = config
 
+    @classmethod
+    def retrieves(cls) -> bool:
+        return issubclass(cls.row_type, RetrievingRow)
+
     def reader(self, *, gold: bool) -> RowReader[RowT]:
         fields = self.input_fields + self.gold_fields if gold else self.input_fields
-        return RowReader(self.row_type, fields, self.config.data.fields)
+        if not self.retrieves():
+            return RowReader(self.row_type, fields, self.config.data.fields)
+        named = {"group": self.config.retrieval.same, "date": self.config.retrieval.earlier}
+        scope = {field: name for field, name in named.items() if name}
+        return RowReader(self.row_type, (*fields, *scope), scope | self.config.data.fields, optional=["examples"])
 
     def records(self, path: Path) -> Iterator[Record]:
         """In the format that the file's ending names, or else in `data.format`, or else in the likeliest."""
@@ -84,25 +103,22 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
         likely = [name for name, format in self.formats.items() if ending(path) in format.likely_endings]
         return self.formats[next(filter(None, [*named, self.config.data.format, *likely]), "jsonl")].read(path)
 
-    def read(self, split: Literal["train", "dev", "test"]) -> list[RowT]:
-        """The rows of `data.train`, `data.dev` or `data.test`; none if the config leaves it out."""
-        paths = getattr(self.config.data, split) or []
+    def read(self, split: Literal["train", "dev", "test", "corpus"]) -> list[RowT]:
+        """The rows of the files that the config names for it, if any."""
+        section = "retrieval" if split == "corpus" else "data"
+        paths = getattr(getattr(self.config, section), split) or []
         rows = self.reader(gold=True).read(record for path in paths for record in self.records(path))
         if paths and not rows:
-            raise GenError(f"data.{split} has no rows: {', '.join(map(str, paths))}. Name a file with data.")
+            raise GenError(f"{section}.{split} has no rows: {', '.join(map(str, paths))}. Name a file with data.")
         return rows
 
     def resolved(self, rows: Sequence[RowT]) -> ConfigT:
         """The config with what the training rows decide, as it is stored in the run."""
         return self.config
 
-    def query(self, row: RowT) -> str:
-        """The text by which a row finds others and is found. Empty in a task that does not retrieve."""
-        return ""
-
-    def example(self, row: RowT) -> str:
-        """What a training row shows to the rows that retrieve it."""
-        return ""
+    def document(self, row: RowT) -> Document:
+        """If it `retrieves`: the text by which a row finds others and is found, and what it shows to them."""
+        raise NotImplementedError
 
     @abstractmethod
     def objective(self, generator: Generator) -> Objective[Any]:
@@ -115,6 +131,13 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     @abstractmethod
     def score(self, rows: Sequence[RowT], predictions: Sequence[PredictionT]) -> Metrics:
         """Each of `metric_names`, from 0 to 100."""
+
+    @abstractmethod
+    def tally(self, rows: Sequence[RowT], predictions: Sequence[PredictionT], metric: str) -> list[tuple[float, float]]:
+        """What each row earned, and out of how much. The metric of any rows is the first sum over the second."""
+
+    @abstractmethod
+    def describe(self, row: RowT, prediction: PredictionT) -> Described: ...
 
     @abstractmethod
     def signature(self) -> str:

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from pydantic import BaseModel, ValidationInfo, field_validator
+from pydantic import ValidationInfo, field_validator
 
 from gen.config.schema import Config, Section
 from gen.metrics import rouge
-from gen.tasks.base import Item, Metrics, Outcome, Pair, Prompt, Task, Text
+from gen.retrieving.rows import RetrievingRow
+from gen.tasks.base import Described, Item, Metrics, Outcome, Pair, Prompt, Task, Text
 from gen.tidying import with_closed_brackets
+from retrieval.documents import Document
 from retrieval.words import primary_language, split_words
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from gen.training.pairs import PairObjective
 
 
-class Row(BaseModel):
+class Row(RetrievingRow):
     source: Text = ""
     target: Text = ""
 
@@ -50,12 +52,10 @@ class Seq2Seq(Task[Row, str, Seq2SeqConfig]):
     input_fields = ("source",)
     gold_fields = scoring_fields = ("target",)
     metric_names = rouge.NAMES
+    main_metric = "rouge1"
 
-    def query(self, row: Row) -> str:
-        return row.source
-
-    def example(self, row: Row) -> str:
-        return row.target
+    def document(self, row: Row) -> Document:
+        return Document(row.source, row.target, *row.scope())
 
     def objective(self, generator: Generator) -> PairObjective:
         from gen.training.pairs import PairObjective
@@ -73,13 +73,20 @@ class Seq2Seq(Task[Row, str, Seq2SeqConfig]):
         targets = [row.target for row in rows]
         return rouge.rouge(targets, predictions, self.config.written_language, self.config.seq2seq.stem_rouge)
 
+    def tally(self, rows: Sequence[Row], predictions: Sequence[str], metric: str) -> list[tuple[float, float]]:
+        targets, stem = [row.target for row in rows], self.config.seq2seq.stem_rouge
+        return [(each[metric], 1) for each in rouge.by_row(targets, predictions, self.config.written_language, stem)]
+
+    def describe(self, row: Row, prediction: str) -> Described:
+        return Described(row.source, row.target, prediction)
+
     def signature(self) -> str:
         return rouge.signature(self.config.written_language, self.config.seq2seq.stem_rouge)
 
     def baselines(self, items: Sequence[Item[Row]]) -> dict[str, list[str]]:
-        language, baselines = self.config.written_language, {}
+        language, baselines = self.config.language, {}
         if any(item.row.source for item in items):
-            length = round(fmean(len(split_words(item.row.target, language)) for item in items))
+            length = round(fmean(len(split_words(item.row.target, self.config.written_language)) for item in items))
             baselines["first_words"] = [" ".join(split_words(item.row.source, language)[:length]) for item in items]
         if any(item.neighbours for item in items):
             baselines["nearest_neighbour"] = [item.neighbours[0].target if item.neighbours else "" for item in items]
@@ -88,4 +95,5 @@ class Seq2Seq(Task[Row, str, Seq2SeqConfig]):
     def _prompt(self, item: Item[Row]) -> Prompt:
         settings = self.config.seq2seq
         source = item.row.source.lower() if settings.lowercase_source else item.row.source
-        return Prompt(settings.prefix + source, [neighbour.target for neighbour in item.neighbours])
+        retrieved = [neighbour.target for neighbour in item.neighbours]
+        return Prompt(settings.prefix + source, retrieved if item.row.examples is None else item.row.examples)

@@ -10,8 +10,10 @@ from gen.config.schema import Config
 from gen.console import Transcript, log
 from gen.copying import CopyingModel
 from gen.errors import GenError
+from gen.evaluation import Predicted, summarise, write_predictions
 from gen.models import load_model, load_model_config, load_tokenizer, save_model
 from gen.prediction import Predictor
+from gen.retrieving.stored import save_corpus
 from gen.run_folder import RunFolder
 from gen.runs import Run, load
 from gen.tasks import AnyTask, task_for
@@ -27,25 +29,32 @@ def train(config: ConfigSource, overrides: Iterable[str] = ()) -> Run:
     return load(checked.output)
 
 
-def train_run(config: Config) -> None:
+def train_run(config: Config, *, keep_predictions: bool = False) -> None:
     splits = Splits(task_for(config))
     if (earlier := RunFolder(config.model)).exists():
         earlier.check_finished()
-    config = with_model_defaults(task_for(config).resolved(splits.corpus.rows), load_model_config(config.model))
+    config = with_model_defaults(task_for(config).resolved(splits.rows), load_model_config(config.model))
     folder = RunFolder(config.output)
     if folder.holds_finished(config, splits.digest):
         log.info(f"{folder.path} already holds this run, finished.")
         return
     with Transcript() as transcript:
-        _train(task_for(config), splits, folder, transcript)
+        task = task_for(config)
+        scored = _train(task, splits, folder, transcript)
+        if keep_predictions:
+            write_predictions(folder.predictions, scored.get("test") or scored["dev"])
+        folder.finish({name: summarise(task, *predicted) for name, predicted in scored.items()})
+        log.info(f"The run is in {folder.path}.")
 
 
-def _train(task: AnyTask, splits: Splits, folder: RunFolder, transcript: Transcript) -> None:
-    config, retriever = task.config, splits.corpus.retriever
+def _train(task: AnyTask, splits: Splits, folder: RunFolder, transcript: Transcript) -> dict[str, Predicted]:
+    """Gives the predictions for dev and test."""
+    config = task.config
     tokenizer = load_tokenizer(config.model, config)
-    set_seed(config.seed)
-    predictor = Predictor(task, load_model(config.model, tokenizer, config.training.dropout), tokenizer, retriever)
     train, dev, test = splits.items()
+    corpus = splits.corpus
+    set_seed(config.seed)
+    predictor = Predictor(task, load_model(config.model, tokenizer, config.training.dropout), tokenizer, corpus)
     objective = task.objective(predictor.generator)
     examples = objective.examples(train, "train"), objective.examples(dev, "dev") if dev else []
     if not examples[0]:
@@ -64,9 +73,9 @@ def _train(task: AnyTask, splits: Splits, folder: RunFolder, transcript: Transcr
         del trainer  # and its optimiser's memory
 
     # Read afresh: the trained object is wrapped for mixed precision, and may be past its best step.
-    predictor = Predictor(task, load_model(kept, tokenizer, device=arguments.device.type), tokenizer, retriever)
+    predictor = Predictor(task, load_model(kept, tokenizer, device=arguments.device.type), tokenizer, corpus)
     save_model(predictor.model, tokenizer, folder.path)
-    retriever.save(folder.index)
-    named = {"dev": dev, "test": test}
-    folder.finish({name: predictor.evaluate(items, f"Scoring {name}") for name, items in named.items() if items})
-    log.info(f"The run is in {folder.path}.")
+    if corpus:
+        save_corpus(corpus, folder.index)
+    named = {name: items for name, items in (("dev", dev), ("test", test)) if items}
+    return {name: Predicted(items, predictor.predictions(items, f"Scoring {name}")) for name, items in named.items()}

@@ -8,6 +8,7 @@ import gen
 from tests import toy
 
 ROWS = toy.rows(20, seed=9)
+INDEX_FILES = ["index/bm25-400/counts.npz", "index/documents.arrow", "index/corpus.json"]
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def test_plain_transformers_opens_a_run_and_writes_the_same(run_folder):
 
 def test_a_run_holds_no_pickle_and_all_its_files_are_equally_readable(run_folder):
     files = [path for path in run_folder.rglob("*") if path.is_file()]
-    assert {path.suffix for path in files} <= {".json", ".yaml", ".log", ".safetensors", ".npz", ".model"}
+    assert {path.suffix for path in files} <= {".json", ".yaml", ".log", ".safetensors", ".npz", ".arrow", ".model"}
     assert len({path.stat().st_mode for path in files}) == 1
 
 
@@ -59,9 +60,7 @@ def test_a_newer_run_is_refused(copy):
         gen.load(copy)
 
 
-@pytest.mark.parametrize(
-    "name", ["run.json", "config.json", "model.safetensors", "tokenizer.json", "index/counts.npz", "index/targets.json"]
-)
+@pytest.mark.parametrize("name", ["run.json", "config.json", "model.safetensors", "tokenizer.json", *INDEX_FILES])
 @pytest.mark.parametrize("damage", ["halved", "missing"])
 def test_a_damaged_run_gets_a_message(copy, name, damage):
     content = (copy / name).read_bytes()

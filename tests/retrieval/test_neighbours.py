@@ -8,7 +8,7 @@ HEADLINE = "central bank raises discount rate"
 
 def self_retrieved(rows, k, language="en"):
     sources, targets = zip(*rows, strict=True)
-    retriever = Retriever(Index.build(sources, language), targets)
+    retriever = Retriever(Index.build(sources, language), sources, targets)
     neighbours = retriever.neighbours(sources, k, SelfFilter(sources, targets, language).gives_away)
     return [[neighbour.row for neighbour in found] for found in neighbours]
 
@@ -51,7 +51,7 @@ def test_many_duplicates_do_not_use_up_the_places():
     assert all(found == [100, 101] for found in self_retrieved(rows, k=2)[:100])
 
 
-def test_a_saved_retriever_keeps_its_targets(tmp_path):
-    Retriever(Index.build(["oil rose", "wheat fell"]), ["原油高", "小麦安"]).save(tmp_path)
-    ((neighbour,),) = Retriever.load(tmp_path).neighbours(["wheat"], k=5)
-    assert (neighbour.row, neighbour.target) == (1, "小麦安")
+def test_a_row_with_no_target_does_not_use_up_a_place():
+    sources = ["oil rose", "oil rose again"]
+    ((neighbour,),) = Retriever(Index.build(sources), sources, ["", "原油高"]).neighbours(["oil rose"], k=1)
+    assert (neighbour.row, neighbour.target, neighbour.source) == (1, "原油高", "oil rose again")

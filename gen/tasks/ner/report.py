@@ -1,12 +1,10 @@
 """The page of `gen evaluate --report`."""
 
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
 from itertools import pairwise
 from typing import NamedTuple
 
-from jinja2 import Template
-
+from gen.pages import render
 from gen.tasks.base import Metrics
 from gen.tasks.ner.mistakes import KINDS, Mistake, mistakes
 from gen.tasks.ner.rows import Row, Span
@@ -38,10 +36,9 @@ def report_page(rows: Sequence[Row], predictions: Sequence[list[Span]], metrics:
         texts.append(
             Comparison(number, *(list(_pieces(row.text, marks, 0, len(row.text))) for marks in (gold, predicted)))
         )
-    source = files("gen.tasks.ner").joinpath("report.html").read_text(encoding="utf-8")
     hues = {label: (200 + _GOLDEN_ANGLE * number) % 360 for number, label in enumerate(metrics["by_label"])}
-    template: Template = Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return template.render(metrics=metrics, kinds=KINDS, errors=errors, texts=texts, hues=hues, language=language)
+    page = "tasks/ner/report.html"
+    return render(page, metrics=metrics, kinds=KINDS, errors=errors, texts=texts, hues=hues, language=language)
 
 
 def _in_context(row: int, text: str, mistake: Mistake) -> Comparison:

@@ -11,7 +11,7 @@ from gen.console import log
 from gen.errors import GenError
 from gen.metrics import spans
 from gen.records import JSONL_ENDINGS, Format, read_records
-from gen.tasks.base import Item, Metrics, Outcome, Task
+from gen.tasks.base import Described, Item, Metrics, Outcome, Task
 from gen.tasks.ner.config import NerConfig
 from gen.tasks.ner.conll import read_conll
 from gen.tasks.ner.report import report_page
@@ -34,6 +34,7 @@ class Ner(Task[Row, list[Span], NerConfig]):
     input_fields = ("text",)
     gold_fields = scoring_fields = ("entities",)
     metric_names = spans.NAMES
+    main_metric = "f1"
     has_report = True
     formats: ClassVar[Mapping[str, Format]] = {
         "jsonl": Format(partial(read_records, reshape=from_spacy_pair), JSONL_ENDINGS),
@@ -72,6 +73,17 @@ class Ner(Task[Row, list[Span], NerConfig]):
         if texts := [(row.text, marks) for row, marks in zip(rows, gold, strict=True) if row.text]:
             metrics["unreachable"] = count_unreachable(texts, self.config.language, self.config.ner.max_words)._asdict()
         return metrics
+
+    def tally(self, rows: Sequence[Row], predictions: Sequence[list[Span]], metric: str) -> list[tuple[float, float]]:
+        pairs = ((set(row.marks()), set(row.marks(found))) for row, found in zip(rows, predictions, strict=True))
+        return [spans.fractions(len(gold & found), len(gold), len(found))[metric] for gold, found in pairs]
+
+    def describe(self, row: Row, prediction: list[Span]) -> Described:
+        gold, found = (
+            ", ".join(f"{row.text[start:end]} ({label})" for start, end, label in row.marks(each))
+            for each in (row.entities, prediction)
+        )
+        return Described(row.text, gold, found)
 
     def signature(self) -> str:
         return spans.SIGNATURE

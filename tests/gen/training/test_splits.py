@@ -11,11 +11,11 @@ def split(tmp_path, rows, *overrides):
     return Splits(task_for(config)).items()
 
 
-def test_the_held_out_share_follows_the_seed(tmp_path):
+def test_the_held_out_rows_are_the_same_for_every_seed(tmp_path):
     train, dev, _ = split(tmp_path, 100)
     assert (len(train), len(dev)) == (90, 10)
     assert not {item.row.source for item in train} & {item.row.source for item in dev}
-    assert split(tmp_path, 100)[1] == dev != split(tmp_path, 100, "seed=1")[1]
+    assert split(tmp_path, 100, "seed=1")[1] == dev
 
 
 def test_k_does_not_change_which_rows_are_trained_on(tmp_path):

@@ -1,0 +1,30 @@
+"""A search server's address, and the credentials, which come from the environment alone."""
+
+import os
+from urllib.parse import urlsplit
+
+URL = "GEN_SEARCH_URL"
+CREDENTIALS = {"api_key": "GEN_SEARCH_API_KEY", "username": "GEN_SEARCH_USERNAME", "password": "GEN_SEARCH_PASSWORD"}
+WHERE_SECRETS_GO = f"set {CREDENTIALS['api_key']}, or {CREDENTIALS['username']} and {CREDENTIALS['password']}"
+
+
+def from_environment(variable: str) -> str:
+    return os.environ.get(variable, "").strip()
+
+
+def environment_names_a_server() -> bool:
+    return any(map(from_environment, [URL, *CREDENTIALS.values()]))
+
+
+def checked_url(url: str) -> str:
+    """No message repeats the address, which may hold a password."""
+    if any(sign in url for sign in "@?#"):
+        raise ValueError(f"an address may not hold credentials or a query; {WHERE_SECRETS_GO}")
+    try:
+        parts = urlsplit(url)
+        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port
+    except ValueError:
+        is_whole = False
+    if not is_whole:
+        raise ValueError("give a scheme, a host and a port, such as https://search.example.com:443")
+    return url.rstrip("/")

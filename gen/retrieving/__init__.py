@@ -1,0 +1,1 @@
+"""From the `retrieval` section of a config to each row's neighbours."""

@@ -1,0 +1,82 @@
+"""The rows that may be retrieved. They are an Arrow file, which is mapped and not read: few are ever looked at."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
+
+from retrieval.search import Scope
+from retrieval.versions import check_version
+
+FORMAT_VERSION = 1
+_SCHEMA = pa.schema(
+    {"source": pa.large_string(), "target": pa.large_string(), "group": pa.large_string(), "time": pa.int64()},
+    metadata={"format_version": str(FORMAT_VERSION)},
+)
+
+
+class Document(NamedTuple):
+    source: str
+    target: str
+    group: str | None = None
+    time: int | None = None
+
+
+class _Texts(Sequence[str]):
+    def __init__(self, column: pa.ChunkedArray) -> None:
+        self._column = column
+
+    def __len__(self) -> int:
+        return len(self._column)
+
+    def __getitem__(self, place: Any) -> Any:
+        return _Texts(self._column[place]) if isinstance(place, slice) else self._column[place].as_py()
+
+
+class Documents:
+    def __init__(self, table: pa.Table) -> None:
+        self._table = table
+        self.sources: Sequence[str] = _Texts(table["source"])
+        self.targets: Sequence[str] = _Texts(table["target"])
+
+    @classmethod
+    def of(cls, documents: Iterable[Document]) -> Self:
+        return cls(pa.Table.from_pylist([document._asdict() for document in documents], _SCHEMA))
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __iter__(self) -> Iterator[Document]:
+        return (Document(**row) for batch in self._table.to_batches(1024) for row in batch.to_pylist())
+
+    def __add__(self, others: Self) -> Self:
+        return type(self)(pa.concat_tables([self._table, others._table]))
+
+    @cached_property
+    def scopes(self) -> list[Scope]:
+        return list(map(Scope, self._table["group"].to_pylist(), self._table["time"].to_pylist()))
+
+    @cached_property
+    def digest(self) -> str:
+        digest = sha256()
+        for document in self:
+            digest.update(json.dumps(document).encode())
+        return digest.hexdigest()
+
+    def have(self, column: str) -> bool:
+        """Whether every row has a `group`, or a `time`."""
+        return not self._table[column].null_count
+
+    def save(self, path: Path) -> None:
+        with pa.ipc.new_file(str(path), _SCHEMA) as file:
+            file.write(self._table)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        file = pa.ipc.open_file(pa.memory_map(str(path)))
+        check_version(path, int(file.schema.metadata[b"format_version"]), FORMAT_VERSION)
+        return cls(file.read_all())

@@ -1,0 +1,1 @@
+"""Elasticsearch and OpenSearch. Only `clients` knows which of the two it is."""

@@ -1,0 +1,108 @@
+"""Requests that are tried again until they succeed, or fail with a message that holds no secret."""
+
+import logging
+from base64 import b64encode
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
+
+from retrieval.server.clients import Access, open_client, status_and_reason
+
+log = logging.getLogger("retrieval")
+
+Json = dict[str, Any]
+ResultT = TypeVar("ResultT")
+
+_FIRST_PATIENCE = 3  # seconds. A server that has never answered is most likely not there.
+_PASSING = (408, 429)  # and every status from 500
+_LONGEST_REASON = 400
+
+
+class ServerError(Exception):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Unavailable(ServerError):
+    """It may pass."""
+
+
+class Connection:
+    """`patience` is how many seconds a request is tried for."""
+
+    def __init__(self, access: Access, patience: float) -> None:
+        self.backend, self.url = access.backend, access.url
+        self._client, self._patience, self._has_answered = open_client(access), patience, False
+        login = b64encode(f"{access.username}:{access.password}".encode()).decode() if access.password else ""
+        self._secrets = list(filter(None, [login, access.api_key, access.password]))
+
+    def call(self, request: Callable[[Any], ResultT]) -> ResultT:
+        """`request` is given the client, and may itself raise a `failure`."""
+        patience = self._patience if self._has_answered else min(self._patience, _FIRST_PATIENCE)
+        retrying = Retrying(
+            retry=retry_if_exception_type(Unavailable),
+            stop=stop_after_delay(patience),
+            wait=wait_exponential(0.1, max=5),
+            before_sleep=_warn_once,
+            reraise=True,
+        )
+        try:
+            return retrying(self._attempt, request)
+        except Unavailable as error:
+            remedy = "Check the address and that the server is up, and run the command again."
+            raise ServerError(f"{error} Gave up after {patience:g} seconds. {remedy}", error.status) from None
+
+    def call_each(
+        self, items: Sequence[Any], send: Callable[[Any, list[Any]], list[Json]], is_done: Callable[[Json], bool]
+    ) -> list[Json]:
+        """For msearch and bulk, which answer 200 and report failures item by item. Only those are sent again."""
+        done: dict[int, Json] = {}
+
+        def send_the_rest(client: Any) -> None:
+            rest = [place for place in range(len(items)) if place not in done]
+            answers = dict(zip(rest, send(client, [items[place] for place in rest]), strict=True))
+            done.update({place: answer for place, answer in answers.items() if is_done(answer)})
+            if failed := [answer for place, answer in answers.items() if place not in done]:
+                raise self.failure(failed[0].get("status"), failed[0].get("error", "part of the index did not answer"))
+
+        self.call(send_the_rest)
+        return [done[place] for place in range(len(items))]
+
+    def failure(self, status: int | None, reason: Any) -> ServerError:
+        text = _first_cause(reason)
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        answered = f"answered {status}" if status else "cannot be reached"
+        is_lasting = status is not None and 300 <= status < 500 and status not in _PASSING
+        message = f"The server at {self.url} {answered}: {text[:_LONGEST_REASON].rstrip('.')}."
+        return (ServerError if is_lasting else Unavailable)(message, status)
+
+    def _attempt(self, request: Callable[[Any], ResultT]) -> ResultT:
+        try:
+            result = request(self._client.api)
+        except self._client.errors as error:
+            failure = self.failure(*status_and_reason(error))
+            self._has_answered |= failure.status is not None
+            if isinstance(error, self._client.tls_error):
+                failure = ServerError(f"{failure} If it has a certificate of its own, name the CA's file.")
+            elif failure.status == 200:  # the Elasticsearch client refuses other products
+                failure = ServerError(f"{failure} If it is OpenSearch, use that back end.")
+        else:
+            self._has_answered = True
+            return result
+        raise failure  # out here, so that no traceback shows the client's own error
+
+
+def _first_cause(reason: Any) -> str:
+    if not isinstance(reason, Mapping):
+        return str(reason)
+    if deeper := reason.get("error") or next(iter(reason.get("root_cause") or []), None):
+        return _first_cause(deeper)
+    return f"{reason['type']}: {reason.get('reason')}" if "type" in reason else str(reason)
+
+
+def _warn_once(state: RetryCallState) -> None:
+    if state.attempt_number == 1 and state.outcome:
+        log.warning(f"{state.outcome.exception()} Trying again.")

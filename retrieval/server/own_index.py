@@ -1,0 +1,137 @@
+"""An index that gen makes on a server.
+
+Its name follows from its rows and its analyzer, and rows are only ever added under their own numbers. So it is whole
+exactly when it has them all, any number of jobs may fill it at once, and nothing has to be deleted.
+"""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
+from typing import Any
+
+from retrieval.documents import Documents
+from retrieval.kuromoji import UserDictionary
+from retrieval.search import Hit, Scope, check_texts
+from retrieval.server.clients import PARALLEL_REQUESTS
+from retrieval.server.connection import Connection, Json, ServerError, log
+from retrieval.server.searching import Search
+from retrieval.words import primary_language
+
+FORMAT_VERSION = 1
+_ANALYZERS = {"ja": "kuromoji", "en": "english", "zh": "cjk"}
+_ROWS_PER_REQUEST = 200
+_CREATED, _THERE_ALREADY = 201, 409
+
+
+class ServerIndex:
+    """Making one fills the index, unless it is whole."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        documents: Documents,
+        language: str = "en",
+        user_dictionary: UserDictionary | None = None,
+        analyzer: str | None = None,
+        prefix: str = "gen",
+    ) -> None:
+        self._connection, self._documents = connection, documents
+        self._analyzer = analyzer or _ANALYZERS.get(primary_language(language), "standard")
+        self._definition = _definition(self._analyzer, user_dictionary)
+        digest = sha256(json.dumps([FORMAT_VERSION, self._definition, documents.digest]).encode()).hexdigest()
+        self.name = f"{prefix}-{digest[:20]}"
+        self._mark = {"made_by": "gen", "format_version": FORMAT_VERSION, "digest": digest}
+        self._definition["mappings"]["_meta"] = self._mark
+        self._search = Search(connection, self.name, "source", "group", "time", {"sort": ["_score", "row"]})
+        self._make_whole()
+
+    def search(self, queries: Sequence[str], k: int = 3, scopes: Sequence[Scope] = ()) -> list[list[Hit]]:
+        check_texts(queries, scopes, k)
+        found = self._search.best(queries, k, scopes) if k else [[] for _ in queries]
+        hits = ((Hit(int(hit["_id"]), hit["_score"]) for hit in each) for each in found)
+        return [sorted(each, key=lambda hit: (-hit.score, hit.row)) for each in hits]
+
+    def _make_whole(self) -> None:
+        place, rows = f"the index {self.name} at {self._connection.url}", len(self._documents)
+        if not self._connection.call(lambda client: client.indices.exists(index=self.name)):
+            self._create()
+        if (count := self._count()) < rows:
+            log.info(f"Loading {rows:,} rows into {place}.")
+            with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
+                list(pool.map(self._load_from, range(0, rows, _ROWS_PER_REQUEST)))
+            self._connection.call(lambda client: self._whole(client.indices.refresh(index=self.name)))
+            count = self._count()
+        if count != rows:
+            raise ServerError(f"{place} has {count:,} rows and should have {rows:,}. Delete it, or use another prefix.")
+        log.info(f"Searching {place}.")
+
+    def _create(self) -> None:
+        try:
+            self._connection.call(lambda client: client.indices.create(index=self.name, body=self._definition))
+        except ServerError as error:
+            if "resource_already_exists" in str(error):  # another job was quicker
+                return
+            if "analyzer" not in str(error).lower():
+                raise
+            plugin = (
+                f"Run `bin/{self._connection.backend}-plugin install analysis-kuromoji` on each node and restart it."
+            )
+            remedy = plugin if self._analyzer == "kuromoji" else "Name an analyzer that it has."
+            raise ServerError(f"{error} {remedy}", error.status) from None
+
+    def _count(self) -> int:
+        """Also makes sure that the index is ours."""
+        found = self._connection.call(lambda client: client.indices.get_mapping(index=self.name))
+        if self.name not in found or found[self.name]["mappings"].get("_meta") != self._mark:
+            raise ServerError(
+                f"{self._connection.url} has an index {self.name} that gen did not make, and it is left as it is. "
+                "Use another prefix."
+            )
+        return int(self._connection.call(lambda client: self._whole(client.count(index=self.name)))["count"])
+
+    def _whole(self, answer: Any) -> Any:
+        if answer["_shards"]["failed"] or not answer["_shards"]["successful"]:
+            raise self._connection.failure(503, f"the index {self.name} is not ready")
+        return answer
+
+    def _load_from(self, start: int) -> None:
+        documents = self._documents
+
+        def send(client: Any, rows: list[int]) -> list[Json]:
+            # Not `index`: a row that is sent twice would leave a deleted copy, which counts in BM25's statistics.
+            actions = ({"create": {"_id": str(row)}} for row in rows)
+            fields = ({"row": row, "source": documents.sources[row], **documents.scopes[row]._asdict()} for row in rows)
+            lines = [line for pair in zip(actions, fields, strict=True) for line in pair]
+            return [item["create"] for item in client.bulk(index=self.name, body=lines)["items"]]
+
+        rows = range(start, min(start + _ROWS_PER_REQUEST, len(documents)))
+        self._connection.call_each(rows, send, lambda item: item["status"] in (_CREATED, _THERE_ALREADY))
+
+
+def _definition(analyzer: str, user_dictionary: UserDictionary | None) -> Json:
+    # One shard, because each has BM25 statistics of its own.
+    settings: Json = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}
+    if user_dictionary:
+        rules = [_rule(text, terms) for text, terms in user_dictionary.items()]
+        settings["analysis"] = {"analyzer": {"with_dictionary": {"type": analyzer, "user_dictionary_rules": rules}}}
+    properties = {
+        "source": {"type": "text", "analyzer": "with_dictionary" if user_dictionary else analyzer},
+        "row": {"type": "long"},
+        "group": {"type": "keyword"},
+        "time": {"type": "date", "format": "epoch_millis"},
+    }
+    return {"settings": settings, "mappings": {"_source": {"enabled": False}, "properties": properties}}
+
+
+def _rule(text: str, terms: Sequence[str]) -> str:
+    """kuromoji wants a reading for each term, which search does not use.
+
+    >>> _rule("東京タワー", ["東京", "タワー"])
+    '東京タワー,東京 タワー,東京 タワー,カスタム名詞'
+    """
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow([text, " ".join(terms), " ".join(terms), "カスタム名詞"])
+    return line.getvalue()

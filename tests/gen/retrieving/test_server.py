@@ -1,0 +1,143 @@
+import ssl
+import subprocess
+from base64 import b64encode
+
+import pytest
+
+import gen
+from tests import toy
+from tests.search_server.proxy import Proxy
+
+QUERIES = toy.rows(8, seed=4)
+SECRET = "s3cret-value"
+LOGINS = {
+    f"ApiKey {SECRET}": {"GEN_SEARCH_API_KEY": SECRET + "\n"},
+    f"Basic {b64encode(f'ann:{SECRET}'.encode()).decode()}": {
+        "GEN_SEARCH_USERNAME": "ann",
+        "GEN_SEARCH_PASSWORD": SECRET,
+    },
+}
+
+
+def authorizations(server):
+    return {
+        value for each in server.requests for name, value in each.headers.items() if name.lower() == "authorization"
+    }
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path_factory, monkeypatch):
+    """Or the server would not be asked for the neighbours that another test has found."""
+    monkeypatch.setenv("GEN_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(params=LOGINS, ids=["key", "password"])
+def login(request, monkeypatch):
+    for variable, value in LOGINS[request.param].items():
+        monkeypatch.setenv(variable, value)
+    return request.param
+
+
+@pytest.fixture
+def archive(server):
+    """A user's own index, and the overrides that search it."""
+    name = f"{server.prefix}-archive"
+    rows = {"x": ("oil rose", "red", "A", "2020-01-01"), "y": ("oil and tin fell", "blue", "B", "2020-03-01")}
+    for key, (body, title, outlet, day) in rows.items():
+        fields = {"body": body, "meta": {"title": title}, "outlet": outlet, "day": day}
+        server.ask("PUT", f"/{name}/_doc/{key}?refresh=true", fields)
+    return [*server.overrides, f"retrieval.index={name}", "retrieval.fields={source: body, target: meta.title}"]
+
+
+def test_a_run_predicts_the_same_on_the_other_back_end(server, config, explain, run_folder):
+    gen.train(config, server.overrides)
+    assert explain(QUERIES).neighbours() == explain(QUERIES, "retrieval.backend=embedded").neighbours() != [[]] * 8
+    server.requests.clear()
+    there = explain(QUERIES, *server.overrides, run=run_folder)
+    assert server.sent("_msearch")
+    assert there.neighbours() == explain(QUERIES, run=run_folder).neighbours()
+
+
+def test_credentials_reach_only_an_address_that_the_user_gave(
+    server, login, config, explain, cli, tmp_path, monkeypatch
+):
+    gen.train(config, server.overrides)
+    assert authorizations(server) == {login}
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
+    server.requests.clear()
+    assert "no address" in explain(QUERIES).error
+    assert (
+        "no address"
+        in cli(
+            "retrieve", "--config", tmp_path / "run/config.yaml", "--input=-", "--output=-", stdin='{"source": "bal"}'
+        ).error
+    )
+    assert not server.requests
+    assert explain(QUERIES, f"retrieval.url={server.url}").status == 0
+    monkeypatch.setenv("GEN_SEARCH_URL", server.url)
+    assert explain(QUERIES).status == 0
+
+
+def test_a_refusal_that_quotes_the_credentials_is_masked(server, login, retrieve):
+    server.spoil = lambda request, forward: (401, {"error": {"type": "security", "reason": f"{login} {SECRET}"}})
+    result = retrieve(*server.overrides, rows=QUERIES)
+    assert "401" in result.error
+    assert "GEN_SEARCH_API_KEY" in result.error
+    assert not [secret for secret in (SECRET, login) if secret in result.err]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        f"url=https://ann:{SECRET}@127.0.0.1:9",
+        f"url=https://127.0.0.1:9?key={SECRET}",
+        f"url=ann:{SECRET}",
+        f"password={SECRET}",
+    ],
+)
+def test_credentials_in_a_config_are_refused_and_not_repeated(retrieve, setting):
+    error = retrieve(f"retrieval.{setting}").error
+    assert f"retrieval.{setting.partition('=')[0]}" in error
+    assert SECRET not in error
+
+
+def test_a_certificate_is_checked_against_the_ca_file(server, retrieve, tmp_path):
+    certificate, key = tmp_path / "ca.pem", tmp_path / "key.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with Proxy(server.upstream, server.disguise, tls) as secure:
+        overrides = [*server.overrides, f"retrieval.url={secure.url}"]
+        assert "CA's file" in retrieve(*overrides, rows=QUERIES).error
+        assert not secure.requests
+        assert all(retrieve(*overrides, f"retrieval.ca_file={certificate}", rows=QUERIES).neighbours())
+
+
+def test_a_users_index_is_only_read(server, archive, config, retrieve, explain, cli, tmp_path):
+    toy.write_jsonl(tmp_path / "train.jsonl", [{"source": "oil rose", "target": "red"}])
+    assert retrieve(*archive).neighbours("id") == [["y"]]
+    gen.train(config, archive)
+    assert explain([{"source": "oil"}]).neighbours("target") == [["red", "blue"]]
+    assert "never changes" in cli("extend", "--run", tmp_path / "run", "--input=-").error
+    assert {each.path.split("?")[0].rpartition("/")[2] for each in server.requests} == {
+        "_field_caps",
+        "_count",
+        "_msearch",
+    }
+
+
+def test_a_users_index_takes_restrictions(archive, retrieve, tmp_path):
+    rows = [
+        {"source": "oil", "target": "t", "outlet": outlet, "day": day}
+        for outlet, day in [("B", "2020-04-01"), ("B", "2020-03-01")]
+    ]
+    toy.write_jsonl(tmp_path / "train.jsonl", rows)
+    overrides = [*archive, "retrieval.same=outlet", "retrieval.earlier=day"]
+    assert "outlet.keyword" in retrieve(*overrides, rows=rows).error
+    assert retrieve(*overrides, "retrieval.fields.same=outlet.keyword", rows=rows).neighbours("id") == [["y"], []]
+
+
+@pytest.mark.parametrize(("setting", "message"), [("fields.source=text", "body"), ("index=gen-test-none", "404")])
+def test_a_wrong_index_or_field_is_an_error(archive, retrieve, setting, message):
+    assert message in retrieve(*archive, f"retrieval.{setting}", rows=QUERIES).error
