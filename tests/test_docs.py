@@ -72,8 +72,9 @@ def test_the_headline_examples_run(t5, tmp_path, monkeypatch, cli):
     rows = [{"article": row["source"], "headline": row["target"]} for row in toy.rows(25)]
     toy.write_jsonl(Path("train.jsonl"), rows[:20])
     toy.write_jsonl(Path("test.jsonl"), rows[20:])
+    toy.write_jsonl(Path("new.jsonl"), [{"article": "bal ban", "headline": "red"}])
     Path("headlines.yaml").write_text(blocks("README.md", "yaml")[0].replace("google-t5/t5-small", str(t5)))
-    run_examples(cli, "README.md", "commands.md", "retrieval.md")
+    run_examples(cli, "README.md", "commands.md", "retrieval.md", "compare.md")
     assert len(toy.read_jsonl(Path("predictions.jsonl"))) == 5
 
 
