@@ -53,8 +53,8 @@ def measure(job: Job, sources: list[str], targets: list[str]) -> tuple[float, fl
 
 def main(config: str) -> None:
     task = task_for(load_config(config))
-    rows = task.read("train")
-    sources, targets = list(map(task.query, rows)), list(map(task.example, rows))
+    rows = list(map(task.document, task.read("train")))
+    sources, targets = [row.source for row in rows], [row.target for row in rows]
     jobs: dict[str, Job] = {"bm25s with numba": peer, "gen": ours, "gen with the self-filter": ours_self_filtered}
     results: dict[str, list[tuple[float, float]]] = {name: [] for name in jobs}
     # A fresh process each time, so that no cache carries over and the memory is the job's own.

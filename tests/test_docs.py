@@ -57,7 +57,7 @@ def test_the_config_page_has_every_key_with_its_default(task):
 @pytest.mark.parametrize("package", ["gen", "retrieval", "templates"])
 def test_the_public_names_are_those_in_the_manual(package):
     listed = re.findall(rf"^\| `{package}\.(\w+).*?` \|", "".join(PAGES.values()), re.MULTILINE)
-    keys = {key for task in TASKS.values() for key, _ in defaults(task.config_type)}
+    keys = {".".join(key.split(".")[:2]) for task in TASKS.values() for key, _ in defaults(task.config_type)}
     assert {name for name in listed if f"{package}.{name}" not in keys} == set(import_module(package).__all__)
 
 

@@ -81,7 +81,7 @@ def borrowed(comparison: Comparison) -> dict[str, Borrowed]:
     for result in results:
         changes, count, wrongly, cases = _changes(comparison, result), 0, 0, dict[int, Case]()
         for seed, row in np.ndindex(changes.shape):
-            case = _case(comparison, result, seed, row, changes[seed, row])
+            case = _case(comparison, result, seed, row, changes.item(seed, row))
             facts = borrowing.borrowed(case.after, case.given, [other.target for other in case.neighbours])
             count += bool(facts)
             if wrong := borrowing.missing(facts, case.gold):
@@ -92,12 +92,14 @@ def borrowed(comparison: Comparison) -> dict[str, Borrowed]:
 
 
 def _changes(comparison: Comparison, result: Result) -> np.ndarray:
-    """(seeds, rows), from the first setting. A row with nothing to earn, and no mistake, has full marks."""
-    first, other = (
-        np.divide(*each.tallies.T, out=np.ones(each.tallies.T.shape[1:]), where=each.tallies.T[1] > 0).T
-        for each in (comparison.results[0], result)
-    )
-    return np.asarray(100 * (other - first))
+    """(seeds, rows), from the first setting."""
+    return np.asarray(_row_scores(result) - _row_scores(comparison.results[0]))
+
+
+def _row_scores(result: Result) -> np.ndarray:
+    """A row with nothing to earn, and no mistake, has full marks."""
+    earned, possible = result.tallies[..., 0], result.tallies[..., 1]
+    return 100 * np.divide(earned, possible, out=np.ones_like(earned), where=possible > 0)
 
 
 def _case(comparison: Comparison, result: Result, seed: int, row: int, change: float) -> Case:

@@ -56,7 +56,7 @@ class TrainingRetrieval:
             return [[] for _ in rows]
         kept = min(max(k, _USUAL_K), self._settings.candidates) if self._settings.chooses else max(k, _USUAL_K)
         if (found := self._cache.read_neighbours(k, corpus.documents.targets)) is None:
-            rerankers = self._rerankers or [None, None]
+            rerankers: Sequence[Reranker | None] = [*self._rerankers] or [None, None]
             candidates = corpus.candidates(rows, corpus.depth(kept), self._skip(rows))
             pairs = zip(rows, candidates, strict=True)
             found = [corpus.best(row, each, kept, rerankers[1 - _half(row)]) for row, each in pairs]

@@ -49,7 +49,7 @@ class Connection:
             reraise=True,
         )
         try:
-            return retrying(self._attempt, request)
+            return retrying(lambda: self._attempt(request))
         except Unavailable as error:
             remedy = "Check the address and that the server is up, and run the command again."
             raise ServerError(f"{error} Gave up after {patience:g} seconds. {remedy}", error.status) from None

@@ -77,8 +77,8 @@ class Search:
         return {"query": {"bool": clauses}, "size": k, "track_total_hits": False, "_source": False, **self.options}
 
     def _filters(self, scope: Scope) -> list[Json]:
-        group = {"term": {self.group_field: scope.group}}
-        earlier = {"range": {self.time_field: {"lt": scope.time, "format": "epoch_millis"}}}
+        group: Json = {"term": {self.group_field: scope.group}}
+        earlier: Json = {"range": {self.time_field: {"lt": scope.time, "format": "epoch_millis"}}}
         return [clause for clause, value in zip((group, earlier), scope, strict=True) if value is not None]
 
 
