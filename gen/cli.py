@@ -21,7 +21,9 @@ app = Typer(
 Overrides = Annotated[list[str] | None, Argument(metavar="[KEY.PATH=VALUE]...", help="Overrides of config keys.")]
 CONFIG = Option(metavar="FILE", help="The YAML file.")
 RUN = Option(metavar="DIR", help="The output folder of `gen train`.")
-INPUT = Option(metavar="FILE", help="JSONL or another format of the task, which may be gzipped; - is stdin.")
+RUNS = Option(metavar="DIR", help="The output folder of `gen train`. Repeat it for an ensemble.")
+Weights = Annotated[list[float] | None, Option(metavar="N", help="One for each --run of an ensemble.")]
+INPUT = Option(metavar="FILE", help="JSONL, CSV or another format of the task, which may be gzipped; - is stdin.")
 OUTPUT = Option(metavar="FILE", help="JSONL; - is stdout.")
 OVERWRITE = Option("--overwrite", help="Replace the output if it exists.")
 
@@ -36,26 +38,30 @@ def train(config: Annotated[Path, CONFIG], overrides: Overrides = None) -> None:
 
 @app.command()
 def generate(
-    run: Annotated[Path, RUN],
+    run: Annotated[list[Path], RUNS],
     input: Annotated[Path, INPUT],
     output: Annotated[Path, OUTPUT],
+    weight: Weights = None,
     explain: Annotated[bool, Option("--explain", help="Add the neighbours and the text that the model saw.")] = False,
     overwrite: Annotated[bool, OVERWRITE] = False,
     overrides: Overrides = None,
 ) -> None:
     """Write each input row with its prediction."""
+    from gen.chosen_runs import ChosenRuns
     from gen.commands.generate import generate
 
-    generate(run, input, output, overrides or [], explain=explain, overwrite=overwrite)
+    generate(ChosenRuns(run, weight or [], overrides or []), input, output, explain=explain, overwrite=overwrite)
 
 
 @app.command()
 def evaluate(
-    run: Annotated[Path | None, RUN] = None,
+    run: Annotated[list[Path] | None, RUNS] = None,
+    weight: Weights = None,
     input: Annotated[Path | None, INPUT] = None,
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Rows with gold fields and a prediction.")] = None,
     task: Annotated[str | None, Option(metavar="NAME", help="The task of --predictions.")] = None,
     language: Annotated[str | None, Option(metavar="CODE", help="The language of --predictions [default: en].")] = None,
+    by: Annotated[str | None, Option(metavar="FIELD", help="Also score the rows of each value of a field.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page of the errors.")] = None,
     overwrite: Annotated[bool, OVERWRITE] = False,
     overrides: Overrides = None,
@@ -63,7 +69,10 @@ def evaluate(
     """Print metrics for a run on an input, or for a file of predictions."""
     from gen.commands.evaluate import evaluate
 
-    _print(evaluate(run, input, predictions, task, language, overrides or [], report=report, overwrite=overwrite))
+    settings = [f"language={language}"] * bool(language) + (overrides or [])
+    _print(
+        evaluate(run or [], weight or [], input, predictions, task, settings, by=by, report=report, overwrite=overwrite)
+    )
 
 
 @app.command()
@@ -86,6 +95,24 @@ def extend(run: Annotated[Path, RUN], input: Annotated[Path, INPUT]) -> None:
     from gen.commands.extend import extend
 
     _print(extend(run, input))
+
+
+@app.command()
+def dedupe(
+    run: Annotated[Path, RUN],
+    input: Annotated[Path, Option(metavar="FILE", help="A table, as JSONL or CSV.")],
+    output: Annotated[Path, OUTPUT],
+    field: Annotated[list[str] | None, Option(metavar="NAME", help="A field to compare [default: all but id].")] = None,
+    against: Annotated[Path | None, Option(metavar="FILE", help="Another table, to link each row to.")] = None,
+    candidates: Annotated[int, Option(min=1, max=1000, metavar="N", help="Like rows to score for each row.")] = 5,
+    overwrite: Annotated[bool, OVERWRITE] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Write each row with its cluster of duplicates, or with its link to another table."""
+    from gen.chosen_runs import ChosenRuns
+    from gen.commands.dedupe import dedupe
+
+    dedupe(ChosenRuns([run], [], overrides or []), input, output, field or [], against, candidates, overwrite=overwrite)
 
 
 @app.command()

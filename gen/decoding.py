@@ -1,5 +1,6 @@
 """Prompts to generated text, in batches of like length."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from transformers import GenerationConfig, PreTrainedModel, TokenizersBackend
 
 from gen.config.schema import Config
 from gen.console import log
-from gen.encoding import Encoder
+from gen.encoding import Encoded, Encoder
 from gen.errors import GenError
 from gen.tasks.base import Outcome, Prompt
 from gen.tidying import without_added_spaces
@@ -59,12 +60,17 @@ class Generator:
         # On the model itself, so that a run generates in the same way under plain transformers.
         model.generation_config = generation_config(model, tokenizer, self.encoder.literal.target_frame, config)
         self.on_progress: Callable[[int], object] = lambda rows: None
+        self.cuts = Counter[str]()  # a task's own, by the words that follow the number in the report
         self._prompts = self._cut = self._unfinished = 0
 
-    def write(self, prompts: Sequence[Prompt]) -> list[Outcome[str]]:
+    def inputs(self, prompts: Sequence[Prompt]) -> list[Encoded]:
         inputs = self.encoder.prompts(prompts)
         self._prompts += len(inputs)
         self._cut += sum(encoded.was_cut for encoded in inputs)
+        return inputs
+
+    def write(self, prompts: Sequence[Prompt]) -> list[Outcome[str]]:
+        inputs = self.inputs(prompts)
         # Longest first: if memory runs out, it does so at once.
         order = sorted(range(len(inputs)), key=lambda position: -len(inputs[position].ids))
         size, texts = self._config.decoding.batch_size, dict[int, str]()
@@ -83,6 +89,9 @@ class Generator:
                 f"{self._unfinished:,} of {self._prompts:,} predictions were stopped at "
                 f"{self.model.generation_config.max_new_tokens} tokens. For longer ones, raise decoding.max_new_tokens."
             )
+        for message, count in (+self.cuts).items():
+            log.warning(f"{count:,} {message}")
+        self.cuts.clear()
         self._prompts = self._cut = self._unfinished = 0
 
     def _write_batch(self, inputs: list[list[int]]) -> list[str]:

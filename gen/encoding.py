@@ -41,7 +41,7 @@ class Encoder:
         frame = self.literal.target_frame
         texts = list(map(one_line, targets))
         room = self._lengths.target - frame.size
-        kept = (_cut(text, encoding, room) for text, encoding in zip(texts, self.literal.encode(texts), strict=True))
+        kept = (cut(text, encoding, room) for text, encoding in zip(texts, self.literal.encode(texts), strict=True))
         return [target._replace(ids=frame.around(target.ids)) for target in kept]
 
     def _prompt(self, source: str, encoding: Encoding, examples: list[str]) -> Encoded:
@@ -56,11 +56,11 @@ class Encoder:
                 f"the retrieved targets for {source[:40]!r} take {len(example_ids)} tokens, which leaves none of the "
                 f"model's {self.positions} positions for the source. Lower retrieval.k."
             )
-        kept = _cut(source, encoding, room)
+        kept = cut(source, encoding, room)
         return Encoded(frame.around(kept.ids + example_ids), self._separator.join([kept.text, *examples]), kept.was_cut)
 
 
-def _cut(text: str, encoding: Encoding, room: int) -> Encoded:
+def cut(text: str, encoding: Encoding, room: int) -> Encoded:
     if len(encoding) <= room:
         return Encoded(encoding.ids, text, was_cut=False)
     offsets = encoding.offsets

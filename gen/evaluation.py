@@ -1,5 +1,7 @@
 """Predictions to the object that `gen evaluate` prints."""
 
+import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,9 +9,9 @@ from typing import Any, NamedTuple
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from gen.errors import GenError
+from gen.errors import GenError, suggest
 from gen.output import write_rows
-from gen.records import Record, read_records
+from gen.records import Record
 from gen.rows import RowReader
 from gen.tasks import AnyTask
 from gen.tasks.base import Item, Metrics
@@ -19,6 +21,11 @@ from retrieval import Neighbour
 class Predicted(NamedTuple):
     items: Sequence[Item[Any]]
     predictions: Sequence[Any]
+    evidence: Sequence[Any] = ()  # a file has none
+
+    @property
+    def rows(self) -> list[Any]:
+        return [item.row for item in self.items]
 
 
 class _Listed(BaseModel):
@@ -28,10 +35,28 @@ class _Listed(BaseModel):
     source: str = ""
 
 
-def summarise(task: AnyTask, items: Sequence[Item[Any]], predictions: Sequence[Any]) -> Metrics:
-    rows = [item.row for item in items]
-    baselines = {name: task.score(rows, guesses) for name, guesses in task.baselines(items).items()}
-    return task.score(rows, predictions) | {"rows": len(rows), "baselines": baselines, "signature": task.signature()}
+def summarise(task: AnyTask, predicted: Predicted) -> Metrics:
+    rows = predicted.rows
+    baselines = {name: task.score(rows, guesses) for name, guesses in task.baselines(predicted.items).items()}
+    details = task.diagnose(rows, predicted.evidence) if predicted.evidence else {}
+    metrics = task.score(rows, predicted.predictions) | details
+    return metrics | {"rows": len(rows), "baselines": baselines, "signature": task.signature()}
+
+
+def groups_of(records: Sequence[Record], field: str) -> dict[str, list[int]]:
+    """The positions of the rows that have each value of the field."""
+    groups = defaultdict(list)
+    for position, (place, fields) in enumerate(records):
+        if field not in fields:
+            raise GenError(f"{place}: no field {field!r} for --by; {suggest(field, fields)}")
+        value = fields[field]
+        groups[value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)].append(position)
+    return dict(sorted(groups.items()))
+
+
+def score_group(task: AnyTask, predicted: Predicted, group: Sequence[int]) -> Metrics:
+    rows = [predicted.items[position].row for position in group]
+    return task.score(rows, [predicted.predictions[position] for position in group]) | {"rows": len(group)}
 
 
 def write_predictions(path: Path, predicted: Predicted) -> None:
@@ -39,20 +64,17 @@ def write_predictions(path: Path, predicted: Predicted) -> None:
     rows = (
         item.row.model_dump(mode="json", exclude_unset=True)
         | {"prediction": to_jsonable_python(prediction), "neighbours": [each._asdict() for each in item.neighbours]}
-        for item, prediction in zip(*predicted, strict=True)
+        for item, prediction in zip(predicted.items, predicted.predictions, strict=True)
     )
     write_rows(path, [rows])
 
 
-def read_predictions(task: AnyTask, path: Path, renamed: Mapping[str, str]) -> Predicted:
+def read_predictions(task: AnyTask, records: Sequence[Record], renamed: Mapping[str, str]) -> Predicted:
     """Rows that hold gold fields and a `prediction`. Inputs and `neighbours`, if there, give the baselines."""
-    records = list(read_records(path))
-    if not records:
-        raise GenError(f"{path} has no rows to score.")
     inputs = [
         field for field in task.input_fields if all({field, renamed.get(field)} & r.fields.keys() for r in records)
     ]
-    reader = RowReader(task.row_type, [*task.scoring_fields, *inputs], renamed)
+    reader = RowReader(task.row_type, [*task.scoring_fields, *inputs], renamed, task.optional_gold_fields)
     prediction_type, neighbours_type = TypeAdapter(task.prediction_type), TypeAdapter(list[_Listed])
     explained = all("neighbours" in record.fields for record in records)
     items = []

@@ -24,16 +24,24 @@ class Format(NamedTuple):
     read: Callable[[Path], Iterator[Record]]
     endings: tuple[str, ...]
     likely_endings: tuple[str, ...] = ()  # those that `data.format` overrules
+    names_its_fields: bool = False  # as the task does, so `data.fields` is for other files
 
 
 class Line(NamedTuple):
     place: str
-    text: str  # stripped
+    text: str
 
 
 def read_records(path: Path, reshape: Callable[[Any], Any] = lambda value: value) -> Iterator[Record]:
     """One record per line of a JSONL file. `reshape` may turn a line's value into an object."""
     return (Record(place, _parse(text.strip(), place, reshape)) for place, text in read_lines(path) if text.strip())
+
+
+def format_of(path: Path, formats: Mapping[str, Format], setting: str | None = None) -> Format:
+    """The one that the file's ending names, or else that of the setting, or else the likeliest."""
+    named = [name for name, format in formats.items() if ending(path) in format.endings]
+    likely = [name for name, format in formats.items() if ending(path) in format.likely_endings]
+    return formats[next(filter(None, [*named, setting, *likely]), "jsonl")]
 
 
 def ending(path: Path) -> str:
@@ -45,15 +53,20 @@ def ending(path: Path) -> str:
 
 
 def read_lines(path: Path) -> Iterator[Line]:
-    """The lines of a file, which may be gzipped; `-` is stdin."""
+    """The lines of a file, which may be gzipped; `-` is stdin. They are stripped."""
+    return (Line(place, text.strip(" \t\r\n")) for place, text in read_whole_lines(path))
+
+
+def read_whole_lines(path: Path) -> Iterator[Line]:
+    """With their spaces and line breaks."""
     name = "stdin" if path == STANDARD_STREAM else str(path)
     try:
         with _open(path) as file:
             # Lines are split as bytes: text splitting would also break at U+2028 and U+0085.
-            lines = (line for chunk in file for line in chunk.rstrip(b"\r\n").split(b"\r"))
+            lines = (line for chunk in file for line in chunk.replace(b"\r\r\n", b"\r\n").splitlines(keepends=True))
             for number, line in enumerate(lines, start=1):
                 place = f"{name}, line {number}"
-                yield Line(place, _decode(line, place).strip(" \t"))
+                yield Line(place, _decode(line, place))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise GenError(f"{name} is not a whole gzip file ({error}). Copy or compress it again.") from error
     except OSError as error:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from gen.config.loading import RUN_MANIFEST, changed_keys, load_config, save_config
 from gen.config.schema import Config
@@ -19,6 +19,7 @@ _FIXED_BY_TRAINING = (
     "model",
     "output",
     "data.train",
+    "data.weights",
     "data.dev",
     "data.test",
     "data.hold_out",
@@ -28,6 +29,7 @@ _FIXED_BY_TRAINING = (
 )
 _CAN_ONLY_BE_LIFTED = ("same", "earlier")  # the index holds the values of the fields that training named
 _MAY_CHANGE_ON_RESUMING = ("output", "retrieval.url", "retrieval.ca_file", "retrieval.retry_seconds")
+_TUNED = TypeAdapter(dict[str, float])
 
 
 class Manifest(BaseModel):
@@ -47,6 +49,7 @@ class RunFolder:
         self.predictions = self.path / "predictions.jsonl"
         self.log = self.path / "train.log"
         self.checkpoints = self.path / "checkpoints"
+        self._tuned = self.path / "tuned.json"
         self._manifest = self.path / RUN_MANIFEST
 
     def exists(self) -> bool:
@@ -55,12 +58,23 @@ class RunFolder:
     def read_config(self, overrides: Iterable[str] = ()) -> Config:
         """The settings of a finished run, with overrides of those that steer prediction."""
         self.check_finished()
-        config = load_config(self.config, overrides)
+        config = self.tuned_config(overrides)
         restrictions = tuple(f"retrieval.{key}" for key in _CAN_ONLY_BE_LIFTED if getattr(config.retrieval, key))
         changes = changed_keys(load_config(self.config), config)
         if fixed := [key for key in changes if key.startswith(_FIXED_BY_TRAINING + restrictions)]:
             raise GenError(f"{', '.join(fixed)}: fixed by training. Remove the override, or give it to `gen train`.")
         return config
+
+    def tuned_config(self, overrides: Iterable[str] = ()) -> Config:
+        """What dev settled is kept apart from the config, which must stay as it was given to be known again."""
+        try:
+            tuned = _TUNED.validate_json(self._tuned.read_bytes()) if self._tuned.exists() else {}
+        except ValidationError as error:
+            raise GenError(f"{self._tuned} is damaged. Copy the run again, or train a new one.") from error
+        return load_config(self.config, [*(f"{key}={value}" for key, value in tuned.items()), *overrides])
+
+    def save_tuned(self, tuned: dict[str, float]) -> None:
+        self._tuned.write_bytes(_TUNED.dump_json(tuned, indent=2) + b"\n")
 
     def check_finished(self) -> None:
         if not self.exists():
@@ -95,6 +109,7 @@ class RunFolder:
         except OSError as error:
             raise GenError(f"cannot write to output {self.path}: {error.strerror}. Name another folder.") from error
         save_config(config, self.config)
+        self._tuned.unlink(missing_ok=True)
 
     def finish(self, metrics: Mapping[str, Any]) -> None:
         self.metrics.write_text(json.dumps(metrics, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")

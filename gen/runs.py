@@ -34,7 +34,7 @@ class Run:
 
     def predict(self, rows: Iterable[Mapping[str, Any]]) -> list[Any]:
         """One prediction per row, in order, as `gen generate` writes it."""
-        predictions = self._predictor.predictions(self._predictor.items(self._parse(rows, gold=False)))
+        predictions = self._predictor.predict(self._predictor.items(self._parse(rows, gold=False))).predictions
         return list(map(to_jsonable_python, predictions))
 
     def evaluate(self, rows: Iterable[Mapping[str, Any]]) -> Metrics:

@@ -6,7 +6,7 @@ from retrieval.words import UNSPACED
 
 _WIDE = rf"[{UNSPACED}\u3001-\u303f\u30fb\uff01-\uff65]"
 _SPACE_BY_WIDE = regex.compile(rf"(?<={_WIDE}) | (?={_WIDE})", regex.V1)
-_CLOSERS = dict(zip("「『（【〈《〔［([“", "」』）】〉》〕］)]”", strict=True))
+CLOSERS = dict(zip("「『（【〈《〔［([“", "」』）】〉》〕］)]”", strict=True))
 
 
 def without_added_spaces(text: str) -> str:
@@ -25,13 +25,13 @@ def with_closed_brackets(text: str) -> str:
     '首相が「『新法』」を表明（速報）'
     """
     tidy, awaited = "", list[str]()
-    for character in text.rstrip("".join(_CLOSERS) + " "):
+    for character in text.rstrip("".join(CLOSERS) + " "):
         if character in awaited:
             while (closer := awaited.pop()) != character:
                 tidy += closer
-        elif character in _CLOSERS.values():
+        elif character in CLOSERS.values():
             continue
-        elif character in _CLOSERS:
-            awaited.append(_CLOSERS[character])
+        elif character in CLOSERS:
+            awaited.append(CLOSERS[character])
         tidy += character
     return tidy + "".join(reversed(awaited))

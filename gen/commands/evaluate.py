@@ -2,56 +2,52 @@
 
 from pathlib import Path
 
+from gen.chosen_runs import ChosenRuns
 from gen.config.loading import load_config
 from gen.errors import GenError
-from gen.evaluation import Predicted, read_predictions, summarise
+from gen.evaluation import groups_of, read_predictions, score_group, summarise
 from gen.output import check_report, write_page
-from gen.run_folder import RunFolder
-from gen.tasks import AnyTask, task_for
+from gen.records import read_records
+from gen.tasks import task_for
 from gen.tasks.base import Metrics
 
 
 def evaluate(
-    run: Path | None,
+    paths: list[Path],
+    weights: list[float],
     input: Path | None,
     predictions: Path | None,
     task_name: str | None,
-    language: str | None,
     overrides: list[str],
     *,
+    by: str | None,
     report: Path | None,
     overwrite: bool,
 ) -> Metrics:
     file = input or predictions
-    if not file or (input and (predictions or task_name)) or bool(run) == bool(task_name):
+    if not file or (input and (predictions or task_name)) or bool(paths) == bool(task_name):
         raise GenError("give --run DIR with --input FILE, or --predictions FILE with either --task NAME or --run DIR.")
-    if language:
-        overrides = [f"language={language}", *overrides]
+    runs = ChosenRuns(paths, weights, overrides) if paths else None
     # Scoring reads none of the three keys that only training needs.
     bare = {"task": task_name, "model": "", "output": "", "data": {"train": ""}}
-    task = task_for(RunFolder(run).read_config(overrides) if run else load_config(bare, overrides))
+    task = runs.task if runs else task_for(load_config(bare, overrides))
     if report:
         if not task.has_report:
             raise GenError(f"the task {task.config.task} has no report. Leave out --report.")
         check_report(report, [file], overwrite)
+    if not (records := list(task.records(file) if input else read_records(file))):
+        raise GenError(f"{file} has no rows to score.")
+    groups = groups_of(records, by) if by else {}
 
-    if run and input:
-        items, guesses = _predict(task, RunFolder(run), input)
+    if runs and input:
+        rows = [row for _, row in task.reader(gold=True).stream(records)]
+        predictor = runs.load()
+        predicted = predictor.predict(predictor.items_to_evaluate(rows), "Evaluating")
     else:
-        items, guesses = read_predictions(task, file, task.config.data.fields)
-    metrics = summarise(task, items, guesses)
+        predicted = read_predictions(task, records, task.config.data.fields)
+    metrics = summarise(task, predicted)
+    if by:
+        metrics["by"] = {value: score_group(task, predicted, group) for value, group in groups.items()}
     if report:
-        write_page(report, task.report([item.row for item in items], guesses, metrics))
+        write_page(report, task.report(predicted.rows, predicted.predictions, metrics))
     return metrics
-
-
-def _predict(task: AnyTask, folder: RunFolder, input: Path) -> Predicted:
-    rows = [row for _, row in task.reader(gold=True).stream(task.records(input))]
-    if not rows:
-        raise GenError(f"{input} has no rows to score.")
-
-    from gen.runs import load_predictor
-
-    predictor = load_predictor(folder, task)
-    items = predictor.items_to_evaluate(rows)
-    return Predicted(items, predictor.predictions(items, "Evaluating"))

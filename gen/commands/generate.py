@@ -5,23 +5,17 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from gen.chosen_runs import ChosenRuns
 from gen.input import Chunk, Input
 from gen.output import check_output, write_rows
 from gen.retrieving.items import listed
-from gen.run_folder import RunFolder
-from gen.tasks import task_for
 
 
-def generate(run: Path, input: Path, output: Path, overrides: list[str], *, explain: bool, overwrite: bool) -> None:
-    folder = RunFolder(run)
-    task = task_for(folder.read_config(overrides))
+def generate(runs: ChosenRuns, input: Path, output: Path, *, explain: bool, overwrite: bool) -> None:
     check_output(output, [input], overwrite)
     added = ["prediction", "neighbours", "model_input"] if explain else ["prediction"]
-    source = Input(input, task, added)
-
-    from gen.runs import load_predictor
-
-    predictor = load_predictor(folder, task)
+    source = Input(input, runs.task, added)
+    predictor = runs.load()
 
     def with_predictions(chunk: Chunk[Any]) -> list[dict[str, Any]]:
         items, results = predictor.items(chunk.rows), []

@@ -49,11 +49,18 @@ class Section(BaseModel):
 
 class Data(Section):
     train: Files
+    weights: Annotated[list[Annotated[float, Field(gt=0, le=100)]], BeforeValidator(_as_list)] | None = None
     dev: Files | None = None
     test: Files | None = None
     fields: dict[str, str] = {}
     format: str | None = None
     hold_out: Share = 0.1
+
+    @model_validator(mode="after")
+    def _one_weight_per_file(self) -> Self:
+        if self.weights is not None and len(self.weights) != len(self.train):
+            raise ValueError(f"train has {len(self.train)} files and weights {len(self.weights)}; give one for each")
+        return self
 
 
 class IndexFields(Section):

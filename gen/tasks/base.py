@@ -12,9 +12,10 @@ from pydantic import BaseModel, Field
 
 from gen.config.schema import Config
 from gen.errors import GenError
-from gen.records import JSONL_ENDINGS, Format, Record, ending, read_records
+from gen.records import Format, Record, format_of
 from gen.retrieving.rows import RetrievingRow
 from gen.rows import RowReader
+from gen.tables import TABLE_FORMATS
 from retrieval import Neighbour
 from retrieval.documents import Document
 
@@ -26,6 +27,7 @@ RowT = TypeVar("RowT", bound=BaseModel)
 PredictionT = TypeVar("PredictionT")
 ConfigT = TypeVar("ConfigT", bound=Config)
 
+Files = Literal["train", "dev", "test", "corpus"]
 Metrics = dict[str, Any]  # a JSON object, printed as it is
 # The constraint makes pydantic read the string, and so refuse half a surrogate pair, which no tokenizer takes.
 Text = Annotated[str, Field(min_length=0)]
@@ -66,6 +68,15 @@ class Pair(NamedTuple):
 class Outcome(Generic[PredictionT]):
     prediction: PredictionT
     model_input: str
+    evidence: Any = None  # for a task that can `decide` again under other settings
+
+
+class Vote(NamedTuple, Generic[PredictionT, ConfigT]):
+    """What one run of an ensemble made of a row. The weights add up to 1."""
+
+    weight: float
+    config: ConfigT
+    outcome: Outcome[PredictionT]
 
 
 class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
@@ -76,11 +87,13 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     prediction_type: type[PredictionT]
     input_fields: ClassVar[tuple[str, ...]]
     gold_fields: ClassVar[tuple[str, ...]]
+    optional_gold_fields: ClassVar[tuple[str, ...]] = ()
     metric_names: ClassVar[tuple[str, ...]]
     main_metric: ClassVar[str]
     scoring_fields: ClassVar[tuple[str, ...]]  # those that `score` reads
-    formats: ClassVar[Mapping[str, Format]] = {"jsonl": Format(read_records, JSONL_ENDINGS)}
+    formats: ClassVar[Mapping[str, Format]] = TABLE_FORMATS
     has_report: ClassVar[bool] = False
+    combines: ClassVar[bool] = False
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config
@@ -91,26 +104,32 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
 
     def reader(self, *, gold: bool) -> RowReader[RowT]:
         fields = self.input_fields + self.gold_fields if gold else self.input_fields
+        optional = self.optional_gold_fields if gold else ()
         if not self.retrieves():
-            return RowReader(self.row_type, fields, self.config.data.fields)
+            return RowReader(self.row_type, fields, self.config.data.fields, optional)
         named = {"group": self.config.retrieval.same, "date": self.config.retrieval.earlier}
         scope = {field: name for field, name in named.items() if name}
-        return RowReader(self.row_type, (*fields, *scope), scope | self.config.data.fields, optional=["examples"])
+        return RowReader(self.row_type, (*fields, *scope), scope | self.config.data.fields, optional, ["examples"])
 
     def records(self, path: Path) -> Iterator[Record]:
-        """In the format that the file's ending names, or else in `data.format`, or else in the likeliest."""
-        named = [name for name, format in self.formats.items() if ending(path) in format.endings]
-        likely = [name for name, format in self.formats.items() if ending(path) in format.likely_endings]
-        return self.formats[next(filter(None, [*named, self.config.data.format, *likely]), "jsonl")].read(path)
+        return format_of(path, self.formats, self.config.data.format).read(path)
 
-    def read(self, split: Literal["train", "dev", "test", "corpus"]) -> list[RowT]:
+    def read(self, split: Files) -> list[RowT]:
         """The rows of the files that the config names for it, if any."""
+        return [row for rows in self.read_each(split) for row in rows]
+
+    def read_each(self, split: Files) -> list[list[RowT]]:
         section = "retrieval" if split == "corpus" else "data"
         paths = getattr(getattr(self.config, section), split) or []
-        rows = self.reader(gold=True).read(record for path in paths for record in self.records(path))
-        if paths and not rows:
+        files = list(map(self._read_file, paths))
+        if paths and not any(files):
             raise GenError(f"{section}.{split} has no rows: {', '.join(map(str, paths))}. Name a file with data.")
-        return rows
+        return files
+
+    def _read_file(self, path: Path) -> list[RowT]:
+        format, reader = format_of(path, self.formats, self.config.data.format), self.reader(gold=True)
+        records = format.read(path)
+        return [row for _, row in reader.stream(records)] if format.names_its_fields else reader.read(records)
 
     def resolved(self, rows: Sequence[RowT]) -> ConfigT:
         """The config with what the training rows decide, as it is stored in the run."""
@@ -146,6 +165,22 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     def baselines(self, items: Sequence[Item[RowT]]) -> dict[str, list[PredictionT]]:
         """Predictions that need no model, by name."""
         return {}
+
+    def tuned(self, rows: Sequence[RowT], evidence: Sequence[Any]) -> dict[str, float]:
+        """The config keys that the dev rows settle once training is over. The run stores them."""
+        return {}
+
+    def decide(self, row: RowT, evidence: Any) -> PredictionT:
+        """If anything is `tuned`: the prediction under this config, without the model."""
+        raise NotImplementedError
+
+    def diagnose(self, rows: Sequence[RowT], evidence: Sequence[Any]) -> Metrics:
+        """What else `gen evaluate` prints when it has run the model."""
+        return {}
+
+    def combine(self, row: RowT, votes: Sequence[Vote[PredictionT, ConfigT]]) -> Outcome[PredictionT]:
+        """If it `combines`: the outcome of an ensemble."""
+        raise NotImplementedError
 
     def report(self, rows: Sequence[RowT], predictions: Sequence[PredictionT], metrics: Metrics) -> str:
         """A self-contained HTML page, if `has_report`."""

@@ -60,7 +60,7 @@ class Seq2Seq(Task[Row, str, Seq2SeqConfig]):
     def objective(self, generator: Generator) -> PairObjective:
         from gen.training.pairs import PairObjective
 
-        return PairObjective(generator, self.config, lambda item: [Pair(self._prompt(item), item.row.target)])
+        return PairObjective(generator, self.config, lambda item, _: [Pair(self._prompt(item), item.row.target)])
 
     def predict(self, items: Sequence[Item[Row]], generator: Generator) -> list[Outcome[str]]:
         outcomes = generator.write([self._prompt(item) for item in items])

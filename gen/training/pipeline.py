@@ -40,10 +40,10 @@ def train_run(config: Config, *, keep_predictions: bool = False) -> None:
         return
     with Transcript() as transcript:
         task = task_for(config)
-        scored = _train(task, splits, folder, transcript)
+        task, scored = _tune(task, _train(task, splits, folder, transcript), folder)
         if keep_predictions:
             write_predictions(folder.predictions, scored.get("test") or scored["dev"])
-        folder.finish({name: summarise(task, *predicted) for name, predicted in scored.items()})
+        folder.finish({name: summarise(task, predicted) for name, predicted in scored.items()})
         log.info(f"The run is in {folder.path}.")
 
 
@@ -78,4 +78,15 @@ def _train(task: AnyTask, splits: Splits, folder: RunFolder, transcript: Transcr
     if corpus:
         save_corpus(corpus, folder.index)
     named = {name: items for name, items in (("dev", dev), ("test", test)) if items}
-    return {name: Predicted(items, predictor.predictions(items, f"Scoring {name}")) for name, items in named.items()}
+    return {name: predictor.predict(items, f"Scoring {name}") for name, items in named.items()}
+
+
+def _tune(task: AnyTask, scored: dict[str, Predicted], folder: RunFolder) -> tuple[AnyTask, dict[str, Predicted]]:
+    """The task with the settings that dev settles, and the predictions under those."""
+    if not ((dev := scored.get("dev")) and (tuned := task.tuned(dev.rows, dev.evidence))):
+        return task, scored
+    log.info("Tuned on dev: " + ", ".join(f"{key}={value:.3g}" for key, value in tuned.items()))
+    folder.save_tuned(tuned)
+    task = task_for(folder.tuned_config())
+    decided = {name: list(map(task.decide, each.rows, each.evidence)) for name, each in scored.items()}
+    return task, {name: each._replace(predictions=decided[name]) for name, each in scored.items()}

@@ -12,6 +12,7 @@ from gen.retrieving.items import to_evaluate
 from gen.retrieving.learning import TrainingRetrieval
 from gen.tasks import AnyTask
 from gen.tasks.base import Item
+from gen.training.mixing import weighted
 
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 5, 500
 
@@ -21,7 +22,9 @@ class Splits:
 
     def __init__(self, task: AnyTask) -> None:
         self._task, self._share = task, task.config.data.hold_out
-        self.rows, self._dev_rows, self._test_rows = task.read("train"), task.read("dev"), task.read("test")
+        files, self._dev_rows, self._test_rows = task.read_each("train"), task.read("dev"), task.read("test")
+        self.rows = [row for rows in files for row in rows]
+        self._files = [number for number, rows in enumerate(files) for _ in rows]  # of each row
         self._held_out = set() if self._dev_rows else self._hold_out()
         self._retrieval = TrainingRetrieval.of(task, self.rows, self._held_out) if task.retrieves() else None
 
@@ -51,9 +54,20 @@ class Splits:
         held_out = [self.rows[position] for position in sorted(self._held_out)]
         dev, test = (to_evaluate(self._task, rows, self.corpus) for rows in (self._dev_rows, self._test_rows))
         if not self._retrieval:
-            return list(map(Item, learned)), dev or list(map(Item, held_out)), test
-        train = list(map(Item, learned, self._retrieval.learned_neighbours()))
+            return self._mixed(list(map(Item, learned))), dev or list(map(Item, held_out)), test
+        train = self._mixed(list(map(Item, learned, self._retrieval.learned_neighbours())))
         return train, dev or list(map(Item, held_out, self._retrieval.held_out_neighbours())), test
+
+    def _mixed(self, learned: list[Item[Any]]) -> list[Item[Any]]:
+        config, mixed = self._task.config, []
+        if not config.data.weights:
+            return learned
+        files = [file for position, file in enumerate(self._files) if position not in self._held_out]
+        for number, (path, weight) in enumerate(zip(config.data.train, config.data.weights, strict=True)):
+            own = [item for item, file in zip(learned, files, strict=True) if file == number]
+            mixed += (seen := weighted(own, weight, config.seed))
+            log.info(f"{path} has {len(own):,} rows to learn from, and gives {len(seen):,} to each epoch.")
+        return mixed
 
     def _hold_out(self) -> set[int]:
         """The same rows for every seed, so that their scores can be compared."""

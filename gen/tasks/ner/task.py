@@ -11,9 +11,10 @@ from gen.console import log
 from gen.errors import GenError
 from gen.metrics import spans
 from gen.records import JSONL_ENDINGS, Format, read_records
-from gen.tasks.base import Described, Item, Metrics, Outcome, Task
+from gen.tasks.base import Described, Item, Metrics, Outcome, Task, Vote
 from gen.tasks.ner.config import NerConfig
 from gen.tasks.ner.conll import read_conll
+from gen.tasks.ner.ensemble import elected
 from gen.tasks.ner.report import report_page
 from gen.tasks.ner.rows import Row, Span, from_spacy_pair
 from templates.reach import count_unreachable
@@ -35,10 +36,12 @@ class Ner(Task[Row, list[Span], NerConfig]):
     gold_fields = scoring_fields = ("entities",)
     metric_names = spans.NAMES
     main_metric = "f1"
-    has_report = True
+    has_report = combines = True
     formats: ClassVar[Mapping[str, Format]] = {
         "jsonl": Format(partial(read_records, reshape=from_spacy_pair), JSONL_ENDINGS),
-        "conll": Format(read_conll, (".conll", ".iob", ".iob2", ".bio", ".bioes"), (".txt", ".tsv")),
+        "conll": Format(
+            read_conll, (".conll", ".iob", ".iob2", ".bio", ".bioes"), (".txt", ".tsv"), names_its_fields=True
+        ),
     }
 
     _built: Recognizer | None = None
@@ -66,6 +69,10 @@ class Ner(Task[Row, list[Span], NerConfig]):
                 outcomes.append(Outcome([Span(**asdict(entity)) for entity in entities], one_line(text)))
             generator.on_progress(len(texts))
         return outcomes
+
+    def combine(self, row: Row, votes: Sequence[Vote[list[Span], NerConfig]]) -> Outcome[list[Span]]:
+        found = [(vote.weight, vote.outcome.prediction) for vote in votes]
+        return Outcome(elected(row.text, found, self.config.ner.nested), votes[0].outcome.model_input)
 
     def score(self, rows: Sequence[Row], predictions: Sequence[list[Span]]) -> Metrics:
         gold = [row.marks() for row in rows]

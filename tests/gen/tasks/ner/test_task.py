@@ -35,6 +35,7 @@ def test_generate_and_evaluate(ner_run, cli, tmp_path):
     assert metrics["f1"] > 90
     assert list(metrics["by_label"]) == ["LOC", "PER"]
     assert cli("evaluate", "--task", "ner", "--predictions", found).json == metrics
+    assert cli("evaluate", "--run", ner_run, "--run", ner_run, "--input", test).json == metrics
 
 
 def test_conll_from_stdin(ner_run, cli):

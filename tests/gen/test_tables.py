@@ -1,0 +1,48 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gen.errors import GenError
+from gen.tables import read_csv
+
+CELLS = st.text(st.sampled_from('a7東 ,;\t"\n\u2028\x85'), max_size=6) | st.sampled_from(["NA", "null", "007", "1e5"])
+
+
+def read(folder, data):
+    (folder / "rows.csv").write_bytes(data.encode())
+    return list(read_csv(folder / "rows.csv"))
+
+
+@given(st.lists(CELLS, max_size=5), st.sampled_from(",;\t"), st.sampled_from(["\n", "\r\n", "\r"]), st.booleans())
+def test_cells_come_back_however_the_file_was_saved(tmp_path_factory, cells, separator, newline, is_untidy):
+    file = io.StringIO()
+    rows = [[" id ", "text", ""], ["", "", ""], *(["x", cell, ""] for cell in cells)]
+    csv.writer(file, delimiter=separator, lineterminator=newline, quoting=csv.QUOTE_ALL).writerows(rows)
+    data = f"\ufeff{newline}{file.getvalue().removesuffix(newline)}" if is_untidy else file.getvalue()
+    assert [each.fields for each in read(tmp_path_factory.mktemp("csv"), data)] == [
+        {"id": "x", "text": c} for c in cells
+    ]
+
+
+def test_a_long_cell_is_whole_and_later_rows_know_their_line(tmp_path):
+    long = "a" * 200_000 + "\nb"
+    first, second = read(tmp_path, f'text,\n"{long}",\nc,d\n')
+    assert first.fields == {"text": long}
+    assert (second.place.endswith("line 4"), second.fields) == (True, {"text": "c", "column 2": "d"})
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("a,b\n1,2,3\n", "line 2: 3 cells"),
+        ("a,b\n1\n", "line 2: 1 cells"),
+        ('a,b\n1,2\n"3,4\n5,6\n', "line 3: not valid CSV"),
+        ("a,a\n1,2\n", "'a' twice"),
+    ],
+)
+def test_a_broken_file_is_refused_at_its_line(tmp_path, data, message):
+    with pytest.raises(GenError, match=message):
+        read(tmp_path, data)
