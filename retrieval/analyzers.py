@@ -13,11 +13,16 @@ from retrieval.words import MARK, SPACED, UNSPACED, primary_language
 
 Analyzer = Callable[[str], list[str]]
 
+NGRAMS = "ngrams"  # in place of a language, for names, which are spelt in many ways
+
 # Unicode's word boundaries, which search servers follow too: "u.s", "don't" and "1,200.5" are one word each.
 _JOINT = r"(?<=[\p{L}\p{M}])[.:'](?=\p{L})|(?<=\d)[.,;'](?=\d)|_+"
 _PART = rf"{SPACED}[{SPACED}{MARK}]*"
 _WORD_OR_RUN = regex.compile(rf"({_PART}(?:(?:{_JOINT}){_PART})*)|((?:{UNSPACED}{MARK}*)+)", regex.V1)
 _LETTER = regex.compile(rf".{MARK}*")
+_RUN = regex.compile(rf"[\p{{L}}\p{{N}}{MARK}]+", regex.V1)
+_HAN = regex.compile(r"\p{Han}")
+_TO_KATAKANA = {code: code + ord("ァ") - ord("ぁ") for code in range(ord("ぁ"), ord("ゖ") + 1)}
 
 # The list of Lucene's English analyzer, so that a search server agrees with the embedded index.
 _ENGLISH_STOP_WORDS = frozenset(
@@ -28,6 +33,8 @@ _PORTER = Stemmer.Stemmer("porter", 0)  # no cache of its own: whole chunks are 
 
 
 def analyzer_for(language: str, user_dictionary: kuromoji.UserDictionary | None = None) -> Analyzer:
+    if language == NGRAMS:
+        return letter_ngrams
     if primary_language(language) == "ja":
         return kuromoji.Analyzer(user_dictionary)
     if user_dictionary:
@@ -48,6 +55,18 @@ def unicode_terms(text: str) -> list[str]:
         else:
             terms += [first + second for first, second in pairwise(_LETTER.findall(run))] or [run]
     return terms
+
+
+def letter_ngrams(text: str) -> list[str]:
+    """Pairs and triples of letters, with the edges of words. A kanji counts alone too, as in the short form 東大.
+
+    >>> letter_ngrams("Ａb, 東"), letter_ngrams("とうだい") == letter_ngrams("ﾄｳﾀﾞｲ")
+    ([' a', 'ab', 'b ', ' ab', 'ab ', ' 東', '東 ', ' 東 ', '東'], True)
+    """
+    text = unicodedata.normalize("NFKC", text).casefold().translate(_TO_KATAKANA)
+    words = [f" {word} " for word in _RUN.findall(text)]
+    grams = [word[start : start + size] for word in words for size in (2, 3) for start in range(len(word) - size + 1)]
+    return [*grams, *_HAN.findall(text)]
 
 
 def english_terms(text: str) -> list[str]:

@@ -79,6 +79,15 @@ def run_folder(t5, tmp_path_factory):
     return folder / "run"
 
 
+@pytest.fixture(scope="session")
+def match_run(t5, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("match")
+    config = toy.settings(t5, folder, toy.pair_rows(600)) | {"task": "match", "lengths": {}}
+    learning = "training={max_steps: 300, batch_size: 16, learning_rate: 3e-3, dropout: 0, bf16: false}"
+    gen.train(config, [learning, "data.hold_out=0.2", "match.question=red"])
+    return folder / "run"
+
+
 class Result(NamedTuple):
     status: int
     out: str

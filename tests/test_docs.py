@@ -89,6 +89,17 @@ def test_the_entity_examples_run(bart, tmp_path, monkeypatch, cli):
     assert "Bangkok" in Path("errors.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize(("page", "config"), [("qa.md", "answers.yaml"), ("match.md", "pairs.yaml")])
+def test_the_question_and_matching_examples_run(t5, tmp_path, monkeypatch, cli, page, config):
+    monkeypatch.chdir(tmp_path)
+    for name in ("train.jsonl", "test.jsonl", "other.jsonl", "pairs.jsonl"):
+        Path(name).write_text(blocks(page, "json")[0] * 2)
+    for name in ("firms.csv", "register.csv"):
+        Path(name).write_text(blocks("match.md", "csv")[0])
+    Path(config).write_text(blocks(page, "yaml")[0].replace("google/flan-t5-small", str(t5)))
+    run_examples(cli, page)
+
+
 def test_the_japanese_examples_run(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     toy.save_xlm_roberta(tmp_path, letters=set("".join(blocks("ja.md", "json")) + "です固有表現はありません") - {"\n"})

@@ -62,14 +62,37 @@ def entity_rows(count, seed=0, labels=("PER", "LOC")):
     return made
 
 
+def question_rows(count, seed=0):
+    """`red` asks for the person and `blue` for the place, which may not be there."""
+    made = []
+    for number, row in enumerate(entity_rows(count, seed)):
+        question, label = [("red", "PER"), ("blue", "LOC")][number % 2]
+        answers = [row["text"][each["start"] : each["end"]] for each in row["entities"] if each["label"] == label]
+        made.append({"question": question, "context": row["text"], "answer": answers})
+    return made
+
+
+def pair_rows(count, seed=0):
+    """Two people match, and no other pair does."""
+    chance = random.Random(seed)
+    pairs = (chance.sample(PEOPLE + PLACES + FILLERS[:4], 2) for _ in range(count))
+    return [{"left": left, "right": right, "label": left in PEOPLE and right in PEOPLE} for left, right in pairs]
+
+
 def japanese_rows():
-    """For both tasks."""
+    """For every task."""
     return [
         {
             "source": f"{city}で{weather}です。",
             "target": f"{weather}「{city}」",
             "text": f"{weather}は{city}です。",
             "entities": [{"start": 3, "end": 5, "label": "LOC"}],
+            "question": "地名",
+            "context": f"{weather}は「{city}」です。",
+            "answer": city,
+            "left": city,
+            "right": weather,
+            "label": weather == WEATHER[0],
         }
         for city, weather in product(CITIES, WEATHER)
     ]

@@ -4,7 +4,9 @@ from typing import Any
 
 from gen.config.schema import Config
 from gen.tasks.base import Task
+from gen.tasks.match import Match
 from gen.tasks.ner import Ner
+from gen.tasks.qa import Qa
 from gen.tasks.seq2seq import Seq2Seq
 
 AnyTask = Task[Any, Any, Any]
@@ -12,6 +14,8 @@ AnyTask = Task[Any, Any, Any]
 TASKS: dict[str, type[AnyTask]] = {
     "seq2seq": Seq2Seq,
     "ner": Ner,
+    "qa": Qa,
+    "match": Match,
 }
 
 

@@ -1,0 +1,53 @@
+"""A table of names or records, in which equal rows are one entry."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gen.entries import entry_text
+from gen.errors import GenError, suggest
+from gen.records import Record, format_of
+from gen.tables import TABLE_FORMATS
+from retrieval import Index
+from retrieval.analyzers import NGRAMS
+
+_NOT_COMPARED = ("id", "cluster", "link")
+
+
+class Table:
+    def __init__(self, path: Path, fields: Sequence[str]) -> None:
+        self.records = list(format_of(path, TABLE_FORMATS).read(path))
+        self.texts: list[str] = []  # of each entry, as the model reads it
+        self.first_rows: list[int] = []  # of each entry
+        self.entries: list[int | None] = []  # of each row; an empty row has none
+        self._values: list[str] = []  # without the names of the fields, which all entries share
+        known: dict[str, int] = {}
+        for row, record in enumerate(self.records):
+            entry = _compared(record, fields)
+            if (text := entry_text(entry)) and text not in known:
+                known[text] = len(known)
+                self.texts.append(text)
+                self.first_rows.append(row)
+                self._values.append(entry_text(entry, names=False))
+            self.entries.append(known.get(text))
+
+    def nearest(self, other: "Table", k: int) -> list[list[int]]:
+        """For each entry, the entries of the other table that share the most letters with it."""
+        found = Index.build(other._values, NGRAMS).search(self._values, k)
+        return [[hit.row for hit in hits] for hits in found]
+
+    def likely_pairs(self, k: int) -> list[tuple[int, int]]:
+        """Each entry with the `k` nearest others."""
+        pairs = set[tuple[int, int]]()
+        for entry, nearest in enumerate(self.nearest(self, k + 1)):
+            others = [other for other in nearest if other != entry]
+            pairs.update((min(entry, other), max(entry, other)) for other in others[:k])
+        return sorted(pairs)
+
+
+def _compared(record: Record, fields: Sequence[str]) -> object:
+    """One field is a name, and several are a record."""
+    for field in fields:
+        if field not in record.fields:
+            raise GenError(f"{record.place}: no field {field!r} for --field; {suggest(field, record.fields)}")
+    names = fields or [name for name in record.fields if name.lower() not in _NOT_COMPARED]
+    return record.fields[names[0]] if len(names) == 1 else {name: record.fields[name] for name in names}

@@ -1,0 +1,33 @@
+"""The `match` section."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat
+
+from gen.config.schema import Config, Name, Probability, Section
+
+
+class Settings(Section):
+    question: str = "Are A and B the same?"
+    yes_word: Name = "yes"
+    no_word: Name = "no"
+    hints: list[Literal["edit_distance", "shared_subwords"]] = Field(default=[])
+    repeat_matches: Annotated[int, Field(ge=1, le=100)] | None = None
+    repeat_others: Annotated[int, Field(ge=1, le=100)] | None = None
+    scale: PositiveFloat | None = None
+    bias: float | None = None
+    threshold: Probability | None = None
+
+    @property
+    def cut_off(self) -> float:
+        return 0.5 if self.threshold is None else self.threshold
+
+    def word(self, label: bool) -> str:
+        return self.yes_word if label else self.no_word
+
+    def repeats(self, label: bool) -> int:
+        return (self.repeat_matches if label else self.repeat_others) or 1
+
+
+class MatchConfig(Config):
+    match: Settings = Settings()

@@ -1,0 +1,122 @@
+"""What the frame needs to know about matching."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from math import sqrt
+from typing import TYPE_CHECKING, ClassVar
+
+from gen.console import log
+from gen.errors import GenError
+from gen.metrics import labels
+from gen.records import Format
+from gen.tables import TABLE_FORMATS
+from gen.tasks.base import Described, Item, Metrics, Outcome, Pair, Task, Vote
+from gen.tasks.match import calibration
+from gen.tasks.match.config import MatchConfig
+from gen.tasks.match.formats import read_ditto, read_pairs_csv
+from gen.tasks.match.rows import Row, Verdict
+from gen.thresholds import best_threshold
+from retrieval.documents import Document
+
+if TYPE_CHECKING:
+    from gen.decoding import Generator
+    from gen.training.objective import Split
+    from gen.training.pairs import PairObjective
+
+_MOST_REPEATS = 10
+
+
+class Match(Task[Row, Verdict, MatchConfig]):
+    config_type = MatchConfig
+    row_type = Row
+    prediction_type = Verdict
+    input_fields = ("left", "right")
+    gold_fields = scoring_fields = ("label",)
+    metric_names = labels.NAMES
+    main_metric = "f1"
+    combines = True
+    formats: ClassVar[Mapping[str, Format]] = TABLE_FORMATS | {
+        "csv": TABLE_FORMATS["csv"]._replace(read=read_pairs_csv),
+        "ditto": Format(read_ditto, (), (".txt",), names_its_fields=True),
+    }
+
+    def resolved(self, rows: Sequence[Row]) -> MatchConfig:
+        """The rarer label is repeated by the root of its rarity: enough to be learned, and not so often as by heart."""
+        counts, settings = Counter(row.label for row in rows), self.config.match
+        if len(counts) < 2:
+            raise GenError("data.train needs both pairs that match and pairs that do not. Check the label field.")
+        repeats = {
+            key: getattr(settings, key) or min(round(sqrt(max(counts.values()) / counts[label])), _MOST_REPEATS)
+            for key, label in (("repeat_matches", True), ("repeat_others", False))
+        }
+        return self.config.model_copy(update={"match": settings.model_copy(update=repeats)})
+
+    def document(self, row: Row) -> Document:
+        first, second = row.sides()
+        return Document(
+            f"{first} {second}", f"A: {first} B: {second} {self.config.match.word(row.label)}", *row.scope()
+        )
+
+    def objective(self, generator: Generator) -> PairObjective:
+        from gen.tasks.match.asking import Asker
+        from gen.training.pairs import PairObjective
+
+        asker, settings = Asker(generator, self.config), self.config.match
+
+        def pairs(item: Item[Row], split: Split) -> list[Pair]:
+            repeats = settings.repeats(item.row.label) if split == "train" else 1
+            return [Pair(asker.prompt(item), settings.word(item.row.label))] * repeats
+
+        return PairObjective(generator, self.config, pairs)
+
+    def predict(self, items: Sequence[Item[Row]], generator: Generator) -> list[Outcome[Verdict]]:
+        from gen.tasks.match.asking import Asker
+
+        asker = Asker(generator, self.config)
+        inputs = generator.inputs(list(map(asker.prompt, items)))
+        found = zip(items, inputs, asker.log_odds([each.ids for each in inputs]), strict=True)
+        return [Outcome(self.decide(item.row, log_odds), shown.text, log_odds) for item, shown, log_odds in found]
+
+    def decide(self, row: Row, evidence: float) -> Verdict:
+        score = calibration.probability(evidence, self.config.match)
+        return Verdict(match=score > self.config.match.cut_off, score=score)
+
+    def tuned(self, rows: Sequence[Row], evidence: Sequence[float]) -> dict[str, float]:
+        settings, gold, tuned = self.config.match, [row.label for row in rows], dict[str, float]()
+        if len(set(gold)) < 2:
+            log.warning("Scores are not calibrated: for that, dev needs pairs that match and pairs that do not.")
+            return {}
+        if settings.scale is None and settings.bias is None:
+            tuned["scale"], tuned["bias"] = calibration.fit(evidence, gold)
+        if settings.threshold is None:
+            scores = [calibration.probability(each, settings.model_copy(update=tuned)) for each in evidence]
+            under, over = ([labels.fractions(label, verdict)["f1"] for label in gold] for verdict in (False, True))
+            tuned["threshold"] = best_threshold(scores, under, over)
+        return {f"match.{key}": value for key, value in tuned.items()}
+
+    def combine(self, row: Row, votes: Sequence[Vote[Verdict, MatchConfig]]) -> Outcome[Verdict]:
+        score = sum(vote.weight * (vote.outcome.prediction.score or 0) for vote in votes)
+        threshold = sum(vote.weight * vote.config.match.cut_off for vote in votes)
+        return Outcome(Verdict(match=score > threshold, score=score), votes[0].outcome.model_input)
+
+    def score(self, rows: Sequence[Row], predictions: Sequence[Verdict]) -> Metrics:
+        return labels.label_scores([row.label for row in rows], [verdict.match for verdict in predictions])
+
+    def tally(self, rows: Sequence[Row], predictions: Sequence[Verdict], metric: str) -> list[tuple[float, float]]:
+        return [labels.fractions(row.label, each.match)[metric] for row, each in zip(rows, predictions, strict=True)]
+
+    def describe(self, row: Row, prediction: Verdict) -> Described:
+        word = self.config.match.word
+        return Described(f"{row.left} | {row.right}", word(row.label), word(prediction.match))
+
+    def signature(self) -> str:
+        return labels.SIGNATURE
+
+    def baselines(self, items: Sequence[Item[Row]]) -> dict[str, list[Verdict]]:
+        if not any(item.neighbours for item in items):
+            return {}
+        nearest = (item.neighbours[0].target if item.neighbours else "" for item in items)
+        ending = f" {self.config.match.yes_word}"
+        return {"nearest_neighbour": [Verdict(match=target.endswith(ending)) for target in nearest]}

@@ -1,0 +1,97 @@
+"""The slices of a context, and the tokens with which each is written.
+
+A slice is written with the context's own tokens. Only where it starts or ends inside one, as `sad.` does in `sad...`,
+is that part tokenised on its own.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import regex
+
+from gen.tasks.qa.units import Unit
+from templates.words import split_words
+
+Tokens = tuple[int, ...]
+
+_LETTER = regex.compile(r"(?=\S)\X")
+_LONGEST_CUT_UNIT = 32  # characters. A longer one is a run that the tokenizer does not know.
+
+
+class Cursor(NamedTuple):
+    """A slice that is being written."""
+
+    start: int
+    end: int
+    unit: int  # its last
+    left: Tokens  # still to be written before it reaches `end`
+
+
+class Passage:
+    """Slices start and end where words do or, without `whole_words`, where letters do."""
+
+    def __init__(
+        self, text: str, units: Sequence[Unit], encode: Callable[[str], Tokens], language: str, whole_words: bool
+    ) -> None:
+        self.text, self.units, self._encode = text, units, encode
+        words = split_words(text, language)
+        self._word_starts, self._word_ends = {word.start for word in words}, {word.end for word in words}
+        pieces = words if whole_words else [letter.span() for letter in _LETTER.finditer(text)]
+        self._starts, self._ends = [start for start, _ in pieces], [end for _, end in pieces]
+        self._may_end = set(self._ends)
+
+    def cut_words(self, start: int, end: int) -> int:
+        return (start not in self._word_starts) + (end not in self._word_ends)
+
+    def snapped(self, start: int, end: int) -> tuple[int, int] | None:
+        """The shortest slice that holds the stretch."""
+        first, last = bisect_right(self._ends, start), bisect_left(self._starts, end) - 1
+        return (self._starts[first], self._ends[last]) if first <= last else None
+
+    def units_of(self, start: int, end: int) -> range:
+        first = bisect_right(self.units, start, key=lambda unit: unit.end)
+        return range(first, bisect_left(self.units, end, key=lambda unit: unit.start))
+
+    def write(self, start: int, end: int) -> list[int]:
+        units = (self.units[number] for number in self.units_of(start, end))
+        return [token for unit in units for token in self._part(unit, max(start, unit.start), min(end, unit.end))]
+
+    def openings(self, window: range) -> Iterator[Cursor]:
+        for number in window:
+            unit = self.units[number]
+            for start in _within(self._starts, unit.start, unit.start + 1 if _is_long(unit) else unit.end):
+                yield from self._into(number, start)
+
+    def going_on(self, cursor: Cursor, window: range) -> Iterable[Cursor]:
+        """Each has at least one token left."""
+        if cursor.left:
+            return [cursor]
+        reaches_next = cursor.end == self.units[cursor.unit].end and cursor.unit + 1 in window
+        return self._into(cursor.unit + 1, cursor.start) if reaches_next else []
+
+    def finished(self, cursors: Iterable[Cursor]) -> tuple[int, int] | None:
+        """Of the slices that have just been written whole, the first that cuts the fewest words."""
+        slices = (cursor[:2] for cursor in cursors if not cursor.left and cursor.end in self._may_end)
+        return min(slices, key=lambda each: (self.cut_words(*each), each), default=None)
+
+    def _into(self, number: int, start: int) -> Iterator[Cursor]:
+        unit = self.units[number]
+        entry = max(start, unit.start)
+        for end in [*([] if _is_long(unit) else _within(self._ends, entry + 1, unit.end)), unit.end]:
+            if tokens := self._part(unit, entry, end):
+                yield Cursor(start, end, number, tokens)
+
+    def _part(self, unit: Unit, start: int, end: int) -> Tokens:
+        if (start, end) == (unit.start, unit.end):
+            return unit.tokens
+        is_spaced = start == 0 or self.text[start - 1].isspace()
+        return self._encode(" " * is_spaced + " ".join(self.text[start:end].split()))
+
+
+def _within(places: list[int], start: int, end: int) -> list[int]:
+    return places[bisect_left(places, start) : bisect_left(places, end)]
+
+
+def _is_long(unit: Unit) -> bool:
+    return unit.end - unit.start > _LONGEST_CUT_UNIT

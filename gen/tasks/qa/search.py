@@ -1,0 +1,94 @@
+"""Beam search in which the model can write only a slice of its window, or nothing.
+
+Probabilities are out of the whole vocabulary, and not of the tokens that are allowed. So a window that is forced to
+write something gives it a low score, and the scores of windows can be compared.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from heapq import nlargest
+from itertools import islice
+from math import exp, inf
+from typing import NamedTuple
+
+from gen.decoding import Generator
+from gen.tasks.qa.config import QaConfig
+from gen.tasks.qa.passage import Cursor, Tokens
+from gen.tasks.qa.readings import Candidate, Reading
+from gen.tasks.qa.windows import Window
+from templates.decoder import Decoder
+from templates.running import decoders, predicting, start_token
+
+_DEFAULT_BEAMS = 4
+_WORTH_A_VOTE = 0.01  # a slice that is not among the best may still decide an ensemble
+
+
+class _Beam(NamedTuple):
+    tokens: Tokens
+    log_prob: float
+    cursors: list[Cursor]  # every place at which the window has these tokens
+
+
+class _Beams:
+    """The search of one window."""
+
+    def __init__(self, window: Window, width: int, n_best: int, end: int) -> None:
+        self._window, self._width, self._n_best, self._end = window, width, n_best, end
+        self.live, self.found, self.none = [_Beam((), 0, [])], list[Candidate](), 1.0
+
+    def options(self) -> list[_Beam]:
+        """Each live beam with each token that may follow it, the end included."""
+        passage, units, options = self._window.passage, self._window.units, []
+        for beam in self.live:
+            cursors = (each for cursor in beam.cursors for each in passage.going_on(cursor, units))
+            following = defaultdict(list)
+            for start, end, unit, left in cursors if beam.tokens else passage.openings(units):
+                following[left[0]].append(Cursor(start, end, unit, left[1:]))
+            following[self._end] = beam.cursors
+            options += [_Beam((*beam.tokens, token), beam.log_prob, each) for token, each in following.items()]
+        return options
+
+    def step(self, options: Sequence[_Beam], log_probs: Iterator[float]) -> None:
+        grown = []
+        for (tokens, before, cursors), log_prob in zip(options, log_probs, strict=True):
+            if tokens[-1] != self._end:
+                grown.append(_Beam(tokens, before + log_prob, cursors))
+            elif len(tokens) == 1:
+                self.none = exp(log_prob)
+            elif place := self._window.passage.finished(cursors):
+                self.found.append(Candidate(*place, exp(before + log_prob)))
+        self.found = nlargest(self._width, self.found, key=lambda each: each.probability)
+        # A beam only loses probability as it grows.
+        best = [each.probability for each in self.found[: self._n_best]]
+        floor = min(*best, _WORTH_A_VOTE) if len(best) == self._n_best else -inf
+        likely = nlargest(self._width, grown, key=lambda beam: beam.log_prob)
+        self.live = [beam for beam in likely if exp(beam.log_prob) > floor]
+
+    def was_stopped_short(self) -> bool:
+        best = self.found[0].probability if self.found else 0
+        return any(exp(beam.log_prob) > best for beam in self.live)
+
+
+def read_windows(windows: Sequence[Window], generator: Generator, config: QaConfig, tree: bool = True) -> list[Reading]:
+    model, frame = generator.model, generator.encoder.literal.target_frame
+    width = max(config.decoding.num_beams or _DEFAULT_BEAMS, config.qa.n_best)
+    opening = (start_token(model, frame.around([])), *frame.before)
+    searches = [_Beams(window, width, config.qa.n_best, frame.after[0]) for window in windows]
+    with predicting(model):
+        for group, decoder in decoders(model, [window.ids for window in windows], tree):
+            _search([searches[position] for position in group], decoder, opening, config.lengths.target - frame.size)
+    stopped = sum(each.was_stopped_short() for each in searches)
+    generator.cuts["answers were stopped at lengths.target. For longer ones, raise it."] += stopped
+    return [Reading(each.found, each.none) for each in searches]
+
+
+def _search(searches: Sequence[_Beams], decoder: Decoder, opening: Tokens, longest: int) -> None:
+    for _ in range(longest + 1):  # and the end
+        options = {source: each.options() for source, each in enumerate(searches) if each.live}
+        if not options:
+            break
+        steps = [(source, beam.tokens) for source, beams in options.items() for beam in beams]
+        prefixes = [(source, *opening, *tokens[:-1]) for source, tokens in steps]
+        log_probs = iter(decoder.log_probs(prefixes, [tokens[-1] for _, tokens in steps]).tolist())
+        for source, beams in options.items():
+            searches[source].step(beams, islice(log_probs, len(beams)))

@@ -1,0 +1,73 @@
+"""A question with a context of any length, as inputs that a model can read."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple
+
+from gen.decoding import Generator
+from gen.encoding import cut
+from gen.errors import GenError
+from gen.tasks.qa.config import QaConfig
+from gen.tasks.qa.passage import Passage, Tokens
+from gen.tasks.qa.rows import Row
+from gen.tasks.qa.units import split_units
+from templates.tokens import one_line
+
+BEFORE_QUESTION, BEFORE_CONTEXT = "question:", "context:"  # as T5 was taught to read SQuAD
+
+
+class Window(NamedTuple):
+    passage: Passage
+    units: range
+    ids: list[int]
+    text: str  # what the ids stand for
+
+
+class Windower:
+    def __init__(self, generator: Generator, config: QaConfig) -> None:
+        self._generator, self._config, self._tokenizer = generator, config, generator.encoder.literal
+        self._encode = lru_cache(2**16)(self._tokens)
+        self._passage = lru_cache(8)(self._read)  # questions on one context stand together
+        self._lead = list(self._encode(f" {BEFORE_CONTEXT}"))
+        self._size = config.lengths.source - self._tokenizer.source_frame.size - len(self._lead)
+        if self._size // 2 <= len(self._encode(BEFORE_QUESTION)):
+            raise GenError(f"lengths.source={config.lengths.source} leaves no room for a question. Raise it.")
+
+    def windows(self, row: Row) -> list[Window]:
+        """None for an empty context."""
+        question = one_line(f"{BEFORE_QUESTION} {row.question}")
+        kept = cut(question, self._tokenizer.encode([question])[0], self._size // 2)
+        self._generator.cuts["questions were cut to half of lengths.source."] += kept.was_cut
+        passage, room, stride = self._passage(row.context), self._size - len(kept.ids), self._config.qa.stride
+        overlap = room // 3 if stride is None else min(stride, room * 3 // 4)
+        windows = []
+        for span in _slide([len(unit.tokens) for unit in passage.units], room, overlap):
+            units = passage.units[span.start : span.stop]
+            ids = self._tokenizer.source_frame.around(
+                [*kept.ids, *self._lead, *(token for unit in units for token in unit.tokens)]
+            )
+            shown = one_line(row.context[units[0].start : units[-1].end])
+            windows.append(Window(passage, span, ids, f"{kept.text} {BEFORE_CONTEXT} {shown}"))
+        return windows
+
+    def _read(self, context: str) -> Passage:
+        units = split_units(self._tokenizer, context)
+        return Passage(context, units, self._encode, self._config.language, self._config.qa.snap_to_words)
+
+    def _tokens(self, text: str) -> Tokens:
+        return tuple(self._tokenizer.encode([text])[0].ids)
+
+
+def _slide(sizes: Sequence[int], room: int, overlap: int) -> Iterator[range]:
+    """
+    >>> list(_slide([1] * 7, room=4, overlap=2))
+    [range(0, 4), range(2, 6), range(4, 7)]
+    """
+    before = [0, *accumulate(sizes)]
+    start = stop = 0
+    while stop < len(sizes):
+        stop = max(bisect_right(before, before[start] + room) - 1, start + 1)
+        yield range(start, stop)
+        start = max(bisect_left(before, before[stop] - overlap), start + 1)

@@ -1,0 +1,38 @@
+from itertools import combinations
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gen.deduping.clusters import clusters
+
+
+def groups(leaders):
+    return sorted([entry for entry, own in enumerate(leaders) if own == leader] for leader in set(leaders))
+
+
+def cluster(kinds, candidates, wrong=(), wrong_score=0.6):
+    asked = []
+
+    def judge(pairs):
+        asked.extend(pairs)
+        return [wrong_score if pair in wrong else 0.9 if kinds[pair[0]] == kinds[pair[1]] else None for pair in pairs]
+
+    found = groups(clusters(len(kinds), candidates, judge))
+    assert len(asked) == len(set(asked))
+    return found, len(asked)
+
+
+@given(st.lists(st.integers(0, 4), max_size=25))
+def test_a_judge_that_is_always_right_gives_the_true_clusters(kinds):
+    assert cluster(kinds, list(combinations(range(len(kinds)), 2)))[0] == groups(kinds)
+
+
+@given(st.integers(0, 7), st.integers(8, 15), st.sampled_from([0.6, 0.9, 0.99]))
+def test_one_wrong_pair_does_not_chain_two_clusters(first, second, score):
+    found, _ = cluster([0] * 8 + [1] * 8, list(combinations(range(16), 2)), [(first, second)], score)
+    assert all(min(sum(entry < 8 for entry in each), sum(entry >= 8 for entry in each)) <= 1 for each in found)
+
+
+def test_the_pairs_judged_grow_with_the_rows_and_not_their_square():
+    found, asked = cluster([0] * 500, [(entry, entry + 1) for entry in range(499)])
+    assert (len(found), asked < 9 * 500) == (1, True)

@@ -1,0 +1,113 @@
+import json
+import random
+
+import pytest
+from scipy.special import expit
+
+import gen
+from gen.config.loading import load_config
+from gen.tasks import task_for
+from gen.tasks.match.calibration import fit
+from tests import toy
+
+TEST = toy.pair_rows(100, seed=1)
+
+
+def read(folder, name, text):
+    (folder / name).write_text(text)
+    return task_for(load_config({"task": "match", "model": "", "output": "", "data": {"train": folder / name}})).read(
+        "train"
+    )
+
+
+def explain(cli, run, rows, *arguments):
+    lines = "\n".join(map(json.dumps, rows))
+    return cli("generate", "--run", run, "--input=-", "--output=-", "--explain", *arguments, stdin=lines)
+
+
+def test_it_learns_and_the_order_of_a_pair_does_not_matter(match_run):
+    run = gen.load(match_run)
+    assert run.evaluate(TEST)["f1"] > 90
+    assert run.predict(TEST) == run.predict([{"left": row["right"], "right": row["left"]} for row in TEST])
+
+
+def test_the_rare_label_is_repeated_and_what_dev_settles_is_stored(match_run):
+    assert "repeat_matches: 2" in (match_run / "config.yaml").read_text()
+    assert list(json.loads((match_run / "tuned.json").read_bytes())) == ["match.scale", "match.bias", "match.threshold"]
+    assert gen.load(match_run, ["match.threshold=1"]).evaluate(TEST)["recall"] == 0
+
+
+def test_the_stored_metrics_are_those_of_the_tuned_run_which_is_known_again(t5, tmp_path, cli):
+    config = toy.settings(t5, tmp_path, TEST) | {"task": "match", "lengths": {}}
+    overrides = [f"data.dev={config['data']['train']}", "retrieval.k=0"]
+    metrics = gen.train(config, overrides).evaluate(TEST)
+    assert json.loads((tmp_path / "run/metrics.json").read_bytes())["dev"] == metrics
+    assert metrics["recall"] > 0
+    assert gen.train(config, overrides).evaluate(TEST) == metrics
+
+
+def test_calibration_finds_the_true_probabilities():
+    chance = random.Random(0)
+    log_odds = [chance.gauss(0, 6) for _ in range(5000)]
+    labels = [chance.random() < expit(0.4 * each - 1) for each in log_odds]
+    assert fit(log_odds, labels) == pytest.approx((0.4, -1), abs=0.08)
+
+
+def test_the_model_sees_hints_records_and_retrieved_pairs(match_run, cli):
+    row = {"left": {"name": "bal ban", "staff": 7, "fax": None, "city": ""}, "right": "bal bar"}
+    overrides = ["match.hints=[edit_distance, shared_subwords]", "match.question=same", "retrieval.k=1"]
+    (found,) = explain(cli, match_run, [row], *overrides).rows
+    asked = "same Edits: 17 of 23. Shared: bal. A: bal bar B: name: bal ban; staff: 7"
+    assert found["model_input"] == f"{asked} {found['neighbours'][0]['target']}"
+    assert 0 < found["prediction"]["score"] < 1
+
+
+def test_a_long_side_does_not_crowd_out_the_other(match_run, cli):
+    result = explain(cli, match_run, [{"left": "bal " * 300, "right": "ban " * 400}], "lengths.source=64")
+    shown = result.rows[0]["model_input"]
+    assert 10 < shown.count("bal") == shown.count("ban")
+    assert "1 pairs were cut" in result.err
+
+
+def test_an_ensemble_gives_the_weighted_mean(match_run, bart, tmp_path, cli):
+    gen.train(toy.settings(bart, tmp_path, TEST) | {"task": "match", "lengths": {"source": 64}})
+    first, second, both = (
+        [row["prediction"]["score"] for row in explain(cli, run, TEST[:5], *more).rows]
+        for run, *more in [
+            [match_run],
+            [tmp_path / "run"],
+            [match_run, f"--run={tmp_path}/run", "--weight=3", "--weight=1"],
+        ]
+    )
+    assert both == pytest.approx([0.75 * one + 0.25 * other for one, other in zip(first, second, strict=True)])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pairs.jsonl", '{"left": {"name": "Acme", "staff": 7}, "right": {"name": "Zeta", "staff": null}, "label": 1}'),
+        ("pairs.csv", "left,right,label\nname: Acme; staff: 7,name: Zeta,yes\n"),
+        ("wide.csv", "label,left_id,left_name,left_staff,right_name,right_staff\nTRUE,9,Acme,7,Zeta,\n"),
+        ("ditto.txt", "COL name VAL Acme COL staff VAL 7 \tCOL name VAL Zeta COL staff VAL  \t1\r\n"),
+    ],
+)
+def test_every_format_gives_the_same_row(tmp_path, name, text):
+    (row,) = read(tmp_path, name, text)
+    assert (row.left, row.right, row.label) == ("name: Acme; staff: 7", "name: Zeta", True)
+
+
+def test_labels(tmp_path):
+    labels = [1, "1", True, "TRUE", "yes", 1.0, 0, "0", False, "False", " no"]
+    lines = (json.dumps({"left": "a", "right": "b", "label": label}) for label in labels)
+    assert [row.label for row in read(tmp_path, "pairs.jsonl", "\n".join(lines))] == [True] * 6 + [False] * 5
+
+
+@pytest.mark.parametrize(("text", "message"), [("a\tb\t2\n", "line 1.*A label is"), ("a,b,1\n", "line 1: 1 columns")])
+def test_a_bad_line_is_refused(tmp_path, text, message):
+    with pytest.raises(gen.GenError, match=message):
+        read(tmp_path, "ditto.txt", text)
+
+
+def test_one_label_is_not_enough(t5, tmp_path):
+    with pytest.raises(gen.GenError, match="needs both"):
+        gen.train(toy.settings(t5, tmp_path, [row | {"label": 0} for row in TEST]) | {"task": "match"})

@@ -1,0 +1,56 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gen.tasks.qa.answers import answer_from
+from gen.tasks.qa.config import Settings
+from gen.tasks.qa.readings import Candidate, Reading
+from gen.tasks.qa.rows import Row
+
+ALL_ON = {"strip_punctuation": True, "drop_unclosed_bracket": True, "ascii_digits": True}
+
+
+def answer(context, *candidates, none=0, question="", **settings):
+    reading = Reading([Candidate(*each) for each in candidates or [(0, len(context), 1)]], none)
+    return answer_from(reading, Row(question=question, context=context), Settings(**settings), "en")
+
+
+@pytest.mark.parametrize(
+    ("written", "text", "original"),
+    [
+        ("1945 (approx", "1945", "1945"),
+        (", Delhi.", "Delhi", "Delhi"),
+        ("१९४५", "1945", "१९४५"),
+        ("(१९४५।", "1945", "१९४५"),
+        ("India) Delhi", "Delhi", "Delhi"),
+        ("東京」、", "東京", "東京"),
+        *((text, text, text) for text in ["Delhi (India)", "-5", ".5", "50%", "...", "(", "१९४५ में"]),
+    ],
+)
+def test_the_rules(written, text, original):
+    found = answer(written, **ALL_ON)
+    assert (found.text, written[found.start : found.end]) == (text, original)
+    assert answer(written).text == written
+
+
+@given(st.text("a7 (),.「」-", min_size=1).map(str.strip).filter(bool), st.integers(1, 9))
+def test_what_the_rules_leave_is_a_slice(context, limit):
+    found = answer(context, **ALL_ON, max_characters=limit)
+    assert found.text == context[found.start : found.end].strip() != ""
+    assert len(found.text) <= limit
+
+
+def test_a_long_answer_gives_way_or_is_cut_at_a_word():
+    assert answer("New York City", (0, 13, 0.7), (4, 8, 0.1), max_characters=10).text == "York"
+    assert answer("New York City", max_characters=10).text == "New York"
+
+
+def test_the_whole_context_for_given_questions():
+    assert answer(" so so ", (1, 3, 1), question="Neutral", whole_context_for=["neutral"]).text == "so so"
+    assert answer(" so so ", (1, 3, 1), question="negative", whole_context_for=["neutral"]).text == "so"
+
+
+def test_no_answer_keeps_its_alternatives_and_each_text_comes_once():
+    found = answer("a, a b", (0, 2, 0.2), (3, 4, 0.1), (5, 6, 0.05), none=0.6, n_best=3, strip_punctuation=True)
+    assert (found.text, found.start, found.end, found.score) == ("", None, None, 0.6)
+    assert [each.text for each in found.alternatives] == ["a", "b"]
