@@ -16,7 +16,7 @@ import gen
 from gen.config.loading import load_config
 from gen.tasks.ner.rows import Row
 
-SENTENCES, REMOVED = 2000, 0.5
+SENTENCES, TEST_SENTENCES, REMOVED = 1000, 700, 0.5
 TRAINING = ["data.dev=null", "data.hold_out=0", "training.epochs=2", "training.batch_size=16"]
 
 
@@ -29,7 +29,8 @@ def f1(config: str, train: Sequence[Row], test: Sequence[Row], unmarked: float =
 
 
 def main(config: str, test_file: str) -> None:
-    chance, test = random.Random(0), read_rows(test_file)
+    chance = random.Random(0)
+    test = chance.sample(read_rows(test_file), TEST_SENTENCES)
     whole = chance.sample(read_rows(str(load_config(config).data.train[0])), SENTENCES)
     half = [Row(text=row.text, entities=[each for each in row.entities if chance.random() >= REMOVED]) for row in whole]
     best, plain, told = f1(config, whole, test), f1(config, half, test), f1(config, half, test, REMOVED)
