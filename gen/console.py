@@ -34,7 +34,7 @@ def progress(description: str | None, total: int | None, unit: str, done: int = 
         maxinterval=60,
         smoothing=0.02,
         file=sys.stderr,
-        disable=description is None,
+        disable=description is None or not log.isEnabledFor(logging.INFO),
     )
 
 

@@ -1,7 +1,9 @@
-"""The one error that users are shown."""
+"""The one error that users are shown, and the messages that many modules need."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class GenError(Exception):
@@ -18,3 +20,13 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     close = get_close_matches(wrong, choices, n=1)
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
+
+
+@contextmanager
+def writing(place: str | Path, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise GenError(f"cannot write to {place}: {error.strerror or error}. {remedy}") from error

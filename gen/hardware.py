@@ -1,14 +1,17 @@
 """Which device and precision to use."""
 
-from typing import Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
 
 import torch
 
-from gen.config.schema import Training
+from gen.config.schema import Decoding, Training
 from gen.errors import GenError
 
-Precision = Literal["fp32", "bf16", "fp16"]
+Precision = Literal["fp32", "bf16", "fp16", "int8"]
 T5_FAMILY = frozenset({"t5", "mt5", "umt5", "longt5"})
+_NARROWEST_WORTH_IT = 256  # below this width, a model spends its time in Python and not on arithmetic
 
 
 def pick_device(setting: str) -> str:
@@ -28,6 +31,25 @@ def training_precision(training: Training, device: str, model_type: str) -> Prec
             raise GenError("training.fp16 needs a CUDA GPU. Remove the setting.")
         return "fp16"
     return "bf16" if (has_bf16(device) if training.bf16 is None else training.bf16) else "fp32"
+
+
+def prediction_precision(decoding: Decoding, model: Any) -> Precision:
+    """Under transformers. The weights stay in fp32, and bf16 is for the products."""
+    if decoding.precision in ("fp32", "bf16"):
+        return decoding.precision
+    return "bf16" if has_bf16(model.device.type) and is_worth_speeding_up(model) else "fp32"
+
+
+def is_worth_speeding_up(model: Any) -> bool:
+    return bool(model.get_input_embeddings().embedding_dim >= _NARROWEST_WORTH_IT)
+
+
+@contextmanager
+def within_memory(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise GenError(f"the device ran out of memory. {remedy}") from error
 
 
 def has_bf16(device: str) -> bool:

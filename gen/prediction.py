@@ -1,15 +1,18 @@
 """Rows to predictions and metrics, with a model that is already loaded."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from transformers import PreTrainedModel, TokenizersBackend
 
-from gen.console import progress
+from gen import ranks
+from gen.console import log, progress
 from gen.decoding import Generator
 from gen.evaluation import Predicted, summarise
+from gen.hardware import Precision, prediction_precision, within_memory
 from gen.retrieving.corpus import Corpus
 from gen.retrieving.items import to_evaluate, with_neighbours
 from gen.tasks import AnyTask
@@ -17,19 +20,34 @@ from gen.tasks.base import Item, Metrics, Outcome, Vote
 
 
 class Predictor:
+    """Of several processes, each calls `outcomes` with the same items. Only the leader has the corpus."""
+
     def __init__(
-        self, task: AnyTask, model: PreTrainedModel, tokenizer: TokenizersBackend, corpus: Corpus | None
+        self,
+        task: AnyTask,
+        model: PreTrainedModel,
+        tokenizer: TokenizersBackend,
+        corpus: Corpus | None,
+        weights_digest: Callable[[], str] | None = None,
     ) -> None:
         self.task, self.model, self.tokenizer, self.corpus = task, model, tokenizer, corpus
-        self.generator = Generator(model, tokenizer, task.config)
+        self.generator = Generator(model, tokenizer, task.config, weights_digest if task.generates else None)
         self._k = task.config.retrieval.k
 
     def items(self, rows: Sequence[Any]) -> list[Item[Any]]:
-        return with_neighbours(self.task, rows, self.corpus)
+        return ranks.by_leader(lambda: with_neighbours(self.task, rows, self.corpus))
+
+    def items_to_evaluate(self, rows: Sequence[Any]) -> list[Item[Any]]:
+        return ranks.by_leader(lambda: to_evaluate(self.task, rows, self.corpus))
 
     def outcomes(self, items: Sequence[Item[Any]]) -> list[Outcome[Any]]:
         """Call this inside a `job`."""
-        return self.task.predict([item.nearest(self._k) for item in items], self.generator)
+        shown, is_bf16 = [item.nearest(self._k) for item in items], self._precision == "bf16"
+        with (
+            torch.autocast(self.model.device.type, torch.bfloat16, enabled=is_bf16),
+            within_memory("Lower lengths.source, or set device=cpu."),
+        ):
+            return ranks.shared(lambda share: self.task.predict(share, self.generator), shown)
 
     def predict(self, items: Sequence[Item[Any]], description: str | None = None) -> Predicted:
         with self.job(description, len(items)):
@@ -39,22 +57,29 @@ class Predictor:
     def evaluate(self, items: Sequence[Item[Any]]) -> Metrics:
         return summarise(self.task, self.predict(items))
 
-    def items_to_evaluate(self, rows: Sequence[Any]) -> list[Item[Any]]:
-        return to_evaluate(self.task, rows, self.corpus)
-
     @contextmanager
-    def job(self, description: str | None = None, rows: int | None = None) -> Iterator[None]:
+    def job(self, description: str | None = None, rows: int | None = None, done: int = 0) -> Iterator[None]:
         """Seeds sampling, shows progress if there is a description, and says at the end what was cut."""
-        device = self.model.device
+        device, choice = self.model.device, self.generator.choice
         devices = [] if device.type == "cpu" else [device]
-        with torch.random.fork_rng(devices, device_type=device.type), progress(description, rows, "row") as bar:
-            torch.manual_seed(self.task.config.seed)
-            self.generator.on_progress = bar.update
+        if description:
+            log.info(f"Predicting with {choice.name} in {choice.precision} on {device.type}.{choice.remark}")
+        with torch.random.fork_rng(devices, device_type=device.type), progress(description, rows, "row", done) as bar:
+            torch.manual_seed(self.task.config.seed + done + ranks.number())
+            self.generator.on_progress = lambda rows: bar.update(rows * ranks.count())
             yield
         self.report_cuts()
 
     def report_cuts(self) -> None:
+        cuts = self.generator.cuts
+        total = sum(ranks.gathered(cuts.copy), Counter[str]())
+        cuts.clear()
+        cuts.update(total)
         self.generator.report_cuts()
+
+    @property
+    def _precision(self) -> Precision:
+        return prediction_precision(self.task.config.decoding, self.model)
 
 
 class Ensemble(Predictor):

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,13 @@ class RunFolder:
         except ValidationError as error:
             raise GenError(f"{self._tuned} is damaged. Copy the run again, or train a new one.") from error
         return load_config(self.config, [*(f"{key}={value}" for key, value in tuned.items()), *overrides])
+
+    def weights_digest(self) -> str:
+        digest = sha256()
+        for path in [self.path / "config.json", *sorted(self.path.glob("*.safetensors"))]:
+            with path.open("rb") as file:
+                digest.update(file_digest(file, "sha256").digest())
+        return digest.hexdigest()
 
     def save_tuned(self, tuned: dict[str, float]) -> None:
         self._tuned.write_bytes(_TUNED.dump_json(tuned, indent=2) + b"\n")

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 from transformers import PreTrainedModel, TokenizersBackend
 
+from gen import ranks
 from gen.errors import GenError
 from gen.hardware import pick_device
 from gen.models import load_model, load_tokenizer
@@ -55,7 +56,7 @@ def load(folder: str | Path, overrides: Iterable[str] = ()) -> Run:
 
 
 def load_predictor(run: RunFolder, task: AnyTask) -> Predictor:
-    corpus = load_corpus(run.index, task.config.retrieval) if task.retrieves() else None
+    corpus = load_corpus(run.index, task.config.retrieval) if task.retrieves() and ranks.is_leader() else None
     device = pick_device(task.config.device)
     tokenizer = load_tokenizer(run.path, task.config)
-    return Predictor(task, load_model(run.path, tokenizer, device=device), tokenizer, corpus)
+    return Predictor(task, load_model(run.path, tokenizer, device=device), tokenizer, corpus, run.weights_digest)

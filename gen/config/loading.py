@@ -123,6 +123,9 @@ def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:
             yield f"{key}: {name} has no such field (the task's name goes on the left); {suggest(field, fields)}"
     if (format := str(flat.get("data.format", "jsonl"))) not in task.formats:
         yield f"data.format: {name} cannot read {format!r}; {suggest(format, task.formats)}"
+    for key, value in (("decoding.engine", "ctranslate2"), ("decoding.precision", "int8")):
+        if flat.get(key) == value and not task.generates:
+            yield f"{key}: {value} is for free text, and {name} scores its candidates; remove the setting"
     metrics = ("loss", *task.metric_names)
     if (metric := str(flat.get("training.metric_for_best_model", "loss"))) not in metrics:
         yield f"training.metric_for_best_model: unknown metric {metric!r}; {suggest(metric, metrics)}"

@@ -153,11 +153,14 @@ class Training(Section):
 
 
 class Decoding(Section):
-    """All but `batch_size` go to transformers' `generate` under the same names."""
+    """All but the first four go to transformers' `generate` under the same names."""
 
-    batch_size: PositiveInt = 16
+    engine: Literal["auto", "transformers", "ctranslate2"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
+    batch_size: PositiveInt | None = None
+    batch_tokens: PositiveInt | None = None
     num_beams: PositiveInt | None = None
-    early_stopping: bool | Literal["never"] | None = None
+    early_stopping: bool | Literal["never"] = True
     length_penalty: float | None = None
     max_new_tokens: PositiveInt | None = None
     min_new_tokens: NonNegativeInt | None = None
@@ -183,9 +186,15 @@ class Decoding(Section):
     begin_suppress_tokens: list[NonNegativeInt] | None = None
     forced_bos_token_id: NonNegativeInt | None = None
     forced_eos_token_id: NonNegativeInt | None = None
-    renormalize_logits: bool | None = None
+    renormalize_logits: bool = True
     remove_invalid_values: bool | None = None
     use_cache: bool | None = None
+
+    @model_validator(mode="after")
+    def _engine_has_the_precision(self) -> Self:
+        if self.engine == "transformers" and self.precision == "int8":
+            raise ValueError("only CTranslate2 has int8; set engine or precision to auto")
+        return self
 
 
 class Config(Section):

@@ -92,6 +92,7 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     main_metric: ClassVar[str]
     scoring_fields: ClassVar[tuple[str, ...]]  # those that `score` reads
     formats: ClassVar[Mapping[str, Format]] = TABLE_FORMATS
+    generates: ClassVar[bool] = False  # free text, which any engine can write
     has_report: ClassVar[bool] = False
     combines: ClassVar[bool] = False
 

@@ -53,6 +53,7 @@ class Seq2Seq(Task[Row, str, Seq2SeqConfig]):
     gold_fields = scoring_fields = ("target",)
     metric_names = rouge.NAMES
     main_metric = "rouge1"
+    generates = True
 
     def document(self, row: Row) -> Document:
         return Document(row.source, row.target, *row.scope())

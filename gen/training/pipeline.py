@@ -73,7 +73,8 @@ def _train(task: AnyTask, splits: Splits, folder: RunFolder, transcript: Transcr
         del trainer  # and its optimiser's memory
 
     # Read afresh: the trained object is wrapped for mixed precision, and may be past its best step.
-    predictor = Predictor(task, load_model(kept, tokenizer, device=arguments.device.type), tokenizer, corpus)
+    model = load_model(kept, tokenizer, device=arguments.device.type)
+    predictor = Predictor(task, model, tokenizer, corpus, folder.weights_digest)
     save_model(predictor.model, tokenizer, folder.path)
     if corpus:
         save_corpus(corpus, folder.index)

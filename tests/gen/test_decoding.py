@@ -3,6 +3,7 @@ from transformers import GenerationConfig
 
 import gen
 from gen.config.schema import Decoding
+from gen.engines.settings import OWN_KEYS
 from tests import toy
 
 ROWS = toy.rows(20, seed=9)
@@ -13,7 +14,7 @@ def predict(run_folder, *overrides):
 
 
 def test_every_setting_is_one_that_transformers_knows():
-    assert Decoding.model_fields.keys() - GenerationConfig().to_dict().keys() == {"batch_size"}
+    assert Decoding.model_fields.keys() - GenerationConfig().to_dict().keys() == OWN_KEYS
 
 
 @pytest.mark.parametrize("beams", [1, 3])

@@ -42,15 +42,17 @@ class Asker:
         return Prompt(f"{opening} A: {first.text} B: {second.text}", examples)
 
     def log_odds(self, sources: Sequence[Sequence[int]]) -> list[float]:
-        """At the first token where the two words differ."""
-        model, found = self._generator.model, dict[int, float]()
+        """At the first token where the two words differ. Equal sources are run once: in bf16, batches differ."""
+        model, found = self._generator.model, dict[tuple[int, ...], float]()
+        distinct = list(dict.fromkeys(map(tuple, sources)))
+        self._generator.on_progress(len(sources) - len(distinct))
         with predicting(model):
-            for group, decoder in decoders(model, sources, tree=True):
+            for group, decoder in decoders(model, distinct, tree=True):
                 prefixes = [(source, *self._opening) for source in range(len(group))]
                 yes, no = decoder.logits(prefixes, [self._options] * len(group)).T
-                found.update(zip(group, (yes - no).tolist(), strict=True))
+                found.update(zip((distinct[each] for each in group), (yes - no).tolist(), strict=True))
                 self._generator.on_progress(len(group))
-        return [found[position] for position in range(len(sources))]
+        return [found[tuple(source)] for source in sources]
 
     def _hints(self, sides: Sequence[str], encodings: Sequence[Encoding]) -> Iterator[str]:
         if "edit_distance" in self._settings.hints:

@@ -38,7 +38,7 @@ class NerConfig(Config):
         """Those that are set, and mean nothing to this task."""
         are_set = {
             "retrieval.k": self.retrieval.k,
-            "decoding": self.decoding != Decoding(),
+            "decoding": self.decoding != Decoding(precision=self.decoding.precision),
             "training.label_smoothing_factor": self.training.label_smoothing_factor,
             "ner.unmarked": self.ner.unmarked and self.ner.loss == "paper",
         }

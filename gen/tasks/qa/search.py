@@ -12,6 +12,7 @@ from math import exp, inf
 from typing import NamedTuple
 
 from gen.decoding import Generator
+from gen.engines.settings import DEFAULT_BEAMS
 from gen.tasks.qa.config import QaConfig
 from gen.tasks.qa.passage import Cursor, Tokens
 from gen.tasks.qa.readings import Candidate, Reading
@@ -19,7 +20,6 @@ from gen.tasks.qa.windows import Window
 from templates.decoder import Decoder
 from templates.running import decoders, predicting, start_token
 
-_DEFAULT_BEAMS = 4
 _WORTH_A_VOTE = 0.01  # a slice that is not among the best may still decide an ensemble
 
 
@@ -71,7 +71,7 @@ class _Beams:
 
 def read_windows(windows: Sequence[Window], generator: Generator, config: QaConfig, tree: bool = True) -> list[Reading]:
     model, frame = generator.model, generator.encoder.literal.target_frame
-    width = max(config.decoding.num_beams or _DEFAULT_BEAMS, config.qa.n_best)
+    width = max(config.decoding.num_beams or DEFAULT_BEAMS, config.qa.n_best)
     opening = (start_token(model, frame.around([])), *frame.before)
     searches = [_Beams(window, width, config.qa.n_best, frame.after[0]) for window in windows]
     with predicting(model):

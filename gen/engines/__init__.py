@@ -1,0 +1,1 @@
+"""What turns token ids into generated token ids: transformers, or CTranslate2 where it makes the same search faster."""

@@ -1,0 +1,89 @@
+"""Which engine and precision a model gets."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from transformers import TokenizersBackend
+
+from gen.config.schema import Decoding
+from gen.console import log
+from gen.engines.plain import Engine, PlainEngine
+from gen.engines.settings import OWN_KEYS
+from gen.errors import GenError
+from gen.extras import install_command, is_installed, require
+from gen.hardware import Precision, is_worth_speeding_up, prediction_precision
+
+_CONVERTIBLE = ("t5", "mt5", "bart", "mbart")
+# With any other key, CTranslate2 lacks the setting or means something else by it.
+_SAME_IN_BOTH = {
+    "do_sample",
+    "early_stopping",
+    "forced_bos_token_id",
+    "length_penalty",
+    "max_length",
+    "max_new_tokens",
+    "min_new_tokens",
+    "no_repeat_ngram_size",
+    "num_beams",
+    "renormalize_logits",
+    "suppress_tokens",
+    "use_cache",
+}
+
+
+class Choice(NamedTuple):
+    engine: Engine
+    name: str
+    precision: Precision
+    remark: str = ""
+
+
+def choose(
+    model: Any, tokenizer: TokenizersBackend, decoding: Decoding, weights_digest: Callable[[], str] | None
+) -> Choice:
+    """Weights with no digest are still being trained, and get the plain engine."""
+    plain = Choice(PlainEngine(model, tokenizer), "transformers", prediction_precision(decoding, model))
+    is_asked_for = decoding.engine == "ctranslate2" or decoding.precision == "int8"
+    is_faster = decoding.engine == "auto" and model.device.type == "cpu" and is_worth_speeding_up(model)
+    if is_asked_for:
+        require("ctranslate2", "decoding.engine=ctranslate2 or decoding.precision=int8")
+    if not (weights_digest and (is_asked_for or is_faster)):
+        return plain
+    if obstacle := next(_obstacles(model, decoding), None):
+        if is_asked_for:
+            raise GenError(f"CTranslate2 {obstacle}. Set decoding.engine=auto and decoding.precision=auto.")
+        return plain._replace(remark=f" CTranslate2 {obstacle}." if is_installed("ctranslate2") else "")
+    if not is_installed("ctranslate2"):
+        return plain._replace(remark=f" For more speed, run `{install_command('ctranslate2')}`.")
+
+    from gen.engines.conversion import Unconvertible, converted
+    from gen.engines.translator import TranslatorEngine
+
+    try:
+        folder = converted(model, weights_digest())
+    except Unconvertible as error:
+        if is_asked_for:
+            raise GenError(f"CTranslate2 cannot be used: {error}. Upgrade it, or set decoding.engine=auto.") from error
+        log.warning(f"CTranslate2 is not used: {error}.")
+        return plain
+    precision: Precision = "fp32" if decoding.precision == "auto" else decoding.precision
+    return Choice(TranslatorEngine(folder, model.generation_config, model.device, precision), "CTranslate2", precision)
+
+
+def _obstacles(model: Any, decoding: Decoding) -> Iterator[str]:
+    settings = model.generation_config
+    if model.config.model_type not in _CONVERTIBLE or not isinstance(settings.eos_token_id, int):
+        yield f"does not run this {model.config.model_type} model"
+    if model.device.type == "mps" or (model.device.type == "cpu" and decoding.precision == "bf16"):
+        yield f"has no {decoding.precision} precision on {model.device.type}"
+    has_beams = settings.num_beams > 1
+    differs = {
+        "do_sample": decoding.do_sample,
+        "early_stopping": has_beams and decoding.early_stopping is not True,
+        "renormalize_logits": has_beams and not decoding.renormalize_logits,
+        "length_penalty": has_beams and decoding.length_penalty is not None and decoding.length_penalty <= 0,
+        "no_repeat_ngram_size": decoding.no_repeat_ngram_size == 1,  # transformers also bans the decoder's start
+    }
+    for key, value in decoding.model_dump(exclude=OWN_KEYS, exclude_none=True).items():
+        if key not in _SAME_IN_BOTH or differs.get(key):
+            yield f"would not search as transformers does with decoding.{key}={str(value).lower()}"

@@ -1,0 +1,46 @@
+import pytest
+
+import gen
+from tests import toy
+
+ROWS = toy.rows(40, seed=9)
+FAMILIES = {
+    "t5": toy.save_t5,
+    "mt5": toy.save_mt5,
+    "bart": toy.save_bart,
+    "mbart": toy.save_mbart,
+    "mbart50": toy.save_mbart50,
+}
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def unsure_run(request, tmp_path_factory):
+    """Half trained, and on targets with repeats, so that beams and bans have something to decide."""
+    folder = tmp_path_factory.mktemp(request.param)
+    rows = [row | {"target": " ".join(row["target"].split()[:2] * 3)[: len(row["source"])]} for row in toy.rows(200)]
+    settings = toy.settings(FAMILIES[request.param](folder), folder, rows)
+    gen.train(settings, [*toy.QUICK_LEARNING, "training.max_steps=60", "lengths.target=14", "language=ja"])
+    return folder / "run"
+
+
+def predict(run, engine, settings):
+    return gen.load(run, [f"decoding={{engine: {engine}, {settings}}}"]).predict(ROWS)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "num_beams: 1",
+        "num_beams: 1, no_repeat_ngram_size: 2, min_new_tokens: 8",
+        # After a forced first token, CTranslate2 drops a runner-up that ends at once. The minimum rules those out.
+        "num_beams: 5, min_new_tokens: 2",
+        "num_beams: 5, no_repeat_ngram_size: 2",
+        "num_beams: 3, length_penalty: 2, suppress_tokens: [7, 8, 9]",
+        "num_beams: 3, length_penalty: 0.5, min_new_tokens: 7",
+        "num_beams: 4, max_new_tokens: 5",
+    ],
+)
+def test_it_writes_what_transformers_writes(unsure_run, settings):
+    plain = predict(unsure_run, "transformers", settings)
+    assert any(plain)
+    assert predict(unsure_run, "ctranslate2", settings) == plain
