@@ -7,7 +7,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from gen.records import read_records
+from gen.reading.bad_rows import BadRows
+from gen.reading.json_files import read_json
+from gen.reading.records import Source
 from retrieval.analyzers import analyzer_for
 
 SHOWN = 15
@@ -16,7 +18,7 @@ SHOWN = 15
 def main(file: str) -> None:
     analyze = analyzer_for("ja")
     shared, extra, missed = Counter[str](), Counter[str](), Counter[str]()
-    for record in read_records(Path(file)):
+    for record in BadRows().without(read_json(Source(Path(file)))):
         ours, theirs = Counter(analyze(record.fields["text"])), Counter(record.fields["terms"])
         shared.update(ours & theirs)
         extra.update(ours - theirs)

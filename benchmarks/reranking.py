@@ -6,13 +6,15 @@ python benchmarks/reranking.py configs/reuters.yaml data/reuters/test.jsonl
 import sys
 
 from gen.config.loading import load_config
+from gen.reading.reader import Reader
 from gen.retrieving.learning import TrainingRetrieval
 from gen.tasks import task_for
 
 
 def rouge1(config: str, test_file: str, rerank: bool) -> float:
     task = task_for(load_config(config, [f"data.test={test_file}", f"retrieval.rerank={rerank}"]))
-    rows, corpus = task.read("test"), TrainingRetrieval.of(task, task.read("train")).corpus
+    reader = Reader(task)
+    rows, corpus = list(reader.split("test")), TrainingRetrieval.of(reader, reader.split("train")).corpus
     found = corpus.neighbours(list(map(task.document, rows)), k=1)
     return float(task.score(rows, [each[0].target if each else "" for each in found])["rouge1"])
 

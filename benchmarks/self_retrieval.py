@@ -13,6 +13,7 @@ from multiprocessing import get_context
 from statistics import median
 
 from gen.config.loading import load_config
+from gen.reading.reader import Reader
 from gen.tasks import task_for
 from retrieval import Index, Retriever, SelfFilter
 
@@ -53,7 +54,7 @@ def measure(job: Job, sources: list[str], targets: list[str]) -> tuple[float, fl
 
 def main(config: str) -> None:
     task = task_for(load_config(config))
-    rows = list(map(task.document, task.read("train")))
+    rows = list(map(task.document, Reader(task).split("train")))
     sources, targets = [row.source for row in rows], [row.target for row in rows]
     jobs: dict[str, Job] = {"bm25s with numba": peer, "gen": ours, "gen with the self-filter": ours_self_filtered}
     results: dict[str, list[tuple[float, float]]] = {name: [] for name in jobs}

@@ -23,6 +23,8 @@ from transformers import (
 
 from gen.hardware import has_bf16
 from gen.metrics.spans import span_scores
+from gen.reading.bad_rows import BadRows
+from gen.reading.records import Source
 from gen.tasks.ner.conll import read_conll, tagged_spans
 from gen.tasks.ner.rows import Row
 from templates.entities import Mark
@@ -32,7 +34,7 @@ BATCH_SIZE, IGNORED = 32, -100
 
 
 def read_rows(path: str) -> list[Row]:
-    return [Row.model_validate(record.fields) for record in read_conll(Path(path))]
+    return [Row.model_validate(record.fields) for record in BadRows().without(read_conll(Source(Path(path))))]
 
 
 class Tagger:

@@ -1,4 +1,4 @@
-"""Work that is kept on disk for the next job. Whatever is missing is made again, so it may be deleted at any time."""
+"""Work that is kept on disk for the next job. What is missing or cut short is made again, so it may be deleted."""
 
 import json
 import os
@@ -8,10 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import Any
+from typing import Any, NamedTuple
 
 from platformdirs import user_cache_path
 
@@ -20,23 +19,29 @@ from gen.errors import writing
 
 _KEPT = 6  # of each kind, the last used
 _ABANDONED_AFTER = 7 * 24 * 3600  # seconds
+_SIZES = "sizes.json"
 REMEDY = "Free some space, or set GEN_CACHE to another folder."
 
 
-def cached(kind: str, depends_on: Any, fill: Callable[[Path], object]) -> Path:
+class Entry(NamedTuple):
+    folder: Path
+    is_new: bool
+
+
+def cached(kind: str, depends_on: Any, fill: Callable[[Path], object]) -> Entry:
     """A folder that `fill` has written, now or for an earlier job. It appears whole or not at all."""
-    key = sha256(json.dumps([version("gen-seq2seq"), depends_on]).encode()).hexdigest()[:32]
+    key = sha256(json.dumps([_code_digest(), depends_on]).encode()).hexdigest()[:32]
     folder = cache_root() / f"{kind}-{key}"
     with writing(folder.parent, REMEDY):
-        if not folder.exists():
+        if is_new := not _is_whole(folder):
             with TemporaryDirectory(prefix="partial-", dir=folder.parent) as scratch:
                 (partial := Path(scratch, kind)).mkdir()
                 fill(partial)
-                with suppress(OSError):  # another job was faster
-                    partial.rename(folder)
+                (partial / _SIZES).write_text(_sizes(partial))
+                _publish(partial, folder)
         os.utime(folder)
     _make_room(kind, folder.parent)
-    return folder
+    return Entry(folder, is_new)
 
 
 def cache_root() -> Path:
@@ -54,6 +59,30 @@ def _writable(root: Path) -> Path | TemporaryDirectory[str]:
         log.warning(f"Nothing can be kept in {root}: {error.strerror}. Set GEN_CACHE to another folder.")
         return TemporaryDirectory(prefix="gen-")
     return root
+
+
+@cache
+def _code_digest() -> str:
+    """An install from git changes while its version stays."""
+    root, digest = Path(__file__).parent.parent, sha256()
+    for path in sorted(file for name in ("gen", "retrieval", "templates") for file in (root / name).rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _sizes(folder: Path) -> str:
+    return json.dumps({path.name: path.stat().st_size for path in sorted(folder.iterdir()) if path.name != _SIZES})
+
+
+def _is_whole(folder: Path) -> bool:
+    return (folder / _SIZES).is_file() and (folder / _SIZES).read_bytes() == _sizes(folder).encode()
+
+
+def _publish(partial: Path, folder: Path) -> None:
+    if folder.exists() and not _is_whole(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):  # another job was faster
+        partial.rename(folder)
 
 
 def _make_room(kind: str, root: Path) -> None:

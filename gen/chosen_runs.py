@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
+from hashlib import sha256
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gen.errors import GenError
+from gen.reading.bad_rows import BadRows
+from gen.reading.reader import Reader
+from gen.retrieving.stored import corpus_size
 from gen.run_folder import RunFolder
 from gen.tasks import TASKS, task_for
 
 if TYPE_CHECKING:
     from gen.prediction import Predictor
+
+_NO_BEARING: dict[str, Any] = {
+    "device": True,
+    "decoding": {"batch_size", "batch_tokens"},
+    "retrieval": {"url", "ca_file", "retry_seconds"},
+}
 
 
 class ChosenRuns:
@@ -22,6 +33,7 @@ class ChosenRuns:
         self._folders, self._weights = list(map(RunFolder, paths)), weights or [1] * len(paths)
         if len(self._weights) != len(paths) or not all(0 < weight < inf for weight in weights):
             raise GenError("give one --weight above 0 for each --run, in the same order, or none.")
+        self._overrides = overrides
         self._tasks = [task_for(folder.read_config(overrides)) for folder in self._folders]
         self.task, *others = self._tasks
         if others and not self.task.combines:
@@ -30,6 +42,15 @@ class ChosenRuns:
         configs = [task.config for task in self._tasks]
         if len({(each.task, each.retrieval.same, each.retrieval.earlier) for each in configs}) > 1:
             raise GenError("the runs differ in task, retrieval.same or retrieval.earlier. Give runs that agree.")
+
+    def reader(self, bad_rows: BadRows) -> Reader[Any]:
+        return Reader(self.task, bad_rows, overrides=self._overrides)
+
+    def digest(self, *more: Any) -> str:
+        """Of all that decides the predictions, but for rounding."""
+        settings = [task.config.model_dump(mode="json", exclude=_NO_BEARING) for task in self._tasks]
+        stored = [[folder.weights_digest(), corpus_size(folder.index)] for folder in self._folders]
+        return sha256(json.dumps([settings, stored, self._weights, more]).encode()).hexdigest()
 
     def load(self) -> Predictor:
         from gen.prediction import Ensemble

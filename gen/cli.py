@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
-from gen.errors import GenError
+from gen import ranks
+from gen.errors import BadRowError, GenError
 
 app = Typer(
     help="Fine-tune text-to-text models from one YAML file.",
@@ -23,17 +24,24 @@ CONFIG = Option(metavar="FILE", help="The YAML file.")
 RUN = Option(metavar="DIR", help="The output folder of `gen train`.")
 RUNS = Option(metavar="DIR", help="The output folder of `gen train`. Repeat it for an ensemble.")
 Weights = Annotated[list[float] | None, Option(metavar="N", help="One for each --run of an ensemble.")]
-INPUT = Option(metavar="FILE", help="JSONL, CSV or another format of the task, which may be gzipped; - is stdin.")
-OUTPUT = Option(metavar="FILE", help="JSONL; - is stdout.")
+INPUT = Option(metavar="FILE", help="JSONL, JSON, CSV, TSV, Parquet, xlsx or a format of the task; - is stdin.")
+OUTPUT = Option(metavar="FILE", help="JSONL, or by its ending CSV or TSV; - is stdout.")
 OVERWRITE = Option("--overwrite", help="Replace the output if it exists.")
+Skip = Annotated[bool, Option("--skip-bad-rows", help="Put bad rows in a side file, with the reason, and go on.")]
+
+
+@app.callback()
+def _on_one_process_unless_shared(context: Context) -> None:
+    if ranks.launched() > 1 and context.invoked_subcommand not in ("train", "generate"):
+        raise GenError(f"gen {context.invoked_subcommand} runs in one process. Start it without torchrun.")
 
 
 @app.command()
-def train(config: Annotated[Path, CONFIG], overrides: Overrides = None) -> None:
+def train(config: Annotated[Path, CONFIG], skip: Skip = False, overrides: Overrides = None) -> None:
     """Train into the config's output folder, or resume there."""
     from gen.commands.train import train
 
-    _print(train(config, overrides or []))
+    _print(train(config, overrides or [], skip=skip))
 
 
 @app.command()
@@ -44,13 +52,16 @@ def generate(
     weight: Weights = None,
     explain: Annotated[bool, Option("--explain", help="Add the neighbours and the text that the model saw.")] = False,
     overwrite: Annotated[bool, OVERWRITE] = False,
+    skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
     """Write each input row with its prediction."""
     from gen.chosen_runs import ChosenRuns
     from gen.commands.generate import generate
 
-    generate(ChosenRuns(run, weight or [], overrides or []), input, output, explain=explain, overwrite=overwrite)
+    generate(
+        ChosenRuns(run, weight or [], overrides or []), input, output, explain=explain, overwrite=overwrite, skip=skip
+    )
 
 
 @app.command()
@@ -64,6 +75,7 @@ def evaluate(
     by: Annotated[str | None, Option(metavar="FIELD", help="Also score the rows of each value of a field.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page of the errors.")] = None,
     overwrite: Annotated[bool, OVERWRITE] = False,
+    skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
     """Print metrics for a run on an input, or for a file of predictions."""
@@ -71,7 +83,18 @@ def evaluate(
 
     settings = [f"language={language}"] * bool(language) + (overrides or [])
     _print(
-        evaluate(run or [], weight or [], input, predictions, task, settings, by=by, report=report, overwrite=overwrite)
+        evaluate(
+            run or [],
+            weight or [],
+            input,
+            predictions,
+            task,
+            settings,
+            by=by,
+            report=report,
+            overwrite=overwrite,
+            skip=skip,
+        )
     )
 
 
@@ -81,38 +104,51 @@ def retrieve(
     output: Annotated[Path, OUTPUT],
     input: Annotated[Path | None, INPUT] = None,
     overwrite: Annotated[bool, OVERWRITE] = False,
+    skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
     """Write each input row, or each training row, with its neighbours."""
     from gen.commands.retrieve import retrieve
 
-    retrieve(config, input, output, overrides or [], overwrite=overwrite)
+    retrieve(config, input, output, overrides or [], overwrite=overwrite, skip=skip)
 
 
 @app.command()
-def extend(run: Annotated[Path, RUN], input: Annotated[Path, INPUT]) -> None:
+def extend(
+    run: Annotated[Path, RUN], input: Annotated[Path, INPUT], skip: Skip = False, overrides: Overrides = None
+) -> None:
     """Add rows to those that a run retrieves from, without training again."""
     from gen.commands.extend import extend
 
-    _print(extend(run, input))
+    _print(extend(run, input, overrides or [], skip=skip))
 
 
 @app.command()
 def dedupe(
     run: Annotated[Path, RUN],
-    input: Annotated[Path, Option(metavar="FILE", help="A table, as JSONL or CSV.")],
+    input: Annotated[Path, Option(metavar="FILE", help="A table, in any format.")],
     output: Annotated[Path, OUTPUT],
     field: Annotated[list[str] | None, Option(metavar="NAME", help="A field to compare [default: all but id].")] = None,
     against: Annotated[Path | None, Option(metavar="FILE", help="Another table, to link each row to.")] = None,
     candidates: Annotated[int, Option(min=1, max=1000, metavar="N", help="Like rows to score for each row.")] = 5,
     overwrite: Annotated[bool, OVERWRITE] = False,
+    skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
     """Write each row with its cluster of duplicates, or with its link to another table."""
     from gen.chosen_runs import ChosenRuns
     from gen.commands.dedupe import dedupe
 
-    dedupe(ChosenRuns([run], [], overrides or []), input, output, field or [], against, candidates, overwrite=overwrite)
+    dedupe(
+        ChosenRuns([run], [], overrides or []),
+        input,
+        output,
+        field or [],
+        against,
+        candidates,
+        overwrite=overwrite,
+        skip=skip,
+    )
 
 
 @app.command()
@@ -123,16 +159,21 @@ def compare(
     metric: Annotated[str | None, Option(metavar="NAME", help="The one to compare [default: the task's].")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")] = None,
     overwrite: Annotated[bool, OVERWRITE] = False,
+    skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
     """Train each setting with several seeds, and print how it differs from the first."""
     from gen.commands.compare import compare
 
-    compare(config, vary, seeds, overrides or [], metric=metric, report=report, overwrite=overwrite)
+    compare(config, vary, seeds, overrides or [], metric=metric, report=report, overwrite=overwrite, skip=skip)
 
 
 def _print(result: dict[str, Any]) -> None:
-    print(json.dumps(result, ensure_ascii=False, indent=2))
+    from gen.reading.records import STANDARD_STREAM
+    from gen.writing.output import write_text
+
+    if ranks.launched() == 1 or os.environ["RANK"] == "0":
+        write_text(STANDARD_STREAM, json.dumps(result, ensure_ascii=False, indent=2) + "\n")
 
 
 def main() -> None:
@@ -141,5 +182,6 @@ def main() -> None:
     try:
         app(prog_name="gen")
     except GenError as error:
-        print(f"error: {error}", file=sys.stderr)
+        other_way = " Or add --skip-bad-rows." * isinstance(error, BadRowError)
+        print(f"error: {error}{other_way}", file=sys.stderr)
         sys.exit(2)

@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from contextlib import suppress
+from functools import lru_cache
 from logging.handlers import MemoryHandler
 from pathlib import Path
 from typing import Self
@@ -20,6 +22,12 @@ log.addHandler(_AboveProgressBar())
 log.setLevel(logging.INFO)
 log.propagate = False
 logging.getLogger("retrieval").parent = log
+
+
+@lru_cache
+def say_once(message: str) -> None:
+    """A file is read more than once."""
+    log.info(message)
 
 
 def progress(description: str | None, total: int | None, unit: str, done: int = 0) -> tqdm:
@@ -57,4 +65,5 @@ class Transcript(MemoryHandler):
     def __exit__(self, *_: object) -> None:
         log.removeHandler(self)
         if self.target:
-            self.target.close()
+            with suppress(OSError):  # a full disk has been reported by the job itself
+                self.target.close()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from math import isnan
 from typing import Any
 
+from gen.reading.json_files import from_cell
 from templates.tokens import one_line
 
 
@@ -14,7 +15,9 @@ def entry_text(entry: Any, *, names: bool = True) -> str:
     >>> entry_text({"name": "Acme  Ltd", "staff": 12, "fax": None, "city": ""})
     'name: Acme Ltd; staff: 12'
     """
-    if not isinstance(entry, Mapping):
+    if isinstance(parsed := from_cell(entry), Mapping):
+        entry = parsed
+    else:
         return _value_text(entry)
     filled = {name: text for name, value in entry.items() if (text := _value_text(value))}
     return "; ".join(f"{one_line(str(name))}: {text}" if names else text for name, text in filled.items())
@@ -23,4 +26,6 @@ def entry_text(entry: Any, *, names: bool = True) -> str:
 def _value_text(value: Any) -> str:
     if value is None or (isinstance(value, float) and isnan(value)):
         return ""
-    return one_line(json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value))
+    return one_line(
+        json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, list | dict) else str(value)
+    )

@@ -10,6 +10,10 @@ class GenError(Exception):
     """A mistake that the user can mend. The message names the place and the remedy."""
 
 
+class BadRowError(GenError):
+    """One that `--skip-bad-rows` would pass over."""
+
+
 def suggest(wrong: str, choices: Iterable[str]) -> str:
     """
     >>> suggest("retreival", ["model", "retrieval"])

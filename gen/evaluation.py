@@ -10,11 +10,13 @@ from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationErro
 from pydantic_core import to_jsonable_python
 
 from gen.errors import GenError, suggest
-from gen.output import write_rows
-from gen.records import Record
-from gen.rows import RowReader
+from gen.reading.bad_rows import BadRows
+from gen.reading.fields import FieldMap
+from gen.reading.json_files import from_cell
+from gen.reading.records import Record
 from gen.tasks import AnyTask
 from gen.tasks.base import Item, Metrics
+from gen.writing.output import write_rows
 from retrieval import Neighbour
 
 
@@ -66,7 +68,7 @@ def write_predictions(path: Path, predicted: Predicted) -> None:
         | {"prediction": to_jsonable_python(prediction), "neighbours": [each._asdict() for each in item.neighbours]}
         for item, prediction in zip(predicted.items, predicted.predictions, strict=True)
     )
-    write_rows(path, [rows])
+    write_rows(path, [list(rows)])
 
 
 def read_predictions(task: AnyTask, records: Sequence[Record], renamed: Mapping[str, str]) -> Predicted:
@@ -74,21 +76,23 @@ def read_predictions(task: AnyTask, records: Sequence[Record], renamed: Mapping[
     inputs = [
         field for field in task.input_fields if all({field, renamed.get(field)} & r.fields.keys() for r in records)
     ]
-    reader = RowReader(task.row_type, [*task.scoring_fields, *inputs], renamed, task.optional_gold_fields)
+    fields = FieldMap(task.row_type, [*task.scoring_fields, *inputs], renamed, task.optional_gold_fields)
     prediction_type, neighbours_type = TypeAdapter(task.prediction_type), TypeAdapter(list[_Listed])
     explained = all("neighbours" in record.fields for record in records)
     items = []
-    for record, row in reader.stream(records):
+    for record, row in BadRows().without(fields.rows(records)):
         listed = _field(record, "neighbours", neighbours_type) if explained else []
         items.append(Item(row, [Neighbour(**vars(each)) for each in listed]))
-    return Predicted(items, [_field(record, "prediction", prediction_type) for record in records])
+    is_text = task.prediction_type is str
+    return Predicted(items, [_field(record, "prediction", prediction_type, is_text=is_text) for record in records])
 
 
-def _field(record: Record, name: str, field_type: TypeAdapter[Any]) -> Any:
+def _field(record: Record, name: str, field_type: TypeAdapter[Any], *, is_text: bool = False) -> Any:
     remedy = "Give rows as `gen generate` writes them."
     if name not in record.fields:
         raise GenError(f"{record.place}: no field {name!r}. {remedy}")
     try:
-        return field_type.validate_python(record.fields[name])
+        value = record.fields[name]
+        return field_type.validate_python(value if is_text else from_cell(value))
     except ValidationError as error:
         raise GenError(f"{record.place}: field {name!r}: {error.errors()[0]['msg']}. {remedy}") from error

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 from transformers import (
     MODEL_FOR_MASKED_LM_MAPPING,
     AutoConfig,
@@ -23,6 +22,7 @@ from gen.config.schema import Config
 from gen.copying import CopyingConfig, CopyingModel
 from gen.errors import GenError
 from gen.language_codes import set_language_codes
+from gen.run_folder import RunFolder
 from templates.byte_fallback import with_byte_fallback
 
 _DROPOUTS = (
@@ -37,9 +37,12 @@ _FEWEST_TOKENS = 10
 _USABLE = "Use a T5, a BART or an encoder such as FacebookAI/xlm-roberta-base."
 
 
-def load_model_config(name: str | Path, dropout: float | None = None) -> PreTrainedConfig:
+def load_model_config(name: str | Path, config: Config, dropout: float | None = None) -> PreTrainedConfig:
     with _loading(name):
-        model_config: PreTrainedConfig = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        # A config.json may otherwise name an attention kernel, which transformers would download and run.
+        model_config: PreTrainedConfig = AutoConfig.from_pretrained(
+            name, trust_remote_code=config.trust_remote_code, attn_implementation=None
+        )
     if not (model_config.is_encoder_decoder or type(model_config) in MODEL_FOR_MASKED_LM_MAPPING):
         raise GenError(f"model {name} is a {model_config.model_type}, not an encoder-decoder or an encoder. {_USABLE}")
     if dropout is not None:
@@ -55,7 +58,7 @@ def copies(model_config: PreTrainedConfig) -> bool:
 
 def load_tokenizer(name: str | Path, config: Config) -> TokenizersBackend:
     with _loading(name):
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=config.trust_remote_code)
     if not isinstance(tokenizer, TokenizersBackend):
         raise GenError(f"model {name} has a {type(tokenizer).__name__}, which gives no offsets. {_USABLE}")
     # Without its files, transformers makes a tokenizer that knows the special tokens and nothing else.
@@ -67,15 +70,24 @@ def load_tokenizer(name: str | Path, config: Config) -> TokenizersBackend:
 
 
 def load_model(
-    name: str | Path, tokenizer: TokenizersBackend, dropout: float | None = None, device: str = "cpu"
+    name: str | Path, tokenizer: TokenizersBackend, config: Config, dropout: float | None = None, device: str = "cpu"
 ) -> PreTrainedModel:
     """In fp32 whatever the checkpoint holds: small updates vanish in half-precision weights."""
-    model_config = load_model_config(name, dropout)
+    model_config = load_model_config(name, config, dropout)
     kind = AutoModelForSeq2SeqLM if model_config.is_encoder_decoder else AutoModel
+    model: PreTrainedModel
+    is_run = RunFolder(name).exists()
     with _loading(name), without_transformers_bars():
-        model: PreTrainedModel = kind.from_pretrained(
-            name, config=model_config, dtype=torch.float32, trust_remote_code=False
+        model, report = kind.from_pretrained(
+            name,
+            config=model_config,
+            dtype=torch.float32,
+            trust_remote_code=config.trust_remote_code,
+            use_safetensors=is_run or None,
+            output_loading_info=True,
         )
+    if is_run and (missing := sorted(report["missing_keys"])):
+        raise GenError(f"{name} is damaged: it has no weights for {missing[0]}. Copy the whole run again.")
     if not model_config.is_encoder_decoder:
         model = CopyingModel.from_encoder(model, tokenizer, **{} if dropout is None else {"dropout": dropout})
     torch.nn.Module.to(model, device)
@@ -83,9 +95,12 @@ def load_model(
 
 
 def save_model(model: PreTrainedModel, tokenizer: TokenizersBackend, folder: Path) -> None:
-    with without_transformers_bars():
-        model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
+    try:
+        with without_transformers_bars():
+            model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+    except Exception as error:  # safetensors and tokenizers have no OSError for a full disk
+        raise OSError(str(error)) from error
     # safetensors makes files that only their owner can read, which would break a run that is shared or served.
     for weights in folder.glob("*.safetensors"):
         shutil.copymode(folder / "config.json", weights)
@@ -105,8 +120,16 @@ def without_transformers_bars() -> Iterator[None]:
 def _loading(name: str | Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, SafetensorError) as error:
+    except (MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:  # a damaged file gives anything from KeyError to the tokenizer's bare Exception
         reason = str(error).strip().partition("\n")[0]
+        if "trust_remote_code" in str(error):
+            raise GenError(
+                f"model {name} needs code of its own. If you trust that, add trust_remote_code=true."
+            ) from error
+        if RunFolder(name).exists():
+            raise GenError(f"{name} is damaged ({reason}). Copy the whole run again, or train a new one.") from error
         raise GenError(
             f"cannot load the model {name}. Give a hub name that this machine can download, a model folder or a "
             f"finished run. transformers says: {reason}"

@@ -3,6 +3,8 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -13,10 +15,16 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _PATIENCE = timedelta(days=7)  # the others wait while the leader retrieves
+# Outside `joined`, a process is on its own: a user's script may share out the rows itself.
+_count = ContextVar("count", default=1)
+
+
+def launched() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
 
 
 def count() -> int:
-    return int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
+    return _count.get()
 
 
 def number() -> int:
@@ -27,33 +35,53 @@ def is_leader() -> bool:
     return number() == 0
 
 
-def join(device_setting: str) -> None:
-    if count() > 1:
-        from accelerate import PartialState
+@contextmanager
+def joined(device_setting: str) -> Iterator[None]:
+    if launched() == count():
+        yield
+        return
+    from accelerate import PartialState
 
-        from gen.hardware import pick_device
+    from gen.hardware import pick_device
 
-        on_cpu = pick_device(device_setting) != "cuda"
-        PartialState(cpu=on_cpu, backend="gloo" if on_cpu else "nccl", timeout=_PATIENCE)
-        if not is_leader():
-            log.setLevel(logging.ERROR)
+    on_cpu = pick_device(device_setting) != "cuda"
+    PartialState(cpu=on_cpu, backend="gloo" if on_cpu else "nccl", timeout=_PATIENCE)
+    before, level = _count.set(launched()), log.level
+    log.setLevel(level if is_leader() else logging.ERROR)
+    try:
+        yield
+    finally:
+        _count.reset(before)
+        log.setLevel(level)
+
+
+def from_leader(value: Any) -> Any:
+    if count() == 1:
+        return value
+    from accelerate.utils import broadcast_object_list
+
+    return broadcast_object_list([value])[0]
+
+
+def leader_alone(work: Callable[[], T]) -> T | None:
+    """The others wait, and get None or its error."""
+    if count() == 1:
+        return work()
+    result = _attempt(work) if is_leader() else None
+    if error := from_leader(result if isinstance(result, GenError) else None):
+        raise error
+    return None if isinstance(result, GenError) else result
 
 
 def by_leader(work: Callable[[], T]) -> T:
     """Every process gets its result, or its error."""
-    if count() == 1:
-        return work()
-    from accelerate.utils import broadcast_object_list
-
-    result: T | GenError = broadcast_object_list([_attempt(work) if is_leader() else None])[0]
-    if isinstance(result, GenError):
-        raise result
+    result: T = from_leader(leader_alone(work))
     return result
 
 
-def from_leader(values: Callable[[], Iterable[T]]) -> Iterator[T]:
+def each_from_leader(values: Iterable[T]) -> Iterator[T]:
     """Every process gets each of them, as the leader comes to it."""
-    own = iter(values() if is_leader() else ())
+    own = iter(values)
     while (value := by_leader(lambda: next(own, None))) is not None:
         yield value
 

@@ -2,17 +2,18 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from gen.config.loading import RUN_MANIFEST, changed_keys, load_config, save_config
+from gen.config.loading import RUN_MANIFEST, as_yaml, changed_keys, load_config
 from gen.config.schema import Config
-from gen.errors import GenError
+from gen.errors import GenError, writing
+from gen.writing.locks import alone
 
 FORMAT_VERSION = 1
 _FIXED_BY_TRAINING = (
@@ -29,7 +30,13 @@ _FIXED_BY_TRAINING = (
     "training.",
 )
 _CAN_ONLY_BE_LIFTED = ("same", "earlier")  # the index holds the values of the fields that training named
-_MAY_CHANGE_ON_RESUMING = ("output", "retrieval.url", "retrieval.ca_file", "retrieval.retry_seconds")
+_MAY_CHANGE_ON_RESUMING = (
+    "output",
+    "trust_remote_code",
+    "retrieval.url",
+    "retrieval.ca_file",
+    "retrieval.retry_seconds",
+)
 _TUNED = TypeAdapter(dict[str, float])
 
 
@@ -51,6 +58,7 @@ class RunFolder:
         self.log = self.path / "train.log"
         self.checkpoints = self.path / "checkpoints"
         self._tuned = self.path / "tuned.json"
+        self._lock = self.path / "train.lock"
         self._manifest = self.path / RUN_MANIFEST
 
     def exists(self) -> bool:
@@ -89,11 +97,32 @@ class RunFolder:
             raise GenError(f"{self.path} is not a run: it has no run.json. Give the output folder of `gen train`.")
         if not self._read_manifest().finished:
             raise GenError(f"{self.path} has not finished training. Run `gen train` again to resume it.")
+        if not ((self.path / "config.json").is_file() and any(self.path.glob("*.safetensors"))):
+            raise GenError(f"{self.path} has lost its config.json or model.safetensors. Copy the whole run again.")
 
-    def holds_finished(self, config: Config, data_digest: str) -> bool:
-        """Whether this very job is done. A folder with anything else worth keeping is refused."""
+    @contextmanager
+    def claimed(self, config: Config, data_digest: str) -> Iterator[bool]:
+        """Gives whether this very job is done. If it is not, no other job may write here meanwhile."""
+        if self._holds_finished(config, data_digest):
+            yield True
+            return
+        is_new = not self.path.exists()
+        try:
+            with alone(self.path, self._lock):
+                yield self._holds_finished(config, data_digest)
+        finally:
+            if is_new:
+                with suppress(OSError):  # unless the job stopped before it wrote anything
+                    self.path.rmdir()
+
+    def writing(self) -> AbstractContextManager[None]:
+        return writing(self.path, "Free some space, and run the same command again.")
+
+    def _holds_finished(self, config: Config, data_digest: str) -> bool:
+        """A folder with anything else worth keeping is refused."""
         if not self.exists():
-            if self.path.exists() and (self.path.is_file() or any(self.path.iterdir())):
+            own = {self._lock, self._manifest.with_suffix(".partial")}
+            if self.path.exists() and (self.path.is_file() or set(self.path.iterdir()) - own):
                 raise GenError(f"output {self.path} exists and is not a run. Name a new or empty folder.")
             return False
         manifest = self._read_manifest()
@@ -111,15 +140,13 @@ class RunFolder:
     def start(self, config: Config, data_digest: str) -> None:
         if self.last_checkpoint():
             return
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
+        with self.writing():
             self._write_manifest(Manifest(format_version=FORMAT_VERSION, finished=False, data_digest=data_digest))
-        except OSError as error:
-            raise GenError(f"cannot write to output {self.path}: {error.strerror}. Name another folder.") from error
-        save_config(config, self.config)
-        self._tuned.unlink(missing_ok=True)
+            self.config.write_text(as_yaml(config.model_dump(mode="json")), encoding="utf-8")
+            self._tuned.unlink(missing_ok=True)
 
-    def finish(self, metrics: Mapping[str, Any]) -> None:
+    def finish(self, metrics: Mapping[str, Any], card: str) -> None:
+        (self.path / "README.md").write_text(card, encoding="utf-8")
         self.metrics.write_text(json.dumps(metrics, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
         self._write_manifest(self._read_manifest().model_copy(update={"finished": True}))
         self._remove_checkpoints()
@@ -147,7 +174,7 @@ class RunFolder:
                     f"{FORMAT_VERSION}. Upgrade gen."
                 )
             return Manifest.model_validate(fields)
-        except (json.JSONDecodeError, KeyError, TypeError, ValidationError) as error:
+        except (ValueError, KeyError, TypeError) as error:
             raise GenError(f"{self._manifest} is damaged. Copy the run again, or train a new one.") from error
 
     def _write_manifest(self, manifest: Manifest) -> None:

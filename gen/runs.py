@@ -1,6 +1,6 @@
 """A trained model with all that it needs to predict."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from gen.errors import GenError
 from gen.hardware import pick_device
 from gen.models import load_model, load_tokenizer
 from gen.prediction import Predictor
-from gen.records import as_records
+from gen.reading.objects import Rows
+from gen.reading.reader import Reader
 from gen.retrieving.stored import load_corpus
 from gen.run_folder import RunFolder
 from gen.tasks import AnyTask, task_for
@@ -33,20 +34,20 @@ class Run:
     def tokenizer(self) -> TokenizersBackend:
         return self._predictor.tokenizer
 
-    def predict(self, rows: Iterable[Mapping[str, Any]]) -> list[Any]:
+    def predict(self, rows: Rows) -> list[Any]:
         """One prediction per row, in order, as `gen generate` writes it."""
         predictions = self._predictor.predict(self._predictor.items(self._parse(rows, gold=False))).predictions
         return list(map(to_jsonable_python, predictions))
 
-    def evaluate(self, rows: Iterable[Mapping[str, Any]]) -> Metrics:
+    def evaluate(self, rows: Rows) -> Metrics:
         """What `gen evaluate` prints, for rows that have their gold fields."""
         parsed = self._parse(rows, gold=True)
         if not parsed:
             raise GenError("there are no rows to score.")
         return self._predictor.evaluate(self._predictor.items_to_evaluate(parsed))
 
-    def _parse(self, rows: Iterable[Mapping[str, Any]], *, gold: bool) -> list[Any]:
-        return list(map(self._predictor.task.reader(gold=gold).parse, as_records(rows)))
+    def _parse(self, rows: Rows, *, gold: bool) -> list[Any]:
+        return Reader(self._predictor.task).objects(rows, gold=gold)
 
 
 def load(folder: str | Path, overrides: Iterable[str] = ()) -> Run:
@@ -59,4 +60,5 @@ def load_predictor(run: RunFolder, task: AnyTask) -> Predictor:
     corpus = load_corpus(run.index, task.config.retrieval) if task.retrieves() and ranks.is_leader() else None
     device = pick_device(task.config.device)
     tokenizer = load_tokenizer(run.path, task.config)
-    return Predictor(task, load_model(run.path, tokenizer, device=device), tokenizer, corpus, run.weights_digest)
+    model = load_model(run.path, tokenizer, task.config, device=device)
+    return Predictor(task, model, tokenizer, corpus, run.weights_digest)

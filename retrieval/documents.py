@@ -4,7 +4,10 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from hashlib import sha256
+from itertools import islice
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
@@ -13,6 +16,7 @@ from retrieval.search import Scope
 from retrieval.versions import check_version
 
 FORMAT_VERSION = 1
+_ROWS_AT_ONCE = 4096
 _SCHEMA = pa.schema(
     {"source": pa.large_string(), "target": pa.large_string(), "group": pa.large_string(), "time": pa.int64()},
     metadata={"format_version": str(FORMAT_VERSION)},
@@ -39,7 +43,7 @@ class _Texts(Sequence[str]):
 
 class Documents:
     def __init__(self, table: pa.Table) -> None:
-        self._table = table
+        self._table, self._columns = table, table.columns
         self.sources: Sequence[str] = _Texts(table["source"])
         self.targets: Sequence[str] = _Texts(table["target"])
 
@@ -47,11 +51,25 @@ class Documents:
     def of(cls, documents: Iterable[Document]) -> Self:
         return cls(pa.Table.from_pylist([document._asdict() for document in documents], _SCHEMA))
 
+    @classmethod
+    def spooled(cls, documents: Iterable[Document], folder: Path) -> Self:
+        """Through a file with no name in the folder, so that they need not fit in memory."""
+        remaining = iter(documents)
+        with TemporaryFile(dir=folder) as file:
+            with pa.ipc.new_file(file, _SCHEMA) as writer:
+                while batch := cls.of(islice(remaining, _ROWS_AT_ONCE)):
+                    writer.write(batch._table)
+            file.flush()
+            return cls(pa.ipc.open_file(pa.py_buffer(mmap(file.fileno(), 0, access=ACCESS_READ))).read_all())
+
     def __len__(self) -> int:
         return len(self._table)
 
+    def at(self, row: int) -> Document:
+        return Document(*(column[row].as_py() for column in self._columns))
+
     def __iter__(self) -> Iterator[Document]:
-        return (Document(**row) for batch in self._table.to_batches(1024) for row in batch.to_pylist())
+        return (Document(**row) for batch in self._table.to_batches(_ROWS_AT_ONCE) for row in batch.to_pylist())
 
     def __add__(self, others: Self) -> Self:
         return type(self)(pa.concat_tables([self._table, others._table]))

@@ -17,7 +17,12 @@ class Window:
 
     words: Sequence[Word]
     tokens: Sequence[Tokens]  # of each word
-    starts: range  # the words at which its spans start
+    first_start: int  # its spans start at the words from this one
+    last_start: int  # up to this one
+
+    @property
+    def starts(self) -> range:
+        return range(self.first_start, self.last_start + 1)
 
     def ids(self) -> list[int]:
         return list(chain.from_iterable(self.tokens))
@@ -46,5 +51,5 @@ class Splitter:
             first = min(bisect_left(before, max(before[start] - self.size // 4, reach - self.size)), start)
             last = max(bisect_right(before, before[first] + self.size) - 1, start + 1)
             stop = last if last == len(words) else max(last - self.max_words, start + 1)
-            yield Window(words[first:last], tokens[first:last], range(start - first, stop - first))
+            yield Window(words[first:last], tokens[first:last], start - first, stop - first - 1)
             start = stop

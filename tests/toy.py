@@ -30,6 +30,9 @@ from transformers import (
     XLMRobertaTokenizer,
 )
 
+from gen.reading.bad_rows import BadRows
+from gen.reading.records import Source
+
 WORDS = ["".join(letters) for letters in product("bdgkmpt", "aeiou", "lnrs")]
 COLOURS = ["red", "green", "blue", "black", "white", "pink", "grey", "brown"]
 QUICK_LEARNING = ["training.max_steps=200", "training.learning_rate=0.01", "training.dropout=0"]
@@ -101,6 +104,10 @@ def japanese_rows():
 def write_jsonl(path, rows):
     path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), encoding="utf-8")
     return path
+
+
+def records(read, path, **source):
+    return list(BadRows().without(read(Source(path, **source))))
 
 
 def read_jsonl(path):

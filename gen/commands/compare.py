@@ -11,9 +11,11 @@ from gen.comparing.results import Comparison, same_rows
 from gen.comparing.table import as_markdown
 from gen.console import log
 from gen.errors import GenError, suggest
-from gen.output import check_report, write_page
+from gen.reading.bad_rows import BadRows
+from gen.reading.reader import Reader
 from gen.tasks import task_for
 from gen.training.splits import Splits
+from gen.writing.output import check_report, write_text
 
 
 def compare(
@@ -25,6 +27,7 @@ def compare(
     metric: str | None,
     report: Path | None,
     overwrite: bool,
+    skip: bool,
 ) -> None:
     settings = grid(path, vary, seeds, overrides)
     task = task_for(settings[0].runs[0])
@@ -32,7 +35,8 @@ def compare(
         raise GenError(f"--metric: unknown metric {metric!r}; {suggest(metric, task.metric_names)}")
     if report:
         check_report(report, [path, *chain.from_iterable(each.runs[0].files() for each in settings)], overwrite)
-    rows = _shared_rows(settings)
+    with BadRows.beside(settings[0].runs[0].output.parent, skip=skip) as bad_rows:
+        rows = _shared_rows(settings, bad_rows)
 
     from gen.training.pipeline import train_run
 
@@ -40,20 +44,20 @@ def compare(
     runs = [(setting.name, setting.runs[seed]) for seed in range(seeds) for setting in settings]
     for number, (name, config) in enumerate(runs, start=1):
         log.info(f"Run {number} of {len(runs)}: {name}, seed {config.seed}.")
-        train_run(config, keep_predictions=True)
+        train_run(Reader(task_for(config), bad_rows), keep_predictions=True)
     comparison = Comparison(settings, rows, metric or task.main_metric)
     print(as_markdown(comparison))
     if report:
-        write_page(report, report_page(comparison))
+        write_text(report, report_page(comparison))
 
 
-def _shared_rows(settings: Sequence[Setting]) -> list[Any]:
+def _shared_rows(settings: Sequence[Setting], bad_rows: BadRows) -> list[Any]:
     """Reads the files of every setting before any is trained."""
     first, *others = settings
     task = task_for(first.runs[0])
-    if not (rows := Splits(task).final_rows):
+    if not (rows := Splits(Reader(task, bad_rows)).final_rows):
         raise GenError("there are no rows to compare on. Give a data.test or a data.dev.")
     for other in others:
-        if not same_rows(task, Splits(task_for(other.runs[0])).final_rows, rows):
+        if not same_rows(task, Splits(Reader(task_for(other.runs[0]), bad_rows)).final_rows, rows):
             raise GenError(f"{first.name} and {other.name} would be scored on different rows. Give one data.test.")
     return rows

@@ -11,9 +11,8 @@ from gen.console import log
 from gen.deduping.clusters import clusters
 from gen.deduping.table import Table
 from gen.errors import GenError
-from gen.output import check_output, write_rows
-from gen.records import as_records
-from gen.rows import RowReader
+from gen.reading.bad_rows import BadRows
+from gen.writing.output import check_output, write_rows
 
 Judge = Callable[[Iterable[tuple[str, str]]], list[float | None]]  # the score of each pair that matches
 
@@ -22,31 +21,44 @@ _PAIRS_AT_ONCE = 4096
 
 
 def dedupe(
-    runs: ChosenRuns, input: Path, output: Path, fields: Sequence[str], against: Path | None, k: int, *, overwrite: bool
+    runs: ChosenRuns,
+    input: Path,
+    output: Path,
+    fields: Sequence[str],
+    against: Path | None,
+    k: int,
+    *,
+    overwrite: bool,
+    skip: bool,
 ) -> None:
     """`k` is how many candidates each row gets."""
     task = runs.task
     if task.input_fields != _SIDES:
         raise GenError(f"this run is for {task.config.task}, and cannot compare rows. Give one with task: match.")
     check_output(output, [input, *filter(None, [against])], overwrite)
-    table, other = Table(input, fields), against and Table(against, fields)
+    with BadRows.beside(output, skip=skip) as bad_rows:
+        reader = runs.reader(bad_rows)
+        table, other = (
+            Table(reader.table(input, fields), fields),
+            against and Table(reader.table(against, fields), fields),
+        )
     if empty := table.entries.count(None):
         log.warning(f"{empty:,} rows have nothing to compare, and match no other.")
     added = "link" if other else "cluster"
     if any(added in record.fields for record in table.records):
         log.warning(f"The input already had {added}; the output holds the new values.")
-    predictor, reader = runs.load(), RowReader(task.row_type, _SIDES, {})
+    predictor = runs.load()
 
     def judge(pairs: Iterable[tuple[str, str]]) -> list[float | None]:
-        records, scores = as_records(dict(zip(_SIDES, pair, strict=True)) for pair in pairs), []
-        while rows := reader.read(islice(records, _PAIRS_AT_ONCE)):
+        remaining, scores = (task.row_type(left=left, right=right) for left, right in pairs), []
+        while rows := list(islice(remaining, _PAIRS_AT_ONCE)):
             verdicts = (outcome.prediction for outcome in predictor.outcomes(predictor.items(rows)))
             scores += [verdict.score if verdict.match else None for verdict in verdicts]
         return scores
 
     with predictor.job("Scoring pairs"):
         values = _links(table, other, k, judge) if other else _clusters(table, k, judge)
-    write_rows(output, [({**record.fields, added: value} for record, value in zip(table.records, values, strict=True))])
+    write_rows(output, [[{**record.fields, added: value} for record, value in zip(table.records, values, strict=True)]])
 
 
 def _clusters(table: Table, k: int, judge: Judge) -> list[Any]:

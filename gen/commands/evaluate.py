@@ -6,10 +6,11 @@ from gen.chosen_runs import ChosenRuns
 from gen.config.loading import load_config
 from gen.errors import GenError
 from gen.evaluation import groups_of, read_predictions, score_group, summarise
-from gen.output import check_report, write_page
-from gen.records import read_records
+from gen.reading.bad_rows import BadRows
+from gen.reading.reader import Reader
 from gen.tasks import task_for
 from gen.tasks.base import Metrics
+from gen.writing.output import check_report, write_text
 
 
 def evaluate(
@@ -23,6 +24,7 @@ def evaluate(
     by: str | None,
     report: Path | None,
     overwrite: bool,
+    skip: bool,
 ) -> Metrics:
     file = input or predictions
     if not file or (input and (predictions or task_name)) or bool(paths) == bool(task_name):
@@ -35,19 +37,22 @@ def evaluate(
         if not task.has_report:
             raise GenError(f"the task {task.config.task} has no report. Leave out --report.")
         check_report(report, [file], overwrite)
-    if not (records := list(task.records(file) if input else read_records(file))):
+    with BadRows.beside(Path(file.name), skip=skip) as bad_rows:
+        reader, also = runs.reader(bad_rows) if runs else Reader(task, bad_rows), [by] if by else []
+        read = list(reader.input(file, gold=True, also=also)) if input else []
+        records = [record for record, _ in read] if input else list(reader.predictions(file, also))
+    if not records:
         raise GenError(f"{file} has no rows to score.")
     groups = groups_of(records, by) if by else {}
 
     if runs and input:
-        rows = [row for _, row in task.reader(gold=True).stream(records)]
         predictor = runs.load()
-        predicted = predictor.predict(predictor.items_to_evaluate(rows), "Evaluating")
+        predicted = predictor.predict(predictor.items_to_evaluate([row for _, row in read]), "Evaluating")
     else:
         predicted = read_predictions(task, records, task.config.data.fields)
     metrics = summarise(task, predicted)
     if by:
         metrics["by"] = {value: score_group(task, predicted, group) for value, group in groups.items()}
     if report:
-        write_page(report, task.report(predicted.rows, predicted.predictions, metrics))
+        write_text(report, task.report(predicted.rows, predicted.predictions, metrics))
     return metrics

@@ -3,19 +3,22 @@
 from pathlib import Path
 
 from gen.errors import GenError
+from gen.reading.bad_rows import BadRows
+from gen.reading.reader import Reader
 from gen.retrieving.stored import extend_corpus
 from gen.run_folder import RunFolder
 from gen.tasks import task_for
 
 
-def extend(run: Path, input: Path) -> dict[str, int]:
+def extend(run: Path, input: Path, overrides: list[str], *, skip: bool) -> dict[str, int]:
     folder = RunFolder(run)
-    task = task_for(folder.read_config())
+    task = task_for(folder.read_config(overrides))
     settings = task.config.retrieval
     if not task.retrieves():
         raise GenError(f"the task {task.config.task} does not retrieve, so {run} has no index to add to.")
     if settings.index:
         raise GenError(f"{run} searches your index {settings.index}, which gen never changes. Add the rows there.")
-    rows = [task.document(row) for _, row in task.reader(gold=True).stream(task.records(input))]
+    with BadRows.beside(run, skip=skip) as bad_rows:
+        rows = [task.document(row) for _, row in Reader(task, bad_rows, overrides=overrides).input(input, gold=True)]
     added, total = extend_corpus(folder.index, settings, rows)
     return {"added": added, "there_already": len(rows) - added, "rows": total}

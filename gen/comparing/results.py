@@ -11,7 +11,7 @@ from gen.comparing.bootstrap import Tallies, paired_interval, scores
 from gen.comparing.grid import Setting
 from gen.errors import GenError
 from gen.evaluation import Predicted, read_predictions
-from gen.records import read_records
+from gen.reading.reader import Reader
 from gen.run_folder import RunFolder
 from gen.tasks import AnyTask, task_for
 from gen.tasks.base import Item
@@ -66,7 +66,9 @@ class Comparison:
         }
 
     def _read(self, run: RunFolder) -> Predicted:
-        predicted = read_predictions(self.task, list(read_records(run.predictions)), renamed={})
+        predicted = read_predictions(
+            self.task, list(Reader(self.task, overrides=[]).predictions(run.predictions)), renamed={}
+        )
         if not same_rows(self.task, predicted.rows, self.rows):
             raise GenError(f"{run.path} was scored on other rows than data.test has now. Name another output.")
         return predicted

@@ -1,6 +1,7 @@
 """From a YAML file and overrides to a checked config."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,13 @@ from ruamel.yaml.error import YAMLError
 from gen.config.schema import Config, Section
 from gen.config.server import CREDENTIALS, WHERE_SECRETS_GO, environment_names_a_server
 from gen.errors import GenError, suggest
+from gen.reading.objects import Rows, holds_rows
 from gen.tasks import TASKS
 
 ConfigSource = str | Path | Mapping[str, Any]
 RUN_MANIFEST = "run.json"
+_LONGEST_YAML, _MOST_VALUES, _DEEPEST = 2**18, 10_000, 20
+_NESTING = (dict, list, tuple)
 
 
 def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
@@ -39,8 +43,17 @@ def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
     return config
 
 
-def save_config(config: Config, path: Path) -> None:
-    YAML().dump(config.model_dump(mode="json"), path)
+def without_given_rows(source: ConfigSource) -> tuple[ConfigSource, dict[Path, Rows]]:
+    """A mapping may hold rows in place of files. The config gets a name that stands for them."""
+    if not (isinstance(source, Mapping) and isinstance(data := source.get("data"), Mapping)):
+        return source, {}
+    names = {key: f"<{key} rows>" for key in ("train", "dev", "test") if holds_rows(data.get(key))}
+    return {**source, "data": {**data, **names}}, {Path(name): data[key] for key, name in names.items()}
+
+
+def as_yaml(settings: Mapping[str, Any]) -> str:
+    YAML().dump(settings, text := StringIO())
+    return text.getvalue()
 
 
 def changed_keys(first: Config, second: Config) -> list[str]:
@@ -57,27 +70,54 @@ def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
             yield f"{prefix}{key}", value
 
 
-def _parse_yaml(text: str | Path, place: str) -> Any:
+def _parse_yaml(text: str | bytes, place: str) -> Any:
+    too_large = GenError(
+        f"{place} is too large. It may have {_LONGEST_YAML:,} bytes and, with its aliases written out, "
+        f"{_MOST_VALUES:,} values, nested up to {_DEEPEST} deep."
+    )
     try:
-        return YAML(typ="safe", pure=True).load(text)  # YAML 1.2, in which 3e-4 is a number and `no` is Norwegian
+        if len(text) > _LONGEST_YAML:
+            raise too_large
+        value = YAML(typ="safe", pure=True).load(text)  # YAML 1.2, in which 3e-4 is a number and `no` is Norwegian
+    except RecursionError as error:
+        raise too_large from error
+    except (ValueError, TypeError, KeyError, AttributeError, AssertionError) as error:  # such as the date 2020-13-01
+        raise GenError(f"{place}: not valid YAML: {error}. Put the value in quotes.") from error
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         reason = getattr(error, "problem", None) or "it is not UTF-8 text"
         raise GenError(f"{place}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {reason}.") from error
+    if not _is_within_limits(value):
+        raise too_large
+    return value
+
+
+def _is_within_limits(value: Any) -> bool:
+    """A few aliases can stand for billions of values, or for themselves."""
+    level, count = [value], 0
+    for _ in range(_DEEPEST):
+        nested = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, _NESTING)]
+        if (count := count + sum(map(len, nested))) > _MOST_VALUES:
+            return False
+        level = [part for each in nested for part in each]
+    return not level
 
 
 def _read(path: Path) -> Mapping[str, Any]:
     try:
-        settings = _parse_yaml(path, str(path))
+        with path.open("rb") as file:
+            settings = _parse_yaml(file.read(_LONGEST_YAML + 1), str(path))
     except OSError as error:
         raise GenError(f"cannot read the config {path}: {error.strerror}.") from error
     if not isinstance(settings, Mapping):
         raise GenError(f"{path}: expected lines of `key: value`, such as `task: seq2seq`.")
-    # A run may come from anyone, so it must not choose where the user's credentials are sent.
-    is_in_a_run = any(each.with_name(RUN_MANIFEST).exists() for each in (path, path.resolve()))
-    if is_in_a_run and environment_names_a_server() and isinstance(settings.get("retrieval"), Mapping):
-        return _with_value(settings, ["retrieval", "url"], None)
-    return settings
+    # A run may come from anyone, so it must not choose to run code, or where the user's credentials are sent.
+    if not any(each.with_name(RUN_MANIFEST).exists() for each in (path, path.resolve())):
+        return settings
+    untrusted = _with_value(settings, ["trust_remote_code"], None)
+    if environment_names_a_server() and isinstance(settings.get("retrieval"), Mapping):
+        return _with_value(untrusted, ["retrieval", "url"], None)
+    return untrusted
 
 
 def _without_nulls(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,7 +135,7 @@ def _with_override(settings: Mapping[str, Any], override: str) -> dict[str, Any]
     {'data': {'dev': 'd', 'train': ['a', 'b']}}
     """
     path, equals, text = override.partition("=")
-    if not (equals and all(path.split("."))):
+    if not (equals and all(path.split("."))) or path.count(".") > _DEEPEST:
         raise GenError(f"cannot read the override {override!r}: write key.path=value, such as retrieval.k=3.")
     # Plain values stay text until the schema converts them, so `output=007` and a separator of " # " survive.
     is_yaml = text.startswith(("[", "{", '"', "'")) or text == "null"

@@ -1,5 +1,6 @@
 """The settings that all tasks share. docs/config.md explains each, and a test holds the two together."""
 
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -35,6 +36,14 @@ def _check_language(language: str) -> str:
     return language
 
 
+def _check_encoding(encoding: str) -> str:
+    try:
+        TextIOWrapper(BytesIO(), encoding)
+    except (LookupError, ValueError):
+        raise ValueError("give an encoding that Python knows, such as utf-8, cp932, cp1252 or utf-16") from None
+    return encoding
+
+
 Language = Annotated[str, AfterValidator(_check_language)]
 Files = Annotated[list[Path], BeforeValidator(_as_list), Field(min_length=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -54,6 +63,7 @@ class Data(Section):
     test: Files | None = None
     fields: dict[str, str] = {}
     format: str | None = None
+    encoding: Annotated[str, AfterValidator(_check_encoding)] = "utf-8"
     hold_out: Share = 0.1
 
     @model_validator(mode="after")
@@ -114,6 +124,13 @@ class Lengths(Section):
     target: Tokens = 128
 
 
+class Lora(Section):
+    r: NonNegativeInt = 16
+    lora_alpha: PositiveInt | None = None
+    lora_dropout: Share = 0
+    target_modules: Annotated[list[Name], BeforeValidator(_as_list)] = []
+
+
 class Training(Section):
     epochs: NonNegativeFloat = 3
     max_steps: PositiveInt | None = None
@@ -129,6 +146,8 @@ class Training(Section):
     label_smoothing_factor: Share = 0
     dropout: Share | None = None
     freeze_embeddings: bool | None = None
+    gradient_checkpointing: bool = False
+    lora: Lora = Lora(r=0)
     bf16: bool | None = None
     fp16: bool = False
     eval_steps: PositiveInt | None = None
@@ -207,6 +226,7 @@ class Config(Section):
     target_language: Language | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    trust_remote_code: bool = False
     data: Data
     retrieval: Retrieval = Retrieval(k=0)
     lengths: Lengths = Lengths()

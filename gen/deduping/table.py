@@ -1,12 +1,10 @@
 """A table of names or records, in which equal rows are one entry."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 from gen.entries import entry_text
 from gen.errors import GenError, suggest
-from gen.records import Record, format_of
-from gen.tables import TABLE_FORMATS
+from gen.reading.records import Record
 from retrieval import Index
 from retrieval.analyzers import NGRAMS
 
@@ -14,8 +12,8 @@ _NOT_COMPARED = ("id", "cluster", "link")
 
 
 class Table:
-    def __init__(self, path: Path, fields: Sequence[str]) -> None:
-        self.records = list(format_of(path, TABLE_FORMATS).read(path))
+    def __init__(self, records: Iterable[Record], fields: Sequence[str]) -> None:
+        self.records = list(records)
         self.texts: list[str] = []  # of each entry, as the model reads it
         self.first_rows: list[int] = []  # of each entry
         self.entries: list[int | None] = []  # of each row; an empty row has none

@@ -22,7 +22,7 @@ class Unconvertible(Exception):
 
 def converted(model: Any, weights_digest: str) -> Path:
     depends_on = [weights_digest, model.generation_config.eos_token_id, ctranslate2.__version__]
-    return cached("ctranslate2", depends_on, lambda folder: _convert(model, folder))
+    return cached("ctranslate2", depends_on, lambda folder: _convert(model, folder)).folder
 
 
 def as_tokens(ids: Any) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
+from gen.reading.json_files import list_from_cell
 from retrieval import Scope
 
 _DAY = re.compile(r"^(\d{4})(?:[-/.年](\d\d?)[-/.月](\d\d?)日?|(\d\d)(\d\d)$)")
@@ -34,12 +35,17 @@ def _as_date(value: Any) -> datetime:
     return date if date.tzinfo else date.replace(tzinfo=UTC)
 
 
+def _as_examples(value: Any) -> Any:
+    return None if value == "" else list_from_cell(value)
+
+
 class RetrievingRow(BaseModel):
     """A task whose rows are of this kind retrieves."""
 
     group: Annotated[str | None, Field(max_length=_LONGEST_GROUP), BeforeValidator(_as_group)] = None
     date: Annotated[datetime | None, BeforeValidator(_as_date)] = None
-    examples: list[Annotated[str, Field(min_length=0)]] | None = None  # shown in place of the retrieved targets
+    # Shown in place of the retrieved targets.
+    examples: Annotated[list[Annotated[str, Field(min_length=0)]] | None, BeforeValidator(_as_examples)] = None
 
     def scope(self) -> Scope:
         return Scope(self.group, round(self.date.timestamp() * 1000) if self.date else None)

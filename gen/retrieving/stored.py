@@ -50,6 +50,11 @@ def load_corpus(folder: Path, settings: Retrieval) -> Corpus:
     return corpus
 
 
+def corpus_size(folder: Path) -> int:
+    """In bytes, which grow with every row that is added."""
+    return sum(path.stat().st_size for path in folder.glob(_DOCUMENTS))
+
+
 def extend_corpus(folder: Path, settings: Retrieval, rows: Sequence[Document]) -> tuple[int, int]:
     """Add the rows that it does not have yet. Gives how many those were, and how many it has now."""
     try:
@@ -73,6 +78,7 @@ def _save_rows(corpus: Corpus, folder: Path) -> None:
     snapshot, partial = _snapshot(corpus, folder), folder / "bm25-partial"
     shutil.rmtree(snapshot, ignore_errors=True)
     if corpus.settings.backend == "embedded":
+        shutil.rmtree(partial, ignore_errors=True)
         corpus.embedded_index().save(partial)
         partial.rename(snapshot)
     corpus.documents.save(rows := folder / "documents.partial")

@@ -4,7 +4,8 @@ import csv
 
 from gen.config.schema import Config
 from gen.errors import GenError
-from gen.records import read_lines
+from gen.reading.lines import read_lines
+from gen.reading.records import Source
 from retrieval.words import primary_language
 
 
@@ -14,7 +15,10 @@ def read_user_dictionary(config: Config) -> dict[str, list[str]]:
     if primary_language(config.language) != "ja":
         raise GenError("retrieval.user_dictionary is only for Japanese. Set language: ja, or remove it.")
     entries: dict[str, list[str]] = {}
-    for place, line in read_lines(path):
+    for each in read_lines(Source(path)):
+        if each.fault:
+            raise GenError(f"{each.place}: not UTF-8 text. Save the dictionary as UTF-8, as kuromoji needs it.")
+        place, line = each.place, each.text.strip(" \t\r\n")
         if line.strip(",") and not line.startswith("#"):
             text, terms = _entry(place, line)
             if entries.setdefault(text, terms) != terms:

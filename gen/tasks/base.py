@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel, Field
 
 from gen.config.schema import Config
-from gen.errors import GenError
-from gen.records import Format, Record, format_of
+from gen.reading.formats import FORMATS
+from gen.reading.records import Format
 from gen.retrieving.rows import RetrievingRow
-from gen.rows import RowReader
-from gen.tables import TABLE_FORMATS
 from retrieval import Neighbour
 from retrieval.documents import Document
 
@@ -27,7 +24,6 @@ RowT = TypeVar("RowT", bound=BaseModel)
 PredictionT = TypeVar("PredictionT")
 ConfigT = TypeVar("ConfigT", bound=Config)
 
-Files = Literal["train", "dev", "test", "corpus"]
 Metrics = dict[str, Any]  # a JSON object, printed as it is
 # The constraint makes pydantic read the string, and so refuse half a surrogate pair, which no tokenizer takes.
 Text = Annotated[str, Field(min_length=0)]
@@ -91,7 +87,7 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     metric_names: ClassVar[tuple[str, ...]]
     main_metric: ClassVar[str]
     scoring_fields: ClassVar[tuple[str, ...]]  # those that `score` reads
-    formats: ClassVar[Mapping[str, Format]] = TABLE_FORMATS
+    formats: ClassVar[Mapping[str, Format]] = FORMATS
     generates: ClassVar[bool] = False  # free text, which any engine can write
     has_report: ClassVar[bool] = False
     combines: ClassVar[bool] = False
@@ -103,34 +99,9 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     def retrieves(cls) -> bool:
         return issubclass(cls.row_type, RetrievingRow)
 
-    def reader(self, *, gold: bool) -> RowReader[RowT]:
-        fields = self.input_fields + self.gold_fields if gold else self.input_fields
-        optional = self.optional_gold_fields if gold else ()
-        if not self.retrieves():
-            return RowReader(self.row_type, fields, self.config.data.fields, optional)
-        named = {"group": self.config.retrieval.same, "date": self.config.retrieval.earlier}
-        scope = {field: name for field, name in named.items() if name}
-        return RowReader(self.row_type, (*fields, *scope), scope | self.config.data.fields, optional, ["examples"])
-
-    def records(self, path: Path) -> Iterator[Record]:
-        return format_of(path, self.formats, self.config.data.format).read(path)
-
-    def read(self, split: Files) -> list[RowT]:
-        """The rows of the files that the config names for it, if any."""
-        return [row for rows in self.read_each(split) for row in rows]
-
-    def read_each(self, split: Files) -> list[list[RowT]]:
-        section = "retrieval" if split == "corpus" else "data"
-        paths = getattr(getattr(self.config, section), split) or []
-        files = list(map(self._read_file, paths))
-        if paths and not any(files):
-            raise GenError(f"{section}.{split} has no rows: {', '.join(map(str, paths))}. Name a file with data.")
-        return files
-
-    def _read_file(self, path: Path) -> list[RowT]:
-        format, reader = format_of(path, self.formats, self.config.data.format), self.reader(gold=True)
-        records = format.read(path)
-        return [row for _, row in reader.stream(records)] if format.names_its_fields else reader.read(records)
+    def reshaped(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A record's fields, with those that the task makes out of several."""
+        return fields
 
     def resolved(self, rows: Sequence[RowT]) -> ConfigT:
         """The config with what the training rows decide, as it is stored in the run."""

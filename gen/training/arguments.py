@@ -8,10 +8,12 @@ from transformers.integrations.integration_utils import INTEGRATION_TO_CALLBACK,
 
 from gen.config.schema import Config, Training
 from gen.errors import GenError, suggest
+from gen.extras import require
 from gen.hardware import T5_FAMILY, pick_device, training_precision
 from gen.models import copies
 
 _T5_LEARNING_RATE, _COPYING_LEARNING_RATE, _LEARNING_RATE = 5e-4, 6e-4, 5e-5
+_LORA_LEARNING_RATE = 3e-4
 _MOST_EVALUATIONS = 10
 _SAME_NAMES = {
     "gradient_accumulation_steps",
@@ -30,8 +32,16 @@ _SAME_NAMES = {
 
 def with_model_defaults(config: Config, model_config: PreTrainedConfig) -> Config:
     """T5's weights are far larger than BART's, and need larger steps. So does a decoder that starts from nothing."""
+    rate = _T5_LEARNING_RATE if model_config.model_type in T5_FAMILY else _LEARNING_RATE
+    if config.training.lora.r:
+        require("peft", "training.lora")
+        if copies(model_config):
+            raise GenError(
+                f"training.lora: {config.model} gets a new decoder, which is trained whole. Remove the setting."
+            )
+        rate = max(rate, _LORA_LEARNING_RATE)
     defaults = {
-        "learning_rate": _T5_LEARNING_RATE if model_config.model_type in T5_FAMILY else _LEARNING_RATE,
+        "learning_rate": rate,
         "decoder_learning_rate": _COPYING_LEARNING_RATE if copies(model_config) else None,
         "freeze_embeddings": copies(model_config),
     }
@@ -65,7 +75,8 @@ def training_arguments(
         use_cpu=device == "cpu",
         bf16=precision == "bf16",
         fp16=precision == "fp16",
-        dataloader_pin_memory=device == "cuda",
+        ddp_find_unused_parameters=True,
+        ddp_broadcast_buffers=False,
         remove_unused_columns=False,
         restore_callback_states_from_checkpoint=True,
         logging_nan_inf_filter=False,

@@ -1,6 +1,6 @@
 """What training needs from a task."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, Protocol, TypeVar
 
 from torch import Tensor
@@ -13,8 +13,10 @@ Split = Literal["train", "dev"]
 
 
 class Objective(Protocol[ExampleT]):
-    def examples(self, items: Sequence[Item[Any]], split: Split) -> list[ExampleT]:
-        """Also says what cannot be learned, and for the training split what the tokenizer does not know."""
+    example_type: type[ExampleT]  # which pydantic can store as JSON
+
+    def examples(self, items: Sequence[Item[Any]], split: Split) -> Iterator[ExampleT]:
+        """At the end, it says what cannot be learned, and for the training split what the tokenizer does not know."""
         ...
 
     def written_tokens(self, examples: Sequence[ExampleT]) -> Iterable[int]:

@@ -1,85 +1,126 @@
-"""The steps of training, in order. Nothing is written until the config, the data and the model have passed."""
+"""The steps of training, in order. Nothing is written until the config, the data and the model have passed.
+
+Of several processes, all take the steps, and the leader alone reads the data and writes the run.
+"""
 
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-from transformers import set_seed
+from transformers import PreTrainedModel, TokenizersBackend, set_seed
 
-from gen.config.loading import ConfigSource, load_config
+from gen import ranks
+from gen.config.loading import ConfigSource, load_config, without_given_rows
 from gen.config.schema import Config
 from gen.console import Transcript, log
 from gen.copying import CopyingModel
-from gen.errors import GenError
 from gen.evaluation import Predicted, summarise, write_predictions
+from gen.hardware import pick_device
+from gen.model_card import model_card
 from gen.models import load_model, load_model_config, load_tokenizer, save_model
 from gen.prediction import Predictor
+from gen.reading.reader import Reader
 from gen.retrieving.stored import save_corpus
 from gen.run_folder import RunFolder
 from gen.runs import Run, load
 from gen.tasks import AnyTask, task_for
+from gen.tasks.base import Item
 from gen.training.arguments import training_arguments, with_model_defaults
+from gen.training.examples import Examples, store_examples
+from gen.training.lora import merged
 from gen.training.splits import Splits
 from gen.training.trainer import GenTrainer
 
 
 def train(config: ConfigSource, overrides: Iterable[str] = ()) -> Run:
     """Train from a YAML file or a mapping, or resume. Overrides are as on the command line: `["retrieval.k=0"]`."""
-    checked = load_config(config, overrides)
-    train_run(checked)
+    settings, given = without_given_rows(config)
+    checked = load_config(settings, overrides)
+    train_run(Reader(task_for(checked), given=given))
     return load(checked.output)
 
 
-def train_run(config: Config, *, keep_predictions: bool = False) -> None:
-    splits = Splits(task_for(config))
+def train_run(reader: Reader[Any], *, keep_predictions: bool = False) -> None:
+    splits, folder = Splits(reader), RunFolder(reader.task.config.output)
+    with ranks.joined(reader.task.config.device), Transcript() as transcript, ExitStack() as stack:
+        config = ranks.by_leader(lambda: resolved_config(reader.task, splits))
+        if ranks.by_leader(lambda: stack.enter_context(folder.claimed(config, splits.digest))):
+            log.info(f"{folder.path} already holds this run, finished.")
+            return
+        task, tokenizer = task_for(config), load_tokenizer(config.model, config)
+        items = ranks.by_leader(splits.scored_items)
+        model = _trained(task, tokenizer, splits, items.get("dev", []), folder, transcript)
+        ranks.leader_alone(lambda: _save(model, tokenizer, splits, folder))
+        predictor = Predictor(task, model, tokenizer, None, folder.weights_digest)
+        scored = {name: predictor.predict(each, f"Scoring {name}") for name, each in items.items()}
+        ranks.leader_alone(lambda: _finish(task, scored, splits, folder, keep_predictions))
+
+
+def resolved_config(task: AnyTask, splits: Splits) -> Config:
+    """With what the rows and the model decide."""
+    config = task.resolved(splits.rows.train)
     if (earlier := RunFolder(config.model)).exists():
         earlier.check_finished()
-    config = with_model_defaults(task_for(config).resolved(splits.rows), load_model_config(config.model))
-    folder = RunFolder(config.output)
-    if folder.holds_finished(config, splits.digest):
-        log.info(f"{folder.path} already holds this run, finished.")
-        return
-    with Transcript() as transcript:
-        task = task_for(config)
-        task, scored = _tune(task, _train(task, splits, folder, transcript), folder)
+    return with_model_defaults(config, load_model_config(config.model, config))
+
+
+def _trained(
+    task: AnyTask,
+    tokenizer: TokenizersBackend,
+    splits: Splits,
+    dev: list[Item[Any]],
+    folder: RunFolder,
+    transcript: Transcript,
+) -> PreTrainedModel:
+    config = task.config
+    set_seed(config.seed)
+    predictor = Predictor(task, load_model(config.model, tokenizer, config, config.training.dropout), tokenizer, None)
+    objective = task.objective(predictor.generator)
+    train = Examples(ranks.by_leader(lambda: store_examples(splits, objective, predictor.generator, config)), objective)
+    dev_examples = ranks.by_leader(lambda: list(objective.examples(dev, "dev")) if dev else [])
+    if isinstance(predictor.model, CopyingModel):
+        predictor.model.extend_vocabulary(objective.written_tokens(train.all))
+    model_type = predictor.model.config.model_type
+    arguments = training_arguments(config, model_type, folder.checkpoints, len(train.all), bool(dev_examples))
+
+    ranks.leader_alone(lambda: folder.start(config, splits.digest))
+    if ranks.is_leader():
+        transcript.write_to(folder.log)
+    kept = None
+    if arguments.max_steps:
+        trainer = GenTrainer(predictor, objective, arguments, train, dev_examples, lambda: predictor.evaluate(dev))
+        kept = trainer.fit(ranks.by_leader(folder.last_checkpoint))
+        trainer.accelerator.free_memory()
+        del trainer  # and its optimiser's memory
+    return _read_afresh(config, tokenizer, kept)
+
+
+def _read_afresh(config: Config, tokenizer: TokenizersBackend, checkpoint: Path | None) -> PreTrainedModel:
+    """The trained object is wrapped for mixed precision, and may be past its best step."""
+    device = pick_device(config.device)
+    if checkpoint and config.training.lora.r:
+        return merged(load_model(config.model, tokenizer, config, config.training.dropout, device), checkpoint)
+    return load_model(checkpoint or config.model, tokenizer, config, device=device)
+
+
+def _save(model: PreTrainedModel, tokenizer: TokenizersBackend, splits: Splits, folder: RunFolder) -> None:
+    with folder.writing():
+        save_model(model, tokenizer, folder.path)
+        if splits.corpus:
+            save_corpus(splits.corpus, folder.index)
+
+
+def _finish(
+    task: AnyTask, scored: dict[str, Predicted], splits: Splits, folder: RunFolder, keep_predictions: bool
+) -> None:
+    with folder.writing():
+        task, scored = _tune(task, scored, folder)
         if keep_predictions:
             write_predictions(folder.predictions, scored.get("test") or scored["dev"])
-        folder.finish({name: summarise(task, predicted) for name, predicted in scored.items()})
-        log.info(f"The run is in {folder.path}.")
-
-
-def _train(task: AnyTask, splits: Splits, folder: RunFolder, transcript: Transcript) -> dict[str, Predicted]:
-    """Gives the predictions for dev and test."""
-    config = task.config
-    tokenizer = load_tokenizer(config.model, config)
-    train, dev, test = splits.items()
-    corpus = splits.corpus
-    set_seed(config.seed)
-    predictor = Predictor(task, load_model(config.model, tokenizer, config.training.dropout), tokenizer, corpus)
-    objective = task.objective(predictor.generator)
-    examples = objective.examples(train, "train"), objective.examples(dev, "dev") if dev else []
-    if not examples[0]:
-        raise GenError("data.train has nothing to learn from: all its texts are empty. Check data.fields.")
-    if isinstance(predictor.model, CopyingModel):
-        predictor.model.extend_vocabulary(objective.written_tokens(examples[0]))
-    model_type = predictor.model.config.model_type
-    arguments = training_arguments(config, model_type, folder.checkpoints, len(examples[0]), bool(examples[1]))
-
-    folder.start(config, splits.digest)
-    transcript.write_to(folder.log)
-    kept: str | Path = config.model
-    if arguments.max_steps:
-        trainer = GenTrainer(predictor, objective, arguments, *examples, lambda: predictor.evaluate(dev))
-        kept = trainer.fit(folder.last_checkpoint())
-        del trainer  # and its optimiser's memory
-
-    # Read afresh: the trained object is wrapped for mixed precision, and may be past its best step.
-    model = load_model(kept, tokenizer, device=arguments.device.type)
-    predictor = Predictor(task, model, tokenizer, corpus, folder.weights_digest)
-    save_model(predictor.model, tokenizer, folder.path)
-    if corpus:
-        save_corpus(corpus, folder.index)
-    named = {name: items for name, items in (("dev", dev), ("test", test)) if items}
-    return {name: predictor.predict(items, f"Scoring {name}") for name, items in named.items()}
+        metrics = {name: summarise(task, predicted) for name, predicted in scored.items()}
+        folder.finish(metrics, model_card(task, len(splits.rows.train), metrics))
+    log.info(f"The run is in {folder.path}.")
 
 
 def _tune(task: AnyTask, scored: dict[str, Predicted], folder: RunFolder) -> tuple[AnyTask, dict[str, Predicted]]:

@@ -3,40 +3,63 @@
 import hashlib
 import json
 import random
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from gen.console import log
+from gen.reading.reader import Reader
 from gen.retrieving.corpus import Corpus
 from gen.retrieving.items import to_evaluate
 from gen.retrieving.learning import TrainingRetrieval
-from gen.tasks import AnyTask
+from gen.spool import spooled
 from gen.tasks.base import Item
 from gen.training.mixing import weighted
+from gen.views import View
 
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 5, 500
 
 
-class Splits:
-    """Reads all the files at once, so that a bad test row does not wait until training is over."""
+class Rows(NamedTuple):
+    train: Sequence[Any]  # on disk
+    files: list[int]  # of each training row
+    dev: list[Any]
+    test: list[Any]
 
-    def __init__(self, task: AnyTask) -> None:
-        self._task, self._share = task, task.config.data.hold_out
-        files, self._dev_rows, self._test_rows = task.read_each("train"), task.read("dev"), task.read("test")
-        self.rows = [row for rows in files for row in rows]
-        self._files = [number for number, rows in enumerate(files) for _ in rows]  # of each row
-        self._held_out = set() if self._dev_rows else self._hold_out()
-        self._retrieval = TrainingRetrieval.of(task, self.rows, self._held_out) if task.retrieves() else None
+
+class Splits:
+    """Reads nothing until it is asked, and then all files, so that a bad test row does not wait for the end."""
+
+    def __init__(self, reader: Reader[Any]) -> None:
+        self._reader, self._task, self._share = reader, reader.task, reader.task.config.data.hold_out
+
+    @cached_property
+    def rows(self) -> Rows:
+        files = list[int]()
+
+        def training_rows() -> Iterator[Any]:
+            for file, row in self._reader.numbered("train"):
+                files.append(file)
+                yield row
+
+        train = spooled(self._task.row_type, training_rows())
+        return Rows(train, files, list(self._reader.split("dev")), list(self._reader.split("test")))
 
     @cached_property
     def digest(self) -> str:
         """Changes with any row or dictionary entry that training depends on."""
         digest = hashlib.sha256(json.dumps(self._retrieval and self._retrieval.fingerprint()).encode())
-        for rows in (self.rows, self._dev_rows):
+        for rows in (self.rows.train, self.rows.dev):
             digest.update(f"{len(rows)}".encode())
             for row in rows:
                 digest.update(row.model_dump_json().encode())
         return digest.hexdigest()
+
+    @property
+    def identity(self) -> list[Any]:
+        """All that the training items depend on, beside the config."""
+        starts = [self.rows.files.index(file) for file in sorted(set(self.rows.files))]
+        return [self.digest, starts, self._retrieval and self._retrieval.identity]
 
     @property
     def corpus(self) -> Corpus | None:
@@ -45,38 +68,51 @@ class Splits:
     @property
     def final_rows(self) -> list[Any]:
         """The last that a run is scored on: test, or else dev."""
-        return self._test_rows or self._dev_rows or [self.rows[position] for position in sorted(self._held_out)]
+        return self.rows.test or self.rows.dev or self._held_out_rows()
 
-    def items(self) -> tuple[list[Item[Any]], list[Item[Any]], list[Item[Any]]]:
-        """Train, dev and test."""
+    def training_items(self) -> Sequence[Item[Any]]:
+        rows = self.rows.train
+        learned = [position for position in range(len(rows)) if position not in self._held_out]
+        found = self._retrieval.learned_neighbours() if self._retrieval else None
+        return View(self._mixed(learned), lambda number: Item(rows[learned[number]], found[number] if found else ()))
+
+    def scored_items(self) -> dict[str, list[Item[Any]]]:
+        """Those of dev and test, if they have any."""
         self._tell_of_hold_out()
-        learned = [row for position, row in enumerate(self.rows) if position not in self._held_out]
-        held_out = [self.rows[position] for position in sorted(self._held_out)]
-        dev, test = (to_evaluate(self._task, rows, self.corpus) for rows in (self._dev_rows, self._test_rows))
-        if not self._retrieval:
-            return self._mixed(list(map(Item, learned))), dev or list(map(Item, held_out)), test
-        train = self._mixed(list(map(Item, learned, self._retrieval.learned_neighbours())))
-        return train, dev or list(map(Item, held_out, self._retrieval.held_out_neighbours())), test
+        dev, test = (to_evaluate(self._task, rows, self.corpus) for rows in (self.rows.dev, self.rows.test))
+        if held_out := self._held_out_rows():
+            found = self._retrieval.held_out_neighbours() if self._retrieval else [[] for _ in held_out]
+            dev = list(map(Item, held_out, found))
+        return {name: items for name, items in (("dev", dev), ("test", test)) if items}
 
-    def _mixed(self, learned: list[Item[Any]]) -> list[Item[Any]]:
+    @cached_property
+    def _retrieval(self) -> TrainingRetrieval | None:
+        return TrainingRetrieval.of(self._reader, self.rows.train, self._held_out) if self._task.retrieves() else None
+
+    def _mixed(self, learned: list[int]) -> Sequence[int]:
+        """Numbers among the learned rows, as often as an epoch has them."""
         config, mixed = self._task.config, []
         if not config.data.weights:
-            return learned
-        files = [file for position, file in enumerate(self._files) if position not in self._held_out]
-        for number, (path, weight) in enumerate(zip(config.data.train, config.data.weights, strict=True)):
-            own = [item for item, file in zip(learned, files, strict=True) if file == number]
+            return range(len(learned))
+        for file, (path, weight) in enumerate(zip(config.data.train, config.data.weights, strict=True)):
+            own = [number for number, position in enumerate(learned) if self.rows.files[position] == file]
             mixed += (seen := weighted(own, weight, config.seed))
             log.info(f"{path} has {len(own):,} rows to learn from, and gives {len(seen):,} to each epoch.")
         return mixed
 
-    def _hold_out(self) -> set[int]:
+    @cached_property
+    def _held_out(self) -> set[int]:
         """The same rows for every seed, so that their scores can be compared."""
-        count = min(int(len(self.rows) * self._share), _MOST_HELD_OUT)
-        return set(random.Random(0).sample(range(len(self.rows)), count if count >= _FEWEST_HELD_OUT else 0))
+        rows = len(self.rows.train)
+        count = 0 if self.rows.dev else min(int(rows * self._share), _MOST_HELD_OUT)
+        return set(random.Random(0).sample(range(rows), count if count >= _FEWEST_HELD_OUT else 0))
+
+    def _held_out_rows(self) -> list[Any]:
+        return [self.rows.train[position] for position in sorted(self._held_out)]
 
     def _tell_of_hold_out(self) -> None:
-        rows, count = len(self.rows), len(self._held_out)
+        rows, count = len(self.rows.train), len(self._held_out)
         if count:
             log.info(f"There is no data.dev, so {count:,} of the {rows:,} training rows are held out in its place.")
-        elif self._share and not self._dev_rows:
+        elif self._share and not self.rows.dev:
             log.warning(f"{rows:,} rows are too few to hold some out, so training is not evaluated. Give a data.dev.")

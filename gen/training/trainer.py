@@ -1,12 +1,18 @@
 """transformers' Trainer with our order of examples, the task's loss and a stop for NaN."""
 
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from accelerate.data_loader import prepare_data_loader
+from safetensors import SafetensorError
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
 from transformers import (
     EarlyStoppingCallback,
     PrinterCallback,
@@ -17,14 +23,25 @@ from transformers import (
 )
 from transformers.trainer_utils import EvalLoopOutput
 
+from gen import ranks
 from gen.config.schema import Training
 from gen.console import log
 from gen.errors import GenError
+from gen.hardware import within_memory
 from gen.models import without_transformers_bars
 from gen.prediction import Predictor
 from gen.training.callbacks import Progress, SaveWhenEvaluated
+from gen.training.examples import Examples
+from gen.training.lora import with_adapters
 from gen.training.objective import Objective
 from gen.training.sampler import LengthSampler
+from gen.views import in_chunks
+from templates.running import predicting
+
+_SAVING_MEMORY = (
+    "Halve training.batch_size and double training.gradient_accumulation_steps, which makes the same updates. "
+    "training.gradient_checkpointing=true and training.lora.r=16 save more."
+)
 
 
 @dataclass
@@ -41,7 +58,7 @@ class GenTrainer(Trainer):
         predictor: Predictor,
         objective: Objective[Any],
         arguments: TrainingArguments,
-        train: Sequence[Any],
+        train: Examples,
         dev: Sequence[Any],
         score_dev: Callable[[], dict[str, Any]],
     ) -> None:
@@ -49,14 +66,13 @@ class GenTrainer(Trainer):
         callbacks: list[TrainerCallback] = [Progress(), SaveWhenEvaluated()]
         if training.early_stopping_patience:
             callbacks.append(EarlyStoppingCallback(training.early_stopping_patience))
-        if training.freeze_embeddings:
-            predictor.model.get_input_embeddings().requires_grad_(False)
+        self._dev = sorted(dev, key=objective.length)
         super().__init__(
-            predictor.model,
+            _prepared(predictor.model, training),
             arguments,
             lambda examples: {"batch": _Batch(examples, sum(map(objective.weight, examples)))},
-            train_dataset=train,
-            eval_dataset=sorted(dev, key=objective.length) or None,
+            train_dataset=train.all,
+            eval_dataset=self._dev or None,
             processing_class=predictor.tokenizer,
             # Never called. It tells the Trainer that our loss is already a share of the whole update.
             compute_loss_func=self.compute_loss,
@@ -64,7 +80,7 @@ class GenTrainer(Trainer):
         )
         self.remove_callback(PrinterCallback)
         self._training, self._objective, self._score_dev = training, objective, score_dev
-        self._lengths = list(map(objective.length, train))
+        self._unwrapped, self._examples = predictor.model, train
 
     def fit(self, resume_from: Path | None) -> Path:
         """Train, and give the checkpoint to keep."""
@@ -74,20 +90,23 @@ class GenTrainer(Trainer):
         # A run that was killed after its last step must not take one more.
         if not (resume_from and _had_stopped(self.state)):
             precision = "bf16" if self.args.bf16 else "fp16" if self.args.fp16 else "fp32"
-            log.info(f"Training on {self.args.device.type} in {precision}, learning rate {self.args.learning_rate:g}.")
-            self.train(resume_from_checkpoint=str(resume_from) if resume_from else None)
+            devices = f"{ranks.count()} × " * (ranks.count() > 1) + self.args.device.type
+            log.info(f"Training on {devices} in {precision}, learning rate {self.args.learning_rate:g}.")
+            with within_memory(_SAVING_MEMORY):
+                self.train(resume_from_checkpoint=str(resume_from) if resume_from else None)
+            self.accelerator.wait_for_everyone()
         last, best = self.state.global_step, self.state.best_global_step
         if last < self.args.max_steps:
             log.info(f"Stopped early at step {last:,}: dev {self.args.metric_for_best_model} no longer improved.")
         step = best if best and self._training.load_best_model_at_end else last
         if step != last:
             log.info(f"Keeping step {step:,}, which had the best dev {self.args.metric_for_best_model}.")
-        return Path(str(self.args.output_dir), f"checkpoint-{step}")
+        return self._checkpoint(step)
 
     def create_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
         optimizer = super().create_optimizer(*args, **kwargs)
         if rate := self._training.decoder_learning_rate:
-            model: Any = self.model
+            model: Any = self._unwrapped
             own = set(model.get_decoder().parameters()) - set(model.get_input_embeddings().parameters())
             for group in list(optimizer.param_groups):
                 weights = group["params"]
@@ -95,16 +114,14 @@ class GenTrainer(Trainer):
                 optimizer.add_param_group(group | {"params": [each for each in weights if each in own], "lr": rate})
         return optimizer
 
-    def evaluation_loop(self, *args: Any, **kwargs: Any) -> EvalLoopOutput:
-        output = super().evaluation_loop(*args, **kwargs)
-        if (name := self._training.metric_for_best_model) != "loss":
-            with self.accelerator.autocast():
-                return output._replace(metrics={**(output.metrics or {}), f"eval_{name}": self._score_dev()[name]})
-        return output
-
-    def _get_train_sampler(self, train_dataset: Any = None) -> LengthSampler:
-        update_size = self._training.batch_size * self._training.gradient_accumulation_steps
-        return LengthSampler(self._lengths, update_size, self.args.seed)
+    def get_train_dataloader(self) -> DataLoader[Any]:
+        """Every process is given each whole batch, and takes its share of it. So their number changes no update."""
+        size = self._training.batch_size
+        sampler = LengthSampler(self._examples.lengths, size * self.args.gradient_accumulation_steps, self.args.seed)
+        examples: Any = self._examples.all
+        whole = DataLoader(examples, size, sampler=sampler, collate_fn=self.data_collator)
+        loader: DataLoader[Any] = prepare_data_loader(whole, num_processes=1, process_index=0)
+        return loader
 
     def _get_num_items_in_batch(self, batch_samples: list[dict[str, _Batch]], device: torch.device) -> int:
         return sum(inputs["batch"].weight for inputs in batch_samples)
@@ -114,20 +131,41 @@ class GenTrainer(Trainer):
     ) -> Tensor:
         """The mean over a whole update. The models' own loss would weigh each accumulated batch alike."""
         batch: _Batch = inputs["batch"]
-        with self.accelerator.autocast():
-            total = self._objective.loss(model, batch.examples)
-        self._stop_unless_finite(total)
+        own = batch.examples[ranks.number() :: ranks.count()]
+        # Gradients are averaged over the processes, and one with no example must still take part.
+        total = _within_forward(model, lambda: self._loss(own or batch.examples[:1])) * ranks.count() * bool(own)
         return total / (num_items_in_batch or batch.weight)
 
-    def prediction_step(self, model: Any, inputs: dict[str, Any], *_: Any, **__: Any) -> tuple[Tensor, None, None]:
-        with torch.no_grad():
-            return self.compute_loss(model, inputs), None, None
+    def evaluation_loop(self, *args: Any, **kwargs: Any) -> EvalLoopOutput:
+        batches = list(in_chunks(self._dev, max(self._training.batch_size // ranks.count(), 1)))
+        with predicting(self._unwrapped):
+            losses = ranks.shared(lambda own: [float(self._loss(batch)) for batch in own], batches)
+            metrics = {"eval_loss": sum(losses) / sum(map(self._objective.weight, self._dev))}
+            if (name := self._training.metric_for_best_model) != "loss":
+                metrics[f"eval_{name}"] = self._score_dev()[name]
+        return EvalLoopOutput(np.empty(0), None, metrics, len(self._dev))
+
+    def _loss(self, examples: Sequence[Any]) -> Tensor:
+        with self.accelerator.autocast():
+            total = self._objective.loss(self._unwrapped, examples)
+        self._stop_unless_finite(total)
+        return total
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         # The update that ruins the weights comes before the first loss that shows it.
         self._stop_unless_finite(*model.parameters())
-        with without_transformers_bars():
-            super()._save_checkpoint(model, trial)
+        try:
+            with without_transformers_bars():
+                super()._save_checkpoint(model, trial)
+        except (OSError, RuntimeError, SafetensorError) as error:  # each writer has its own for a full disk
+            shutil.rmtree(self._checkpoint(self.state.global_step), ignore_errors=True)
+            raise GenError(
+                f"cannot write a checkpoint to {self.args.output_dir} ({error}). Free some space and run the same "
+                "command again: it goes on from the last whole checkpoint."
+            ) from error
+
+    def _checkpoint(self, step: int) -> Path:
+        return Path(str(self.args.output_dir), f"checkpoint-{step}")
 
     def _stop_unless_finite(self, *tensors: Tensor) -> None:
         if not all(tensor.isfinite().all() for tensor in tensors):
@@ -136,6 +174,30 @@ class GenTrainer(Trainer):
                 f"checkpoint in {self.args.output_dir} is from before that. Lower training.learning_rate "
                 f"(now {self.args.learning_rate:g}) and train into a new output."
             )
+
+
+def _prepared(model: Any, training: Training) -> Any:
+    if training.freeze_embeddings:
+        model.get_input_embeddings().requires_grad_(False)
+    if training.gradient_checkpointing:
+        # The encoder's alone: it has most of the tokens, and a decoder that recomputes cannot read a tree.
+        model.get_encoder().gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+    return with_adapters(model, training.lora) if training.lora.r else model
+
+
+def _within_forward(model: Any, loss: Callable[[], Tensor]) -> Tensor:
+    """DistributedDataParallel must see one `forward` for each batch, and an objective may call any part of a model."""
+    if not isinstance(model, DistributedDataParallel):
+        return loss()
+    forward = model.module.forward
+
+    def once(_: None) -> Tensor:
+        model.module.forward = forward
+        return loss()
+
+    model.module.forward = once
+    total: Tensor = model(None)
+    return total
 
 
 def _had_stopped(saved: TrainerState) -> bool:

@@ -19,7 +19,7 @@ words = st.lists(st.sampled_from([*toy.WORDS[:9], "Oil", "1,200", "a.b", "-"]), 
 def parts(model, *overrides):
     config = load_config({"task": "seq2seq", "model": model, "output": "o", "data": {"train": "t"}}, overrides)
     tokenizer = load_tokenizer(model, config)
-    return Encoder(tokenizer, load_model_config(model), config), tokenizer
+    return Encoder(tokenizer, load_model_config(model, config), config), tokenizer
 
 
 def encode(model, prompt, *overrides):

@@ -9,7 +9,7 @@ from templates.words import split_words
 def entities(text, verdicts, voters=1, nested=False):
     """Each word is one token: its first letter."""
     words = split_words(text, "en")
-    spans = Spans(Window(words, [(ord(text[word.start]),) for word in words], range(len(words))), 3)
+    spans = Spans(Window(words, [(ord(text[word.start]),) for word in words], 0, len(words) - 1), 3)
     given = [Verdict(0, tuple(map(ord, initials)), label, score) for initials, label, score in verdicts]
     return [(each.text, each.label) for each in select(text, vote(spans, given, voters, nested), nested)]
 

@@ -1,44 +1,43 @@
 """Files of pairs: Ditto's lines, and tables with a column for each field of each side."""
 
 import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 from gen.errors import GenError
-from gen.records import Record, read_whole_lines
-from gen.tables import read_csv
+from gen.reading.lines import Line, read_lines, record_of
+from gen.reading.records import Records, Source
 
-_COLUMN = re.compile(r"(?:^|\s)COL (.*?) VAL(?=\s|$)")
+_COLUMN = re.compile(r"(?<!\S)COL ((?:(?!\sCOL ).)*?) VAL(?=\s|$)")
 
 
-def read_ditto(path: Path) -> Iterator[Record]:
+def read_ditto(source: Source) -> Records:
     """`left<TAB>right<TAB>label`, with no header and no quoting. The label may be left out."""
-    for place, text in read_whole_lines(path):
-        if not text.strip():
-            continue
-        left, *rest = text.rstrip("\r\n").split("\t")
-        if len(rest) not in (1, 2):
-            raise GenError(
-                f"{place}: {len(rest) + 1} columns, and a line of Ditto's format is left, right and a label, with "
-                "tabs between them. For a file of another kind, set data.format=csv or data.format=jsonl."
-            )
-        values = [_entry(left), _entry(rest[0]), *rest[1:]]
-        yield Record(place, dict(zip(("left", "right", "label"), values, strict=False)))
+    return (record_of([line], _pair, line) for line in read_lines(source) if line.text.strip())
 
 
-def read_pairs_csv(path: Path) -> Iterator[Record]:
+def with_records(fields: Mapping[str, Any]) -> Mapping[str, Any]:
     """Without a column `left`, the columns `left_name`, `left_city` and so on are a record. Its id is left out."""
-    for place, fields in read_csv(path):
-        records = {
-            side: {
-                name.removeprefix(f"{side}_"): value
-                for name, value in fields.items()
-                if name.startswith(f"{side}_") and name != f"{side}_id"
-            }
-            for side in ("left", "right")
-            if side not in fields
+    records = {
+        side: {
+            name[len(side) + 1 :]: value
+            for name, value in fields.items()
+            if str(name).lower().startswith(f"{side}_") and name.lower() != f"{side}_id"
         }
-        yield Record(place, {**fields, **{side: record for side, record in records.items() if record}})
+        for side in ("left", "right")
+        if side not in fields
+    }
+    return {**fields, **{side: record for side, record in records.items() if record}}
+
+
+def _pair(line: Line) -> dict[str, Any]:
+    left, *rest = line.text.rstrip("\r\n").split("\t")
+    if len(rest) not in (1, 2):
+        raise GenError(
+            f"{line.place}: {len(rest) + 1} columns, and a line of Ditto's format is left, right and a label, with "
+            "tabs between them. For a file of another kind, set data.format=csv or data.format=jsonl."
+        )
+    return dict(zip(("left", "right", "label"), [_entry(left), _entry(rest[0]), *rest[1:]], strict=False))
 
 
 def _entry(text: str) -> str | dict[str, str]:

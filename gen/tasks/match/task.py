@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import sqrt
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from gen.console import log
 from gen.errors import GenError
 from gen.metrics import labels
-from gen.records import Format
-from gen.tables import TABLE_FORMATS
+from gen.reading.formats import FORMATS
+from gen.reading.records import Format
 from gen.tasks.base import Described, Item, Metrics, Outcome, Pair, Task, Vote
 from gen.tasks.match import calibration
 from gen.tasks.match.config import MatchConfig
-from gen.tasks.match.formats import read_ditto, read_pairs_csv
+from gen.tasks.match.formats import read_ditto, with_records
 from gen.tasks.match.rows import Row, Verdict
 from gen.thresholds import best_threshold
 from retrieval.documents import Document
@@ -37,10 +37,12 @@ class Match(Task[Row, Verdict, MatchConfig]):
     metric_names = labels.NAMES
     main_metric = "f1"
     combines = True
-    formats: ClassVar[Mapping[str, Format]] = TABLE_FORMATS | {
-        "csv": TABLE_FORMATS["csv"]._replace(read=read_pairs_csv),
+    formats: ClassVar[Mapping[str, Format]] = FORMATS | {
         "ditto": Format(read_ditto, (), (".txt",), names_its_fields=True),
     }
+
+    def reshaped(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+        return with_records(fields)
 
     def resolved(self, rows: Sequence[Row]) -> MatchConfig:
         """The rarer label is repeated by the root of its rarity: enough to be learned, and not so often as by heart."""

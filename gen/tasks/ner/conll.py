@@ -1,22 +1,24 @@
 """CoNLL columns: a word first and its tag last on each line, and an empty line after each sentence."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
-from pathlib import Path
+from typing import Any
 
 from gen.errors import GenError
-from gen.records import Line, Record, read_lines
+from gen.reading.lines import Line, read_lines, record_of
+from gen.reading.records import LONGEST_ROW, Records, Source, too_long
 
 _TAG = re.compile(r"O|[BIESLU]-.+")
 _OPENS, _CLOSES = "BSU", "ESLU"
+_SPACES = " \t\r\n"
 
 
-def read_conll(path: Path) -> Iterator[Record]:
+def read_conll(source: Source) -> Records:
     """Each sentence as its words joined by spaces, and its entities if the file has tags."""
-    for is_sentence, group in groupby(read_lines(path), lambda line: bool(line.text) and not _is_document_start(line)):
-        if is_sentence and (lines := [line for line in group if not _is_comment(line)]):
-            yield _sentence(lines)
+    for is_sentence, group in groupby(read_lines(source), _is_in_a_sentence):
+        if is_sentence and (lines := [line for line in _bounded(group) if not _is_comment(line)]):
+            yield record_of(lines, _sentence, lines)
 
 
 def tagged_spans(tags: Sequence[str]) -> Iterator[tuple[int, int, str]]:
@@ -33,29 +35,38 @@ def tagged_spans(tags: Sequence[str]) -> Iterator[tuple[int, int, str]]:
             start = end
 
 
-def _sentence(lines: Sequence[Line]) -> Record:
+def _bounded(lines: Iterable[Line]) -> Iterator[Line]:
+    size = 0
+    for line in lines:
+        if (size := size + len(line.text)) > LONGEST_ROW:
+            raise GenError(f"{too_long(line.place)} An empty line ends a sentence.")
+        yield line
+
+
+def _sentence(lines: Sequence[Line]) -> dict[str, Any]:
     # Not str.split: a word may be, or hold, an ideographic or no-break space.
-    rows = [re.split(r" *\t[ \t]*" if "\t" in line.text else " +", line.text) for line in lines]
+    texts = [line.text.strip(_SPACES) for line in lines]
+    rows = [[cell.strip(" ") for cell in text.split("\t" if "\t" in text else " ")] for text in texts]
     words = [row[0] for row in rows]
-    text = " ".join(words)
     if all(len(row) == 1 for row in rows):
-        return Record(lines[0].place, {"text": text})
-    for line, row in zip(lines, rows, strict=True):
+        return {"text": " ".join(words)}
+    for line, text, row in zip(lines, texts, rows, strict=True):
         if len(row) == 1 or not _TAG.fullmatch(row[-1]):
             raise GenError(
-                f"{line.place}: {line.text[:60]!r} does not end in a tag. Each line of a CoNLL file holds a word first "
-                "and a tag such as O, B-PER or I-PER last. If this file is JSONL, set data.format=jsonl."
+                f"{line.place}: {text[:60]!r} does not end in a tag. Each line of a CoNLL file holds a word first and "
+                "a tag such as O, B-PER or I-PER last. For another kind of file, set data.format=jsonl or tsv."
             )
     starts = [0, *accumulate(len(word) + 1 for word in words)]
     spans = tagged_spans([row[-1] for row in rows])
     entities = [{"start": starts[first], "end": starts[last] - 1, "label": label} for first, last, label in spans]
-    return Record(lines[0].place, {"text": text, "entities": entities})
+    return {"text": " ".join(words), "entities": entities}
 
 
-def _is_document_start(line: Line) -> bool:
-    return line.text.startswith("-DOCSTART-")
+def _is_in_a_sentence(line: Line) -> bool:
+    text = line.text.strip(_SPACES)
+    return bool(text) and not text.startswith("-DOCSTART-")
 
 
 def _is_comment(line: Line) -> bool:
     """Such as `# sent_id = 7`. A line that ends in a tag is the word "#"."""
-    return line.text.startswith("# ") and not _TAG.fullmatch(line.text.split()[-1])
+    return line.text.strip(_SPACES).startswith("# ") and not _TAG.fullmatch(line.text.split()[-1])

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
+from gen.reading.json_files import list_from_cell
 from gen.tasks.base import Text
 from templates.entities import Mark
 
@@ -51,7 +52,7 @@ class Span(BaseModel):
 
 class Row(BaseModel):
     text: Text = ""
-    entities: list[Span] = Field(
+    entities: Annotated[list[Span], BeforeValidator(list_from_cell)] = Field(
         default=[], validation_alias=AliasChoices("entities", "ents", "spans", "label", "labels")
     )
 

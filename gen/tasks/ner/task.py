@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, ClassVar
 from gen.console import log
 from gen.errors import GenError
 from gen.metrics import spans
-from gen.records import JSONL_ENDINGS, Format, read_records
+from gen.reading.csv_files import read_csv
+from gen.reading.formats import FORMATS
+from gen.reading.json_files import read_json
+from gen.reading.records import Format
 from gen.tasks.base import Described, Item, Metrics, Outcome, Task, Vote
 from gen.tasks.ner.config import NerConfig
 from gen.tasks.ner.conll import read_conll
@@ -37,8 +40,11 @@ class Ner(Task[Row, list[Span], NerConfig]):
     metric_names = spans.NAMES
     main_metric = "f1"
     has_report = combines = True
-    formats: ClassVar[Mapping[str, Format]] = {
-        "jsonl": Format(partial(read_records, reshape=from_spacy_pair), JSONL_ENDINGS),
+    formats: ClassVar[Mapping[str, Format]] = FORMATS | {
+        **{
+            name: FORMATS[name]._replace(read=partial(read_json, reshape=from_spacy_pair)) for name in ("jsonl", "json")
+        },
+        "tsv": Format(read_csv),
         "conll": Format(
             read_conll, (".conll", ".iob", ".iob2", ".bio", ".bioes"), (".txt", ".tsv"), names_its_fields=True
         ),

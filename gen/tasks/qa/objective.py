@@ -12,10 +12,9 @@ from gen.tasks.qa.gold import locate
 from gen.tasks.qa.passage import Passage
 from gen.tasks.qa.rows import Row
 from gen.tasks.qa.windows import Window, Windower
-from gen.training.coverage import check_coverage
+from gen.training.coverage import Coverage
 from gen.training.objective import Split
 from gen.training.targets import Example, TargetObjective
-from templates.tokens import one_line
 
 
 class SliceObjective(TargetObjective):
@@ -24,19 +23,21 @@ class SliceObjective(TargetObjective):
         self._config, self._windower, self._tokenizer = config, Windower(generator, config), generator.encoder.literal
         self._told, self._warned = Counter[str](), self._generator.cuts
 
-    def examples(self, items: Sequence[Item[Row]], split: Split) -> list[Example]:
-        rows, frame, chance = [item.row for item in items], self._tokenizer.target_frame, Random(self._config.seed)
+    def examples(self, items: Sequence[Item[Row]], split: Split) -> Iterator[Example]:
+        frame, chance, coverage = self._tokenizer.target_frame, Random(self._config.seed), Coverage()
+        windows = empty = 0
+        for item in items:
+            coverage.add([item.row.question, item.row.context])
+            for ids, answer in self._lessons(item.row, chance):
+                windows, empty = windows + 1, empty + (not answer)
+                yield Example(ids, frame.around(answer))
         if split == "train":
-            texts = {one_line(text) for row in rows for text in (row.question, row.context)}
-            check_coverage(self._tokenizer, self._config.model, texts, ())
-        lessons = [lesson for row in rows for lesson in self._lessons(row, chance)]
-        empty = sum(not answer for _, answer in lessons)
-        log.info(f"{split}: {len(rows):,} rows give {len(lessons):,} windows, {empty:,} of them with no answer.")
+            coverage.check(self._tokenizer, self._config.model)
+        log.info(f"{split}: {len(items):,} rows give {windows:,} windows, {empty:,} of them with no answer.")
         for message, count in (+self._told).items():
             log.info(f"{count:,} {message}")
         self._told.clear()
         self._generator.report_cuts()
-        return [Example(input_ids=ids, labels=frame.around(answer)) for ids, answer in lessons]
 
     def _lessons(self, row: Row, chance: Random) -> Iterator[tuple[list[int], list[int]]]:
         if self._config.qa.takes_whole_context(row.question):

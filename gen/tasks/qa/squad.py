@@ -1,13 +1,15 @@
 """SQuAD's JSON: articles, their paragraphs, and the questions on each."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from gen.errors import GenError
-from gen.records import Record, read_whole_lines
+from gen.reading.json_files import from_cell, json_records
+from gen.reading.lines import Line, read_pieces
+from gen.reading.records import LARGEST_UNSTREAMED, Record, Records, Source
 
 
 class _Paragraph(BaseModel):
@@ -24,13 +26,32 @@ class _File(BaseModel):
     data: list[_Article]
 
 
-def read_squad(path: Path) -> Iterator[Record]:
+def read_squad(source: Source) -> Records:
+    """`.json` is also what people call an array of rows, or rows on lines."""
+    pieces = read_pieces(source)
+    if not (first := next((piece for piece in pieces if piece.text.strip()), None)):
+        return iter(())
+    value, pieces = from_cell(first.text), chain([first], pieces)
+    if first.text.lstrip().startswith("[") or (isinstance(value, dict) and not isinstance(value.get("data"), list)):
+        return json_records(source, pieces)
+    return _questions(source.name, "".join(_bounded(source, pieces)))
+
+
+def _bounded(source: Source, pieces: Iterable[Line]) -> Iterator[str]:
+    size = 0
+    for piece in pieces:
+        if (size := size + len(piece.text)) > LARGEST_UNSTREAMED:
+            raise GenError(f"{source.name} has over {LARGEST_UNSTREAMED:,} characters. Split it, or give JSONL.")
+        yield piece.checked()
+
+
+def _questions(path: str, text: str) -> Iterator[Record]:
     """One record for each question, with its article's `title` and its paragraph's `context`."""
     try:
-        articles = _File.model_validate_json("".join(line.text for line in read_whole_lines(path))).data
+        articles = _File.model_validate_json(text).data
     except ValidationError as error:
         problem = error.errors()[0]
-        place = ", ".join(filter(None, [str(path), ".".join(map(str, problem["loc"]))]))
+        place = ", ".join(filter(None, [path, ".".join(map(str, problem["loc"]))]))
         remedy = "If the file has one row on each line, set data.format=jsonl."
         raise GenError(f"{place}: not SQuAD's JSON ({problem['msg']}). {remedy}") from error
     for number, article in enumerate(articles):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from gen.console import log
 from gen.metrics import answers
-from gen.records import Format
-from gen.tables import TABLE_FORMATS
+from gen.reading.formats import FORMATS
+from gen.reading.records import Format
 from gen.tasks.base import Described, Item, Metrics, Outcome, Task, Vote
 from gen.tasks.qa.answers import RULES, answer_from
 from gen.tasks.qa.config import QaConfig
@@ -36,7 +36,7 @@ class Qa(Task[Row, Answer, QaConfig]):
     metric_names = answers.NAMES
     main_metric = "f1"
     has_report = combines = True
-    formats: ClassVar[Mapping[str, Format]] = TABLE_FORMATS | {
+    formats: ClassVar[Mapping[str, Format]] = FORMATS | {
         "squad": Format(read_squad, (), (".json",), names_its_fields=True)
     }
 

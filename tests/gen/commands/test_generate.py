@@ -19,7 +19,7 @@ def generate(cli, run_folder):
 
 
 def test_each_row_comes_back_in_order_with_its_prediction(generate, run_folder, monkeypatch):
-    monkeypatch.setattr("gen.input._CHUNK_ROWS", 7)
+    monkeypatch.setattr("gen.reading.input._MOST_ROWS", 7)
     predictions = gen.load(run_folder).predict(ROWS)
     assert generate().rows == [row | {"prediction": text} for row, text in zip(ROWS, predictions, strict=True)]
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from gen import GenError
-from gen.config.loading import load_config, save_config
+from gen.config.loading import as_yaml, load_config
 
 REQUIRED = "task: seq2seq\nmodel: m\noutput: o\ndata: {train: t.jsonl}\n"
 
@@ -88,7 +88,7 @@ def test_a_malformed_override_is_refused(load, override):
 
 def test_a_saved_config_reads_back_the_same(load, tmp_path):
     config = load(REQUIRED, "language=no", "seq2seq.prefix=要約: ", "decoding.sequence_bias=[[[5], -1.5]]")
-    save_config(config, tmp_path / "saved.yaml")
+    (tmp_path / "saved.yaml").write_text(as_yaml(config.model_dump(mode="json")), encoding="utf-8")
     assert load_config(tmp_path / "saved.yaml") == config
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from gen.config.loading import load_config
+from gen.reading.reader import Reader
 from gen.tasks import task_for
 from gen.training.splits import Splits
 from tests import toy
@@ -8,7 +9,9 @@ from tests import toy
 
 def split(tmp_path, rows, *overrides):
     config = load_config(toy.settings("m", tmp_path, toy.rows(rows)), ["data.hold_out=null", *overrides])
-    return Splits(task_for(config)).items()
+    splits = Splits(Reader(task_for(config)))
+    scored = splits.scored_items()
+    return list(splits.training_items()), scored.get("dev", []), scored.get("test", [])
 
 
 def test_the_held_out_rows_are_the_same_for_every_seed(tmp_path):

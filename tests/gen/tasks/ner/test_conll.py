@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from gen.errors import GenError
 from gen.tasks.ner.conll import read_conll, tagged_spans
+from tests import toy
 
 CLEAN = "hot B-Dish\ndog I-Dish\n# O\n\nNew B-Place-Name\n"
 ROWS = [
@@ -16,7 +17,7 @@ ROWS = [
 
 def rows(path, content):
     path.write_bytes(gzip.compress(content.encode()) if path.suffix == ".gz" else content.encode())
-    return [record.fields for record in read_conll(path)]
+    return [record.fields for record in toy.records(read_conll, path)]
 
 
 def tags_in(scheme, stretches):

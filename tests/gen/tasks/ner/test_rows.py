@@ -2,6 +2,7 @@ import pytest
 
 from gen.config.loading import load_config
 from gen.errors import GenError
+from gen.reading.reader import Reader
 from gen.tasks import task_for
 from tests import toy
 
@@ -10,7 +11,9 @@ TEXT = "😀 in 東京 now"
 
 def read(tmp_path, row, *overrides):
     data = {"train": toy.write_jsonl(tmp_path / "train.jsonl", [row])}
-    (row,) = task_for(load_config({"task": "ner", "model": "", "output": "", "data": data}, overrides)).read("train")
+    (row,) = Reader(task_for(load_config({"task": "ner", "model": "", "output": "", "data": data}, overrides))).split(
+        "train"
+    )
     return row
 
 

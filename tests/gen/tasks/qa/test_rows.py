@@ -4,6 +4,7 @@ import pytest
 
 from gen.config.loading import load_config
 from gen.errors import GenError
+from gen.reading.reader import Reader
 from gen.tasks import task_for
 from gen.tasks.qa.gold import locate
 from gen.tasks.qa.rows import Row
@@ -17,7 +18,7 @@ def read(folder, files, *overrides):
     for name, text in files.items():
         (folder / name).write_text(text)
     bare = {"task": "qa", "model": "", "output": "", "data": {"train": [folder / name for name in files]}}
-    return task_for(load_config(bare, overrides)).read("train")
+    return list(Reader(task_for(load_config(bare, overrides))).split("train"))
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def parts(request, tmp_path_factory):
         bare = {"task": "qa", "model": str(folder), "output": "", "data": {"train": ""}, "lengths": {"source": 128}}
         config = load_config(bare, overrides)
         tokenizer = load_tokenizer(folder, config)
-        generator = Generator(load_model(folder, tokenizer).eval(), tokenizer, config)
+        generator = Generator(load_model(folder, tokenizer, config).eval(), tokenizer, config)
         return Windower(generator, config), generator, config
 
     return load

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gen import GenError
-from gen.records import read_lines, read_records
+from gen.reading.records import read_lines, read_records
 
 field_text = st.text() | st.text("a東\u2028\u2029\u0085\x0b\x0c\x1c\r\n\ufeff ")
 

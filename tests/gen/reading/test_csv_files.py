@@ -2,11 +2,11 @@ import csv
 import io
 
 import pytest
+from gen.tables import read_csv
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gen.errors import GenError
-from gen.tables import read_csv
 
 CELLS = st.text(st.sampled_from('a7東 ,;\t"\n\u2028\x85'), max_size=6) | st.sampled_from(["NA", "null", "007", "1e5"])
 

@@ -1,8 +1,8 @@
 import pytest
+from gen.rows import RowReader
 
 from gen import GenError
-from gen.records import as_records
-from gen.rows import RowReader
+from gen.reading.records import as_records
 from gen.tasks.seq2seq import Row
 
 

@@ -1,0 +1,28 @@
+"""The README.md of a run, in the form that the Hugging Face Hub shows."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+
+from gen.config.loading import as_yaml
+from gen.pages import render
+from gen.tasks import AnyTask
+from gen.tasks.base import Metrics
+from retrieval.words import primary_language
+
+
+def model_card(task: AnyTask, training_rows: int, metrics: Mapping[str, Metrics]) -> str:
+    config = task.config
+    languages = dict.fromkeys(map(primary_language, (config.language, config.written_language)))
+    header = {"library_name": "transformers", "language": list(languages), "tags": ["gen", config.task]}
+    # A search server's address is the user's own affair, and a card is made to be published.
+    settings = config.model_dump(mode="json", exclude_defaults=True, exclude={"retrieval": {"url", "ca_file"}})
+    return render(
+        "model_card.md",
+        header=as_yaml(header),
+        settings=as_yaml(settings),
+        config=config,
+        task=task,
+        training_rows=training_rows,
+        metrics=metrics,
+        versions={name: version(name) for name in ("gen-seq2seq", "transformers", "torch")},
+    )

@@ -1,0 +1,59 @@
+"""The `--input` of a command, in chunks."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Generic, NamedTuple
+
+from gen.console import log
+from gen.errors import GenError
+from gen.reading.fields import RowT
+from gen.reading.reader import Reader
+from gen.reading.records import Record, is_stream
+
+# The first results come soon. Later chunks are larger, and so make batches with less padding.
+_FEWEST_ROWS, _MOST_ROWS = 256, 1024
+
+
+class Chunk(NamedTuple, Generic[RowT]):
+    records: list[Record]
+    rows: list[RowT]
+
+
+class Input(Generic[RowT]):
+    """A file is checked whole when this is made. A pipe can be read only once, so it is checked as it comes."""
+
+    def __init__(self, reader: Reader[RowT], path: Path, added_fields: Sequence[str]) -> None:
+        self._added_fields, self._rows, self._taken = added_fields, reader.input(path, gold=False), 0
+        self.total: int | None = None
+        self.columns: list[str] = []  # of the output, if they can be known beforehand
+        if not is_stream(path):
+            self.total, names = 0, dict[str, None]()
+            for record, _ in reader.input(path, gold=False):
+                self.total += 1
+                names |= dict.fromkeys(record.fields)
+            self.columns = list(names | dict.fromkeys(added_fields))
+
+    def skip(self, count: int) -> Iterator[Record]:
+        self._taken += count
+        return (record for record, _ in islice(self._rows, count))
+
+    def chunks(self, shares: int = 1) -> Iterator[Chunk[RowT]]:
+        """Each is for so many processes. The rows before a bad one are given out before its error is raised."""
+        chunk, replaced = Chunk[RowT]([], []), set[str]()
+        try:
+            for record, row in self._rows:
+                replaced.update(record.fields.keys() & self._added_fields)
+                chunk.records.append(record)
+                chunk.rows.append(row)
+                if len(chunk.rows) >= min(max(self._taken, shares * _FEWEST_ROWS), shares * _MOST_ROWS):
+                    self._taken += len(chunk.rows)
+                    yield chunk
+                    chunk = Chunk([], [])
+        except GenError:
+            if chunk.rows:
+                yield chunk
+            raise
+        yield chunk
+        if replaced:
+            log.warning(f"The input already had {', '.join(sorted(replaced))}; the output holds the new values.")

@@ -1,0 +1,39 @@
+"""Parquet files."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from gen.errors import GenError
+from gen.reading.records import LONGEST_ROW, Record, Records, Source, too_long, unreadable
+from gen.reading.tables import column_names
+
+_ROWS_AT_ONCE = 256
+_BYTES_PER_CHARACTER = 4
+
+
+def read_parquet(source: Source) -> Records:
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with source.path.open("rb") as stream, ParquetFile(stream) as file:
+            _check_sizes(source, file.metadata)
+            names = column_names(source.name, file.schema_arrow.names, source.expected)
+            batches = (batch.rename_columns(names) for batch in file.iter_batches(_ROWS_AT_ONCE))
+            for number, fields in enumerate((row for batch in batches for row in batch.to_pylist()), start=1):
+                place = f"{source.name}, row {number}"
+                if sum(len(value) for value in fields.values() if isinstance(value, str)) > LONGEST_ROW:
+                    raise too_long(place)
+                yield Record(place, fields)
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise unreadable(source.name, error) from error
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise GenError(f"{source.name} is not a whole Parquet file ({error}). Copy or save it again.") from error
+
+
+def _check_sizes(source: Source, metadata: Any) -> None:
+    """Before anything is unpacked."""
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        if group.total_byte_size > max(group.num_rows, 1) * LONGEST_ROW * _BYTES_PER_CHARACTER:
+            raise too_long(f"{source.name}, row group {number + 1}")

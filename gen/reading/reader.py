@@ -1,0 +1,110 @@
+"""The one reader of every task and command."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, Literal
+
+from gen.errors import GenError
+from gen.reading.bad_rows import BadRows
+from gen.reading.fields import FieldMap, RowT, names_of
+from gen.reading.formats import FORMATS, format_of
+from gen.reading.objects import Rows, read_objects
+from gen.reading.records import Format, Record, Records, Source, ending
+from gen.tasks.base import Task
+from gen.writing.layouts import unguarded
+
+Files = Literal["train", "dev", "test", "corpus"]
+
+
+class Reader(Generic[RowT]):
+    """`given` holds rows from Python, under the names that stand for them in the config.
+
+    With `overrides`, the task is that of a finished run. Unless they name an encoding, the run's holds only for
+    files of the kind that it was trained on: a run from a Shift_JIS CSV still reads JSONL as UTF-8.
+    """
+
+    def __init__(
+        self,
+        task: Task[RowT, Any, Any],
+        bad_rows: BadRows | None = None,
+        *,
+        given: Mapping[Path, Rows] | None = None,
+        overrides: Sequence[str] | None = None,
+    ) -> None:
+        self.task, self.bad_rows, self._given = task, bad_rows or BadRows(), given or {}
+        self._inherits_encoding = overrides is not None and not any(map(_names_an_encoding, overrides))
+
+    def input(self, path: Path, *, gold: bool, also: Collection[str] = ()) -> Iterator[tuple[Record, RowT]]:
+        """New rows, under the file's names or the task's. `also` names other columns that are wanted."""
+        return self.bad_rows.without(self._fields(gold, steering=True).rows(self._records(path, also)))
+
+    def objects(self, rows: Rows, *, gold: bool) -> list[RowT]:
+        return list(map(self._fields(gold, steering=True).row, read_objects(rows, expected=self._expected())))
+
+    def file(self, path: Path) -> Iterator[tuple[Record, RowT]]:
+        """One that the config names, which must use the names in `data.fields`."""
+        strict = not self._format(path).names_its_fields
+        return self.bad_rows.without(self._fields(gold=True).rows(self._records(path), strict=strict))
+
+    def split(self, split: Files) -> Iterator[RowT]:
+        return (row for _, row in self.numbered(split))
+
+    def numbered(self, split: Files) -> Iterator[tuple[int, RowT]]:
+        """The rows of the files that the config names for a split, each with the number of its file."""
+        section = "retrieval" if split == "corpus" else "data"
+        paths = getattr(getattr(self.task.config, section), split) or []
+        is_empty = bool(paths)
+        for number, path in enumerate(paths):
+            for _, row in self.file(path):
+                is_empty = False
+                yield number, row
+        if is_empty:
+            raise GenError(f"{section}.{split} has no rows: {', '.join(map(str, paths))}. Name a file with data.")
+
+    def table(self, path: Path, wanted: Collection[str]) -> Iterator[Record]:
+        """Records that are not the task's rows."""
+        setting = self.task.config.data.format
+        format = format_of(path, FORMATS, setting if setting in FORMATS else None)
+        return self.bad_rows.without(format.read(Source(path, self._encoding(path), wanted)))
+
+    def predictions(self, path: Path, also: Collection[str] = ()) -> Iterator[Record]:
+        """As `gen generate` wrote them, whatever the run read."""
+        encoding = "utf-8" if self._inherits_encoding else self.task.config.data.encoding
+        source = Source(path, encoding, [*self._expected(), "prediction", *also])
+        records = self.bad_rows.without(format_of(path).read(source))
+        return (Record(place, unguarded(path, fields)) for place, fields in records)
+
+    def _fields(self, gold: bool, *, steering: bool = False) -> FieldMap[RowT]:
+        """A row's own `examples` are never read from the files that a config names."""
+        task = self.task
+        needed = [*task.input_fields, *task.gold_fields * gold, *self._scope()]
+        optional = [*task.optional_gold_fields * gold, *["examples"] * (steering and task.retrieves())]
+        return FieldMap(task.row_type, needed, self._scope() | task.config.data.fields, optional, task.reshaped)
+
+    def _scope(self) -> dict[str, str]:
+        retrieval = self.task.config.retrieval
+        named = {"group": retrieval.same, "date": retrieval.earlier}
+        return {field: name for field, name in named.items() if name and self.task.retrieves()}
+
+    def _expected(self) -> list[str]:
+        task = self.task
+        own = (*task.input_fields, *task.gold_fields, *task.optional_gold_fields)
+        names = [name for field in own for name in names_of(task.row_type, field)]
+        return [*names, *self._scope().values(), *task.config.data.fields.values()]
+
+    def _records(self, path: Path, also: Collection[str] = ()) -> Records:
+        if path in self._given:
+            return read_objects(self._given[path], str(path), self._expected())
+        return self._format(path).read(Source(path, self._encoding(path), [*self._expected(), *also]))
+
+    def _format(self, path: Path) -> Format:
+        return format_of(path, self.task.formats, self.task.config.data.format)
+
+    def _encoding(self, path: Path) -> str:
+        data = self.task.config.data
+        is_other_kind = ending(path) not in map(ending, data.train)
+        return "utf-8" if self._inherits_encoding and is_other_kind else str(data.encoding)
+
+
+def _names_an_encoding(override: str) -> bool:
+    return override.startswith("data.encoding=")

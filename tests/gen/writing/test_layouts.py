@@ -1,0 +1,42 @@
+import csv
+import io
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gen import GenError
+from gen.writing.layouts import Layout, unguarded
+from tests import toy
+
+CSV = Path("a.csv")
+
+
+@given(st.lists(st.text("=+-@＝' \t\r\n\",1a東", max_size=5), min_size=1, max_size=5))
+def test_no_cell_is_a_formula_and_each_comes_back(texts):
+    data = Layout(CSV).encode([{"=id": 1, "text": text} for text in texts])
+    assert data.startswith("\ufeff'=id,text\r\n".encode())
+    rows = list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline="")))
+    for row in rows:
+        assert not row["text"].lstrip().startswith(tuple("=+-@＝")) or row["text"][1:].isdigit()
+    assert [unguarded(CSV, row)["text"] for row in rows] == texts
+
+
+def test_a_field_that_comes_too_late_for_the_header_is_not_dropped():
+    layout = Layout(CSV)
+    layout.encode([{"a": 1}])
+    with pytest.raises(GenError, match="no column for 'b'"):
+        layout.encode([{"a": 1, "b": 2}])
+
+
+@pytest.mark.parametrize("run", ["run_folder", "match_run"])
+def test_a_table_of_predictions_is_scored_like_jsonl(cli, request, tmp_path, monkeypatch, run):
+    monkeypatch.setattr("gen.reading.input._MOST_ROWS", 4)
+    rows, run = toy.rows(9, seed=4) if run == "run_folder" else toy.pair_rows(9), request.getfixturevalue(run)
+    rows[-1]["late"] = "=x"
+    file, scores = toy.write_jsonl(tmp_path / "in.jsonl", rows), []
+    for name in ("out.jsonl", "out.csv", "out.tsv.gz"):
+        assert cli("generate", "--run", run, "--input", file, "--output", tmp_path / name, "--explain").status == 0
+        scores.append(cli("evaluate", "--run", run, "--predictions", tmp_path / name).json)
+    assert scores[0] == scores[1] == scores[2]
