@@ -19,6 +19,8 @@ app = Typer(
     pretty_exceptions_enable=False,
 )
 
+_INTERRUPTED = 130  # the status that typer gives for Ctrl-C
+
 Overrides = Annotated[list[str] | None, Argument(metavar="[KEY.PATH=VALUE]...", help="Overrides of config keys.")]
 CONFIG = Option(metavar="FILE", help="The YAML file.")
 RUN = Option(metavar="DIR", help="The output folder of `gen train`.")
@@ -34,6 +36,29 @@ Skip = Annotated[bool, Option("--skip-bad-rows", help="Put bad rows in a side fi
 def _on_one_process_unless_shared(context: Context) -> None:
     if ranks.launched() > 1 and context.invoked_subcommand not in ("train", "generate"):
         raise GenError(f"gen {context.invoked_subcommand} runs in one process. Start it without torchrun.")
+
+
+@app.command()
+def init(
+    data: Annotated[Path, Argument(help="A file of labelled rows.")],
+    output: Annotated[Path, Option(metavar="FILE", help="The config to write; - is stdout.")] = Path("-"),
+    overwrite: Annotated[bool, OVERWRITE] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Write a first config for a file. It takes task=, language=, data.encoding= and data.format=."""
+    from gen.commands.init import init
+
+    init(data, output, overrides or [], overwrite=overwrite)
+
+
+@app.command()
+def check(config: Annotated[Path, CONFIG], skip: Skip = False, overrides: Overrides = None) -> None:
+    """Train nothing, and report on the data as the model will see it."""
+    from gen.commands.check import check
+
+    _print(report := check(config, overrides or [], skip=skip))
+    if "refused" in report:
+        raise GenError(report["refused"])
 
 
 @app.command()
@@ -185,3 +210,7 @@ def main() -> None:
         other_way = " Or add --skip-bad-rows." * isinstance(error, BadRowError)
         print(f"error: {error}{other_way}", file=sys.stderr)
         sys.exit(2)
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            print("\nStopped. train, compare and generate go on if you run the same command again.", file=sys.stderr)
+        raise

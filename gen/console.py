@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from logging.handlers import MemoryHandler
 from pathlib import Path
@@ -44,6 +45,18 @@ def progress(description: str | None, total: int | None, unit: str, done: int = 
         file=sys.stderr,
         disable=description is None or not log.isEnabledFor(logging.INFO),
     )
+
+
+@contextmanager
+def captured() -> Iterator[list[str]]:
+    """The messages go into the list, once the block is over, and not to stderr."""
+    messages, shown, transcript = list[str](), log.handlers, Transcript()
+    log.handlers = [transcript]
+    try:
+        yield messages
+    finally:
+        log.handlers = shown
+        messages += [record.getMessage() for record in transcript.buffer]
 
 
 class Transcript(MemoryHandler):

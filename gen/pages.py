@@ -1,12 +1,24 @@
-"""Self-contained HTML pages. Every value is escaped, and the page may load and run nothing."""
+"""Text from the Jinja templates inside the package."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 
 def render(template: str, **values: Any) -> str:
-    """`template` is a path inside the package, and extends page.html."""
+    """A self-contained HTML page, which extends page.html. Every value is escaped, and it may load and run nothing."""
+    return _environment(escapes=True).get_template(template).render(values)
+
+
+def render_text(template: str, filters: Mapping[str, Callable[[Any], str]], /, **values: Any) -> str:
+    environment = _environment(escapes=False)
+    environment.filters.update(filters)
+    return environment.get_template(template).render(values).rstrip() + "\n"
+
+
+def _environment(*, escapes: bool) -> Environment:
     loader = PackageLoader("gen", ".")
-    pages = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
-    return pages.get_template(template).render(values)
+    return Environment(
+        loader=loader, autoescape=escapes, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
+    )

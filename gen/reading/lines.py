@@ -83,4 +83,5 @@ def _open(source: Source) -> Iterator[TextIO]:
     try:
         yield stdin
     finally:
-        stdin.detach()
+        if not stdin.closed:
+            stdin.detach()  # or it would close the real one

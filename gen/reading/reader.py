@@ -36,7 +36,7 @@ class Reader(Generic[RowT]):
 
     def input(self, path: Path, *, gold: bool, also: Collection[str] = ()) -> Iterator[tuple[Record, RowT]]:
         """New rows, under the file's names or the task's. `also` names other columns that are wanted."""
-        return self.bad_rows.without(self._fields(gold, steering=True).rows(self._records(path, also)))
+        return self.bad_rows.without(self._fields(gold, steering=True).rows(self.records(path, also)))
 
     def objects(self, rows: Rows, *, gold: bool) -> list[RowT]:
         return list(map(self._fields(gold, steering=True).row, read_objects(rows, expected=self._expected())))
@@ -44,7 +44,7 @@ class Reader(Generic[RowT]):
     def file(self, path: Path) -> Iterator[tuple[Record, RowT]]:
         """One that the config names, which must use the names in `data.fields`."""
         strict = not self._format(path).names_its_fields
-        return self.bad_rows.without(self._fields(gold=True).rows(self._records(path), strict=strict))
+        return self.bad_rows.without(self._fields(gold=True).rows(self.records(path), strict=strict))
 
     def split(self, split: Files) -> Iterator[RowT]:
         return (row for _, row in self.numbered(split))
@@ -74,6 +74,12 @@ class Reader(Generic[RowT]):
         records = self.bad_rows.without(format_of(path).read(source))
         return (Record(place, unguarded(path, fields)) for place, fields in records)
 
+    def records(self, path: Path, also: Collection[str] = ()) -> Records:
+        """As the format gives them, with the bad ones."""
+        if path in self._given:
+            return read_objects(self._given[path], str(path), self._expected())
+        return self._format(path).read(Source(path, self._encoding(path), [*self._expected(), *also]))
+
     def _fields(self, gold: bool, *, steering: bool = False) -> FieldMap[RowT]:
         """A row's own `examples` are never read from the files that a config names."""
         task = self.task
@@ -91,11 +97,6 @@ class Reader(Generic[RowT]):
         own = (*task.input_fields, *task.gold_fields, *task.optional_gold_fields)
         names = [name for field in own for name in names_of(task.row_type, field)]
         return [*names, *self._scope().values(), *task.config.data.fields.values()]
-
-    def _records(self, path: Path, also: Collection[str] = ()) -> Records:
-        if path in self._given:
-            return read_objects(self._given[path], str(path), self._expected())
-        return self._format(path).read(Source(path, self._encoding(path), [*self._expected(), *also]))
 
     def _format(self, path: Path) -> Format:
         return format_of(path, self.task.formats, self.task.config.data.format)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, NamedTuple,
 from pydantic import BaseModel, Field
 
 from gen.config.schema import Config
+from gen.guessing.columns import Columns, Guess
 from gen.reading.formats import FORMATS
 from gen.reading.records import Format
 from gen.retrieving.rows import RetrievingRow
@@ -87,6 +88,7 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     metric_names: ClassVar[tuple[str, ...]]
     main_metric: ClassVar[str]
     scoring_fields: ClassVar[tuple[str, ...]]  # those that `score` reads
+    english_model: ClassVar[str]  # which `gen init` proposes
     formats: ClassVar[Mapping[str, Format]] = FORMATS
     generates: ClassVar[bool] = False  # free text, which any engine can write
     has_report: ClassVar[bool] = False
@@ -98,6 +100,14 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     @classmethod
     def retrieves(cls) -> bool:
         return issubclass(cls.row_type, RetrievingRow)
+
+    def guess(self, columns: Columns) -> Guess | None:
+        """For `gen init`: its fields, if the rows look like this task's."""
+        return None
+
+    def labels(self, row: RowT) -> list[str]:
+        """For `gen check` to count."""
+        return []
 
     def reshaped(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
         """A record's fields, with those that the task makes out of several."""

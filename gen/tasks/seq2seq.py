@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationInfo, field_validator
 
 from gen.config.schema import Config, Section
+from gen.guessing.columns import Columns, Guess
 from gen.metrics import rouge
 from gen.retrieving.rows import RetrievingRow
 from gen.tasks.base import Described, Item, Metrics, Outcome, Pair, Prompt, Task, Text
@@ -19,6 +20,9 @@ from retrieval.words import primary_language, split_words
 if TYPE_CHECKING:
     from gen.decoding import Generator
     from gen.training.pairs import PairObjective
+
+_SOURCE_NAMES = ["article", "document", "input", "body", "text", "本文", "記事"]
+_TARGET_NAMES = ["target", "headline", "summary", "output", "title", "label", "見出し", "要約", "タイトル"]
 
 
 class Row(RetrievingRow):
@@ -54,6 +58,19 @@ class Seq2Seq(Task[Row, str, Seq2SeqConfig]):
     metric_names = rouge.NAMES
     main_metric = "rouge1"
     generates = True
+    english_model = "google-t5/t5-small"
+
+    def guess(self, columns: Columns) -> Guess | None:
+        target = columns.named(*_TARGET_NAMES)
+        # Beside a headline, `source` is often the newspaper.
+        names = ["source"] * bool(columns.named("target")) + _SOURCE_NAMES
+        source = columns.named(*names) or next(iter(columns.texts(target)), None)
+        if source and (target := target or next(iter(columns.texts(source)), None)):
+            return Guess({"source": source, "target": target}, "the rows are two texts, and fit no other task")
+        return None
+
+    def labels(self, row: Row) -> list[str]:
+        return [row.target] if len(split_words(row.target, self.config.written_language)) == 1 else []
 
     def document(self, row: Row) -> Document:
         return Document(row.source, row.target, *row.scope())

@@ -23,6 +23,10 @@ class Objective(Protocol[ExampleT]):
         """Those that the model must be able to write whatever its source holds."""
         ...
 
+    def source_ids(self, example: ExampleT) -> list[int]:
+        """What the encoder reads."""
+        ...
+
     def length(self, example: ExampleT) -> int:
         """By which examples are batched."""
         ...

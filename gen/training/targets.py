@@ -34,6 +34,9 @@ class TargetObjective:
     def written_tokens(self, examples: Sequence[Example]) -> Iterable[int]:
         return (token for example in examples for token in example.target)
 
+    def source_ids(self, example: Example) -> list[int]:
+        return example.source
+
     def length(self, example: Example) -> int:
         return len(example.source) + len(example.target)
 

@@ -35,7 +35,16 @@ def test_plain_transformers_opens_a_run_and_writes_the_same(run_folder):
 
 def test_a_run_holds_no_pickle_and_all_its_files_are_equally_readable(run_folder):
     files = [path for path in run_folder.rglob("*") if path.is_file()]
-    assert {path.suffix for path in files} <= {".json", ".yaml", ".log", ".safetensors", ".npz", ".arrow", ".model"}
+    assert {path.suffix for path in files} <= {
+        ".json",
+        ".yaml",
+        ".log",
+        ".safetensors",
+        ".npz",
+        ".arrow",
+        ".model",
+        ".md",
+    }
     assert len({path.stat().st_mode for path in files}) == 1
 
 

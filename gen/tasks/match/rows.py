@@ -8,11 +8,11 @@ from gen.entries import entry_text
 from gen.retrieving.rows import RetrievingRow
 from gen.tasks.base import Text
 
-_LABELS = dict.fromkeys(["1", "1.0", "true", "yes"], True) | dict.fromkeys(["0", "0.0", "false", "no"], False)
+LABELS = dict.fromkeys(["1", "1.0", "true", "yes"], True) | dict.fromkeys(["0", "0.0", "false", "no"], False)
 
 
 def _as_label(value: Any) -> bool:
-    if (label := _LABELS.get(str(value).strip().lower())) is None:
+    if (label := LABELS.get(str(value).strip().lower())) is None:
         raise ValueError("A label is 1, true or yes for a match, and otherwise 0, false or no")
     return label
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from gen.console import log
 from gen.errors import GenError
+from gen.guessing.columns import Columns, Guess
 from gen.metrics import labels
 from gen.reading.formats import FORMATS
 from gen.reading.records import Format
@@ -16,6 +17,7 @@ from gen.tasks.base import Described, Item, Metrics, Outcome, Pair, Task, Vote
 from gen.tasks.match import calibration
 from gen.tasks.match.config import MatchConfig
 from gen.tasks.match.formats import read_ditto, with_records
+from gen.tasks.match.guessing import guess_pairs
 from gen.tasks.match.rows import Row, Verdict
 from gen.thresholds import best_threshold
 from retrieval.documents import Document
@@ -36,10 +38,17 @@ class Match(Task[Row, Verdict, MatchConfig]):
     gold_fields = scoring_fields = ("label",)
     metric_names = labels.NAMES
     main_metric = "f1"
+    english_model = "google/flan-t5-small"
     combines = True
     formats: ClassVar[Mapping[str, Format]] = FORMATS | {
         "ditto": Format(read_ditto, (), (".txt",), names_its_fields=True),
     }
+
+    def guess(self, columns: Columns) -> Guess | None:
+        return guess_pairs(columns)
+
+    def labels(self, row: Row) -> list[str]:
+        return ["match" if row.label else "no match"]
 
     def reshaped(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
         return with_records(fields)

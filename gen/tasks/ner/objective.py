@@ -50,6 +50,9 @@ class TemplateObjective:
     def written_tokens(self, examples: Sequence[Lesson]) -> set[int]:
         return self._recognizer.template_tokens()
 
+    def source_ids(self, example: Lesson) -> list[int]:
+        return self._tokenizer.source_frame.around(example.window.ids())
+
     def length(self, example: Lesson) -> int:
         return len(example.window.ids())
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from gen.console import log
 from gen.errors import GenError
+from gen.guessing.columns import Columns, Guess
 from gen.metrics import spans
 from gen.reading.csv_files import read_csv
 from gen.reading.formats import FORMATS
@@ -17,7 +18,7 @@ from gen.reading.records import Format
 from gen.tasks.base import Described, Item, Metrics, Outcome, Task, Vote
 from gen.tasks.ner.config import NerConfig
 from gen.tasks.ner.conll import read_conll
-from gen.tasks.ner.ensemble import elected
+from gen.tasks.ner.guessing import guess_entities
 from gen.tasks.ner.report import report_page
 from gen.tasks.ner.rows import Row, Span, from_spacy_pair
 from templates.reach import count_unreachable
@@ -39,6 +40,7 @@ class Ner(Task[Row, list[Span], NerConfig]):
     gold_fields = scoring_fields = ("entities",)
     metric_names = spans.NAMES
     main_metric = "f1"
+    english_model = "facebook/bart-base"
     has_report = combines = True
     formats: ClassVar[Mapping[str, Format]] = FORMATS | {
         **{
@@ -51,6 +53,12 @@ class Ner(Task[Row, list[Span], NerConfig]):
     }
 
     _built: Recognizer | None = None
+
+    def guess(self, columns: Columns) -> Guess | None:
+        return guess_entities(columns)
+
+    def labels(self, row: Row) -> list[str]:
+        return [mark.label for mark in row.marks()]
 
     def resolved(self, rows: Sequence[Row]) -> NerConfig:
         for key in self.config.unused_keys():
@@ -77,6 +85,8 @@ class Ner(Task[Row, list[Span], NerConfig]):
         return outcomes
 
     def combine(self, row: Row, votes: Sequence[Vote[list[Span], NerConfig]]) -> Outcome[list[Span]]:
+        from gen.tasks.ner.ensemble import elected
+
         found = [(vote.weight, vote.outcome.prediction) for vote in votes]
         return Outcome(elected(row.text, found, self.config.ner.nested), votes[0].outcome.model_input)
 

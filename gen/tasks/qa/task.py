@@ -7,12 +7,14 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from gen.console import log
+from gen.guessing.columns import Columns, Guess
 from gen.metrics import answers
 from gen.reading.formats import FORMATS
 from gen.reading.records import Format
 from gen.tasks.base import Described, Item, Metrics, Outcome, Task, Vote
 from gen.tasks.qa.answers import RULES, answer_from
 from gen.tasks.qa.config import QaConfig
+from gen.tasks.qa.guessing import guess_answers
 from gen.tasks.qa.readings import Reading, of_runs, of_windows
 from gen.tasks.qa.report import report_page
 from gen.tasks.qa.rows import Answer, Row
@@ -35,10 +37,17 @@ class Qa(Task[Row, Answer, QaConfig]):
     optional_gold_fields = ("answer_start",)
     metric_names = answers.NAMES
     main_metric = "f1"
+    english_model = "google/flan-t5-small"
     has_report = combines = True
     formats: ClassVar[Mapping[str, Format]] = FORMATS | {
         "squad": Format(read_squad, (), (".json",), names_its_fields=True)
     }
+
+    def guess(self, columns: Columns) -> Guess | None:
+        return guess_answers(columns)
+
+    def labels(self, row: Row) -> list[str]:
+        return ["answered" if row.answers else "no answer"]
 
     def resolved(self, rows: Sequence[Row]) -> QaConfig:
         if self.config.retrieval.k:

@@ -1,13 +1,14 @@
 import pytest
-from gen.rows import RowReader
 
 from gen import GenError
-from gen.reading.records import as_records
+from gen.reading.bad_rows import BadRows
+from gen.reading.fields import FieldMap
+from gen.reading.objects import read_objects
 from gen.tasks.seq2seq import Row
 
 
 def stream(rows, renamed, needed=("source", "target")):
-    return [row for _, row in RowReader(Row, needed, renamed).stream(as_records(rows))]
+    return [row for _, row in BadRows().without(FieldMap(Row, needed, renamed).rows(read_objects(rows)))]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 import gen
@@ -34,9 +36,9 @@ def test_nothing_stale_is_read(retrieve, tmp_path, change):
 
 def test_a_damaged_or_unwritable_cache_costs_only_time(retrieve, cache, monkeypatch):
     expected = retrieve().rows
-    (file,) = cache.iterdir()
-    assert "bal" not in file.read_text()
-    file.write_text(file.read_text()[:99])
+    (file,) = cache.glob("*/*.arrow")
+    assert b"bal" not in file.read_bytes()
+    file.write_bytes(file.read_bytes()[:99])
     assert retrieve().rows == expected
     monkeypatch.setenv("GEN_CACHE", str(file))
     assert retrieve().rows == expected
@@ -49,8 +51,8 @@ def test_reranking_finds_nearer_targets_and_is_stored_in_the_run(config, retriev
     plain, reranked = retrieve(rows=NEW), retrieve("retrieval.rerank=true", rows=NEW)
     assert first_rouge(reranked) > first_rouge(plain) + 10
     gen.train(config, ["retrieval.rerank=true"])
-    for file in cache.iterdir():
-        file.unlink()
+    for entry in cache.iterdir():
+        shutil.rmtree(entry)
     assert explain(NEW).neighbours() == reranked.neighbours()
     assert explain(NEW, "retrieval.rerank=false").neighbours() == plain.neighbours()
 

@@ -6,6 +6,7 @@ from scipy.special import expit
 
 import gen
 from gen.config.loading import load_config
+from gen.reading.reader import Reader
 from gen.tasks import task_for
 from gen.tasks.match.calibration import fit
 from tests import toy
@@ -15,9 +16,8 @@ TEST = toy.pair_rows(100, seed=1)
 
 def read(folder, name, text):
     (folder / name).write_text(text)
-    return task_for(load_config({"task": "match", "model": "", "output": "", "data": {"train": folder / name}})).read(
-        "train"
-    )
+    config = load_config({"task": "match", "model": "", "output": "", "data": {"train": folder / name}})
+    return list(Reader(task_for(config)).split("train"))
 
 
 def explain(cli, run, rows, *arguments):

@@ -44,7 +44,7 @@ def test_renamed_columns_mix_with_squad(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("{}\n{}\n", "data.format=jsonl"), ('{"data": [{"paragraphs": [{}]}]}', "data.0.paragraphs.0")],
+    [("{\n}\n{}\n", "not SQuAD's JSON"), ('{"data": [{"paragraphs": [{}]}]}', "data.0.paragraphs.0")],
 )
 def test_other_json_is_refused_with_its_place(tmp_path, text, message):
     with pytest.raises(GenError, match=message):

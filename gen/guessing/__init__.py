@@ -1,0 +1,1 @@
+"""`gen init`: a first config from a look at the data."""
