@@ -4,11 +4,11 @@ python benchmarks/ner_speed.py runs/conll2003 data/conll2003/test.conll
 """
 
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
+from measuring import Line, print_table, timed
 from tagger import CHECKPOINT, Tagger, read_rows
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -43,22 +43,19 @@ def of_all_lengths(texts: Sequence[str], count: int) -> list[str]:
 
 def rate(find: Find, texts: Sequence[str]) -> float:
     find(texts[: max(len(texts) // 20, 1)])
-    start = time.perf_counter()
-    find(texts)
-    return len(texts) / (time.perf_counter() - start)
+    return len(texts) / timed(find, texts)[0]
 
 
-def main(run: str, test_file: str) -> None:
+def lines(run: str, test_file: str) -> Iterator[Line]:
     texts = [row.text for row in read_rows(test_file)]
-    print(f"| | precision | sentences/s | speed against {ROWS} | time against the tagger |" + "\n" + "| --- " * 5 + "|")
     precisions = {"fp32": torch.float32} | ({"bf16": torch.bfloat16} if has_bf16("cpu") else {})
     for precision, dtype in precisions.items():
         rates = {name: rate(find, of_all_lengths(texts, SENTENCES[name])) for name, find in ways(run, dtype).items()}
-        for name, own in rates.items():
-            print(
-                f"| {name} | {precision} | {own:.3g} | {own / rates[ROWS]:,.0f} × | {rates[CHECKPOINT] / own:,.1f} × |"
-            )
+        own = rates.pop(FAST)
+        for name, other in rates.items():
+            ratio = f"{other / own:.2f} × its time" if name == CHECKPOINT else f"{own / other:,.0f} ×"
+            yield Line(f"NER, {precision}", name, f"{ratio} ({own:.1f} and {other:.3g} sentences/s)")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print_table(lines(*sys.argv[1:]))

@@ -4,13 +4,12 @@ python benchmarks/self_retrieval.py configs/reuters.yaml
 """
 
 import os
-import resource
 import sys
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from collections.abc import Callable, Iterator
+from random import Random
 from statistics import median
+
+from measuring import Line, in_fresh_process, peak_gigabytes, print_table, timed
 
 from gen.config.loading import load_config
 from gen.reading.reader import Reader
@@ -46,30 +45,31 @@ def peer(sources: list[str], targets: list[str]) -> object:
 def measure(job: Job, sources: list[str], targets: list[str]) -> tuple[float, float]:
     """Seconds, and the peak memory of the process in GB."""
     job(sources[:WARM_UP_ROWS], targets[:WARM_UP_ROWS])
-    start = time.perf_counter()
-    job(sources, targets)
-    seconds = time.perf_counter() - start
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    return timed(job, sources, targets)[0], peak_gigabytes()
 
 
-def main(config: str) -> None:
+def measure_many(sources: list[str], targets: list[str], count: int) -> tuple[float, float]:
+    """Each article is made of the halves of two real ones."""
+    chance = Random(0)
+    pairs = (chance.sample(sources, 2) for _ in range(count))
+    made = [one[: len(one) // 2] + other[len(other) // 2 :] for one, other in pairs]
+    return measure(ours_self_filtered, made, chance.choices(targets, k=count))
+
+
+def lines(config: str, many: str = "200000") -> Iterator[Line]:
     task = task_for(load_config(config))
     rows = list(map(task.document, Reader(task).split("train")))
-    sources, targets = [row.source for row in rows], [row.target for row in rows]
-    jobs: dict[str, Job] = {"bm25s with numba": peer, "gen": ours, "gen with the self-filter": ours_self_filtered}
-    results: dict[str, list[tuple[float, float]]] = {name: [] for name in jobs}
-    # A fresh process each time, so that no cache carries over and the memory is the job's own.
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for name in list(jobs) * REPEATS:
-            results[name].append(pool.submit(measure, jobs[name], sources, targets).result())
-
-    seconds = {name: median(taken for taken, _ in runs) for name, runs in results.items()}
-    print(f"{len(rows):,} rows, k={K}, {os.cpu_count()} cores, median of {REPEATS}\n")
-    print("| | seconds | speed against bm25s | peak GB |\n| --- | --- | --- | --- |")
-    for name, runs in results.items():
-        ratio = seconds["bm25s with numba"] / seconds[name]
-        print(f"| {name} | {seconds[name]:.2f} | {ratio:.2f} × | {max(memory for _, memory in runs):.2f} |")
+    texts = [row.source for row in rows], [row.target for row in rows]
+    runs = [
+        [in_fresh_process(measure, job, *texts) for job in (peer, ours, ours_self_filtered)] for _ in range(REPEATS)
+    ]
+    theirs, *own = (median(seconds for seconds, _ in each) for each in zip(*runs, strict=True))
+    for work, seconds in zip((f"self-retrieval, {len(rows):,} articles", "the same, self-filtered"), own, strict=True):
+        yield Line(work, "bm25s with numba", f"{theirs / seconds:.2f} × ({seconds:.1f} and {theirs:.1f} s)")
+    if count := int(many):
+        seconds, memory = in_fresh_process(measure_many, *texts, count)
+        yield Line(f"the same, {count:,} articles", "", f"{seconds:.0f} s, {memory:.2f} GB")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    print_table(lines(*sys.argv[1:]))

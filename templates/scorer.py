@@ -13,7 +13,7 @@ from templates.decoder import Decoder
 from templates.forest import Prefix
 from templates.running import decoders, positions, predicting, start_token
 
-_CANDIDATES_AT_ONCE = 512
+_CANDIDATES_AT_ONCE, _MOST_CANDIDATES = 512, 1_000_000
 
 
 class Scorer:
@@ -44,6 +44,8 @@ class Scorer:
             raise TypeError("give a list of sources, and for each of them a list of candidates.")
         if len(sources) != len(candidates):
             raise ValueError(f"there are {len(sources)} sources but {len(candidates)} lists of candidates.")
+        if (count := sum(map(len, candidates))) > _MOST_CANDIDATES:
+            raise ValueError(f"there are {count:,} candidates, and one call takes {_MOST_CANDIDATES:,}. Split them.")
         scores = [[0.0] * len(texts) for texts in candidates]
         with predicting(self.model):
             for group, decoder in decoders(self.model, self._encode(sources, "text"), self._tree):

@@ -1,6 +1,7 @@
 """transformers' Trainer with our order of examples, the task's loss and a stop for NaN."""
 
 import shutil
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate.data_loader import prepare_data_loader
-from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
@@ -157,7 +157,7 @@ class GenTrainer(Trainer):
         try:
             with without_transformers_bars():
                 super()._save_checkpoint(model, trial)
-        except (OSError, RuntimeError, SafetensorError) as error:  # each writer has its own for a full disk
+        except Exception as error:  # torch, safetensors and tokenizers each have their own for a full disk
             shutil.rmtree(self._checkpoint(self.state.global_step), ignore_errors=True)
             raise GenError(
                 f"cannot write a checkpoint to {self.args.output_dir} ({error}). Free some space and run the same "
@@ -181,7 +181,8 @@ def _prepared(model: Any, training: Training) -> Any:
         model.get_input_embeddings().requires_grad_(False)
     if training.gradient_checkpointing:
         # The encoder's alone: it has most of the tokens, and a decoder that recomputes cannot read a tree.
-        model.get_encoder().gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of a renaming in transformers 6
+            model.get_encoder().gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
     return with_adapters(model, training.lora) if training.lora.r else model
 
 

@@ -34,7 +34,11 @@ def disk_with_room(size):
 
 
 def at_step(patch, step, action):
-    patch.setattr(Progress, "on_step_end", lambda self, args, state, *_, **__: state.global_step == step and action())
+    def on_step_end(self, args, state, *_, **__):
+        if state.global_step == step:
+            action()
+
+    patch.setattr(Progress, "on_step_end", on_step_end)
 
 
 @pytest.fixture

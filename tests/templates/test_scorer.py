@@ -119,6 +119,7 @@ def test_threads_may_share_a_scorer(family):
         (lambda scorer: scorer.score(["a", "b"], ["c"]), "score_batch"),
         (lambda scorer: scorer.score("a", "bcd"), "a list of candidates"),
         (lambda scorer: scorer.score_batch(["a", "b"], [["c"]]), "2 sources but 1 lists"),
+        (lambda scorer: scorer.score("a", ["b"] * 1_000_001), "one call takes 1,000,000"),
         (lambda scorer: scorer.score("bal " * 200, ["c"]), "the model reads 128"),
         (lambda scorer: scorer.score("c", ["bal " * 200]), "the model reads 128"),
         (lambda scorer: Scorer(BertModel(BertConfig(hidden_size=12)), scorer.tokenizer), "not an encoder-decoder"),

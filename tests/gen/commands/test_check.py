@@ -26,7 +26,7 @@ def test_it_reports_cuts_characters_duplicates_and_inputs_and_trains_nothing(cli
     [
         ("ner", toy.entity_rows(20), {"PER", "LOC"}),
         ("qa", toy.question_rows(20), {"answered", "no answer"}),
-        ("match", toy.pair_rows(20), {"match", "no match"}),
+        ("match", toy.pair_rows(60), {"match", "no match"}),
     ],
 )
 def test_every_task_counts_its_labels(cli, bart, tmp_path, task, rows, labels):
