@@ -5,7 +5,12 @@ from importlib.util import find_spec
 from gen.errors import GenError
 
 # Messages name the library and not our extra: that would need the path or URL that gen was installed from.
-_PACKAGES = {"ctranslate2": "ctranslate2>=4.9", "peft": "peft>=0.18"}
+_PACKAGES = {
+    "ctranslate2": "ctranslate2>=4.9",
+    "elasticsearch": "elasticsearch>=8.15,<10",
+    "opensearchpy": "opensearch-py>=2.8,<4",
+    "peft": "peft>=0.18",
+}
 
 
 def is_installed(module: str) -> bool:

@@ -9,6 +9,7 @@ import pytest
 from pydantic_core import to_jsonable_python
 from ruamel.yaml import YAML
 
+import gen
 from gen.config.loading import load_config
 from gen.config.schema import Section
 from gen.tasks import TASKS
@@ -74,8 +75,30 @@ def test_the_headline_examples_run(t5, tmp_path, monkeypatch, cli):
     toy.write_jsonl(Path("test.jsonl"), rows[20:])
     toy.write_jsonl(Path("new.jsonl"), [{"article": "bal ban", "headline": "red"}])
     Path("headlines.yaml").write_text(blocks("README.md", "yaml")[0].replace("google-t5/t5-small", str(t5)))
-    run_examples(cli, "README.md", "commands.md", "retrieval.md", "compare.md")
+    run_examples(cli, "README.md", "commands.md", "files.md", "retrieval.md", "compare.md")
     assert len(toy.read_jsonl(Path("predictions.jsonl"))) == 5
+
+
+def test_the_generation_examples_run(t5, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(TASKS["seq2seq"], "english_model", str(t5))
+    for name in ("train.csv", "test.csv"):
+        Path(name).write_text(blocks("seq2seq.md", "csv")[0])
+    run_examples(cli, "seq2seq.md")
+    assert "source: ticket" in Path("subjects.yaml").read_text()
+
+
+def test_the_settings_that_save_memory_are_valid():
+    given = YAML(typ="safe", pure=True).load(blocks("speed.md", "yaml")[0])
+    assert load_config({"task": "ner", "model": "", "output": "", "data": {"train": ""}} | given).training.lora.r
+
+
+def test_the_task_of_the_architecture_page_learns(t5, tmp_path, monkeypatch):
+    exec(blocks("architecture.md", "python")[0], names := {"__name__": __name__})
+    monkeypatch.setitem(TASKS, "classify", names["Classify"])
+    rows = [{"text": "bal ban", "label": "red"}, {"text": "ban", "label": "blue"}] * 4
+    config = {"task": "classify", "model": str(t5), "output": tmp_path / "run", "data": {"train": rows}}
+    assert gen.train(config, ["training={max_steps: 40, learning_rate: 5e-3}"]).evaluate(rows)["accuracy"] == 100
 
 
 def test_the_entity_examples_run(bart, tmp_path, monkeypatch, cli):

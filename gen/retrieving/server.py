@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 
 from gen.config.schema import Retrieval
 from gen.config.server import CREDENTIALS, URL, checked_url, from_environment
 from gen.errors import GenError
+from gen.extras import require
 from retrieval.server.clients import Access
 from retrieval.server.connection import Connection, ServerError
 
@@ -15,8 +15,7 @@ _CLIENTS = {"elasticsearch": "elasticsearch", "opensearch": "opensearchpy"}
 
 def connect(settings: Retrieval) -> Connection:
     backend, url = settings.backend, address(settings)
-    if not find_spec(_CLIENTS[backend]):
-        raise GenError(f"retrieval.backend {backend} needs its client. In gen's folder: pip install '.[{backend}]'")
+    require(_CLIENTS[backend], f"retrieval.backend {backend}")
     if settings.ca_file and not (settings.ca_file.is_file() and url.startswith("https")):
         raise GenError(f"retrieval.ca_file {settings.ca_file} must be a file, and the address must start with https.")
     given = {name: from_environment(variable) for name, variable in CREDENTIALS.items()}

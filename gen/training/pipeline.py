@@ -38,7 +38,7 @@ def train(config: ConfigSource, overrides: Iterable[str] = ()) -> Run:
     settings, given = without_given_rows(config)
     checked = load_config(settings, overrides)
     train_run(Reader(task_for(checked), given=given))
-    return load(checked.output)
+    return load(checked.output, ["trust_remote_code=true"] * checked.trust_remote_code)
 
 
 def train_run(reader: Reader[Any], *, keep_predictions: bool = False) -> None:
