@@ -64,8 +64,7 @@ class Scorer:
 
     def _token_log_probs(self, decoder: Decoder, sources: Sequence[int], texts: Sequence[str]) -> Iterator[list[float]]:
         targets = self._encode(texts, "text_target")
-        paths = [(source, start_token(self.model, ids), *ids) for source, ids in zip(sources, targets, strict=True)]
-        values = iter(path_log_probs(decoder, paths).tolist())
+        values = iter(target_log_probs(self.model, decoder, zip(sources, targets, strict=True)).tolist())
         return (list(islice(values, len(ids))) for ids in targets)
 
     def _encode(self, texts: Sequence[str], side: str) -> list[list[int]]:
@@ -76,6 +75,11 @@ class Scorer:
             if limit and len(ids) > limit:
                 raise ValueError(f"{text[:40]!r}... has {len(ids)} tokens, and the model reads {limit}. Shorten it.")
         return encoded
+
+
+def target_log_probs(model: Any, decoder: Decoder, targets: Iterable[tuple[int, list[int]]]) -> Tensor:
+    """Each target comes with the number of its source."""
+    return path_log_probs(decoder, ((source, start_token(model, ids), *ids) for source, ids in targets))
 
 
 def path_log_probs(decoder: Decoder, paths: Iterable[Prefix]) -> Tensor:

@@ -11,8 +11,8 @@ from transformers import BatchEncoding, DataCollatorForSeq2Seq, PreTrainedModel
 from gen.config.schema import Config
 from gen.decoding import Generator
 from templates.offered import OffersTree
-from templates.running import decoders, start_token
-from templates.scorer import path_log_probs
+from templates.running import decoders
+from templates.scorer import target_log_probs
 
 _PADDING = -100
 
@@ -69,7 +69,5 @@ def _tree_loss(model: OffersTree, examples: Sequence[Example]) -> Tensor:
     """The same loss without logits for the whole vocabulary, which in a multilingual model has 250,000 tokens."""
     log_probs = []
     for group, decoder in decoders(model, [example.source for example in examples], tree=True):
-        targets = (examples[position].target for position in group)
-        paths = [(source, start_token(model, ids), *ids) for source, ids in enumerate(targets)]
-        log_probs.append(path_log_probs(decoder, paths))
+        log_probs.append(target_log_probs(model, decoder, enumerate(examples[position].target for position in group)))
     return -torch.cat(log_probs).sum()
