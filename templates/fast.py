@@ -20,7 +20,9 @@ class Proposal(NamedTuple):
 
 
 def fast_search(choices: Choices, settings: Settings) -> Iterator[Verdict]:
-    proposals = list(_propose(choices, settings.prune))
+    # Below this, not even a certain verdict lifts a span over the threshold.
+    hopeless = settings.threshold ** (1 / _PROPOSAL_WEIGHT)
+    proposals = list(_propose(choices, max(settings.prune, hopeless) if settings.prune else 0))
     for proposal, labels in zip(proposals, _label_probabilities(choices, proposals), strict=True):
         score = proposal.probability**_PROPOSAL_WEIGHT * sum(labels.values()) ** (1 - _PROPOSAL_WEIGHT)
         if score > settings.threshold:
