@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import YAMLError
 
 from gen.config.schema import Config, Section
@@ -75,11 +76,13 @@ def _parse_yaml(text: str | bytes, place: str) -> Any:
         f"{place} is too large. It may have {_LONGEST_YAML:,} bytes and, with its aliases written out, "
         f"{_MOST_VALUES:,} values, nested up to {_DEEPEST} deep."
     )
+    if len(text) > _LONGEST_YAML:
+        raise too_large
+    parser = YAML(typ="safe", pure=True)  # YAML 1.2, in which 3e-4 is a number and `no` is Norwegian
+    parser.max_depth = _DEEPEST
     try:
-        if len(text) > _LONGEST_YAML:
-            raise too_large
-        value = YAML(typ="safe", pure=True).load(text)  # YAML 1.2, in which 3e-4 is a number and `no` is Norwegian
-    except RecursionError as error:
+        value = parser.load(text)
+    except MaxDepthExceededError as error:
         raise too_large from error
     except (ValueError, TypeError, KeyError, AttributeError, AssertionError) as error:  # such as the date 2020-13-01
         raise GenError(f"{place}: not valid YAML: {error}. Put the value in quotes.") from error
