@@ -1,11 +1,13 @@
 import json
 import random
+from functools import partial
 
 import pytest
 import torch
 from transformers import AutoModel, GPT2Config
 
 import gen
+from gen.copying import CopyingConfig
 from gen.training.callbacks import Progress
 from tests import toy
 
@@ -16,6 +18,12 @@ LEARNING = [*toy.QUICK_LEARNING, "training.max_steps=120", "training.decoder_lea
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
     return toy.save_xlm_roberta(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(autouse=True)
+def narrow_decoder(monkeypatch):
+    """At its real width, it takes nearly all of these tests' time."""
+    monkeypatch.setattr("gen.copying.model.CopyingConfig", partial(CopyingConfig, width=96))
 
 
 @pytest.fixture
