@@ -87,9 +87,13 @@ def _parse_yaml(text: str | bytes, place: str) -> Any:
     except (ValueError, TypeError, KeyError, AttributeError, AssertionError) as error:  # such as the date 2020-13-01
         raise GenError(f"{place}: not valid YAML: {error}. Put the value in quotes.") from error
     except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        reason = getattr(error, "problem", None) or "it is not UTF-8 text"
-        raise GenError(f"{place}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {reason}.") from error
+        if not (mark := getattr(error, "problem_mark", None)):
+            raise GenError(f"{place}: not valid YAML: it is not UTF-8 text. Save it as UTF-8.") from error
+        raise GenError(
+            f"{place}, line {mark.line + 1}: not valid YAML: {getattr(error, 'problem', '')}. Look at this line and "
+            "the one above. Indents, and the space after a colon, must be plain spaces: no tab, no-break or "
+            "full-width space."
+        ) from error
     if not _is_within_limits(value):
         raise too_large
     return value

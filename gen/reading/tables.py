@@ -38,7 +38,7 @@ def fit(head: Sequence[Sequence[str]], expected: Collection[str]) -> Fit:
 
 
 def column_names(place: str, header: Sequence[str], expected: Collection[str], titles: int = 0) -> list[str]:
-    """A name that differs from an expected one only in case or width becomes that one."""
+    """A name that differs from an expected one only in case, width, or spaces for underscores becomes that one."""
     if titles:
         say_once(f"{place} is read as the header, and what is above it as a title.")
     names = [cell.strip() for cell in header]
@@ -60,7 +60,11 @@ def is_empty(cells: Sequence[str]) -> bool:
 
 
 def _key(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
+    """
+    >>> _key(" Answer Start") == _key("ａｎｓｗｅｒ_start")
+    True
+    """
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _after_titles(head: Sequence[Sequence[str]]) -> int:

@@ -8,7 +8,7 @@ from gen.errors import GenError
 from gen.reading.lines import Line, read_lines, record_of
 from gen.reading.records import Records, Source
 
-_COLUMN = re.compile(r"(?<!\S)COL ((?:(?!\sCOL ).)*?) VAL(?=\s|$)")
+_COLUMN = re.compile(r"(?<!\S)COL\s((?:(?!\sCOL\s).)*?)\sVAL(?=\s|$)")
 
 
 def read_ditto(source: Source) -> Records:
@@ -32,7 +32,7 @@ def with_records(fields: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _pair(line: Line) -> dict[str, Any]:
     left, *rest = line.text.rstrip("\r\n").split("\t")
-    if len(rest) not in (1, 2):
+    if not rest or any(rest[2:]):
         raise GenError(
             f"{line.place}: {len(rest) + 1} columns, and a line of Ditto's format is left, right and a label, with "
             "tabs between them. For a file of another kind, set data.format=csv or data.format=jsonl."

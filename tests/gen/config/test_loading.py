@@ -61,6 +61,7 @@ def test_overrides(load):
         (REQUIRED + "training: {metric_for_best_model: rougel}", "did you mean rougeL?"),
         (REQUIRED + "model: again", "line 5: not valid YAML"),
         (REQUIRED + "lengths:\n\tsource: 3", "line 6: not valid YAML"),
+        (REQUIRED + "seed:\u3000 1\nlanguage: ja", "must be plain spaces"),
         (REQUIRED + "seed: !!python/name:os.getcwd", "line 5: not valid YAML"),
         (REQUIRED.replace("seq2seq", "seq2sec"), "did you mean seq2seq?"),
         (REQUIRED.replace("}", ", fields: {article: source}}"), "the task's name goes on the left"),

@@ -89,6 +89,7 @@ def test_an_ensemble_gives_the_weighted_mean(match_run, bart, tmp_path, cli):
         ("pairs.csv", "left,right,label\nname: Acme; staff: 7,name: Zeta,yes\n"),
         ("wide.csv", "label,left_id,left_name,left_staff,right_name,right_staff\nTRUE,9,Acme,7,Zeta,\n"),
         ("ditto.txt", "COL name VAL Acme COL staff VAL 7 \tCOL name VAL Zeta COL staff VAL  \t1\r\n"),
+        ("resaved.txt", "COL\xa0name\xa0VAL\xa0Acme COL staff VAL 7\tCOL name VAL Zeta COL staff VAL\t1\t\n"),
     ],
 )
 def test_every_format_gives_the_same_row(tmp_path, name, text):
