@@ -115,4 +115,4 @@ class Splits:
         if count:
             log.info(f"There is no data.dev, so {count:,} of the {rows:,} training rows are held out in its place.")
         elif self._share and not self.rows.dev:
-            log.warning(f"{rows:,} rows are too few to hold some out, so training is not evaluated. Give a data.dev.")
+            log.warning(f"{rows:,} rows are too few to hold some out, so there are no dev scores. Give a data.dev.")
