@@ -38,7 +38,7 @@ def by_gen(model: str, rows: Rows, rate: float, folder: str) -> Any:
     training = {"epochs": 1, "batch_size": BATCH_SIZE, "learning_rate": rate}
     config = {"task": "seq2seq", "model": model, "output": f"{folder}/run", "training": training}
     try:
-        return gen.train(config | {"data": {"train": rows, "hold_out": 0}}).model
+        return gen.train(config | {"data": {"train": rows, "hold_out": 0}, "retrieval": {"k": 0}}).model
     finally:
         del os.environ["GEN_CACHE"]
 

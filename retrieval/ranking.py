@@ -14,6 +14,8 @@ from retrieval.search import Hit
 
 _DENSE_TERMS = 128
 _SCORES_PER_BATCH = 2**21
+_FEWEST_QUERIES = 64  # with fewer, the dense product waits for memory
+_PAIRS_AT_ONCE = 4096
 _MOST_THREADS = 8  # each holds a batch
 _GROUPS = 256
 _ABOVE_ZERO = 1e-30
@@ -23,17 +25,17 @@ class Ranker:
     """Multiplies query counts by document weights.
 
     The few commonest terms cause most of the work, so they go through a dense product and the rest through their
-    posting lists. Weights have float32's precision and are summed in float64, where the order of the sum leaves no
-    trace: equal documents tie, and a score does not depend on the other queries in its batch.
+    posting lists, both in float32. The documents that may be among the best are then scored again in float64, term by
+    term: equal documents tie, and a score does not depend on the other queries in its batch.
     """
 
     def __init__(self, weights: csr_array) -> None:
-        postings = weights.T.tocsr().astype(np.float64)  # (terms, documents)
+        postings = weights.T.tocsr()  # (terms, documents)
         by_frequency = np.argsort(-np.diff(postings.indptr), kind="stable")
         self._common, self._rare = by_frequency[:_DENSE_TERMS], by_frequency[_DENSE_TERMS:]
         self._dense = postings[self._common].toarray()
         self._postings = postings[self._rare]
-        self._documents: int = weights.shape[0]
+        self._weights = weights
 
     def best(
         self, queries: csr_array, k: int, allowed: Callable[[slice], NDArray[np.bool_]] | None = None
@@ -42,14 +44,14 @@ class Ranker:
 
         `allowed` gives a (queries, documents) mask for a batch of the queries.
         """
-        common, rare = queries[:, self._common], queries[:, self._rare]
-        size = max(_SCORES_PER_BATCH // max(self._documents, 1), 16)
+        common, rare = (queries[:, terms].astype(np.float32) for terms in (self._common, self._rare))
+        size = max(_SCORES_PER_BATCH // max(self._weights.shape[0], 1), _FEWEST_QUERIES)
 
         def best_from(start: int) -> list[list[Hit]]:
             batch = slice(start, start + size)
             scores = common[batch].toarray() @ self._dense  # (queries, documents)
             self._add_rare_terms(scores, rare[batch])
-            return _top(scores * allowed(batch) if allowed else scores, k)
+            return self._top(queries[batch], scores * allowed(batch) if allowed else scores, k)
 
         if queries.shape[0] <= size:
             return best_from(0)
@@ -57,28 +59,33 @@ class Ranker:
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
             return list(chain.from_iterable(pool.map(best_from, range(0, queries.shape[0], size))))
 
-    def _add_rare_terms(self, scores: NDArray[np.float64], queries: csr_array) -> None:
+    def _add_rare_terms(self, scores: NDArray[np.float32], queries: csr_array) -> None:
         # Lay each query's posting lists end to end and let the conversion to dense sum the repeats,
         # which is faster than a sparse product that merges them.
         lists = self._postings[queries.indices]
         lists.data *= np.repeat(queries.data, np.diff(lists.indptr))
         scores += csr_array((lists.data, lists.indices, lists.indptr[queries.indptr]), shape=scores.shape).toarray()
 
+    def _top(self, queries: csr_array, rough: NDArray[np.float32], k: int) -> list[list[Hit]]:
+        # Each term may have added a rounding error to the floor, and another to a score just below it.
+        errors = 4 * np.finfo(np.float32).eps * np.diff(queries.indptr).astype(np.float32)
+        floors = np.maximum(_floors(rough, k) * (1 - errors), _ABOVE_ZERO)
+        askers, rows = np.unravel_index(np.flatnonzero(rough >= floors[:, None]), rough.shape)
+        scores, counts = np.empty(len(rows)), queries.astype(np.float64)
+        for start in range(0, len(rows), _PAIRS_AT_ONCE):
+            pairs = slice(start, start + _PAIRS_AT_ONCE)
+            scores[pairs] = counts[askers[pairs]].multiply(self._weights[rows[pairs]]).sum(axis=1)
+        order = np.lexsort((-scores, askers))
+        edges = np.searchsorted(askers, np.arange(len(rough) + 1))
+        kept = (order[first:end][:k] for first, end in pairwise(edges))
+        return [list(map(Hit, rows[best].tolist(), scores[best].tolist())) for best in kept]
 
-def _top(scores: NDArray[np.float64], k: int) -> list[list[Hit]]:
-    floors = np.maximum(_floors(scores, k), _ABOVE_ZERO)
-    queries, rows = np.unravel_index(np.flatnonzero(scores >= floors[:, None]), scores.shape)
-    found = scores[queries, rows]
-    order = np.lexsort((-found, queries))
-    edges = np.searchsorted(queries, np.arange(len(scores) + 1))
-    kept = (order[first:end][:k] for first, end in pairwise(edges))
-    return [list(map(Hit, rows[best].tolist(), found[best].tolist())) for best in kept]
 
-
-def _floors(scores: NDArray[np.float64], k: int) -> NDArray[np.float64]:
+def _floors(scores: NDArray[np.float32], k: int) -> NDArray[np.float32]:
     """For each query, a score that at least `k` documents reach, found without sorting them all."""
-    groups = max(_GROUPS, k)
-    if not (size := scores.shape[1] // groups):
-        return np.zeros(len(scores))
+    groups = min(max(_GROUPS, 4 * k), scores.shape[1])
+    if groups < k:
+        return np.zeros(len(scores), np.float32)
+    size = scores.shape[1] // groups
     maxima = scores[:, : size * groups].reshape(len(scores), size, groups).max(axis=1)
     return np.partition(maxima, -k)[:, -k]

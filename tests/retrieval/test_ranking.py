@@ -37,3 +37,9 @@ def test_batches_do_not_change_the_result(monkeypatch, scores_per_batch):
     whole = ranker.best(documents, 5)
     monkeypatch.setattr(ranking, "_SCORES_PER_BATCH", scores_per_batch)
     assert ranker.best(documents, 5) == whole
+
+
+def test_scores_that_float32_cannot_tell_apart_keep_their_order():
+    weights = np.float32([[1, 0, 0], [1, 2**-30, 0], [1, 2**-30, 2**-30], [1, 0, 0]])
+    (found,) = ranking.Ranker(csr_array(weights)).best(csr_array([[1, 1, 1]]), 3)
+    assert [hit.row for hit in found] == [2, 1, 0]
