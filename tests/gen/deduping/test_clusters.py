@@ -1,4 +1,5 @@
 from itertools import combinations
+from random import Random
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -36,3 +37,15 @@ def test_one_wrong_pair_does_not_chain_two_clusters(first, second, score):
 def test_the_pairs_judged_grow_with_the_rows_and_not_their_square():
     found, asked = cluster([0] * 500, [(entry, entry + 1) for entry in range(499)])
     assert (len(found), asked < 9 * 500) == (1, True)
+
+
+def test_a_huge_cluster_is_judged_in_large_batches():
+    chance, batches = Random(0), []
+
+    def judge(pairs):
+        batches.append(len(pairs))
+        return [chance.random() for _ in pairs]
+
+    candidates = [tuple(sorted(chance.sample(range(5000), 2))) for _ in range(15_000)]
+    assert max(map(len, groups(clusters(5000, candidates, judge)))) > 4900
+    assert len(batches) < 5000 / 10
