@@ -20,7 +20,7 @@ Find = Callable[[Sequence[str]], object]
 
 ROWS, FAST = "one row per template", "fast search"
 # The slow ways get fewer sentences.
-SENTENCES = {ROWS: 6, "exhaustive search": 60, FAST: 600, CHECKPOINT: 600}
+SENTENCES = {ROWS: 3, "exhaustive search": 15, FAST: 600, CHECKPOINT: 600}
 
 
 def ways(run: str, dtype: torch.dtype) -> dict[str, Find]:
