@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Callable
-from functools import lru_cache
 from itertools import chain, pairwise
 
 import regex
@@ -29,6 +28,7 @@ _ENGLISH_STOP_WORDS = frozenset(
     "a an and are as at be but by for if in into is it no not of on or such that the their then there these they "  # noqa: SIM905
     "this to was will with".split()
 )
+_MOST_CHUNKS = 2**18
 _PORTER = Stemmer.Stemmer("porter", 0)  # no cache of its own: whole chunks are cached below
 
 
@@ -76,11 +76,24 @@ def english_terms(text: str) -> list[str]:
     ['bank', 'rate', 'rise']
     """
     # No word crosses a space, and most chunks between spaces have been seen before.
-    return list(chain.from_iterable(map(_english_chunk_terms, text.split())))
+    return list(chain.from_iterable(map(_SEEN_CHUNKS.__getitem__, text.split())))
 
 
-@lru_cache(maxsize=2**18)
+class _SeenChunks(dict[str, tuple[str, ...]]):
+    """Looked up once for every word, where `lru_cache` spends most of its time on keeping order."""
+
+    def __missing__(self, chunk: str) -> tuple[str, ...]:
+        if len(self) >= _MOST_CHUNKS:
+            self.clear()
+        return self.setdefault(chunk, _english_chunk_terms(chunk))
+
+
+_SEEN_CHUNKS = _SeenChunks()
+
+
 def _english_chunk_terms(chunk: str) -> tuple[str, ...]:
-    words = [word.removesuffix("'s") for word in unicode_terms(chunk)]
+    bare = chunk.strip('.,;:"()<>')
+    is_plain = bare.isascii() and bare.isalnum()  # most are, and they need no pattern
+    words = [bare.lower()] if is_plain else [word.removesuffix("'s") for word in unicode_terms(chunk)]
     # Lucene's Porter leaves words of one or two letters alone; Snowball's would turn "us" into "u".
     return tuple(_PORTER.stemWord(word) if len(word) > 2 else word for word in words if word not in _ENGLISH_STOP_WORDS)

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from retrieval.search import Hit
 
 _DENSE_TERMS = 128
-_SCORES_PER_BATCH = 2**21
+_SCORES_PER_BATCH = 2**22
 _FEWEST_QUERIES = 64  # with fewer, the dense product waits for memory
 _PAIRS_AT_ONCE = 4096
 _MOST_THREADS = 8  # each holds a batch
