@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import regex
 import Stemmer
@@ -28,8 +28,7 @@ _ENGLISH_STOP_WORDS = frozenset(
     "a an and are as at be but by for if in into is it no not of on or such that the their then there these they "  # noqa: SIM905
     "this to was will with".split()
 )
-_MOST_CHUNKS = 2**18
-_PORTER = Stemmer.Stemmer("porter", 0)  # no cache of its own: whole chunks are cached below
+_PORTER = Stemmer.Stemmer("porter", 0)  # no cache: the index asks once for each piece
 
 
 def analyzer_for(language: str, user_dictionary: kuromoji.UserDictionary | None = None) -> Analyzer:
@@ -40,6 +39,11 @@ def analyzer_for(language: str, user_dictionary: kuromoji.UserDictionary | None 
     if user_dictionary:
         raise ValueError(f"only Japanese takes a user dictionary, and the language is {language}.")
     return english_terms if primary_language(language) == "en" else unicode_terms
+
+
+def splitter_for(language: str) -> Callable[[str], list[str]]:
+    """Cuts a text into pieces that together have its terms. Only a Japanese word depends on those around it."""
+    return (lambda text: [text]) if primary_language(language) == "ja" else str.split
 
 
 def unicode_terms(text: str) -> list[str]:
@@ -75,25 +79,8 @@ def english_terms(text: str) -> list[str]:
     >>> english_terms("The bank's rates are rising")
     ['bank', 'rate', 'rise']
     """
-    # No word crosses a space, and most chunks between spaces have been seen before.
-    return list(chain.from_iterable(map(_SEEN_CHUNKS.__getitem__, text.split())))
-
-
-class _SeenChunks(dict[str, tuple[str, ...]]):
-    """Looked up once for every word, where `lru_cache` spends most of its time on keeping order."""
-
-    def __missing__(self, chunk: str) -> tuple[str, ...]:
-        if len(self) >= _MOST_CHUNKS:
-            self.clear()
-        return self.setdefault(chunk, _english_chunk_terms(chunk))
-
-
-_SEEN_CHUNKS = _SeenChunks()
-
-
-def _english_chunk_terms(chunk: str) -> tuple[str, ...]:
-    bare = chunk.strip('.,;:"()<>')
-    is_plain = bare.isascii() and bare.isalnum()  # most are, and they need no pattern
-    words = [bare.lower()] if is_plain else [word.removesuffix("'s") for word in unicode_terms(chunk)]
+    bare = text.strip('.,;:"()<>')
+    is_plain = bare.isascii() and bare.isalnum()  # most pieces are, and they need no pattern
+    words = [bare.lower()] if is_plain else [word.removesuffix("'s") for word in unicode_terms(text)]
     # Lucene's Porter leaves words of one or two letters alone; Snowball's would turn "us" into "u".
-    return tuple(_PORTER.stemWord(word) if len(word) > 2 else word for word in words if word not in _ENGLISH_STOP_WORDS)
+    return [_PORTER.stemWord(word) if len(word) > 2 else word for word in words if word not in _ENGLISH_STOP_WORDS]

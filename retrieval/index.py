@@ -3,8 +3,8 @@
 import json
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from hashlib import blake2b
 from itertools import count
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, load_npz, save_npz, vstack
 
-from retrieval.analyzers import analyzer_for
+from retrieval.analyzers import analyzer_for, splitter_for
 from retrieval.bm25 import term_weights
 from retrieval.kuromoji import UserDictionary
 from retrieval.ranking import Ranker
@@ -60,7 +60,7 @@ class Index:
         texts = texts if isinstance(texts, Sequence) else list(texts)
         check_texts(texts, scopes)
         columns = defaultdict(count(len(self._columns)).__next__, self._columns)
-        added = _count(map(columns.__getitem__, self._analyze(text)) for text in texts)
+        added = self._term_counts(texts, partial(map, columns.__getitem__))
         self._rows.update(zip(map(_digest, texts), count(len(self))))
         for counts in (self._counts, added):
             counts.resize(counts.shape[0], len(columns))
@@ -83,9 +83,17 @@ class Index:
         """In training the queries are the indexed texts, whose terms have been counted already."""
         if None not in (rows := [self._rows.get(_digest(query)) for query in queries]):
             return self._counts[rows]
-        analyze, columns = self._analyze, self._columns
-        counts = _count([columns[term] for term in analyze(query) if term in columns] for query in queries)
+        columns = self._columns
+        counts = self._term_counts(queries, lambda terms: [columns[term] for term in terms if term in columns])
         counts.resize(len(queries), len(columns))
+        return counts
+
+    def _term_counts(self, texts: Sequence[str], columns_of: Callable[[list[str]], Iterable[int]]) -> csr_array:
+        """(texts, pieces) times (pieces, terms), so that a piece is analysed once however often it stands."""
+        split, pieces = splitter_for(self.language), defaultdict[str, int](count().__next__)
+        pieces_of_texts = _count(map(pieces.__getitem__, split(text)) for text in texts)
+        counts = pieces_of_texts @ _count(map(columns_of, map(self._analyze, pieces)))
+        counts.sort_indices()
         return counts
 
     def save(self, folder: str | Path) -> None:

@@ -14,6 +14,7 @@ from retrieval.search import Hit
 
 _DENSE_TERMS = 128
 _SCORES_PER_BATCH = 2**22
+_SCORES_IN_CACHE = 2**19
 _FEWEST_QUERIES = 64  # with fewer, the dense product waits for memory
 _PAIRS_AT_ONCE = 4096
 _MOST_THREADS = 8  # each holds a batch
@@ -62,9 +63,13 @@ class Ranker:
     def _add_rare_terms(self, scores: NDArray[np.float32], queries: csr_array) -> None:
         # Lay each query's posting lists end to end and let the conversion to dense sum the repeats,
         # which is faster than a sparse product that merges them.
-        lists = self._postings[queries.indices]
-        lists.data *= np.repeat(queries.data, np.diff(lists.indptr))
-        scores += csr_array((lists.data, lists.indices, lists.indptr[queries.indptr]), shape=scores.shape).toarray()
+        size = max(_SCORES_IN_CACHE // max(scores.shape[1], 1), 1)
+        for start in range(0, len(scores), size):
+            part, edges = scores[start : start + size], queries.indptr[start : start + size + 1]
+            terms = slice(edges[0], edges[-1])
+            lists = self._postings[queries.indices[terms]]
+            lists.data *= np.repeat(queries.data[terms], np.diff(lists.indptr))
+            part += csr_array((lists.data, lists.indices, lists.indptr[edges - edges[0]]), shape=part.shape).toarray()
 
     def _top(self, queries: csr_array, rough: NDArray[np.float32], k: int) -> list[list[Hit]]:
         # Each term may have added a rounding error to the floor, and another to a score just below it.

@@ -44,10 +44,14 @@ def test_a_very_long_japanese_text_is_read_to_its_end():
     assert analyzers.analyzer_for("ja")("東京で大雨が降った。" * 30_000 + "大阪")[-1] == "大阪"
 
 
-@given(st.lists(st.sampled_from([*"aS1.,;:()<'’_ \n\u00a0\u0301東京ﬁ", "the", "ing", "rates"])).map("".join))
-def test_english_terms_chunk_by_chunk_equal_those_of_the_whole_text(text):
-    # With a space in it, no text takes the short way for plain words.
-    assert analyzers.english_terms(text) == list(analyzers._english_chunk_terms(f"{text} "))
+@given(
+    st.sampled_from(["en", "hi", "ja", analyzers.NGRAMS]),
+    st.lists(st.sampled_from([*"aSΣ1.,;:()<'’_ \n\u00a0\u0301東京ﬁ", "the", "ing", "rates"])).map("".join),
+)
+def test_the_pieces_of_a_text_have_the_terms_of_the_whole(language, text):
+    analyze, text = analyzers.analyzer_for(language), f"{text} "  # no text with a space is taken for a plain word
+    by_pieces = [term for piece in analyzers.splitter_for(language)(text) for term in analyze(piece)]
+    assert sorted(by_pieces) == sorted(analyze(text))
 
 
 @given(st.sampled_from(["en", "ja", "hi"]), st.text() | st.text("東京讀𠮷アヴー・ｶﾞ,、a1 \tの"))

@@ -30,12 +30,13 @@ def test_ranker_equals_scoring_and_sorting_everything(seed, documents, terms, k)
     assert found == [plain_best(weights, query, k) for query in queries.toarray()]
 
 
-@pytest.mark.parametrize("scores_per_batch", [1, 10_000])
-def test_batches_do_not_change_the_result(monkeypatch, scores_per_batch):
+@pytest.mark.parametrize("size", ["_SCORES_PER_BATCH", "_SCORES_IN_CACHE"])
+@pytest.mark.parametrize("scores", [1, 25_000])
+def test_batches_do_not_change_the_result(monkeypatch, size, scores):
     documents = counts(np.random.default_rng(0), 300, 400)
     ranker = ranking.Ranker(term_weights(documents))
     whole = ranker.best(documents, 5)
-    monkeypatch.setattr(ranking, "_SCORES_PER_BATCH", scores_per_batch)
+    monkeypatch.setattr(ranking, size, scores)
     assert ranker.best(documents, 5) == whole
 
 
