@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from gen.tasks.ner.objective import TemplateObjective
     from templates.recognizer import Recognizer
 
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = {"fast": 512, "exhaustive": 8}  # the progress bar moves between them
 
 
 class Ner(Task[Row, list[Span], NerConfig]):
@@ -77,8 +77,9 @@ class Ner(Task[Row, list[Span], NerConfig]):
 
     def predict(self, items: Sequence[Item[Row]], generator: Generator) -> list[Outcome[list[Span]]]:
         recognizer, outcomes = self._recognizer(generator), []
-        for start in range(0, len(items), _ROWS_AT_ONCE):
-            texts = [item.row.text for item in items[start : start + _ROWS_AT_ONCE]]
+        size = _ROWS_AT_ONCE[self.config.ner.search]
+        for start in range(0, len(items), size):
+            texts = [item.row.text for item in items[start : start + size]]
             for text, entities in zip(texts, recognizer.find(texts), strict=True):
                 outcomes.append(Outcome([Span(**asdict(entity)) for entity in entities], one_line(text)))
             generator.on_progress(len(texts))
