@@ -4,9 +4,9 @@ python benchmarks/tagger.py data/mit-restaurant/train-10shot.conll data/mit-rest
 """
 
 import json
+import re
 import sys
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -28,6 +28,7 @@ from gen.reading.records import Source
 from gen.tasks.ner.conll import read_conll, tagged_spans
 from gen.tasks.ner.rows import Row
 from templates.entities import Mark
+from templates.words import Word
 
 CHECKPOINT = "dslim/bert-base-NER"  # trained on CoNLL-03, as the run that gen starts from is
 BATCH_SIZE, IGNORED = 32, -100
@@ -37,18 +38,25 @@ def read_rows(path: str) -> list[Row]:
     return [Row.model_validate(record.fields) for record in BadRows().without(read_conll(Source(Path(path))))]
 
 
+def between_spaces(text: str) -> list[Word]:
+    return [Word(*match.span()) for match in re.finditer("[^ ]+", text)]
+
+
 class Tagger:
-    def __init__(self, tags: Sequence[str] = (), dtype: torch.dtype = torch.float32) -> None:
-        self.tokenizer: Any = AutoTokenizer.from_pretrained(CHECKPOINT)
-        self.model = AutoModelForTokenClassification.from_pretrained(CHECKPOINT, dtype=dtype)
-        if tags:
-            self.model.config.id2label = dict(enumerate(tags))
-            self.model.classifier = torch.nn.Linear(self.model.config.hidden_size, len(tags))
-            self.model.num_labels = len(tags)
+    def __init__(
+        self,
+        checkpoint: str = CHECKPOINT,
+        split: Callable[[str], list[Word]] = between_spaces,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(checkpoint)
+        self.model = AutoModelForTokenClassification.from_pretrained(checkpoint, dtype=dtype)
+        self._split = split
 
     def find(self, texts: Sequence[str]) -> list[list[Mark]]:
         """At its fastest: in batches of like length, and without the pipeline."""
-        encoded = self.tokenizer([text.split(" ") for text in texts], is_split_into_words=True)
+        words = list(map(self._split, texts))
+        encoded = self.tokenizer(list(map(word_texts, texts, words)), is_split_into_words=True)
         order = sorted(range(len(texts)), key=lambda row: len(encoded["input_ids"][row]))
         found: list[list[Mark]] = [[] for _ in texts]
         for start in range(0, len(order), BATCH_SIZE):
@@ -57,14 +65,21 @@ class Tagger:
             with torch.inference_mode():
                 best = self.model.eval()(**batch).logits.argmax(dim=2).tolist()
             for row, numbers in zip(rows, best, strict=True):
-                tags = [self.model.config.id2label[numbers[token]] for token in first_tokens(encoded.word_ids(row))]
-                starts = word_starts(texts[row])
-                found[row] = [Mark(starts[first], starts[end] - 1, label) for first, end, label in tagged_spans(tags)]
+                firsts = first_tokens(encoded.word_ids(row))
+                tags = [self.model.config.id2label[numbers[token]] for token in firsts]
+                tagged = [words[row][word] for word in firsts.values()]
+                found[row] = [Mark(tagged[a].start, tagged[b - 1].end, label) for a, b, label in tagged_spans(tags)]
         return found
 
     def train(self, rows: Sequence[Row], steps: int, learning_rate: float) -> None:
+        """With a new head, and with the word embeddings frozen, as they are in the runs that it is compared with."""
+        tags = sorted({tag for row in rows for tag in word_tags(row, self._split(row.text))})
+        self.model.config.id2label, self.model.num_labels = dict(enumerate(tags)), len(tags)
+        self.model.classifier = torch.nn.Linear(self.model.config.hidden_size, len(tags))
+        self.model.get_input_embeddings().requires_grad_(False)
         with TemporaryDirectory() as folder:
             settings: dict[str, Any] = {"max_steps": steps, "learning_rate": learning_rate, "warmup_steps": 0.05}
+            settings |= {"train_sampling_strategy": "group_by_length"}
             bf16 = has_bf16("cpu")
             arguments = TrainingArguments(
                 folder, per_device_train_batch_size=16, bf16=bf16, use_cpu=True, save_strategy="no", **settings
@@ -73,23 +88,26 @@ class Tagger:
             Trainer(self.model, arguments, DataCollatorForTokenClassification(self.tokenizer), examples).train()
 
     def _example(self, row: Row) -> dict[str, list[int]]:
-        encoded = self.tokenizer(row.text.split(" "), is_split_into_words=True)
+        words = self._split(row.text)
+        encoded = self.tokenizer(word_texts(row.text, words), is_split_into_words=True)
         numbers = {tag: number for number, tag in self.model.config.id2label.items()}
-        tags = dict(zip(first_tokens(encoded.word_ids()), word_tags(row), strict=True))
-        labels = [numbers[tags[token]] if token in tags else IGNORED for token in range(len(encoded["input_ids"]))]
+        tags, firsts = list(word_tags(row, words)), first_tokens(encoded.word_ids())
+        tokens = range(len(encoded["input_ids"]))
+        labels = [numbers[tags[firsts[token]]] if token in firsts else IGNORED for token in tokens]
         return {"input_ids": encoded["input_ids"], "labels": labels}
 
 
-def first_tokens(word_ids: list[int | None]) -> list[int]:
-    return [token for token, word in enumerate(word_ids) if word is not None and word != word_ids[token - 1]]
+def first_tokens(word_ids: list[int | None]) -> dict[int, int]:
+    """From the first token of each word to that word."""
+    return {token: word for token, word in enumerate(word_ids) if word is not None and word != word_ids[token - 1]}
 
 
-def word_starts(text: str) -> list[int]:
-    return [0, *accumulate(len(word) + 1 for word in text.split(" "))]
+def word_texts(text: str, words: Sequence[Word]) -> list[str]:
+    return [text[start:end] for start, end in words]
 
 
-def word_tags(row: Row) -> Iterator[str]:
-    for start in word_starts(row.text)[:-1]:
+def word_tags(row: Row, words: Sequence[Word]) -> Iterator[str]:
+    for start, _ in words:
         inside = (mark for mark in row.marks() if mark.start <= start < mark.end)
         yield next((f"{'B' if mark.start == start else 'I'}-{mark.label}" for mark in inside), "O")
 
@@ -97,7 +115,7 @@ def word_tags(row: Row) -> Iterator[str]:
 def main(train_file: str, test_file: str, steps: str = "150", learning_rate: str = "1e-4") -> None:
     set_seed(0)
     train, test = read_rows(train_file), read_rows(test_file)
-    tagger = Tagger(sorted({tag for row in train for tag in word_tags(row)}))
+    tagger = Tagger()
     tagger.train(train, int(steps), float(learning_rate))
     scores = span_scores([row.marks() for row in test], tagger.find([row.text for row in test]))
     print(json.dumps({name: scores[name] for name in ("precision", "recall", "f1")}))
