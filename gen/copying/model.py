@@ -52,14 +52,15 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
 
     @classmethod
     def from_encoder(cls, encoder: PreTrainedModel, tokenizer: Any, **sizes: Any) -> Self:
-        """With a new decoder, which starts where the tokenizer starts a text and stops where it ends one."""
-        first, *_, last = tokenizer("")["input_ids"]
+        """With a new decoder, which starts and stops with the token that ends a text, as BART's does."""
+        # Were it to start with the token that a target opens with, its first two steps would look alike.
+        last = tokenizer("")["input_ids"][-1]
         # RoBERTa numbers its positions from after the padding token.
         unused = getattr(getattr(encoder, "embeddings", None), "padding_idx", -1) + 1
         config = CopyingConfig(
             encoder.config,
             max_position_embeddings=encoder.config.max_position_embeddings - unused,
-            decoder_start_token_id=first,
+            decoder_start_token_id=last,
             eos_token_id=last,
             pad_token_id=tokenizer.pad_token_id,
             # Left out, this would be unset in the encoder too, which then ignores its attention mask.

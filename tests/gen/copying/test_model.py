@@ -40,6 +40,13 @@ def test_the_encoder_keeps_its_weights(model, encoder):
     assert all(weight.equal(saved[name]) for name, weight in model.encoder.state_dict().items())
 
 
+def test_a_new_decoder_tells_its_first_two_steps_apart_before_it_has_learned_depths(encoder, tokenizer, batch):
+    model = CopyingModel.from_encoder(AutoModel.from_pretrained(encoder), tokenizer, width=24).eval()
+    torch.nn.init.zeros_(model.decoder.depth.weight)
+    logits = model(**batch, labels=batch["input_ids"]).logits
+    assert (logits[:, 0] - logits[:, 1]).abs().max() > 1e-3
+
+
 def test_every_token_has_a_probability_and_they_add_up(model, batch):
     logits = model(**batch, labels=batch["input_ids"]).logits
     assert logits.isfinite().all()
