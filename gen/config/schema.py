@@ -179,7 +179,7 @@ class Decoding(Section):
     batch_size: PositiveInt | None = None
     batch_tokens: PositiveInt | None = None
     num_beams: PositiveInt | None = None
-    early_stopping: bool | Literal["never"] = True
+    early_stopping: bool | Literal["never"] | None = None
     length_penalty: float | None = None
     max_new_tokens: PositiveInt | None = None
     min_new_tokens: NonNegativeInt | None = None

@@ -79,11 +79,12 @@ def _obstacles(model: Any, decoding: Decoding) -> Iterator[str]:
     has_beams = settings.num_beams > 1
     differs = {
         "do_sample": decoding.do_sample,
-        "early_stopping": has_beams and decoding.early_stopping is not True,
+        "early_stopping": has_beams and settings.early_stopping is not True,
         "renormalize_logits": has_beams and not decoding.renormalize_logits,
         "length_penalty": has_beams and decoding.length_penalty is not None and decoding.length_penalty <= 0,
         "no_repeat_ngram_size": decoding.no_repeat_ngram_size == 1,  # transformers also bans the decoder's start
     }
-    for key, value in decoding.model_dump(exclude=OWN_KEYS, exclude_none=True).items():
+    given = decoding.model_dump(exclude=OWN_KEYS, exclude_none=True) | {"early_stopping": settings.early_stopping}
+    for key, value in given.items():
         if key not in _SAME_IN_BOTH or differs.get(key):
             yield f"would not search as transformers does with decoding.{key}={str(value).lower()}"

@@ -10,6 +10,8 @@ from templates.running import positions, start_token
 from templates.tokens import SENTINEL, Frame
 
 DEFAULT_BEAMS = 4
+# With fewer, a few unlikely predictions that end soon stop the search before the best one has ended.
+_FEWEST_BEAMS_TO_STOP_EARLY = 4
 OWN_KEYS = {"engine", "precision", "batch_size", "batch_tokens"}  # transformers gets all the others
 # These say how the model works. The checkpoint's other settings were tuned for another job and are not inherited.
 _INHERITED = ("bos_token_id", "eos_token_id", "pad_token_id")
@@ -25,6 +27,7 @@ def generation_config(
     settings["forced_bos_token_id"] = next(iter(frame.before), None)
     settings["num_beams"] = 1 if decoding.do_sample else DEFAULT_BEAMS
     settings |= decoding.model_dump(mode="json", exclude={*OWN_KEYS, "max_length"}, exclude_none=True)
+    settings.setdefault("early_stopping", settings["num_beams"] >= _FEWEST_BEAMS_TO_STOP_EARLY)
     # Pre-training taught T5 to start with a sentinel, and no target holds one.
     sentinels = sorted(token for piece, token in tokenizer.get_vocab().items() if SENTINEL.fullmatch(piece))
     settings["suppress_tokens"] = [*(decoding.suppress_tokens or []), *sentinels] or None

@@ -69,7 +69,8 @@ def test_a_full_disk_while_generating_can_be_gone_on_from(cli, run_folder, tmp_p
 def test_ctrl_c_says_how_to_go_on(cli, config_file, monkeypatch):
     command = ["train", "--config", config_file, "training.max_steps=6", "training.save_steps=2"]
     with monkeypatch.context() as patch:
-        at_step(patch, 3, lambda: signal.raise_signal(signal.SIGINT))
+        # The handler itself, because tests that were started in the background ignore the signal.
+        at_step(patch, 3, lambda: signal.default_int_handler(signal.SIGINT, None))
         result = cli(*command)
     assert (result.status, "same command" in result.err) == (130, True)
     assert "Resuming from step 2" in cli(*command).err

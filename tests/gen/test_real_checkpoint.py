@@ -33,7 +33,8 @@ def test_train_move_generate_evaluate(cli, tmp_path):
     moved, test = (tmp_path / "run").rename(tmp_path / "moved"), tmp_path / "test.jsonl"
     (tmp_path / "train.jsonl").unlink()
     toy.write_jsonl(test, stories(["rice"]))
-    rows = cli("generate", "--run", moved, "--input", test, "--output", "-", "decoding.num_beams=2").rows
-    assert rows[0]["prediction"] == "rice up in Brazil"
+    for beams in (1, 2, 3):  # a search that stops too early gives "rice up"
+        rows = cli("generate", "--run", moved, "--input", test, "--output", "-", f"decoding.num_beams={beams}").rows
+        assert rows[0]["prediction"] == "rice up in Brazil"
     metrics = cli("evaluate", "--run", moved, "--input", test).json
     assert metrics["rouge1"] > 90 > metrics["baselines"]["nearest_neighbour"]["rouge1"] == 75

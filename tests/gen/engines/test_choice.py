@@ -33,7 +33,7 @@ def test_the_faster_engine_is_chosen_and_the_model_is_converted_once(generate):
     ["repetition_penalty=1.2", "early_stopping=false", "renormalize_logits=false", "length_penalty=0.0"],
 )
 def test_a_setting_that_ctranslate2_would_bend_is_named(generate, setting):
-    overrides = ["device=cpu", "decoding.num_beams=2", f"decoding.{setting}"]
+    overrides = ["device=cpu", "decoding.num_beams=4", f"decoding.{setting}"]
     log = generate(*overrides).err
     assert "with transformers" in log
     assert f"decoding.{setting}" in log

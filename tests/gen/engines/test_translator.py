@@ -35,8 +35,8 @@ def predict(run, engine, settings):
         # After a forced first token, CTranslate2 drops a runner-up that ends at once. The minimum rules those out.
         "num_beams: 5, min_new_tokens: 2",
         "num_beams: 5, no_repeat_ngram_size: 2",
-        "num_beams: 3, length_penalty: 2, suppress_tokens: [7, 8, 9]",
-        "num_beams: 3, length_penalty: 0.5, min_new_tokens: 7",
+        "num_beams: 3, early_stopping: true, length_penalty: 2, suppress_tokens: [7, 8, 9]",
+        "num_beams: 3, early_stopping: true, length_penalty: 0.5, min_new_tokens: 7",
         "num_beams: 4, max_new_tokens: 5",
     ],
 )
