@@ -27,8 +27,9 @@ def articles(path: str) -> list[dict[str, Any]]:
 def split_by_article(folder: Path) -> dict[str, str]:
     """XQuAD translates SQuAD and keeps its titles, so the articles that the stage holds go to training."""
     staged = {article["title"] for path in OTHERS for article in articles(path)}
-    seen = [article for article in articles(HINDI) if article["title"] in staged]
-    unseen = [article for article in articles(HINDI) if article["title"] not in staged]
+    hindi = articles(HINDI)
+    seen = [article for article in hindi if article["title"] in staged]
+    unseen = [article for article in hindi if article["title"] not in staged]
     parts = {"train": seen + unseen[1::4], "dev": unseen[3::4], "test": unseen[::2]}
     folder.mkdir(parents=True, exist_ok=True)
     for name, part in parts.items():
