@@ -1,6 +1,8 @@
-"""A run on an encoder beside a tagger on the same encoder, rows and words. Choose steps that take as long as the run.
+"""A run on an encoder beside a tagger with the same encoder, frozen layers, learning rate, rows and words.
 
-python benchmarks/ner_encoder.py configs/stockmark.yaml data/stockmark/test.jsonl 2000
+python benchmarks/ner_encoder.py configs/stockmark.yaml data/stockmark/test.jsonl STEPS
+
+Choose steps that take as long as the run did.
 """
 
 import sys
@@ -20,6 +22,7 @@ from gen.hardware import has_bf16
 from gen.metrics.spans import span_scores
 from gen.reading.reader import Reader
 from gen.tasks import task_for
+from gen.training.freezing import freeze_lowest_layers
 from templates.words import split_words
 
 LEARNING_RATE = 5e-5
@@ -37,7 +40,10 @@ def main(config_file: str, test_file: str, steps: str) -> None:
     texts = [row.text for row in test]
 
     tagger = Tagger(config.model, partial(split_words, language=config.language))
-    seconds, _ = timed(tagger.train, list(reader.split("train")), int(steps), LEARNING_RATE)
+    if frozen := config.training.freeze_layers:
+        freeze_lowest_layers(tagger.model.base_model, frozen)
+    learning_rate = config.training.learning_rate or LEARNING_RATE
+    seconds, _ = timed(tagger.train, list(reader.split("train")), int(steps), learning_rate)
     tagger.model.to(torch.bfloat16 if has_bf16("cpu") else torch.float32)  # as the run chooses
     tagger_f1 = span_scores([row.marks() for row in test], tagger.find(texts))["f1"]
 

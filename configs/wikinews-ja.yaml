@@ -9,5 +9,5 @@ data:
   fields: {source: article, target: headline}
 retrieval: {k: 3, separator: </s>}
 lengths: {source: 110, target: 48}
-training: {epochs: 3}
+training: {epochs: 3, batch_size: 8, freeze_layers: 8, learning_rate: 1e-4}
 decoding: {num_beams: 5, no_repeat_ngram_size: 2}

@@ -146,6 +146,7 @@ class Training(Section):
     label_smoothing_factor: Share = 0
     dropout: Share | None = None
     freeze_embeddings: bool | None = None
+    freeze_layers: NonNegativeInt = 0
     gradient_checkpointing: bool = False
     lora: Lora = Lora(r=0)
     bf16: bool | None = None

@@ -32,6 +32,7 @@ from gen.models import without_transformers_bars
 from gen.prediction import Predictor
 from gen.training.callbacks import Progress, SaveWhenEvaluated
 from gen.training.examples import Examples
+from gen.training.freezing import freeze_lowest_layers
 from gen.training.lora import with_adapters
 from gen.training.objective import Objective
 from gen.training.sampler import LengthSampler
@@ -183,7 +184,10 @@ def _prepared(model: Any, training: Training) -> Any:
         # The encoder's alone: it has most of the tokens, and a decoder that recomputes cannot read a tree.
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of a renaming in transformers 6
             model.get_encoder().gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
-    return with_adapters(model, training.lora) if training.lora.r else model
+    prepared = with_adapters(model, training.lora) if training.lora.r else model
+    if training.freeze_layers:
+        freeze_lowest_layers(model.get_encoder(), training.freeze_layers)
+    return prepared
 
 
 def _within_forward(model: Any, loss: Callable[[], Tensor]) -> Tensor:
