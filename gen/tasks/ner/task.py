@@ -21,6 +21,7 @@ from gen.tasks.ner.conll import read_conll
 from gen.tasks.ner.guessing import guess_entities
 from gen.tasks.ner.report import report_page
 from gen.tasks.ner.rows import Row, Span, from_spacy_pair
+from gen.views import in_chunks
 from templates.reach import count_unreachable
 from templates.tokens import one_line
 
@@ -77,9 +78,8 @@ class Ner(Task[Row, list[Span], NerConfig]):
 
     def predict(self, items: Sequence[Item[Row]], generator: Generator) -> list[Outcome[list[Span]]]:
         recognizer, outcomes = self._recognizer(generator), []
-        size = _ROWS_AT_ONCE[self.config.ner.search]
-        for start in range(0, len(items), size):
-            texts = [item.row.text for item in items[start : start + size]]
+        for chunk in in_chunks(items, _ROWS_AT_ONCE[self.config.ner.search]):
+            texts = [item.row.text for item in chunk]
             for text, entities in zip(texts, recognizer.find(texts), strict=True):
                 outcomes.append(Outcome([Span(**asdict(entity)) for entity in entities], one_line(text)))
             generator.on_progress(len(texts))

@@ -20,6 +20,7 @@ from gen.tasks.qa.report import report_page
 from gen.tasks.qa.rows import Answer, Row
 from gen.tasks.qa.squad import read_squad
 from gen.thresholds import best_threshold
+from gen.views import in_chunks
 
 if TYPE_CHECKING:
     from gen.decoding import Generator
@@ -67,8 +68,8 @@ class Qa(Task[Row, Answer, QaConfig]):
         from gen.tasks.qa.windows import Windower
 
         windower, outcomes = Windower(generator, self.config), []
-        for start in range(0, len(items), _ROWS_AT_ONCE):
-            rows = [item.row for item in items[start : start + _ROWS_AT_ONCE]]
+        for chunk in in_chunks(items, _ROWS_AT_ONCE):
+            rows = [item.row for item in chunk]
             windows = list(map(windower.windows, rows))
             readings = iter(read_windows([window for own in windows for window in own], generator, self.config))
             for row, own in zip(rows, windows, strict=True):
