@@ -1,24 +1,20 @@
 """A pair as a question, and the model's odds that the answer is yes."""
 
-from collections.abc import Iterator, Sequence
-
-from rapidfuzz.distance import Levenshtein
-from tokenizers import Encoding
+from collections.abc import Sequence
 
 from gen.decoding import Generator
 from gen.encoding import cut
 from gen.errors import GenError
 from gen.tasks.base import Item, Prompt
 from gen.tasks.match.config import MatchConfig
+from gen.tasks.match.hints import hints
 from gen.tasks.match.rows import Row
 from templates.running import decoders, predicting, start_token
-
-_MOST_SHARED = 16  # subwords in the hint
 
 
 class Asker:
     def __init__(self, generator: Generator, config: MatchConfig) -> None:
-        self._generator, self._settings, self._tokenizer = generator, config.match, generator.encoder.literal
+        self._generator, self._config, self._tokenizer = generator, config, generator.encoder.literal
         self._size = config.lengths.source - self._tokenizer.source_frame.size
         yes, no = (each.ids for each in generator.encoder.targets([config.match.yes_word, config.match.no_word]))
         if yes == no:
@@ -30,7 +26,8 @@ class Asker:
         """If the sides do not fit, the longer is cut first."""
         sides = item.row.sides()
         encodings = self._tokenizer.encode(sides)
-        opening = " ".join([*self._settings.question.split(), *self._hints(sides, encodings)])
+        hinted = hints(sides, encodings, self._tokenizer.unknown_id, self._config)
+        opening = " ".join([*self._config.match.question.split(), *hinted])
         room = self._size - len(self._tokenizer.encode([f"{opening} A: B:"])[0])
         if room < 2:
             raise GenError("the question and its hints leave no room for the pair. Raise lengths.source.")
@@ -53,14 +50,3 @@ class Asker:
                 found.update(zip((distinct[each] for each in group), (yes - no).tolist(), strict=True))
                 self._generator.on_progress(len(group))
         return [found[tuple(source)] for source in sources]
-
-    def _hints(self, sides: Sequence[str], encodings: Sequence[Encoding]) -> Iterator[str]:
-        if "edit_distance" in self._settings.hints:
-            first, second = map(str.casefold, sides)
-            yield f"Edits: {Levenshtein.distance(first, second)} of {max(len(first), len(second))}."
-        if "shared_subwords" in self._settings.hints:
-            known = set(encodings[1].ids) - {self._tokenizer.unknown_id}
-            places = zip(encodings[0].ids, encodings[0].offsets, strict=True)
-            pieces = dict.fromkeys(sides[0][start:end].strip() for token, (start, end) in places if token in known)
-            shared = [piece for piece in pieces if piece.isalnum() or len(piece) > 1]
-            yield f"Shared: {' '.join(shared[:_MOST_SHARED]) or 'none'}."

@@ -18,6 +18,18 @@ def probability(log_odds: float, settings: Settings) -> float:
     return float(expit((settings.scale or 1) * log_odds + bias))
 
 
+def separation(log_odds: Sequence[float], labels: Sequence[bool]) -> float:
+    """How often a match scores above another pair (the area under the ROC curve). Guessing gives a half.
+
+    >>> separation([0.1, 0.3, 0.2, 0.4], [False, False, True, True])
+    0.75
+    """
+    odds, matches = np.asarray(log_odds), np.asarray(labels)
+    others = np.sort(odds[~matches])
+    below, up_to = (np.searchsorted(others, odds[matches], side) for side in ("left", "right"))
+    return float(np.mean(below + up_to) / 2 / len(others))
+
+
 def fit(log_odds: Sequence[float], labels: Sequence[bool]) -> tuple[float, float]:
     """The scale and the bias. The labels are softened, so that a dev set without a mistake gives no certainties."""
     matches = sum(labels)

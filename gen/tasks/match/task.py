@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from gen.training.pairs import PairObjective
 
 _MOST_REPEATS = 10
+_NEAR_CHANCE = 0.6
 
 
 class Match(Task[Row, Verdict, MatchConfig]):
@@ -99,6 +100,11 @@ class Match(Task[Row, Verdict, MatchConfig]):
         if len(set(gold)) < 2:
             log.warning("Scores are not calibrated: for that, dev needs pairs that match and pairs that do not.")
             return {}
+        if (separation := calibration.separation(evidence, gold)) < _NEAR_CHANCE:
+            log.warning(
+                f"The model is hardly better than chance: on dev, a match scores above another pair {separation:.0%} "
+                "of the time. For names, set match.hints=[abbreviation,sound]. Or train for longer."
+            )
         if settings.scale is None and settings.bias is None:
             tuned["scale"], tuned["bias"] = calibration.fit(evidence, gold)
         if settings.threshold is None:

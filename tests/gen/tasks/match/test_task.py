@@ -62,6 +62,31 @@ def test_the_model_sees_hints_records_and_retrieved_pairs(match_run, cli):
     assert 0 < found["prediction"]["score"] < 1
 
 
+@pytest.mark.parametrize(
+    ("language", "left", "right", "hinted"),
+    [
+        ("ja", "日特塗", "日本特殊塗料", "Short 5 Sound 3 3 same"),
+        ("ja", "ジョバンニ", "Giovanni", "Short 0 Sound 3 5 other"),
+        ("ja", "ＮＴＴ", "ntt", "Short 5 Sound 5 5 same"),
+        ("ru", "Омск", "Omsk", "Short 0 Sound 5 5 same"),
+        ("en", "...", "!", "Short 0 Sound 0 0 other"),
+    ],
+)
+def test_hints_see_through_abbreviations_and_scripts(match_run, cli, language, left, right, hinted):
+    overrides = ["match.hints=[abbreviation, sound]", "match.question=same", "retrieval.k=0", f"language={language}"]
+    rows = [{"left": left, "right": right}, {"left": right, "right": left}]
+    for found in explain(cli, match_run, rows, *overrides).rows:
+        assert found["model_input"].startswith(f"same {hinted} A: ")
+
+
+def test_a_model_at_chance_is_reported(match_run, t5, tmp_path):
+    rows = [row | {"label": label} for row in TEST[:20] for label in (0, 1)]
+    config = toy.settings(t5, tmp_path, rows) | {"task": "match", "lengths": {}}
+    gen.train(config, [f"data.dev={config['data']['train']}", "retrieval.k=0"])
+    assert "hardly better than chance" in (tmp_path / "run/train.log").read_text()
+    assert "chance" not in (match_run / "train.log").read_text()
+
+
 def test_a_long_side_does_not_crowd_out_the_other(match_run, cli):
     result = explain(cli, match_run, [{"left": "bal " * 300, "right": "ban " * 400}], "lengths.source=64")
     shown = result.rows[0]["model_input"]
