@@ -7,6 +7,8 @@ from transformers import TokenizersBackend
 
 from gen.config.schema import Decoding
 from gen.console import log
+from gen.copying import CopyingModel
+from gen.engines.narrow import NarrowEngine
 from gen.engines.plain import Engine, PlainEngine
 from gen.engines.settings import OWN_KEYS
 from gen.errors import GenError
@@ -29,6 +31,8 @@ _SAME_IN_BOTH = {
     "suppress_tokens",
     "use_cache",
 }
+# The others name tokens, or depend on the size of the vocabulary.
+_SAME_WHEN_NARROWED = {*_SAME_IN_BOTH, "min_length", "repetition_penalty"} - {"do_sample", "suppress_tokens"}
 
 
 class Choice(NamedTuple):
@@ -41,12 +45,14 @@ class Choice(NamedTuple):
 def choose(
     model: Any, tokenizer: TokenizersBackend, decoding: Decoding, weights_digest: Callable[[], str] | None
 ) -> Choice:
-    """Weights with no digest are still being trained, and get the plain engine."""
+    """Weights with no digest are still being trained, and are not converted."""
     plain = Choice(PlainEngine(model, tokenizer), "transformers", prediction_precision(decoding, model))
     is_asked_for = decoding.engine == "ctranslate2" or decoding.precision == "int8"
     is_faster = decoding.engine == "auto" and model.device.type == "cpu" and is_worth_speeding_up(model)
     if is_asked_for:
         require("ctranslate2", "decoding.engine=ctranslate2 or decoding.precision=int8")
+    elif decoding.engine == "auto" and _can_be_narrowed(model, decoding):
+        return plain._replace(engine=NarrowEngine(model, tokenizer))
     if not (weights_digest and (is_asked_for or is_faster)):
         return plain
     if obstacle := next(_obstacles(model, decoding), None):
@@ -68,6 +74,12 @@ def choose(
         return plain
     precision: Precision = "fp32" if decoding.precision == "auto" else decoding.precision
     return Choice(TranslatorEngine(folder, model.generation_config, model.device, precision), "CTranslate2", precision)
+
+
+def _can_be_narrowed(model: Any, decoding: Decoding) -> bool:
+    given = decoding.model_dump(exclude=OWN_KEYS, exclude_defaults=True).keys()
+    suppresses = model.generation_config.suppress_tokens
+    return isinstance(model, CopyingModel) and given <= _SAME_WHEN_NARROWED and not suppresses
 
 
 def _obstacles(model: Any, decoding: Decoding) -> Iterator[str]:
