@@ -12,6 +12,7 @@ from measuring import Line, print_table, timed
 
 from gen.extras import is_installed
 from gen.hardware import has_bf16
+from gen.models import copies
 from gen.prediction import Predictor
 from gen.reading.reader import Reader
 from gen.run_folder import RunFolder
@@ -77,7 +78,7 @@ def lines(run: str, test_file: str) -> Iterator[Line]:
     its_own = {"early_stopping": False, "renormalize_logits": False}
     yield line("the same, with transformers' defaults for beams", *timed(by_generate, own, texts, its_own))
     others = ["bf16"] * (has_bf16(device) and choice.precision != "bf16")
-    if is_installed("ctranslate2") and device == "cpu":
+    if is_installed("ctranslate2") and device == "cpu" and not copies(own.model.config):
         import ctranslate2
 
         from gen.engines.conversion import converted

@@ -1,8 +1,8 @@
 """A run on an encoder beside a tagger with the same encoder, frozen layers, learning rate, rows and words.
 
-python benchmarks/ner_encoder.py configs/stockmark.yaml data/stockmark/test.jsonl STEPS
+python benchmarks/ner_encoder.py configs/stockmark.yaml data/stockmark/test.jsonl 1400
 
-Choose steps that take as long as the run did.
+The last argument is the tagger's steps. Choose as many as take the time that the run took.
 """
 
 import sys

@@ -9,4 +9,4 @@ data:
 match:
   question: ""   # an encoder follows no instruction, and it would double the input
   hints: [abbreviation, sound]
-training: {epochs: 2, batch_size: 32, freeze_layers: 8, decoder_learning_rate: 2e-4}
+training: {epochs: 2, batch_size: 16, freeze_layers: 8, decoder_learning_rate: 2e-4}
