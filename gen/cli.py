@@ -21,7 +21,7 @@ app = Typer(
 
 _INTERRUPTED = 130  # the status that typer gives for Ctrl-C
 
-Overrides = Annotated[list[str] | None, Argument(metavar="[KEY.PATH=VALUE]...", help="Overrides of config keys.")]
+Overrides = Annotated[list[str] | None, Argument(metavar="KEY.PATH=VALUE", help="Overrides of config keys.")]
 CONFIG = Option(metavar="FILE", help="The YAML file.")
 RUN = Option(metavar="DIR", help="The output folder of `gen train`.")
 RUNS = Option(metavar="DIR", help="The output folder of `gen train`. Repeat it for an ensemble.")
