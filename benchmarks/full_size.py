@@ -1,6 +1,6 @@
 """Generation and training with T5-base and mBART-large at full size. It is meant for a GPU, and downloads nothing.
 
-python benchmarks/full_size.py [ROWS]
+python benchmarks/full_size.py [ROWS TO GENERATE] [ROWS TO TRAIN ON]
 
 The weights are random, so every prediction runs to its limit, and ROUGE and the loss mean nothing.
 """
@@ -8,6 +8,7 @@ The weights are random, so every prediction runs to its limit, and ROUGE and the
 import json
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -28,17 +29,21 @@ MODELS = {
 SAVING = ["training={max_steps: 3, batch_size: 4, gradient_checkpointing: true, lora: {r: 16}}", "lengths.source=512"]
 
 
-def lines(count: str = "512") -> Iterator[Line]:
+def made_up_file(folder: Path, count: int) -> str:
+    pairs = zip(texts(count, 30, 520), texts(count, 5, 25), strict=True)
+    return write_rows(folder / f"{count}.jsonl", ({"source": source, "target": target} for source, target in pairs))
+
+
+def lines(generated: str = "256", trained: str = "1024") -> Iterator[Line]:
     for name, model_config in MODELS.items():
         with TemporaryDirectory() as scratch:
             folder = Path(scratch)
-            pairs = zip(texts(int(count), 30, 520), texts(int(count), 5, 25), strict=True)
-            file = write_rows(folder / "rows.jsonl", ({"source": source, "target": target} for source, target in pairs))
+            train, dev = made_up_file(folder, int(trained)), made_up_file(folder, int(generated))
             config: dict[str, Any] = {
                 "task": "seq2seq",
                 "model": save_model(model_config, folder / "model"),
                 "output": str(folder / "run"),
-                "data": {"train": file, "dev": file},
+                "data": {"train": train, "dev": dev},
                 "decoding": {"num_beams": 5, "no_repeat_ngram_size": 2, "max_new_tokens": 32},
             }
             (folder / "config.yaml").write_text(json.dumps(config), encoding="utf-8")
@@ -49,7 +54,9 @@ def lines(count: str = "512") -> Iterator[Line]:
                 yield Line(
                     f"{name}: LoRA, 4 × 512 tokens", "16 GB", f"{torch.cuda.max_memory_allocated() / 1e9:.1f} GB"
                 )
-            measured = [*generation.lines(config["output"], file), *training.lines(str(folder / "config.yaml"), count)]
+            measured = chain(
+                generation.lines(config["output"], dev), training.lines(str(folder / "config.yaml"), trained)
+            )
             yield from (line._replace(work=f"{name}: {line.work}") for line in measured)
 
 

@@ -52,6 +52,17 @@ def within_memory(remedy: str) -> Iterator[None]:
         raise GenError(f"the device ran out of memory. {remedy}") from error
 
 
+@contextmanager
+def without_cudnn_attention() -> Iterator[None]:
+    """torch prefers it on recent GPUs, but it makes a plan for each new shape, and our batches seldom share one."""
+    was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_enabled)
+
+
 def has_bf16(device: str) -> bool:
     """Only in hardware: emulated bf16 is slower than fp32."""
     if device == "cuda":

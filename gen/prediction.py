@@ -12,7 +12,7 @@ from gen import ranks
 from gen.console import log, progress
 from gen.decoding import Generator
 from gen.evaluation import Predicted, summarise
-from gen.hardware import Precision, prediction_precision, within_memory
+from gen.hardware import Precision, prediction_precision, within_memory, without_cudnn_attention
 from gen.retrieving.corpus import Corpus
 from gen.retrieving.items import to_evaluate, with_neighbours
 from gen.tasks import AnyTask
@@ -46,6 +46,7 @@ class Predictor:
         with (
             torch.autocast(self.model.device.type, torch.bfloat16, enabled=is_bf16),
             within_memory("Lower lengths.source, or set device=cpu."),
+            without_cudnn_attention(),
         ):
             return ranks.shared(lambda share: self.task.predict(share, self.generator), shown)
 
