@@ -57,6 +57,7 @@ def init(data: Path, output: Path, overrides: Sequence[str], *, overwrite: bool)
         fields={field: name for field, name in guess.fields.items() if field != name},
         names=columns.names,
         generates=task.generates,
+        sections={} if is_english else task.encoder_settings,
         defaults=task.config,
     )
     write_text(output, text)

@@ -25,5 +25,10 @@ data:
 {% if generates %}
 retrieval: {k: 3}   # the model is also shown the targets of 3 similar rows; 0 for none
 {% endif %}
+{% for section, settings in sections.items() %}
+{{ section }}: {{ settings }}
+{% endfor %}
 # lengths: {source: {{ defaults.lengths.source }}, target: {{ defaults.lengths.target }}}   # tokens. Shorter is faster, and gen check says what is cut
+{% if "training" not in sections %}
 # training: {epochs: {{ defaults.training.epochs }}, batch_size: {{ defaults.training.batch_size }}}
+{% endif %}

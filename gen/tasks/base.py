@@ -89,6 +89,7 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     main_metric: ClassVar[str]
     scoring_fields: ClassVar[tuple[str, ...]]  # those that `score` reads
     english_model: ClassVar[str]  # which `gen init` proposes
+    encoder_settings: ClassVar[Mapping[str, str]] = {}  # which it adds for other languages, as YAML for each section
     formats: ClassVar[Mapping[str, Format]] = FORMATS
     generates: ClassVar[bool] = False  # free text, which any engine can write
     has_report: ClassVar[bool] = False

@@ -40,6 +40,10 @@ class Match(Task[Row, Verdict, MatchConfig]):
     metric_names = labels.NAMES
     main_metric = "f1"
     english_model = "google/flan-t5-small"
+    encoder_settings: ClassVar[Mapping[str, str]] = {
+        "match": '{question: "", hints: [abbreviation, sound]}   # for names. Without hints it may stay at chance',
+        "training": "{epochs: 2, freeze_layers: 8, decoder_learning_rate: 2e-4}",
+    }
     combines = True
     formats: ClassVar[Mapping[str, Format]] = FORMATS | {
         "ditto": Format(read_ditto, (), (".txt",), names_its_fields=True),

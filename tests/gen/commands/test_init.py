@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from ruamel.yaml import YAML
@@ -69,6 +71,13 @@ def test_japanese_from_excel_gets_its_encoding_language_and_model(cli, tmp_path)
         [tmp_path / "valid.csv"],
     )
     assert [row.target for row in Reader(task_for(config)).split("dev")] == ["東京で大雨"]
+
+
+def test_japanese_pairs_get_the_set_up_that_was_measured(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("left,right,label\n日本特殊塗料,日特塗,1\n", encoding="utf-8")
+    config = load_config(YAML(typ="safe").load(cli("init", tmp_path / "a.csv", "language=ja").out))
+    measured = load_config(Path(__file__).parents[3] / "configs/names-ja.yaml")
+    assert (config.model, config.match, config.training) == (measured.model, measured.match, measured.training)
 
 
 def test_unlabelled_rows_and_an_existing_config_are_refused(cli, tmp_path, config_file):
