@@ -35,7 +35,7 @@ class NarrowEngine:
             return scores
 
         settings.update(renormalize_logits=False, **{key: tokens.index(token) for key, token in named.items()})
-        narrowed: Any = Narrowed(model, torch.tensor(tokens, device=model.device)).eval()
+        narrowed: Any = Narrowed(model, torch.tensor(tokens, device=model.device))
         narrowed.generation_config = settings
-        places = narrowed.generate(**batch, logits_processor=[without_the_rest])[:, 1:].tolist()
+        places = narrowed.eval().generate(**batch, logits_processor=[without_the_rest])[:, 1:].tolist()
         return [[tokens[place] for place in row] for row in places]
