@@ -58,8 +58,11 @@ def _as_expected(model: Any) -> Any:
 
 def _check(model: Any, folder: Path) -> None:
     """A converter that lags behind transformers may miss a scale or a bias, and still write fluent text."""
-    translator = ctranslate2.Translator(str(folder), compute_type="float32")
-    (scored,) = translator.score_batch([as_tokens(_PROBE)], [as_tokens(_PROBE)])
+    try:
+        translator = ctranslate2.Translator(str(folder), compute_type="float32")
+        (scored,) = translator.score_batch([as_tokens(_PROBE)], [as_tokens(_PROBE)])
+    except (ValueError, RuntimeError) as error:
+        raise Unconvertible(f"this version of it cannot run the model ({error})") from error
     ids = torch.tensor([_PROBE], device=model.device)
     with torch.no_grad(), torch.autocast(model.device.type, enabled=False):
         log_probs = model.eval()(input_ids=ids, decoder_input_ids=ids).logits[0].log_softmax(dim=1)

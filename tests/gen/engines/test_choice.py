@@ -1,5 +1,6 @@
 import pytest
 import torch
+from transformers import T5Config, T5ForConditionalGeneration
 
 import gen
 from gen import GenError, extras, hardware
@@ -65,6 +66,14 @@ def test_a_wrong_conversion_is_not_used(generate, monkeypatch):
     result = generate("device=cpu")
     assert "gives other probabilities" in result.err
     assert "with transformers" in result.err
+
+
+@pytest.mark.parametrize("unusual", [{"num_heads": 1}, {"feed_forward_proj": "gated-tanh"}])
+def test_a_model_that_ctranslate2_cannot_take_is_told_apart(unusual, tmp_path, monkeypatch):
+    monkeypatch.setenv("GEN_CACHE", str(tmp_path))
+    sizes = {"vocab_size": 50, "d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 1}
+    with pytest.raises(conversion.Unconvertible, match="this version of it cannot"):
+        conversion.converted(T5ForConditionalGeneration(T5Config(**sizes, **unusual)), "weights")
 
 
 def test_out_of_memory_halves_the_batch_until_a_single_row_fails(run_folder, monkeypatch):
