@@ -5,6 +5,7 @@ Of several processes, all take the steps, and the leader alone reads the data an
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from gen.training.examples import Examples, store_examples
 from gen.training.lora import merged
 from gen.training.splits import Splits
 from gen.training.trainer import GenTrainer
+from gen.training.tuning import score_checkpoint, tune
 
 
 def train(config: ConfigSource, overrides: Iterable[str] = ()) -> Run:
@@ -89,7 +91,8 @@ def _trained(
         transcript.write_to(folder.log)
     kept = None
     if arguments.max_steps:
-        trainer = GenTrainer(predictor, objective, arguments, train, dev_examples, lambda: predictor.evaluate(dev))
+        score_dev = partial(score_checkpoint, predictor, dev)
+        trainer = GenTrainer(predictor, objective, arguments, train, dev_examples, score_dev)
         kept = trainer.fit(ranks.by_leader(folder.last_checkpoint))
         trainer.accelerator.free_memory()
         del trainer  # and its optimiser's memory
@@ -115,20 +118,9 @@ def _finish(
     task: AnyTask, scored: dict[str, Predicted], splits: Splits, folder: RunFolder, keep_predictions: bool
 ) -> None:
     with folder.writing():
-        task, scored = _tune(task, scored, folder)
+        task, scored = tune(task, scored, folder)
         if keep_predictions:
             write_predictions(folder.predictions, scored.get("test") or scored["dev"])
         metrics = {name: summarise(task, predicted) for name, predicted in scored.items()}
         folder.finish(metrics, model_card(task, len(splits.rows.train), metrics))
     log.info(f"The run is in {folder.path}.")
-
-
-def _tune(task: AnyTask, scored: dict[str, Predicted], folder: RunFolder) -> tuple[AnyTask, dict[str, Predicted]]:
-    """The task with the settings that dev settles, and the predictions under those."""
-    if not ((dev := scored.get("dev")) and (tuned := task.tuned(dev.rows, dev.evidence))):
-        return task, scored
-    log.info("Tuned on dev: " + ", ".join(f"{key}={value:.3g}" for key, value in tuned.items()))
-    folder.save_tuned(tuned)
-    task = task_for(folder.tuned_config())
-    decided = {name: list(map(task.decide, each.rows, each.evidence)) for name, each in scored.items()}
-    return task, {name: each._replace(predictions=decided[name]) for name, each in scored.items()}

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
 
-from gen.config.schema import Config, Name, Probability, Section
+from gen.config.schema import Config, Name, Probability, Section, Training
 
 
 class Settings(Section):
@@ -29,5 +29,10 @@ class Settings(Section):
         return (self.repeat_matches if label else self.repeat_others) or 1
 
 
+class MatchTraining(Training):
+    metric_for_best_model: str = "f1"  # the loss on dev rises as the model grows too sure, which calibration takes back
+
+
 class MatchConfig(Config):
     match: Settings = Settings()
+    training: MatchTraining = MatchTraining()

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 
 import pytest
 from scipy.special import expit
@@ -35,6 +36,20 @@ def test_the_rare_label_is_repeated_and_what_dev_settles_is_stored(match_run):
     assert "repeat_matches: 2" in (match_run / "config.yaml").read_text()
     assert list(json.loads((match_run / "tuned.json").read_bytes())) == ["match.scale", "match.bias", "match.threshold"]
     assert gen.load(match_run, ["match.threshold=1"]).evaluate(TEST)["recall"] == 0
+
+
+def test_checkpoints_are_compared_by_the_f1_that_each_would_have_once_tuned(t5, tmp_path):
+    config = toy.settings(t5, tmp_path, TEST) | {"task": "match", "lengths": {}}
+    overrides = [
+        f"data.dev={config['data']['train']}",
+        "retrieval.k=0",
+        "training.max_steps=6",
+        "training.eval_steps=2",
+    ]
+    kept = gen.train(config, overrides).evaluate(TEST)["f1"]
+    logged = re.findall(r"dev f1 ([\d.]+)", (tmp_path / "run/train.log").read_text())
+    assert len(logged) == 3
+    assert max(map(float, logged)) == pytest.approx(kept, abs=0.01)
 
 
 def test_the_stored_metrics_are_those_of_the_tuned_run_which_is_known_again(t5, tmp_path, cli):
