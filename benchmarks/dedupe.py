@@ -16,6 +16,8 @@ from gen.cli import app
 from gen.deduping.table import Table
 from gen.metrics.labels import label_scores
 from gen.reading.records import Record
+from gen.run_folder import RunFolder
+from gen.tasks import task_for
 
 NAMES, CANDIDATES = 10_000, 5
 
@@ -32,8 +34,9 @@ def clusters(run: str, names: list[str]) -> dict[str, int]:
         return {row["name"]: row["cluster"] for row in read(output)}
 
 
-def candidate_recall(names: list[str], matches: list[tuple[str, str]]) -> float:
-    table = Table((Record("", {"name": name}) for name in names), ["name"])
+def candidate_recall(run: str, names: list[str], matches: list[tuple[str, str]]) -> float:
+    task = task_for(RunFolder(Path(run)).read_config([]))
+    table = Table((Record("", {"name": name}) for name in names), ["name"], task.other_spellings)
     entries = dict(zip(names, table.entries, strict=True))
     shown = {frozenset(pair) for pair in table.likely_pairs(CANDIDATES)}
     pairs = [frozenset((entries[left], entries[right])) for left, right in matches]
@@ -45,7 +48,7 @@ def main(run: str, *files: str) -> None:
     seconds, found = timed(clusters, run, names)
     labelled = [row for row in read(files[0]) if row["left"] in found and row["right"] in found]
     together = [found[row["left"]] == found[row["right"]] for row in labelled]
-    recall = candidate_recall(names, [(row["left"], row["right"]) for row in labelled if row["label"]])
+    recall = candidate_recall(run, names, [(row["left"], row["right"]) for row in labelled if row["label"]])
     print(f"{len(names):,} names in {seconds:.0f} s. The candidates hold {recall:.1f}% of the labelled matches.")
     print(json.dumps(label_scores([bool(row["label"]) for row in labelled], together)))
 

@@ -39,8 +39,8 @@ def dedupe(
     with BadRows.beside(output, skip=skip) as bad_rows:
         reader = runs.reader(bad_rows)
         table, other = (
-            Table(reader.table(input, fields), fields),
-            against and Table(reader.table(against, fields), fields),
+            Table(reader.table(input, fields), fields, task.other_spellings),
+            against and Table(reader.table(against, fields), fields, task.other_spellings),
         )
     if empty := table.entries.count(None):
         log.warning(f"{empty:,} rows have nothing to compare, and match no other.")

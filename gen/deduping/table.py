@@ -1,6 +1,6 @@
 """A table of names or records, in which equal rows are one entry."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from gen.entries import entry_text
 from gen.errors import GenError, suggest
@@ -12,12 +12,14 @@ _NOT_COMPARED = ("id", "cluster", "link")
 
 
 class Table:
-    def __init__(self, records: Iterable[Record], fields: Sequence[str]) -> None:
+    def __init__(
+        self, records: Iterable[Record], fields: Sequence[str], other_spellings: Callable[[str], list[str]]
+    ) -> None:
         self.records = list(records)
         self.texts: list[str] = []  # of each entry, as the model reads it
         self.first_rows: list[int] = []  # of each entry
         self.entries: list[int | None] = []  # of each row; an empty row has none
-        self._values: list[str] = []  # without the names of the fields, which all entries share
+        self._spellings: list[str] = []  # without the names of the fields, which all entries share
         known: dict[str, int] = {}
         for row, record in enumerate(self.records):
             entry = _compared(record, fields)
@@ -25,12 +27,13 @@ class Table:
                 known[text] = len(known)
                 self.texts.append(text)
                 self.first_rows.append(row)
-                self._values.append(entry_text(entry, names=False))
+                values = entry_text(entry, names=False)
+                self._spellings.append(" ".join([values, *other_spellings(values)]))
             self.entries.append(known.get(text))
 
     def nearest(self, other: "Table", k: int) -> list[list[int]]:
         """For each entry, the entries of the other table that share the most letters with it."""
-        found = Index.build(other._values, NGRAMS).search(self._values, k)
+        found = Index.build(other._spellings, NGRAMS).search(self._spellings, k)
         return [[hit.row for hit in hits] for hits in found]
 
     def likely_pairs(self, k: int) -> list[tuple[int, int]]:

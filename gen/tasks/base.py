@@ -122,6 +122,10 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
         """If it `retrieves`: the text by which a row finds others and is found, and what it shows to them."""
         raise NotImplementedError
 
+    def other_spellings(self, text: str) -> list[str]:
+        """For `gen dedupe`: further ways to write an entry, by which it finds its candidates too."""
+        return []
+
     @abstractmethod
     def objective(self, generator: Generator) -> Objective[Any]:
         """What the model is to learn from rows."""

@@ -26,11 +26,11 @@ def hints(
         pieces = dict.fromkeys(sides[0][start:end].strip() for token, (start, end) in places if token in known)
         shared = [piece for piece in pieces if piece.isalnum() or len(piece) > 1]
         yield f"Shared: {' '.join(shared[:_MOST_SHARED]) or 'none'}."
-    plain = [unicodedata.normalize("NFKC", side).casefold() for side in sides]
     if "abbreviation" in wanted:
+        plain = (unicodedata.normalize("NFKC", side).casefold() for side in sides)
         yield f"Short {_within(*plain)}"
     if "sound" in wanted:
-        first, second = (romanised(side, config.language) for side in plain)
+        first, second = (romanised(side, config.language) for side in sides)
         one, other = consonants(first), consonants(second)
         alike = int(_TOP_GRADE * Indel.normalized_similarity(one, other)) if one and other else 0
         yield f"Sound {_within(first, second)} {alike} {'same' if first and first[0] == second[:1] else 'other'}"

@@ -1,6 +1,7 @@
 """How two names sound, whatever their scripts. A model that reads subwords cannot tell."""
 
 import re
+import unicodedata
 
 from anyascii import anyascii
 
@@ -18,6 +19,7 @@ def romanised(text: str, language: str) -> str:
     >>> romanised("三菱製紙", "ja"), romanised("Серге́й B.", "ru")
     ('mitsubishiseishi', 'sergeyb')
     """
+    text = unicodedata.normalize("NFKC", text).casefold()
     if primary_language(language) == "ja":
         words = japanese.tokens(text)
         text = "".join(word.feature[_READING] if len(word.feature) > _READING else word.surface for word in words)

@@ -19,6 +19,7 @@ from gen.tasks.match.config import MatchConfig
 from gen.tasks.match.formats import read_ditto, with_records
 from gen.tasks.match.guessing import guess_pairs
 from gen.tasks.match.rows import Row, Verdict
+from gen.tasks.match.sounds import consonants, romanised
 from gen.thresholds import best_threshold
 from retrieval.documents import Document
 
@@ -74,6 +75,13 @@ class Match(Task[Row, Verdict, MatchConfig]):
         return Document(
             f"{first} {second}", f"A: {first} B: {second} {self.config.match.word(row.label)}", *row.scope()
         )
+
+    def other_spellings(self, text: str) -> list[str]:
+        """Only a model that is told how names sound can judge a pair that was found that way."""
+        if "sound" not in self.config.match.hints:
+            return []
+        roman = romanised(text, self.config.language)
+        return [roman, consonants(roman)]
 
     def objective(self, generator: Generator) -> PairObjective:
         from gen.tasks.match.asking import Asker

@@ -35,3 +35,12 @@ def test_a_table_without_entries_links_nothing(dedupe, tmp_path):
 def test_mistakes(dedupe, run_folder):
     assert "did you mean name" in dedupe("--field=nmae").error
     assert "task: match" in dedupe(run=run_folder).error
+
+
+@pytest.mark.parametrize(("hints", "pairs"), [("[]", 0), ("[sound]", 1)])
+def test_names_in_two_scripts_are_compared_if_the_model_is_told_how_they_sound(cli, match_run, tmp_path, hints, pairs):
+    table = toy.write_jsonl(
+        tmp_path / "cities.jsonl", [{"name": "ワガドゥグ"}, {"name": "Ouagadougou"}, {"name": "Lima"}]
+    )
+    result = cli("dedupe", "--run", match_run, "--input", table, "--output=-", f"match.hints={hints}")
+    assert f"and {pairs} likely pairs" in result.err
