@@ -18,6 +18,7 @@ from gen.cli import app
 HINDI, LONG_CONTEXTS = "data/xquad/hi.json", "data/chaii/unlabelled.csv"
 OTHERS = ["data/squad2/dev-half.json", "data/jsquad/valid.json"]
 SETTINGS = {"task": "qa", "model": "FacebookAI/xlm-roberta-base", "language": "hi"}
+TRAINING = {"batch_size": 8, "freeze_layers": 6, "learning_rate": 1e-4}
 
 
 def articles(path: str) -> list[dict[str, Any]]:
@@ -38,7 +39,8 @@ def split_by_article(folder: Path) -> dict[str, str]:
 
 
 def train(output: Path, data: dict[str, Any], epochs: float, overrides: Sequence[str]) -> gen.Run:
-    return gen.train(SETTINGS | {"output": str(output), "data": data, "training": {"epochs": epochs}}, overrides)
+    training = TRAINING | {"epochs": epochs}
+    return gen.train(SETTINGS | {"output": str(output), "data": data, "training": training}, overrides)
 
 
 def answer_long_contexts(run: gen.Run) -> None:
