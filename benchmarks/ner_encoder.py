@@ -1,20 +1,21 @@
 """A run on an encoder beside a tagger with the same encoder, frozen layers, learning rate, rows and words.
 
-python benchmarks/ner_encoder.py configs/stockmark.yaml data/stockmark/test.jsonl 1400
+python benchmarks/ner_encoder.py configs/stockmark.yaml data/stockmark/test.jsonl 138
 
-The last argument is the tagger's steps. Choose as many as take the time that the run took.
+The last argument is the minutes that the tagger trains for. Give it as many as the run took.
 """
 
 import sys
+import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
-from measuring import timed
 from ner_speed import rate
-from tagger import Tagger
-from transformers import set_seed
+from tagger import WARM_UP, Tagger
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments, set_seed
 
 import gen
 from gen.config.loading import load_config
@@ -25,14 +26,31 @@ from gen.tasks import task_for
 from gen.training.freezing import freeze_lowest_layers
 from templates.words import split_words
 
-LEARNING_RATE = 5e-5
+LEARNING_RATE, MORE_STEPS_THAN_FIT = 5e-5, 1_000_000
+
+
+class OnTheClock(TrainerCallback):
+    """Warms up, decays and stops by the time that has passed, since the number of steps that fit is not known."""
+
+    def __init__(self, minutes: float) -> None:
+        self._start, self._seconds = time.monotonic(), 60 * minutes
+        self.steps = 0
+
+    def on_pre_optimizer_step(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
+    ) -> None:
+        used = min((time.monotonic() - self._start) / self._seconds, 1)
+        for group in parts["optimizer"].param_groups:
+            group["lr"] = args.learning_rate * min(used / WARM_UP, (1 - used) / (1 - WARM_UP))
+        control.should_training_stop = used == 1
+        self.steps += 1
 
 
 def predict(run: gen.Run, texts: Sequence[str]) -> object:
     return run.predict([{"text": text} for text in texts])
 
 
-def main(config_file: str, test_file: str, steps: str) -> None:
+def main(config_file: str, test_file: str, minutes: str) -> None:
     set_seed(0)
     config = load_config(config_file)
     reader = Reader(task_for(config))
@@ -43,15 +61,17 @@ def main(config_file: str, test_file: str, steps: str) -> None:
     if frozen := config.training.freeze_layers:
         freeze_lowest_layers(tagger.model.base_model, frozen)
     learning_rate = config.training.learning_rate or LEARNING_RATE
-    seconds, _ = timed(tagger.train, list(reader.split("train")), int(steps), learning_rate)
+    rows = list(reader.split("train"))
+    clock = OnTheClock(float(minutes))
+    tagger.train(rows, MORE_STEPS_THAN_FIT, learning_rate, clock)
     tagger.model.to(torch.bfloat16 if has_bf16("cpu") else torch.float32)  # as the run chooses
     tagger_f1 = span_scores([row.marks() for row in test], tagger.find(texts))["f1"]
+    print("| | F1 | texts/s |\n| --- | --- | --- |")
+    print(f"| tagger, after {clock.steps:,} steps | {tagger_f1:.1f} | {rate(tagger.find, texts):.1f} |", flush=True)
 
     run = gen.load(config.output)
     own_f1 = run.evaluate(row.model_dump() for row in test)["f1"]
-    print("| | F1 | texts/s |\n| --- | --- | --- |")
     print(f"| `gen` | {own_f1:.1f} | {rate(partial(predict, run), texts):.1f} |")
-    print(f"| tagger, trained for {seconds / 60:.0f} min | {tagger_f1:.1f} | {rate(tagger.find, texts):.1f} |")
 
 
 if __name__ == "__main__":

@@ -9,14 +9,16 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from tokenizers import Encoding
 from transformers import (
     AutoModelForTokenClassification,
     AutoTokenizer,
     DataCollatorForTokenClassification,
     Trainer,
+    TrainerCallback,
     TrainingArguments,
     set_seed,
 )
@@ -31,7 +33,12 @@ from templates.entities import Mark
 from templates.words import Word
 
 CHECKPOINT = "dslim/bert-base-NER"  # trained on CoNLL-03, as the run that gen starts from is
-BATCH_SIZE, IGNORED = 32, -100
+BATCH_SIZE, IGNORED, WARM_UP = 32, -100, 0.05
+
+
+class Tokens(NamedTuple):
+    ids: list[int]
+    word_ids: list[int | None]
 
 
 def read_rows(path: str) -> list[Row]:
@@ -56,45 +63,57 @@ class Tagger:
     def find(self, texts: Sequence[str]) -> list[list[Mark]]:
         """At its fastest: in batches of like length, and without the pipeline."""
         words = list(map(self._split, texts))
-        encoded = self.tokenizer(list(map(word_texts, texts, words)), is_split_into_words=True)
-        order = sorted(range(len(texts)), key=lambda row: len(encoded["input_ids"][row]))
+        encoded = self._encode(texts, words)
+        order = sorted(range(len(texts)), key=lambda row: len(encoded[row].ids))
         found: list[list[Mark]] = [[] for _ in texts]
         for start in range(0, len(order), BATCH_SIZE):
             rows = order[start : start + BATCH_SIZE]
-            batch = self.tokenizer.pad({"input_ids": [encoded["input_ids"][row] for row in rows]}, return_tensors="pt")
+            batch = self.tokenizer.pad({"input_ids": [encoded[row].ids for row in rows]}, return_tensors="pt")
             with torch.inference_mode():
                 best = self.model.eval()(**batch).logits.argmax(dim=2).tolist()
             for row, numbers in zip(rows, best, strict=True):
-                firsts = first_tokens(encoded.word_ids(row))
+                firsts = first_tokens(encoded[row].word_ids)
                 tags = [self.model.config.id2label[numbers[token]] for token in firsts]
                 tagged = [words[row][word] for word in firsts.values()]
                 found[row] = [Mark(tagged[a].start, tagged[b - 1].end, label) for a, b, label in tagged_spans(tags)]
         return found
 
-    def train(self, rows: Sequence[Row], steps: int, learning_rate: float) -> None:
+    def train(self, rows: Sequence[Row], steps: int, learning_rate: float, *callbacks: TrainerCallback) -> None:
         """With a new head, and with the word embeddings frozen, as they are in the runs that it is compared with."""
         tags = sorted({tag for row in rows for tag in word_tags(row, self._split(row.text))})
         self.model.config.id2label, self.model.num_labels = dict(enumerate(tags)), len(tags)
         self.model.classifier = torch.nn.Linear(self.model.config.hidden_size, len(tags))
         self.model.get_input_embeddings().requires_grad_(False)
         with TemporaryDirectory() as folder:
-            settings: dict[str, Any] = {"max_steps": steps, "learning_rate": learning_rate, "warmup_steps": 0.05}
+            settings: dict[str, Any] = {"max_steps": steps, "learning_rate": learning_rate, "warmup_steps": WARM_UP}
             settings |= {"train_sampling_strategy": "group_by_length"}
             bf16 = has_bf16("cpu")
             arguments = TrainingArguments(
                 folder, per_device_train_batch_size=16, bf16=bf16, use_cpu=True, save_strategy="no", **settings
             )
             examples = list(map(self._example, rows))
-            Trainer(self.model, arguments, DataCollatorForTokenClassification(self.tokenizer), examples).train()
+            collator = DataCollatorForTokenClassification(self.tokenizer)
+            Trainer(self.model, arguments, collator, examples, callbacks=list(callbacks)).train()
+
+    def _encode(self, texts: Sequence[str], words: Sequence[list[Word]]) -> list[Tokens]:
+        encoded = self.tokenizer(list(map(word_texts, texts, words)), is_split_into_words=True)
+        return list(map(without_bare_spaces, encoded.encodings))
 
     def _example(self, row: Row) -> dict[str, list[int]]:
         words = self._split(row.text)
-        encoded = self.tokenizer(word_texts(row.text, words), is_split_into_words=True)
+        (encoded,) = self._encode([row.text], [words])
         numbers = {tag: number for number, tag in self.model.config.id2label.items()}
-        tags, firsts = list(word_tags(row, words)), first_tokens(encoded.word_ids())
-        tokens = range(len(encoded["input_ids"]))
+        tags, firsts = list(word_tags(row, words)), first_tokens(encoded.word_ids)
+        tokens = range(len(encoded.ids))
         labels = [numbers[tags[firsts[token]]] if token in firsts else IGNORED for token in tokens]
-        return {"input_ids": encoded["input_ids"], "labels": labels}
+        return {"input_ids": encoded.ids, "labels": labels}
+
+
+def without_bare_spaces(encoding: Encoding) -> Tokens:
+    """SentencePiece puts a space before each word that it is given. In Japanese they would be 40% of the tokens."""
+    kept = [place for place, token in enumerate(encoding.tokens) if token != "▁"]
+    ids, word_ids = encoding.ids, encoding.word_ids
+    return Tokens([ids[place] for place in kept], [word_ids[place] for place in kept])
 
 
 def first_tokens(word_ids: list[int | None]) -> dict[int, int]:
