@@ -1,6 +1,6 @@
 """A run on an encoder beside a tagger with the same encoder, frozen layers, learning rate, rows and words.
 
-python benchmarks/ner_encoder.py configs/stockmark.yaml data/stockmark/test.jsonl 138
+python benchmarks/ner_encoder.py configs/stockmark.yaml data/stockmark/test.jsonl 56
 
 The last argument is the minutes that the tagger trains for. Give it as many as the run took.
 """
