@@ -17,8 +17,10 @@ from gen.cli import app
 
 HINDI, LONG_CONTEXTS = "data/xquad/hi.json", "data/chaii/unlabelled.csv"
 OTHERS = ["data/squad2/dev-half.json", "data/jsquad/valid.json"]
-SETTINGS = {"task": "qa", "model": "FacebookAI/xlm-roberta-base", "language": "hi"}
-TRAINING = {"batch_size": 8, "freeze_layers": 6, "learning_rate": 1e-4}
+# It has a quarter of xlm-roberta-base's work per token, so a CPU gets through the whole stage.
+MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SETTINGS = {"task": "qa", "model": MODEL, "language": "hi"}
+TRAINING = {"batch_size": 8, "freeze_layers": 4, "learning_rate": 1e-4}
 
 
 def articles(path: str) -> list[dict[str, Any]]:
@@ -38,9 +40,8 @@ def split_by_article(folder: Path) -> dict[str, str]:
     return {name: str(folder / f"{name}.json") for name in parts}
 
 
-def train(output: Path, data: dict[str, Any], epochs: float, overrides: Sequence[str]) -> gen.Run:
-    training = TRAINING | {"epochs": epochs}
-    return gen.train(SETTINGS | {"output": str(output), "data": data, "training": training}, overrides)
+def train(output: Path, data: dict[str, Any], overrides: Sequence[str], **training: float) -> gen.Run:
+    return gen.train(SETTINGS | {"output": str(output), "data": data, "training": TRAINING | training}, overrides)
 
 
 def answer_long_contexts(run: gen.Run) -> None:
@@ -56,9 +57,9 @@ def main(output: str, *overrides: str) -> None:
     folder = Path(output)
     data = split_by_article(folder / "data")
     test = data.pop("test")
-    train(folder / "alone", data, 3, overrides)
-    train(folder / "stage", {"train": OTHERS, "hold_out": 0}, 0.5, overrides)
-    staged = train(folder / "staged", data, 2, [*overrides, f"model={folder / 'stage'}"])
+    train(folder / "alone", data, overrides, epochs=3)
+    train(folder / "stage", {"train": OTHERS, "hold_out": 0}, overrides, epochs=1, dropout=0)
+    staged = train(folder / "staged", data, [*overrides, f"model={folder / 'stage'}"], epochs=2)
     for names in (["alone"], ["staged"], ["alone", "staged"]):
         print(" and ".join(names), flush=True)
         app(["evaluate", *(f"--run={folder / name}" for name in names), "--input", test], standalone_mode=False)
