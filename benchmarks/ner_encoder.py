@@ -2,7 +2,7 @@
 
 python benchmarks/ner_encoder.py configs/stockmark.yaml data/stockmark/test.jsonl 56
 
-The last argument is the minutes that the tagger trains for. Give it as many as the run took.
+The third argument is the minutes that the tagger trains for: as many as the run took. Further ones are overrides.
 """
 
 import sys
@@ -50,9 +50,9 @@ def predict(run: gen.Run, texts: Sequence[str]) -> object:
     return run.predict([{"text": text} for text in texts])
 
 
-def main(config_file: str, test_file: str, minutes: str) -> None:
+def main(config_file: str, test_file: str, minutes: str, *overrides: str) -> None:
     set_seed(0)
-    config = load_config(config_file)
+    config = load_config(config_file, overrides)
     reader = Reader(task_for(config))
     test = [row for _, row in reader.file(Path(test_file))]
     texts = [row.text for row in test]
