@@ -89,7 +89,8 @@ def load_model(
     if is_run and (missing := sorted(report["missing_keys"])):
         raise GenError(f"{name} is damaged: it has no weights for {missing[0]}. Copy the whole run again.")
     if not model_config.is_encoder_decoder:
-        model = CopyingModel.from_encoder(model, tokenizer, **{} if dropout is None else {"dropout": dropout})
+        given = {} if dropout is None else {"dropout": dropout}
+        model = CopyingModel.from_encoder(model, tokenizer, reads_pairs=config.reads_pairs, **given)
     torch.nn.Module.to(model, device)
     return model
 

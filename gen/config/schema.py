@@ -2,7 +2,7 @@
 
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -219,6 +219,8 @@ class Decoding(Section):
 
 class Config(Section):
     """A task adds a section of its own in a subclass."""
+
+    reads_pairs: ClassVar[bool] = False  # a new copying decoder is then told where the second text repeats the first
 
     task: str
     model: Annotated[str, BeforeValidator(lambda name: str(name) if isinstance(name, Path) else name)]

@@ -23,6 +23,7 @@ class CopyingConfig(PreTrainedConfig):
         max_position_embeddings: int = 512,
         own_vocabulary: Iterable[int] = (),
         format_version: int = FORMAT_VERSION,
+        reads_pairs: bool = False,
         **settings: Any,
     ) -> None:
         if format_version > FORMAT_VERSION:
@@ -30,7 +31,7 @@ class CopyingConfig(PreTrainedConfig):
         self.encoder: Any = AutoConfig.for_model(**encoder) if isinstance(encoder, dict) else encoder
         self.width, self.layers, self.heads, self.dropout = width, layers, heads, dropout
         self.max_position_embeddings, self.format_version = max_position_embeddings, format_version
-        self.own_vocabulary = sorted(own_vocabulary)
+        self.own_vocabulary, self.reads_pairs = sorted(own_vocabulary), reads_pairs
         derived = {
             "is_encoder_decoder": True,
             "vocab_size": self.encoder.vocab_size,

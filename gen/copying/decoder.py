@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from transformers import Cache, EncoderDecoderCache
 
 from gen.copying.config import CopyingConfig
+from gen.copying.echoes import Echoes
 from gen.copying.layers import Layer
 from gen.copying.matches import find_matches, moved_on
 
@@ -36,6 +37,7 @@ class Decoder(nn.Module):
         # A token is scored by its embedding and a bias that every token has, so a new one needs no new weights.
         self.writer, self.bias = nn.Linear(width, embedding_width), nn.Embedding(config.vocab_size, 1)
         self.other = nn.Linear(width, 1)
+        self.echoes = Echoes(config) if config.reads_pairs else None
 
     def forward(
         self, nodes: Nodes, embedded: Tensor, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache

@@ -27,12 +27,18 @@ class Source(BaseModelOutput):
 
 
 class Reader(nn.Module):
-    def __init__(self, encoder: PreTrainedModel, narrow: nn.Module) -> None:
+    def __init__(self, encoder: PreTrainedModel, echoes: nn.Module | None, narrow: nn.Module) -> None:
         super().__init__()
-        self.encoder, self.narrow = encoder, narrow
+        self.encoder, self.echoes, self.narrow = encoder, echoes, narrow
+
+    def gradient_checkpointing_enable(self, **settings: Any) -> None:
+        self.encoder.gradient_checkpointing_enable(**settings)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any) -> Source:
         states = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        if self.echoes is not None:
+            is_token = torch.ones_like(input_ids) if attention_mask is None else attention_mask
+            states = self.echoes(states, input_ids, is_token.bool())
         return Source(last_hidden_state=self.narrow(states), ids=input_ids)
 
 
@@ -74,7 +80,7 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         self.config.own_vocabulary = sorted({*self.config.own_vocabulary, *tokens})
 
     def get_encoder(self, modality: str | None = None) -> Reader:
-        return Reader(self.encoder, self.decoder.source)
+        return Reader(self.encoder, self.decoder.echoes, self.decoder.source)
 
     def get_input_embeddings(self) -> Any:
         return self.encoder.get_input_embeddings()

@@ -1,6 +1,6 @@
 """The `qa` section, and the defaults that differ for this task."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, field_validator
 
@@ -33,6 +33,8 @@ class QaLengths(Lengths):
 
 
 class QaConfig(Config):
+    reads_pairs: ClassVar[bool] = True
+
     lengths: QaLengths = QaLengths()
     qa: Settings = Settings()
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
+from gen.copying import CopyingConfig
 from gen.decoding import Generator
 from gen.encoding import cut
 from gen.errors import GenError
@@ -30,14 +31,20 @@ class Windower:
         self._generator, self._config, self._tokenizer = generator, config, generator.encoder.literal
         self._encode = lru_cache(2**16)(self._tokens)
         self._passage = lru_cache(8)(self._read)  # questions on one context stand together
-        self._lead = list(self._encode(f" {BEFORE_CONTEXT}"))
+        model = generator.model.config
+        if isinstance(model, CopyingConfig) and model.reads_pairs:
+            self._opening, self._lead = "", [model.eos_token_id]
+            self._between = generator.tokenizer.decode(self._lead)
+        else:
+            self._opening, self._between = BEFORE_QUESTION, BEFORE_CONTEXT
+            self._lead = list(self._encode(f" {BEFORE_CONTEXT}"))
         self._size = config.lengths.source - self._tokenizer.source_frame.size - len(self._lead)
-        if self._size // 2 <= len(self._encode(BEFORE_QUESTION)):
+        if self._size // 2 <= len(self._encode(self._opening)):
             raise GenError(f"lengths.source={config.lengths.source} leaves no room for a question. Raise it.")
 
     def windows(self, row: Row) -> list[Window]:
         """None for an empty context."""
-        question = one_line(f"{BEFORE_QUESTION} {row.question}")
+        question = one_line(f"{self._opening} {row.question}")
         kept = cut(question, self._tokenizer.encode([question])[0], self._size // 2)
         self._generator.cuts["questions were cut to half of lengths.source."] += kept.was_cut
         passage, room, stride = self._passage(row.context), self._size - len(kept.ids), self._config.qa.stride
@@ -49,7 +56,7 @@ class Windower:
                 [*kept.ids, *self._lead, *(token for unit in units for token in unit.tokens)]
             )
             shown = one_line(row.context[units[0].start : units[-1].end])
-            windows.append(Window(passage, span, ids, f"{kept.text} {BEFORE_CONTEXT} {shown}"))
+            windows.append(Window(passage, span, ids, f"{kept.text} {self._between} {shown}"))
         return windows
 
     def _read(self, context: str) -> Passage:

@@ -106,3 +106,27 @@ def test_a_model_that_only_decodes_is_refused(config, tmp_path):
     GPT2Config().save_pretrained(tmp_path / "gpt2")
     with pytest.raises(gen.GenError, match="is a gpt2, not an encoder-decoder or an encoder"):
         gen.train(config, [f"model={tmp_path / 'gpt2'}"])
+
+
+def questions_on(words, count):
+    """The answer is the word after the one asked about."""
+    for chance in map(random.Random, range(count)):
+        context, asked = chance.sample(words, 8), chance.randrange(7)
+        yield {"question": context[asked], "context": " ".join(context), "answer": context[asked + 1]}
+
+
+def asking(model, folder):
+    return toy.settings(model, folder, list(questions_on(toy.WORDS[:100], 400))) | {"task": "qa", "decoding": {}}
+
+
+def test_questions_are_read_whose_words_no_training_row_has(encoder, tmp_path):
+    overrides = [*LEARNING, "training.decoder_learning_rate=1e-3", "lengths={source: 64}"]
+    gen.train(asking(encoder, tmp_path), overrides)
+    assert gen.load(tmp_path / "run").evaluate(list(questions_on(toy.WORDS[100:], 30)))["exact_match"] > 90
+
+
+def test_a_run_that_reads_single_texts_can_go_on_to_questions(config, tmp_path):
+    gen.train(config, ["training.max_steps=1"])
+    overrides = ["training.max_steps=1", "lengths={source: 64}", f"output={tmp_path / 'second'}"]
+    gen.train(asking(tmp_path / "run", tmp_path), overrides)
+    assert not json.loads((tmp_path / "second" / "config.json").read_text())["reads_pairs"]
