@@ -24,8 +24,10 @@ def test_the_loss_without_padding_is_the_models_own(model, tmp_path):
     torch.testing.assert_close(total / sum(map(objective.weight, examples)), loaded(**batch).loss)
 
 
+@pytest.mark.parametrize("family", ["t5", "bart", "mbart", "xlm_roberta", "bert"])
 @pytest.mark.parametrize(("task", "rows"), [("seq2seq", toy.rows(16)), ("ner", toy.entity_rows(16))])
-def test_gradient_checkpointing_changes_no_weight(model, tmp_path, task, rows):
+def test_gradient_checkpointing_changes_no_weight(family, tmp_path_factory, tmp_path, task, rows):
+    model = getattr(toy, f"save_{family}")(tmp_path_factory.mktemp(family))
     config = toy.settings(model, tmp_path, rows) | {"task": task}
     plain = gen.train(config).model
     other = gen.train(config, ["training.gradient_checkpointing=true", f"output={tmp_path / 'other'}"]).model
