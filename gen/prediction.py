@@ -100,6 +100,22 @@ class Ensemble(Predictor):
             for row, *outcomes in zip(rows, super().outcomes(items), *others, strict=True)
         ]
 
+    @contextmanager
+    def job(self, description: str | None = None, rows: int | None = None, done: int = 0) -> Iterator[None]:
+        """Each run moves the bar by its share."""
+        with super().job(description, rows, done):
+            generators = [run.generator for run in (self, *self._others)]
+            advance, left_over = self.generator.on_progress, 0
+
+            def on_progress(rows: int) -> None:
+                nonlocal left_over
+                whole, left_over = divmod(left_over + rows, len(generators))
+                advance(whole)
+
+            for generator in generators:
+                generator.on_progress = on_progress
+            yield
+
     def report_cuts(self) -> None:
         super().report_cuts()
         for other in self._others:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from scipy.special import expit
+from tqdm import tqdm
 
 import gen
 from gen.config.loading import load_config
@@ -120,6 +121,13 @@ def test_an_ensemble_gives_the_weighted_mean(match_run, bart, tmp_path, cli):
         ]
     )
     assert both == pytest.approx([0.75 * one + 0.25 * other for one, other in zip(first, second, strict=True)])
+
+
+def test_every_run_of_an_ensemble_moves_the_bar(match_run, cli, monkeypatch):
+    steps = []
+    monkeypatch.setattr(tqdm, "update", lambda bar, count=1: bar.unit == "row" and steps.append(count))
+    explain(cli, match_run, TEST[:5], f"--run={match_run}")
+    assert [count for count in steps if count] == [2, 3]
 
 
 @pytest.mark.parametrize(
