@@ -20,7 +20,7 @@ OTHERS = ["data/squad2/dev-half.json", "data/jsquad/valid.json"]
 # It has a quarter of xlm-roberta-base's work per token, so a CPU gets through the whole stage.
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SETTINGS = {"task": "qa", "model": MODEL, "language": "hi"}
-TRAINING = {"batch_size": 8, "freeze_layers": 4, "learning_rate": 1e-4}
+TRAINING = {"batch_size": 8, "freeze_layers": 4, "learning_rate": 1e-4, "dropout": 0}
 
 
 def articles(path: str) -> list[dict[str, Any]]:
@@ -57,8 +57,8 @@ def main(output: str, *overrides: str) -> None:
     folder = Path(output)
     data = split_by_article(folder / "data")
     test = data.pop("test")
-    train(folder / "alone", data, overrides, epochs=3)
-    train(folder / "stage", {"train": OTHERS, "hold_out": 0}, overrides, epochs=1, dropout=0)
+    train(folder / "alone", data, overrides, epochs=2)
+    train(folder / "stage", {"train": OTHERS, "hold_out": 0}, overrides, epochs=0.7)
     staged = train(folder / "staged", data, [*overrides, f"model={folder / 'stage'}"], epochs=2)
     for names in (["alone"], ["staged"], ["alone", "staged"]):
         print(" and ".join(names), flush=True)
