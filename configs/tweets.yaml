@@ -1,6 +1,6 @@
 # gen train --config configs/tweets.yaml
 task: qa
-model: google/flan-t5-small
+model: FacebookAI/roberta-base
 output: runs/tweets
 data:
   train: data/tweets/train.csv
@@ -8,4 +8,4 @@ data:
   fields: {question: sentiment, context: text, answer: selected_text}
 qa: {whole_context_for: [neutral]}
 lengths: {source: 160, target: 128}
-training: {epochs: 3, batch_size: 32, freeze_embeddings: true}
+training: {epochs: 3, batch_size: 32, freeze_layers: 3}
