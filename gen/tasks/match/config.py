@@ -11,7 +11,7 @@ class Settings(Section):
     question: str = "Are A and B the same?"
     yes_word: Name = "yes"
     no_word: Name = "no"
-    hints: list[Literal["edit_distance", "shared_subwords", "abbreviation", "sound"]] = Field(default=[])
+    hints: list[Literal["edit_distance", "shared_subwords", "abbreviation", "sound", "numbers"]] = Field(default=[])
     repeat_matches: Annotated[int, Field(ge=1, le=100)] | None = None
     repeat_others: Annotated[int, Field(ge=1, le=100)] | None = None
     scale: PositiveFloat | None = None

@@ -7,6 +7,7 @@ from rapidfuzz.distance import Indel, LCSseq, Levenshtein
 from tokenizers import Encoding
 
 from gen.tasks.match.config import MatchConfig
+from gen.tasks.match.numbers import compared_numbers
 from gen.tasks.match.sounds import consonants, romanised
 
 _MOST_SHARED = 16  # subwords in the hint
@@ -34,6 +35,8 @@ def hints(
         one, other = consonants(first), consonants(second)
         alike = int(_TOP_GRADE * Indel.normalized_similarity(one, other)) if one and other else 0
         yield f"Sound {_within(first, second)} {alike} {'same' if first and first[0] == second[:1] else 'other'}"
+    if "numbers" in wanted:
+        yield from compared_numbers(*sides)
 
 
 def _within(first: str, second: str) -> int:

@@ -95,6 +95,32 @@ def test_hints_see_through_abbreviations_and_scripts(match_run, cli, language, l
         assert found["model_input"].startswith(f"same {hinted} A: ")
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "hinted"),
+    [
+        (12, "12.0", "The cost is the same. "),
+        (0, 0, "The cost is the same. "),
+        ("$1,200", "１１００円", "The cost is similar. "),
+        (-4, -3, "The cost is similar. "),
+        ("60 kg", 100, "The cost is different. "),
+        (49, 100, "The cost is very different. "),
+        (0, 5, "The cost is very different. "),
+        (-5, 5, "The cost is very different. "),
+        (10**20, 10**20 + 1, "The cost is similar. "),
+        (5, None, ""),
+        (5, ".5", ""),
+        ("12,50", 12.5, ""),
+        ("2024-01-05", "2024-03-09", ""),
+        ("model 7", "model 7", ""),
+    ],
+)
+def test_numbers_are_compared_field_by_field(match_run, cli, one, other, hinted):
+    left, right = {"name": "bal", "cost": one, "staff": 7}, {"cost": other, "name": "ban"}
+    rows = [{"left": left, "right": right}, {"left": right, "right": left}]
+    found = explain(cli, match_run, rows, "match.hints=[numbers]", "match.question=same", "retrieval.k=0").rows
+    assert [each["model_input"].partition("A: ")[0] for each in found] == [f"same {hinted}"] * 2
+
+
 def test_a_model_at_chance_is_reported(match_run, t5, tmp_path):
     rows = [row | {"label": label} for row in TEST[:20] for label in (0, 1)]
     config = toy.settings(t5, tmp_path, rows) | {"task": "match", "lengths": {}}
