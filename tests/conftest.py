@@ -2,6 +2,8 @@ import io
 import json
 import os
 import sys
+import tarfile
+from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -86,6 +88,14 @@ def match_run(t5, tmp_path_factory):
     learning = "training={max_steps: 300, batch_size: 16, learning_rate: 3e-3, dropout: 0, bf16: false}"
     gen.train(config, [learning, "data.hold_out=0.2", "match.question=red"])
     return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """What commit 3701067 stored, and its manual. Tests must not change it."""
+    with tarfile.open(Path(__file__).parent / "release/3701067.tar.xz") as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("released"), filter="data")
+    return folder
 
 
 class Result(NamedTuple):
