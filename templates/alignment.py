@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 
 from templates.forest import Tokens
 from templates.tokens import LiteralTokenizer
@@ -15,11 +16,9 @@ def word_tokens(tokenizer: LiteralTokenizer, text: str, words: Sequence[Word]) -
     """
     spaced = [number == 0 or words[number - 1].end < word.start for number, word in enumerate(words)]
     while True:
-        shown, ends = "", []
-        for word, has_space in zip(words, spaced, strict=True):
-            shown += " " * has_space + text[word.start : word.end]
-            ends.append(len(shown))
-        (encoding,) = tokenizer.encode([shown])
+        shown = [" " * has_space + text[word.start : word.end] for word, has_space in zip(words, spaced, strict=True)]
+        ends = list(accumulate(map(len, shown)))
+        (encoding,) = tokenizer.encode(["".join(shown)])
         tokens: list[list[int]] = [[] for _ in words]
         joined = set[int]()
         for token, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):

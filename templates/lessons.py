@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from templates.entities import Mark
+from templates.entities import Mark, overlapping
 from templates.forest import Tokens
 from templates.spans import Place, Spans
 from templates.windows import Splitter, Window
@@ -23,9 +23,9 @@ class Lesson:
 
 
 def lessons(splitter: Splitter, text: str, marks: Sequence[Mark]) -> Iterator[Lesson]:
-    for window in splitter.windows(text, [Word(mark.start, mark.end) for mark in marks]):
-        start, end = window.words[0].start, window.words[-1].end
-        yield Lesson(window, [mark for mark in marks if mark.start < end and start < mark.end])
+    windows = list(splitter.windows(text, [Word(mark.start, mark.end) for mark in marks]))
+    stretches = ((window.words[0].start, window.words[-1].end) for window in windows)
+    return map(Lesson, windows, overlapping(stretches, marks))
 
 
 class Answers:

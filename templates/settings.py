@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validato
 from templates.wording import label_word, wording
 
 SPAN, LABEL, ARTICLE = "{span}", "{label}", "{a}"
+MOST_WORDS = 64
 _STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -40,7 +41,7 @@ class Settings(BaseModel):
 
     labels: dict[str, str] = {}  # to their words; an empty word means the default
     templates: list[TemplateSet] = []
-    max_words: Annotated[int, Field(ge=1, le=64)] = 12
+    max_words: Annotated[int, Field(ge=1, le=MOST_WORDS)] = 12
     nested: bool = False
     search: Literal["fast", "exhaustive"] = "fast"
     threshold: Share = 0.5

@@ -1,6 +1,6 @@
 """Words and sentences, as offsets into the user's text. An entity starts and ends where a word does."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import pairwise
@@ -56,7 +56,8 @@ def split_words(text: str, language: str) -> list[Word]:
 def split_sentences(text: str, words: Sequence[Word], unbroken: Sequence[Word] = ()) -> Iterator[Sequence[Word]]:
     """The words of each sentence. No sentence ends inside one of the `unbroken` stretches."""
     ends = [match.end() for match in _SENTENCE_END.finditer(text)]
-    ends = [end for end in ends if not any(first < end < last for first, last in unbroken)]
+    inside = {end for first, last in unbroken for end in ends[bisect_right(ends, first) : bisect_left(ends, last)]}
+    ends = [end for end in ends if end not in inside]
     cuts = sorted({0, len(words), *(bisect_left(words, (end,)) for end in ends)})
     return (words[first:last] for first, last in pairwise(cuts))
 

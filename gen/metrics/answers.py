@@ -1,5 +1,7 @@
-"""Exact match and F1 of an answer, as SQuAD's script counts them, in any script."""
+"""Exact match and F1 of an answer, as SQuAD 2.0's script counts them, and in a like way beyond English."""
 
+import re
+import string
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +15,8 @@ from retrieval.words import MARK, UNSPACED, primary_language
 NAMES = ("exact_match", "f1", "jaccard")
 
 _IGNORED = regex.compile(r"[\p{P}\p{Cf}$+<=>^`|~]")
-_ARTICLE = regex.compile(r"\b(?:a|an|the)\b")
+_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 # As in JSQuAD and MLQA, each letter of a script without spaces is a word.
 _WORD = regex.compile(rf"{UNSPACED}{MARK}*|[^\s{UNSPACED}]+", regex.V1)
 
@@ -30,7 +33,7 @@ def row_scores(answers: Sequence[str], prediction: str, language: str) -> dict[s
     {'exact_match': 1.0, 'f1': 1.0, 'jaccard': 0.0}
     """
     answers, predicted = answers or [""], _words(prediction, language)
-    golds = [_words(answer, language) for answer in answers]
+    golds = [words for answer in answers if (words := _words(answer, language))] or [[]]
     return {
         "exact_match": float(predicted in golds),
         "f1": max(_f1(gold, predicted) for gold in golds),
@@ -40,12 +43,14 @@ def row_scores(answers: Sequence[str], prediction: str, language: str) -> dict[s
 
 def signature(language: str) -> str:
     words = "ipadic" if primary_language(language) == "ja" else "spaces"
-    return f"squad:unicode|lang:{language}|jaccard-words:{words}|case:lower|gold:best"
+    script = "2.0" if primary_language(language) == "en" else "unicode"
+    return f"squad:{script}|lang:{language}|jaccard-words:{words}|case:lower|gold:best"
 
 
 def _words(text: str, language: str) -> list[str]:
-    text = _IGNORED.sub("", unicodedata.normalize("NFC", text).lower())
-    words: list[str] = _WORD.findall(_ARTICLE.sub(" ", text) if primary_language(language) == "en" else text)
+    if primary_language(language) == "en":
+        return _ARTICLE.sub(" ", text.lower().translate(_ASCII_PUNCTUATION)).split()
+    words: list[str] = _WORD.findall(_IGNORED.sub("", unicodedata.normalize("NFC", text).lower()))
     return words
 
 

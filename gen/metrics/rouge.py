@@ -1,12 +1,19 @@
 """ROUGE from rouge-score, on words that are right for the language. Its own tokenizer keeps only ASCII."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from importlib.metadata import version
+from itertools import count
 from statistics import fmean
 
+from rapidfuzz.distance import LCSseq
+
+from gen.errors import GenError
 from retrieval.words import primary_language, split_words
 
 NAMES = ("rouge1", "rouge2", "rougeL")
+_MOST_WORDS = 100_000
 
 
 class _Tokenizer:
@@ -14,8 +21,9 @@ class _Tokenizer:
         from rouge_score.tokenizers import DefaultTokenizer
 
         self._language, self._stemmer = language, DefaultTokenizer(use_stemmer=True) if stem else None
+        self.tokenize = lru_cache(2)(self._tokenize)
 
-    def tokenize(self, text: str) -> list[str]:
+    def _tokenize(self, text: str) -> list[str]:
         return list(map(self._stem, split_words(text, self._language)))
 
     def _stem(self, word: str) -> str:
@@ -37,9 +45,21 @@ def by_row(targets: Sequence[str], predictions: Sequence[str], language: str, st
     """F1, from 0 to 1."""
     from rouge_score.rouge_scorer import RougeScorer  # brings in nltk, which takes a second
 
-    scorer = RougeScorer(NAMES, tokenizer=_Tokenizer(language, stem))
-    scores = (scorer.score(target, prediction) for target, prediction in zip(targets, predictions, strict=True))
-    return [{name: score[name].fmeasure for name in NAMES} for score in scores]
+    tokenizer = _Tokenizer(language, stem)
+    scorer, scores = RougeScorer(NAMES[:2], tokenizer=tokenizer), []
+    for target, prediction in zip(targets, predictions, strict=True):
+        ngrams = {name: score.fmeasure for name, score in scorer.score(target, prediction).items()}
+        scores.append(ngrams | {"rougeL": _rouge_l(tokenizer.tokenize(target), tokenizer.tokenize(prediction))})
+    return scores
+
+
+def _rouge_l(target: list[str], prediction: list[str]) -> float:
+    """rouge-score fills a table of the two lengths' product in Python. This takes 64 cells at a step."""
+    if min(len(target), len(prediction)) > _MOST_WORDS:
+        raise GenError(f"ROUGE-L takes texts of up to {_MOST_WORDS:,} words. Split or remove the longer rows.")
+    numbers = defaultdict[str, int](count().__next__)
+    first, second = ([numbers[word] for word in words] for words in (target, prediction))
+    return 2 * LCSseq.similarity(first, second) / max(len(first) + len(second), 1)
 
 
 def signature(language: str, stem: bool = False) -> str:

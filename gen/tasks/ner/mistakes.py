@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from templates.entities import Mark
+from templates.entities import Mark, overlapping
 
 KINDS = {
     "Wrong label": "The span is right.",
@@ -24,8 +24,8 @@ class Mistake(NamedTuple):
 def mistakes(gold: Sequence[Mark], predicted: Sequence[Mark]) -> Iterator[Mistake]:
     """One for each wrong prediction, and one for each missed entity that none of those explains."""
     missed, explained = sorted(set(gold) - set(predicted)), set[Mark]()
-    for wrong in sorted(set(predicted) - set(gold)):
-        touched = [mark for mark in missed if mark.start < wrong.end and wrong.start < mark.end]
+    spurious = sorted(set(predicted) - set(gold))
+    for wrong, touched in zip(spurious, overlapping((mark[:2] for mark in spurious), missed), strict=True):
         explained.update(touched)
         yield Mistake(_kind(wrong, touched), touched, [wrong])
     yield from (Mistake(_MISSED, [mark], []) for mark in missed if mark not in explained)

@@ -8,7 +8,7 @@ from gen.pages import render
 from gen.tasks.base import Metrics
 from gen.tasks.ner.mistakes import KINDS, Mistake, mistakes
 from gen.tasks.ner.rows import Row, Span
-from templates.entities import Mark
+from templates.entities import Mark, overlapping
 
 _CONTEXT = 60  # characters on each side of an error
 _GOLDEN_ANGLE = 137  # degrees of hue, which keeps any number of labels apart
@@ -51,7 +51,8 @@ def _in_context(row: int, text: str, mistake: Mistake) -> Comparison:
 
 def _pieces(text: str, marks: Sequence[Mark], start: int, end: int) -> Iterator[Piece]:
     """The text cut at every edge of an entity, so that entities may nest or cross."""
-    for first, last in pairwise(sorted({start, end, *(edge for mark in marks for edge in mark[:2])})):
-        inside = sorted((mark for mark in marks if mark.start <= first < mark.end), key=lambda m: m.start - m.end)
+    stretches = list(pairwise(sorted({start, end, *(edge for mark in marks for edge in mark[:2])})))
+    for (first, last), covering in zip(stretches, overlapping(stretches, marks), strict=True):
+        inside = sorted(covering, key=lambda mark: mark.start - mark.end)
         closes = [mark.label for mark in reversed(inside) if mark.end == last]
         yield Piece(text[first:last], [mark.label for mark in inside], closes)

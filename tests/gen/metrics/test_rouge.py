@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
+from gen import GenError
 from gen.metrics.rouge import NAMES, rouge, signature
 
 
@@ -43,3 +44,10 @@ def test_stemming_keeps_words_that_are_not_ascii():
 def test_the_signature_names_the_words():
     assert "lang:ja|words:ipadic" in signature("ja")
     assert "lang:en|words:unicode" in signature("en")
+
+
+def test_long_texts_need_no_table_of_all_pairs_of_words_and_longer_ones_are_refused(monkeypatch):
+    monkeypatch.delattr("rouge_score.rouge_scorer._lcs_table")
+    assert rouge(["a b " * 25_000], ["b a " * 25_000], "en")["rougeL"] == 100
+    with pytest.raises(GenError, match="100,000 words"):
+        rouge(["a b " * 60_000], ["b a " * 60_000], "en")
