@@ -75,8 +75,8 @@ def lines(run: str, test_file: str) -> Iterator[Line]:
         )
 
     yield line("`model.generate`, fp32", *timed(by_generate, own, texts, {}))
-    its_own = {"early_stopping": False, "renormalize_logits": False}
-    yield line("the same, with transformers' defaults for beams", *timed(by_generate, own, texts, its_own))
+    by_gen(early := loaded(run, "decoding.early_stopping=true"), rows[:2])
+    yield line("`decoding.early_stopping=true`", *timed(by_gen, early, rows))
     others = ["bf16"] * (has_bf16(device) and choice.precision != "bf16")
     if is_installed("ctranslate2") and device == "cpu" and not copies(own.model.config):
         import ctranslate2

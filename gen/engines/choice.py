@@ -91,7 +91,7 @@ def _obstacles(model: Any, decoding: Decoding) -> Iterator[str]:
     has_beams = settings.num_beams > 1
     differs = {
         "do_sample": decoding.do_sample,
-        "early_stopping": has_beams and settings.early_stopping is not True,
+        "early_stopping": has_beams and settings.early_stopping == "never",
         "renormalize_logits": has_beams and not decoding.renormalize_logits,
         "length_penalty": has_beams and decoding.length_penalty is not None and decoding.length_penalty <= 0,
         "no_repeat_ngram_size": decoding.no_repeat_ngram_size == 1,  # transformers also bans the decoder's start

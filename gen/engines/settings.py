@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from transformers import GenerationConfig, PreTrainedModel, TokenizersBackend
 
 from gen.config.schema import Config
@@ -10,8 +11,6 @@ from templates.running import positions, start_token
 from templates.tokens import SENTINEL, Frame
 
 DEFAULT_BEAMS = 4
-# With fewer, a few unlikely predictions that end soon stop the search before the best one has ended.
-_FEWEST_BEAMS_TO_STOP_EARLY = 4
 OWN_KEYS = {"engine", "precision", "batch_size", "batch_tokens"}  # transformers gets all the others
 # These say how the model works. The checkpoint's other settings were tuned for another job and are not inherited.
 _INHERITED = ("bos_token_id", "eos_token_id", "pad_token_id")
@@ -27,10 +26,12 @@ def generation_config(
     settings["forced_bos_token_id"] = next(iter(frame.before), None)
     settings["num_beams"] = 1 if decoding.do_sample else DEFAULT_BEAMS
     settings |= decoding.model_dump(mode="json", exclude={*OWN_KEYS, "max_length"}, exclude_none=True)
-    settings.setdefault("early_stopping", settings["num_beams"] >= _FEWEST_BEAMS_TO_STOP_EARLY)
+    settings.setdefault("early_stopping", False)
     # Pre-training taught T5 to start with a sentinel, and no target holds one.
     sentinels = sorted(token for piece, token in tokenizer.get_vocab().items() if SENTINEL.fullmatch(piece))
-    settings["suppress_tokens"] = [*(decoding.suppress_tokens or []), *sentinels] or None
+    # Nor is the language code that starts mBART's decoder part of any text, and the engines would count it otherwise.
+    code = {settings["decoder_start_token_id"]} - set(np.ravel([settings["eos_token_id"]])) - {settings["pad_token_id"]}
+    settings["suppress_tokens"] = [*(decoding.suppress_tokens or []), *sentinels, *code] or None
     # `max_length` counts the token that starts the decoder.
     settings.setdefault("max_new_tokens", decoding.max_length - 1 if decoding.max_length else config.lengths.target)
     if settings["num_beams"] == 1:

@@ -31,7 +31,7 @@ def test_the_faster_engine_is_chosen_and_the_model_is_converted_once(generate):
 
 @pytest.mark.parametrize(
     "setting",
-    ["repetition_penalty=1.2", "early_stopping=false", "renormalize_logits=false", "length_penalty=0.0"],
+    ["repetition_penalty=1.2", "early_stopping=never", "renormalize_logits=false", "length_penalty=0.0"],
 )
 def test_a_setting_that_ctranslate2_would_bend_is_named(generate, setting):
     overrides = ["device=cpu", "decoding.num_beams=4", f"decoding.{setting}"]

@@ -38,9 +38,19 @@ def predict(run, engine, settings):
         "num_beams: 3, early_stopping: true, length_penalty: 2, suppress_tokens: [7, 8, 9]",
         "num_beams: 3, early_stopping: true, length_penalty: 0.5, min_new_tokens: 7",
         "num_beams: 4, max_new_tokens: 5",
+        "num_beams: 2, min_new_tokens: 2, max_new_tokens: 50",
+        "num_beams: 4, min_new_tokens: 2, length_penalty: 2, max_new_tokens: 30",
     ],
 )
 def test_it_writes_what_transformers_writes(unsure_run, settings):
     plain = predict(unsure_run, "transformers", settings)
     assert any(plain)
     assert predict(unsure_run, "ctranslate2", settings) == plain
+
+
+@pytest.mark.parametrize("first_steps", [2, 6, 20])
+@pytest.mark.parametrize("engine", ["transformers", "ctranslate2"])
+def test_the_default_is_the_full_search(unsure_run, monkeypatch, engine, first_steps):
+    monkeypatch.setattr("gen.engines.translator._FIRST_STEPS", first_steps, raising=False)
+    full = predict(unsure_run, "transformers", "num_beams: 4, min_new_tokens: 2, early_stopping: false")
+    assert predict(unsure_run, engine, "num_beams: null, min_new_tokens: 2") == full
