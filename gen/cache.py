@@ -19,6 +19,8 @@ from gen.errors import writing
 
 _KEPT = 6  # of each kind, the last used
 _ABANDONED_AFTER = 7 * 24 * 3600  # seconds
+_KEY_LENGTH = 32
+_OWNER_ONLY = 0o700  # entries hold training text
 _SIZES = "sizes.json"
 REMEDY = "Free some space, or set GEN_CACHE to another folder."
 
@@ -30,14 +32,17 @@ class Entry(NamedTuple):
 
 def cached(kind: str, depends_on: Any, fill: Callable[[Path], object]) -> Entry:
     """A folder that `fill` has written, now or for an earlier job. It appears whole or not at all."""
-    key = sha256(json.dumps([_code_digest(), depends_on]).encode()).hexdigest()[:32]
+    user = os.getuid() if hasattr(os, "getuid") else None  # users who share the folder cannot read each other's entries
+    key = sha256(json.dumps([_code_digest(), user, depends_on]).encode()).hexdigest()[:_KEY_LENGTH]
     folder = cache_root() / f"{kind}-{key}"
     with writing(folder.parent, REMEDY):
         if is_new := not _is_whole(folder):
             with TemporaryDirectory(prefix="partial-", dir=folder.parent) as scratch:
-                (partial := Path(scratch, kind)).mkdir()
+                (partial := Path(scratch, kind)).mkdir(_OWNER_ONLY)
                 fill(partial)
                 (partial / _SIZES).write_text(_sizes(partial))
+                for file in partial.iterdir():
+                    file.chmod(_OWNER_ONLY & 0o666)
                 _publish(partial, folder)
         os.utime(folder)
     _make_room(kind, folder.parent)
@@ -53,11 +58,15 @@ def cache_root() -> Path:
 def _writable(root: Path) -> Path | TemporaryDirectory[str]:
     """A container's home is often read-only, and that should not stop a job."""
     try:
-        root.mkdir(parents=True, exist_ok=True)
+        root.mkdir(_OWNER_ONLY, parents=True, exist_ok=True)
         TemporaryFile(dir=root).close()
     except OSError as error:
         log.warning(f"Nothing can be kept in {root}: {error.strerror}. Set GEN_CACHE to another folder.")
         return TemporaryDirectory(prefix="gen-")
+    # The folder may be the user's own and hold other things, so only gen's entries are closed.
+    for entry in root.glob("*-" + "[0-9a-f]" * _KEY_LENGTH):
+        with suppress(OSError):  # it is another user's
+            entry.chmod(_OWNER_ONLY)
     return root
 
 

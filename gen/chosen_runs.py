@@ -9,12 +9,12 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gen.config.loading import changed_keys, load_config, stored_keys
+from gen.config.schema import Section
 from gen.errors import GenError
-from gen.reading.bad_rows import BadRows
-from gen.reading.reader import Reader
 from gen.retrieving.stored import corpus_size
 from gen.run_folder import RunFolder
-from gen.tasks import TASKS, task_for
+from gen.tasks import TASKS, AnyTask, task_for
 
 if TYPE_CHECKING:
     from gen.prediction import Predictor
@@ -33,7 +33,6 @@ class ChosenRuns:
         self._folders, self._weights = list(map(RunFolder, paths)), weights or [1] * len(paths)
         if len(self._weights) != len(paths) or not all(0 < weight < inf for weight in weights):
             raise GenError("give one --weight above 0 for each --run, in the same order, or none.")
-        self._overrides = overrides
         self._tasks = [task_for(folder.read_config(overrides)) for folder in self._folders]
         self.task, *others = self._tasks
         if others and not self.task.combines:
@@ -43,12 +42,12 @@ class ChosenRuns:
         if len({(each.task, each.retrieval.same, each.retrieval.earlier) for each in configs}) > 1:
             raise GenError("the runs differ in task, retrieval.same or retrieval.earlier. Give runs that agree.")
 
-    def reader(self, bad_rows: BadRows) -> Reader[Any]:
-        return Reader(self.task, bad_rows, overrides=self._overrides)
+    def files(self) -> list[Path]:
+        return [path for folder in self._folders for path in folder.files()]
 
     def digest(self, *more: Any) -> str:
         """Of all that decides the predictions, but for rounding."""
-        settings = [task.config.model_dump(mode="json", exclude=_NO_BEARING) for task in self._tasks]
+        settings = list(map(_settings, self._folders, self._tasks))
         stored = [[folder.weights_digest(), corpus_size(folder.index)] for folder in self._folders]
         return sha256(json.dumps([settings, stored, self._weights, more]).encode()).hexdigest()
 
@@ -58,3 +57,14 @@ class ChosenRuns:
 
         runs = list(map(load_predictor, self._folders, self._tasks))
         return Ensemble(runs, self._weights) if len(runs) > 1 else runs[0]
+
+
+def _settings(folder: RunFolder, task: AnyTask) -> dict[str, Any]:
+    """Without the keys that are newer than the run and not overridden, so that an upgrade leaves a digest as it is."""
+    stored, changed = stored_keys(folder.config), changed_keys(load_config(folder.config), task.config)
+    settings: dict[str, Any] = task.config.model_dump(mode="json", exclude=_NO_BEARING)
+    for name, section in task.config:
+        for key in type(section).model_fields if isinstance(section, Section) else ():
+            if not any(each.startswith(f"{name}.{key}") for each in (*stored, *changed)):
+                settings[name].pop(key, None)
+    return settings

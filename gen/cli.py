@@ -29,6 +29,7 @@ Weights = Annotated[list[float] | None, Option(metavar="N", help="One for each -
 INPUT = Option(metavar="FILE", help="JSONL, JSON, CSV, TSV, Parquet, xlsx or a format of the task; - is stdin.")
 OUTPUT = Option(metavar="FILE", help="JSONL, or by its ending CSV or TSV; - is stdout.")
 OVERWRITE = Option("--overwrite", help="Replace the output if it exists.")
+OVERWRITE_SIDE = Option("--overwrite", help="Replace the side file of --skip-bad-rows if it exists.")
 Skip = Annotated[bool, Option("--skip-bad-rows", help="Put bad rows in a side file, with the reason, and go on.")]
 
 
@@ -52,21 +53,34 @@ def init(
 
 
 @app.command()
-def check(config: Annotated[Path, CONFIG], skip: Skip = False, overrides: Overrides = None) -> None:
+def check(
+    config: Annotated[Path, CONFIG],
+    overwrite: Annotated[bool, OVERWRITE_SIDE] = False,
+    skip: Skip = False,
+    overrides: Overrides = None,
+) -> None:
     """Train nothing, and report on the data as the model will see it."""
     from gen.commands.check import check
 
-    _print(report := check(config, overrides or [], skip=skip))
+    _print(report := check(config, overrides or [], overwrite=overwrite, skip=skip))
     if "refused" in report:
         raise GenError(report["refused"])
 
 
 @app.command()
-def train(config: Annotated[Path, CONFIG], skip: Skip = False, overrides: Overrides = None) -> None:
+def train(
+    config: Annotated[Path, CONFIG],
+    overwrite: Annotated[bool, OVERWRITE_SIDE] = False,
+    skip: Skip = False,
+    overrides: Overrides = None,
+) -> None:
     """Train into the config's output folder, or resume there."""
     from gen.commands.train import train
 
-    _print(train(config, overrides or [], skip=skip))
+    if metrics := train(config, overrides or [], overwrite=overwrite, skip=skip):
+        _print(metrics)
+    elif ranks.is_first():
+        print("There are no scores to print. For some, give a data.dev or a data.test.", file=sys.stderr)
 
 
 @app.command()
@@ -140,12 +154,16 @@ def retrieve(
 
 @app.command()
 def extend(
-    run: Annotated[Path, RUN], input: Annotated[Path, INPUT], skip: Skip = False, overrides: Overrides = None
+    run: Annotated[Path, RUN],
+    input: Annotated[Path, INPUT],
+    overwrite: Annotated[bool, OVERWRITE_SIDE] = False,
+    skip: Skip = False,
+    overrides: Overrides = None,
 ) -> None:
     """Add rows to those that a run retrieves from, without training again."""
     from gen.commands.extend import extend
 
-    _print(extend(run, input, overrides or [], skip=skip))
+    _print(extend(run, input, overrides or [], overwrite=overwrite, skip=skip))
 
 
 @app.command()
@@ -197,7 +215,7 @@ def _print(result: dict[str, Any]) -> None:
     from gen.reading.records import STANDARD_STREAM
     from gen.writing.output import write_text
 
-    if ranks.launched() == 1 or os.environ["RANK"] == "0":
+    if ranks.is_first():
         write_text(STANDARD_STREAM, json.dumps(result, ensure_ascii=False, indent=2) + "\n")
 
 

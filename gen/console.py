@@ -1,6 +1,7 @@
 """Messages and progress. Both go to stderr, which leaves stdout to results."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +24,23 @@ log.addHandler(_AboveProgressBar())
 log.setLevel(logging.INFO)
 log.propagate = False
 logging.getLogger("retrieval").parent = log
+
+
+def counted(count: int, words: str) -> str:
+    """The count and the words that follow it, in which `[singular|plural]` agrees with the count.
+
+    >>> counted(1, "row[|s] [is|are] empty"), counted(1200, "row[|s] [is|are] empty")
+    ('1 row is empty', '1,200 rows are empty')
+    """
+    return f"{count:,} " + re.sub(r"\[([^][|]*)\|([^][|]*)]", r"\1" if count == 1 else r"\2", words)
+
+
+def share_of(count: int, total: int, noun: str, words: str = "") -> str:
+    """
+    >>> share_of(1, 5, "row[|s]", "[has|have] a link")
+    '1 of 5 rows has a link'
+    """
+    return counted(count, f"of {counted(total, noun)} {words}").rstrip()
 
 
 @lru_cache

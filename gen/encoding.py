@@ -12,17 +12,22 @@ from gen.errors import GenError
 from gen.tasks.base import Prompt
 from templates.tokens import SENTINEL, LiteralTokenizer, one_line
 
+SHOWN_TARGETS_CUT = "retrieved target[ was|s were] cut. Each may be as long as lengths.source or lengths.target."
+_BUDGET = 2048  # tokens for all the examples of a row, in a model whose positions have no end
+
 
 class Encoded(NamedTuple):
     ids: list[int]
     text: str  # what the ids stand for, after cutting
     was_cut: bool
+    examples_cut: int = 0
 
 
 class Encoder:
     def __init__(self, tokenizer: TokenizersBackend, model_config: PreTrainedConfig, config: Config) -> None:
         self.literal = LiteralTokenizer(tokenizer)
         self._lengths = config.lengths
+        self.longest_example = max(config.lengths.source, config.lengths.target)
         self._separator = re.sub(r"\s+", " ", config.retrieval.separator)
         self._separator_ids, self._separator_tail = _split_separator(self._separator, tokenizer)
         # BART has a table of positions; T5's are relative and have no end.
@@ -32,7 +37,7 @@ class Encoder:
                 raise GenError(f"lengths.{name} is {length}, but the model has {self.positions} positions. Lower it.")
 
     def prompts(self, prompts: Sequence[Prompt]) -> list[Encoded]:
-        """Each source, cut to `lengths.source`, and then all its examples, whole."""
+        """Each source, cut to `lengths.source`, and then its examples."""
         sources = [one_line(prompt.source) for prompt in prompts]
         examples = [list(filter(None, map(one_line, prompt.examples))) for prompt in prompts]
         return list(map(self._prompt, sources, self.literal.encode(sources), examples))
@@ -46,18 +51,23 @@ class Encoder:
 
     def _prompt(self, source: str, encoding: Encoding, examples: list[str]) -> Encoded:
         frame = self.literal.source_frame
-        encodings = self.literal.encode(self._separator_tail + example for example in examples)
-        example_ids = [token for example in encodings for token in self._separator_ids + example.ids]
         room = self._lengths.source - frame.size
-        if self.positions:
-            room = min(room, self.positions - frame.size - len(example_ids))
-        if room < 1:
-            raise GenError(
-                f"the retrieved targets for {source[:40]!r} take {len(example_ids)} tokens, which leaves none of the "
-                f"model's {self.positions} positions for the source. Lower retrieval.k."
-            )
-        kept = cut(source, encoding, room)
-        return Encoded(frame.around(kept.ids + example_ids), self._separator.join([kept.text, *examples]), kept.was_cut)
+        # Where positions are few, the source keeps at least half of them.
+        budget = (
+            self.positions - frame.size - min(len(encoding), room, self.positions // 2) if self.positions else _BUDGET
+        )
+        texts, ids, examples_cut = list[str](), list[int](), 0
+        spelled = [self._separator_tail + example for example in examples]
+        for text, own in zip(spelled, self.literal.encode(spelled), strict=True):
+            left = min(budget - len(ids) - len(self._separator_ids), self.longest_example)
+            example = cut(text, own, max(left, 0))
+            examples_cut += example.was_cut
+            if example.ids:
+                texts.append(example.text.removeprefix(self._separator_tail))
+                ids += self._separator_ids + example.ids
+        kept = cut(source, encoding, min(room, self.positions - frame.size - len(ids)) if self.positions else room)
+        text = self._separator.join([kept.text, *texts])
+        return Encoded(frame.around(kept.ids + ids), text, kept.was_cut, examples_cut)
 
 
 def cut(text: str, encoding: Encoding, room: int) -> Encoded:

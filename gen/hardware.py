@@ -1,9 +1,11 @@
 """Which device and precision to use."""
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+import numpy as np
 import torch
 
 from gen.config.schema import Decoding, Training
@@ -61,6 +63,18 @@ def without_cudnn_attention() -> Iterator[None]:
         yield
     finally:
         torch.backends.cuda.enable_cudnn_sdp(was_enabled)
+
+
+@contextmanager
+def own_random_state() -> Iterator[None]:
+    """Training seeds every global generator. The caller's are put back."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(range(torch.accelerator.device_count())):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
 
 
 def has_bf16(device: str) -> bool:

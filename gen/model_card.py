@@ -10,7 +10,7 @@ from gen.tasks.base import Metrics
 from retrieval.words import primary_language
 
 
-def model_card(task: AnyTask, training_rows: int, metrics: Mapping[str, Metrics]) -> str:
+def model_card(task: AnyTask, training_rows: int, metrics: Mapping[str, Metrics], has_index: bool) -> str:
     config = task.config
     languages = dict.fromkeys(map(primary_language, (config.language, config.written_language)))
     header = {"library_name": "transformers", "language": list(languages), "tags": ["gen", config.task]}
@@ -24,5 +24,6 @@ def model_card(task: AnyTask, training_rows: int, metrics: Mapping[str, Metrics]
         task=task,
         training_rows=training_rows,
         metrics=metrics,
+        has_index=has_index,
         versions={name: version(name) for name in ("gen-seq2seq", "transformers", "torch")},
     )

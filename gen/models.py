@@ -1,5 +1,7 @@
 """Models and tokenizers from a hub name, a model folder or a run."""
 
+import logging
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,6 +35,7 @@ _DROPOUTS = (
     "hidden_dropout_prob",
     "attention_probs_dropout_prob",
 )
+_LOST_WEIGHTS = re.compile(r"\|.*(MISSING|MISMATCH)")
 _FEWEST_TOKENS = 10
 _USABLE = "Use a T5, a BART or an encoder such as FacebookAI/xlm-roberta-base."
 
@@ -77,7 +80,7 @@ def load_model(
     kind = AutoModelForSeq2SeqLM if model_config.is_encoder_decoder else AutoModel
     model: PreTrainedModel
     is_run = RunFolder(name).exists()
-    with _loading(name), without_transformers_bars():
+    with _loading(name), quiet_transformers():
         model, report = kind.from_pretrained(
             name,
             config=model_config,
@@ -97,7 +100,7 @@ def load_model(
 
 def save_model(model: PreTrainedModel, tokenizer: TokenizersBackend, folder: Path) -> None:
     try:
-        with without_transformers_bars():
+        with quiet_transformers():
             model.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
     except Exception as error:  # safetensors and tokenizers have no OSError for a full disk
@@ -108,13 +111,25 @@ def save_model(model: PreTrainedModel, tokenizer: TokenizersBackend, folder: Pat
 
 
 @contextmanager
-def without_transformers_bars() -> Iterator[None]:
-    """Its bars for reading and writing weights would break up ours. Downloads have their own, which stay."""
+def quiet_transformers() -> Iterator[None]:
+    """Without the warnings that no user can act on, and the bars for weights. Downloads have their own, which stay."""
     earlier = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    handlers = list(logging.getLogger("transformers").handlers)
+    for handler in handlers:
+        handler.addFilter(_is_of_use)
     try:
         yield
     finally:
         set_tqdm_hook(earlier)
+        for handler in handlers:
+            handler.removeFilter(_is_of_use)
+
+
+def _is_of_use(record: logging.LogRecord) -> bool:
+    message = record.getMessage()
+    if "LOAD REPORT" in message:  # an encoder's head and pooler are not used
+        return any(_LOST_WEIGHTS.search(line) and "pooler" not in line for line in message.splitlines())
+    return not any(words in message for words in ("tied weights mapping", "new PAD/BOS/EOS tokens"))
 
 
 @contextmanager

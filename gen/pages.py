@@ -5,6 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from gen.console import counted
+
 
 def render(template: str, **values: Any) -> str:
     """A self-contained HTML page, which extends page.html. Every value is escaped, and it may load and run nothing."""
@@ -19,6 +21,8 @@ def render_text(template: str, filters: Mapping[str, Callable[[Any], str]], /, *
 
 def _environment(*, escapes: bool) -> Environment:
     loader = PackageLoader("gen", ".")
-    return Environment(
+    environment = Environment(
         loader=loader, autoescape=escapes, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
     )
+    environment.filters["counted"] = counted
+    return environment

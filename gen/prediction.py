@@ -1,8 +1,10 @@
 """Rows to predictions and metrics, with a model that is already loaded."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import torch
@@ -10,6 +12,7 @@ from transformers import PreTrainedModel, TokenizersBackend
 
 from gen import ranks
 from gen.console import log, progress
+from gen.coverage import Readability
 from gen.decoding import Generator
 from gen.evaluation import Predicted, summarise
 from gen.hardware import Precision, prediction_precision, within_memory, without_cudnn_attention
@@ -17,6 +20,8 @@ from gen.retrieving.corpus import Corpus
 from gen.retrieving.items import to_evaluate, with_neighbours
 from gen.tasks import AnyTask
 from gen.tasks.base import Item, Metrics, Outcome, Vote
+
+_SEEDS_APART = 1_000_000_007  # of one job from the next
 
 
 class Predictor:
@@ -32,7 +37,12 @@ class Predictor:
     ) -> None:
         self.task, self.model, self.tokenizer, self.corpus = task, model, tokenizer, corpus
         self.generator = Generator(model, tokenizer, task.config, weights_digest if task.generates else None)
-        self._k = task.config.retrieval.k
+        self._k, self._jobs = task.config.retrieval.k, count()
+        self._readability = Readability(self.generator.encoder.literal, task.config.model)
+
+    def check_readable(self, rows: Iterable[Any]) -> list[int]:
+        """Refuse rows that the model cannot read, as training would. If they are few, give their positions."""
+        return self._readability.check(self.task.input_texts(row).values() for row in rows)
 
     def items(self, rows: Sequence[Any]) -> list[Item[Any]]:
         return ranks.by_leader(lambda: with_neighbours(self.task, rows, self.corpus))
@@ -48,7 +58,13 @@ class Predictor:
             within_memory("Lower lengths.source, or set device=cpu."),
             without_cudnn_attention(),
         ):
-            return ranks.shared(lambda share: self.task.predict(share, self.generator), shown)
+            return ranks.shared(self._share_of_outcomes, shown)
+
+    def _share_of_outcomes(self, items: Sequence[Item[Any]]) -> list[Outcome[Any]]:
+        flags = [self._readability.is_unreadable(self.task.input_texts(item.row).values()) for item in items]
+        self.generator.cuts["row[ is|s are] mostly unknown to the tokenizer, and marked as unreadable."] += sum(flags)
+        outcomes = self.task.predict(items, self.generator)
+        return [replace(each, is_unreadable=flag) for each, flag in zip(outcomes, flags, strict=True)]
 
     def predict(self, items: Sequence[Item[Any]], description: str | None = None) -> Predicted:
         with self.job(description, len(items)):
@@ -62,11 +78,11 @@ class Predictor:
     def job(self, description: str | None = None, rows: int | None = None, done: int = 0) -> Iterator[None]:
         """Seeds sampling, shows progress if there is a description, and says at the end what was cut."""
         device, choice = self.model.device, self.generator.choice
-        devices = [] if device.type == "cpu" else [device]
         if description:
             log.info(f"Predicting with {choice.name} in {choice.precision} on {device.type}.{choice.remark}")
-        with torch.random.fork_rng(devices, device_type=device.type), progress(description, rows, "row", done) as bar:
-            torch.manual_seed(self.task.config.seed + done + ranks.number())
+        seed = self.task.config.seed + done + ranks.number() + next(self._jobs) * _SEEDS_APART
+        with progress(description, rows, "row", done) as bar:
+            self.generator.rng = torch.Generator(device).manual_seed(seed)
             self.generator.on_progress = lambda rows: bar.update(rows * ranks.count())
             yield
         self.report_cuts()
@@ -92,11 +108,20 @@ class Ensemble(Predictor):
         self._weights = [weight / sum(weights) for weight in weights]
         self._configs = [run.task.config for run in runs]
 
+    def check_readable(self, rows: Iterable[Any]) -> list[int]:
+        rows = list(rows)
+        return sorted(
+            {*super().check_readable(rows), *(each for run in self._others for each in run.check_readable(rows))}
+        )
+
     def outcomes(self, items: Sequence[Item[Any]]) -> list[Outcome[Any]]:
         rows = [item.row for item in items]
         others = [other.outcomes(other.items(rows)) for other in self._others]
         return [
-            self.task.combine(row, list(map(Vote, self._weights, self._configs, outcomes)))
+            replace(
+                self.task.combine(row, list(map(Vote, self._weights, self._configs, outcomes))),
+                is_unreadable=any(each.is_unreadable for each in outcomes),
+            )
             for row, *outcomes in zip(rows, super().outcomes(items), *others, strict=True)
         ]
 

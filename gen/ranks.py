@@ -23,6 +23,11 @@ def launched() -> int:
     return int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
 
 
+def is_first() -> bool:
+    """Of the processes that were launched, whether or not they have joined."""
+    return launched() == 1 or os.environ["RANK"] == "0"
+
+
 def count() -> int:
     return _count.get()
 

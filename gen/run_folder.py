@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from hashlib import file_digest, sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from gen.config.loading import RUN_MANIFEST, as_yaml, changed_keys, load_config
-from gen.config.schema import Config
+from gen.config.schema import Config, Section
 from gen.errors import GenError, writing
-from gen.writing.locks import alone
+from gen.writing.files import alone
+from gen.writing.output import beside, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FIXED_BY_TRAINING = (
     "task",
     "model",
@@ -37,13 +38,32 @@ _MAY_CHANGE_ON_RESUMING = (
     "retrieval.ca_file",
     "retrieval.retry_seconds",
 )
+_OWN_ENDINGS = (".json", ".yaml", ".md", ".log", ".safetensors", ".model", ".bin", ".py")
+_MODEL_FILES = (
+    "config.json",
+    "*.safetensors",
+    "pytorch_model*.bin",
+    "tokenizer*.json",
+    "*.model",
+    "vocab.*",
+    "merges.txt",
+)
+Stage = Literal["untrained", "trained", "scored"]
 _TUNED = TypeAdapter(dict[str, float])
 
 
-class Manifest(BaseModel):
+class Origin(BaseModel):
+    """Digests of all that a run and its scores come from, beside its config. Version 1 has only the first."""
+
+    data_digest: str
+    base_digest: str | None = None  # of the folder that `model` names
+    test_digest: str | None = None
+
+
+class Manifest(Origin):
     format_version: int
     finished: bool
-    data_digest: str
+    weights_digest: str | None = None  # of the weights that were scored
 
 
 class RunFolder:
@@ -64,10 +84,21 @@ class RunFolder:
     def exists(self) -> bool:
         return self._manifest.is_file()
 
+    def is_of_version_1(self) -> bool:
+        return (
+            self.exists() and self._is_worth_keeping(manifest := self._read_manifest()) and manifest.format_version == 1
+        )
+
+    def files(self) -> list[Path]:
+        """Those that make up the run. A user's outputs may lie beside them."""
+        own = (path for path in self.path.glob("*") if path.suffix in _OWN_ENDINGS and not path.name.startswith("."))
+        return [*own, self.predictions, *self.index.rglob("*")]
+
     def read_config(self, overrides: Iterable[str] = ()) -> Config:
         """The settings of a finished run, with overrides of those that steer prediction."""
         self.check_finished()
-        config = self.tuned_config(overrides)
+        # The stored encoding is that of the training files, and says nothing of any other.
+        config = self.tuned_config(["data.encoding=null", *overrides])
         restrictions = tuple(f"retrieval.{key}" for key in _CAN_ONLY_BE_LIFTED if getattr(config.retrieval, key))
         changes = changed_keys(load_config(self.config), config)
         if fixed := [key for key in changes if key.startswith(_FIXED_BY_TRAINING + restrictions)]:
@@ -83,11 +114,7 @@ class RunFolder:
         return load_config(self.config, [*(f"{key}={value}" for key, value in tuned.items()), *overrides])
 
     def weights_digest(self) -> str:
-        digest = sha256()
-        for path in [self.path / "config.json", *sorted(self.path.glob("*.safetensors"))]:
-            with path.open("rb") as file:
-                digest.update(file_digest(file, "sha256").digest())
-        return digest.hexdigest()
+        return _digest([self.path / "config.json", *sorted(self.path.glob("*.safetensors"))])
 
     def save_tuned(self, tuned: dict[str, float]) -> None:
         self._tuned.write_bytes(_TUNED.dump_json(tuned, indent=2) + b"\n")
@@ -100,55 +127,85 @@ class RunFolder:
         if not ((self.path / "config.json").is_file() and any(self.path.glob("*.safetensors"))):
             raise GenError(f"{self.path} has lost its config.json or model.safetensors. Copy the whole run again.")
 
+    def as_begun(self, given: Config, resolved: Config) -> Config:
+        """A run of version 1 keeps the defaults that it was trained with, where the data now decides."""
+        if not (self.is_of_version_1() and type(stored := load_config(self.config)) is type(given)):
+            return resolved
+        for name, section in given:
+            if isinstance(section, Section):
+                kept = {key: value for key, value in section if getattr(getattr(stored, name), key) == value}
+                resolved = resolved.with_values(name, **kept)
+        return resolved
+
     @contextmanager
-    def claimed(self, config: Config, data_digest: str) -> Iterator[bool]:
-        """Gives whether this very job is done. If it is not, no other job may write here meanwhile."""
-        if self._holds_finished(config, data_digest):
-            yield True
+    def claimed(self, config: Config, origin: Origin, *, needs_predictions: bool) -> Iterator[Stage]:
+        """Gives how far this very job has come. Unless it is done, no other job may write here meanwhile."""
+        if self._stage(config, origin, needs_predictions) == "scored":
+            yield "scored"
             return
-        is_new = not self.path.exists()
-        try:
-            with alone(self.path, self._lock):
-                yield self._holds_finished(config, data_digest)
-        finally:
-            if is_new:
-                with suppress(OSError):  # unless the job stopped before it wrote anything
-                    self.path.rmdir()
+        with alone(self.path, self._lock):
+            yield self._stage(config, origin, needs_predictions)
 
     def writing(self) -> AbstractContextManager[None]:
         return writing(self.path, "Free some space, and run the same command again.")
 
-    def _holds_finished(self, config: Config, data_digest: str) -> bool:
+    def _stage(self, config: Config, origin: Origin, needs_predictions: bool) -> Stage:
         """A folder with anything else worth keeping is refused."""
         if not self.exists():
-            own = {self._lock, self._manifest.with_suffix(".partial")}
+            own = {self._lock, beside(self._manifest, "partial")}
             if self.path.exists() and (self.path.is_file() or set(self.path.iterdir()) - own):
                 raise GenError(f"output {self.path} exists and is not a run. Name a new or empty folder.")
-            return False
-        manifest = self._read_manifest()
-        if not manifest.finished and not self.last_checkpoint():
-            return False
-        changes = [key for key in changed_keys(load_config(self.config), config) if key not in _MAY_CHANGE_ON_RESUMING]
-        if changes or manifest.data_digest != data_digest:
+            return "untrained"
+        if not self._is_worth_keeping(manifest := self._read_manifest()):
+            return "untrained"
+        if difference := self._difference(manifest, config, origin):
             run = "a finished run" if manifest.finished else "an interrupted run"
-            difference = f"other settings ({', '.join(changes)})" if changes else "other data"
             raise GenError(
                 f"output {self.path} holds {run} with {difference}. Name another output, or delete that folder."
             )
-        return manifest.finished
+        if not manifest.finished:
+            return "untrained"
+        is_scored = manifest.test_digest == origin.test_digest and (self.predictions.exists() or not needs_predictions)
+        return "scored" if is_scored else "trained"
 
-    def start(self, config: Config, data_digest: str) -> None:
+    def _is_worth_keeping(self, manifest: Manifest) -> bool:
+        return manifest.finished or bool(self.last_checkpoint())
+
+    def _difference(self, manifest: Manifest, config: Config, origin: Origin) -> str | None:
+        changes = [key for key in changed_keys(load_config(self.config), config) if key not in _MAY_CHANGE_ON_RESUMING]
+        if changes:
+            return f"other settings ({', '.join(changes)})"
+        if manifest.data_digest != origin.data_digest:
+            return "other data"
+        if manifest.base_digest not in (None, origin.base_digest):
+            return f"another base model: the files in {config.model} have changed"
+        if manifest.finished:
+            self.check_finished()
+        if manifest.weights_digest and manifest.weights_digest != self.weights_digest():
+            return "other weights than those that were scored"
+        return None
+
+    def start(self, config: Config, origin: Origin) -> None:
         if self.last_checkpoint():
             return
         with self.writing():
-            self._write_manifest(Manifest(format_version=FORMAT_VERSION, finished=False, data_digest=data_digest))
-            self.config.write_text(as_yaml(config.model_dump(mode="json")), encoding="utf-8")
+            self._write_manifest(Manifest(**dict(origin), format_version=FORMAT_VERSION, finished=False))
+            write_text(self.config, as_yaml(config.model_dump(mode="json")))
             self._tuned.unlink(missing_ok=True)
 
-    def finish(self, metrics: Mapping[str, Any], card: str) -> None:
-        (self.path / "README.md").write_text(card, encoding="utf-8")
-        self.metrics.write_text(json.dumps(metrics, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
-        self._write_manifest(self._read_manifest().model_copy(update={"finished": True}))
+    def read_metrics(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self.metrics.read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise GenError(f"{self.metrics} is lost or damaged. Copy the run again, or train a new one.") from error
+
+    def save_metrics(self, metrics: Mapping[str, Any], card: str) -> None:
+        write_text(self.path / "README.md", card)
+        write_text(self.metrics, json.dumps(metrics, ensure_ascii=False, indent=2) + "\n")
+
+    def finish(self, origin: Origin) -> None:
+        scored = {"finished": True, "test_digest": origin.test_digest, "weights_digest": self.weights_digest()}
+        self._write_manifest(self._read_manifest().model_copy(update=scored))
         self._remove_checkpoints()
 
     def last_checkpoint(self) -> Path | None:
@@ -178,9 +235,22 @@ class RunFolder:
             raise GenError(f"{self._manifest} is damaged. Copy the run again, or train a new one.") from error
 
     def _write_manifest(self, manifest: Manifest) -> None:
-        partial = self._manifest.with_suffix(".partial")
-        partial.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        partial.replace(self._manifest)
+        write_text(self._manifest, manifest.model_dump_json(indent=2) + "\n")
+
+
+def base_digest(model: str) -> str | None:
+    """Of a model's folder: its config, weights and tokenizer. None for a hub name."""
+    if not Path(model).is_dir():
+        return None
+    return _digest(sorted({path for pattern in _MODEL_FILES for path in Path(model).glob(pattern)}))
+
+
+def _digest(paths: Iterable[Path]) -> str:
+    digest = sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(file_digest(file, "sha256").digest())
+    return digest.hexdigest()
 
 
 def _step(state: Path) -> int | None:

@@ -1,5 +1,6 @@
 """A trained model with all that it needs to predict."""
 
+import reprlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from pydantic_core import to_jsonable_python
 from transformers import PreTrainedModel, TokenizersBackend
 
 from gen import ranks
+from gen.console import log
 from gen.errors import GenError
 from gen.hardware import pick_device
 from gen.models import load_model, load_tokenizer
@@ -47,7 +49,10 @@ class Run:
         return self._predictor.evaluate(self._predictor.items_to_evaluate(parsed))
 
     def _parse(self, rows: Rows, *, gold: bool) -> list[Any]:
-        return Reader(self._predictor.task).objects(rows, gold=gold)
+        parsed = Reader(self._predictor.task).objects(rows, gold=gold)
+        if unreadable := self._predictor.check_readable(parsed):
+            log.warning(f"Unreadable to this model: rows{reprlib.repr(unreadable)}.")
+        return parsed
 
 
 def load(folder: str | Path, overrides: Iterable[str] = ()) -> Run:
@@ -57,7 +62,7 @@ def load(folder: str | Path, overrides: Iterable[str] = ()) -> Run:
 
 
 def load_predictor(run: RunFolder, task: AnyTask) -> Predictor:
-    corpus = load_corpus(run.index, task.config.retrieval) if task.retrieves() and ranks.is_leader() else None
+    corpus = load_corpus(run.index, task.config) if task.retrieves() and ranks.is_leader() else None
     device = pick_device(task.config.device)
     tokenizer = load_tokenizer(run.path, task.config)
     model = load_model(run.path, tokenizer, task.config, device=device)

@@ -6,6 +6,14 @@ import numpy as np
 
 Tallies = Sequence[tuple[float, float]]  # what each row earns, and out of how much
 
+# Below these, what is fitted follows the few rows and not the data: the usual rule is ten events for a parameter.
+_FEWEST_ROWS, _FEWEST_OF_A_KIND = 50, 10
+NEEDS = f"for that, dev needs {_FEWEST_ROWS} rows, with {_FEWEST_OF_A_KIND} of each kind"
+
+
+def carries_tuning(kinds: Sequence[bool]) -> bool:
+    return len(kinds) >= _FEWEST_ROWS and min(sum(kinds), len(kinds) - sum(kinds)) >= _FEWEST_OF_A_KIND
+
 
 def best_threshold(probabilities: Sequence[float], under: Tallies, over: Tallies) -> float:
     """A row earns its tally in `over` if its probability is above the threshold. Of equals, the nearest to a half wins.

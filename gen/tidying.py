@@ -19,19 +19,22 @@ def without_added_spaces(text: str) -> str:
 
 
 def with_closed_brackets(text: str) -> str:
-    """Open brackets are closed, innermost first. One with nothing after it is dropped, and so is a stray closer.
+    """Open brackets are closed, innermost first. Nothing is removed: a lone one may be meant, as in `1)` or `:(`.
 
-    >>> with_closed_brackets("首相」が「『新法」を表明（速報「")
-    '首相が「『新法』」を表明（速報）'
+    >>> with_closed_brackets("1)首相が「『新法」を表明（速報")
+    '1)首相が「『新法』」を表明（速報）'
     """
+    body = text.rstrip("".join(CLOSERS) + " ")
     tidy, awaited = "", list[str]()
-    for character in text.rstrip("".join(CLOSERS) + " "):
-        if character in awaited:
-            while (closer := awaited.pop()) != character:
+    for character in body:
+        if _narrow(character) in map(_narrow, awaited):
+            while _narrow(closer := awaited.pop()) != _narrow(character):
                 tidy += closer
-        elif character in CLOSERS.values():
-            continue
         elif character in CLOSERS:
             awaited.append(CLOSERS[character])
         tidy += character
-    return tidy + "".join(reversed(awaited))
+    return tidy + "".join(reversed(awaited)) + text[len(body) :]
+
+
+def _narrow(bracket: str) -> str:
+    return {"）": ")", "］": "]"}.get(bracket, bracket)

@@ -13,12 +13,20 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 
 from retrieval.search import Scope
+from retrieval.self_filter import source_key
 from retrieval.versions import check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _ROWS_AT_ONCE = 4096
 _SCHEMA = pa.schema(
-    {"source": pa.large_string(), "target": pa.large_string(), "group": pa.large_string(), "time": pa.int64()},
+    {
+        "source": pa.large_string(),
+        "target": pa.large_string(),
+        "group": pa.large_string(),
+        "time": pa.int64(),
+        "label": pa.large_string(),
+        "key": pa.int64(),
+    },
     metadata={"format_version": str(FORMAT_VERSION)},
 )
 
@@ -28,6 +36,14 @@ class Document(NamedTuple):
     target: str
     group: str | None = None
     time: int | None = None
+    label: str | None = None  # what a target spells out for a model, as data
+    key: int | None = None  # the `source_key` of the whole source, if only its start or nothing is kept
+
+    def shortened(self, characters: int) -> "Document":
+        return self._replace(source=self.source[:characters], key=self.source_key())
+
+    def source_key(self) -> int:
+        return source_key(self.source) if self.key is None else self.key
 
 
 class _Texts(Sequence[str]):
@@ -65,6 +81,10 @@ class Documents:
     def __len__(self) -> int:
         return len(self._table)
 
+    def label(self, row: int) -> str | None:
+        label: str | None = self._table["label"][row].as_py()
+        return label
+
     def at(self, row: int) -> Document:
         return Document(*(column[row].as_py() for column in self._columns))
 
@@ -82,12 +102,18 @@ class Documents:
     def digest(self) -> str:
         digest = sha256()
         for document in self:
-            digest.update(json.dumps(document).encode())
+            digest.update(json.dumps([document.source, document.target, document.group, document.time]).encode())
         return digest.hexdigest()
 
-    def have(self, column: str) -> bool:
-        """Whether every row has a `group`, or a `time`."""
-        return not self._table[column].null_count
+    @cached_property
+    def source_keys(self) -> list[int]:
+        if self.have_whole_sources:
+            return list(map(source_key, self.sources))
+        return list(self._table["key"].to_pylist())
+
+    @property
+    def have_whole_sources(self) -> bool:
+        return bool(self._table["key"].null_count == len(self))
 
     def save(self, path: Path) -> None:
         with pa.ipc.new_file(str(path), _SCHEMA) as file:
@@ -97,4 +123,8 @@ class Documents:
     def load(cls, path: Path) -> Self:
         file = pa.ipc.open_file(pa.memory_map(str(path)))
         check_version(path, int(file.schema.metadata[b"format_version"]), FORMAT_VERSION)
-        return cls(file.read_all())
+        table = file.read_all()
+        for field in _SCHEMA:
+            if field.name not in table.column_names:  # version 1 had no label and no key
+                table = table.append_column(field, pa.nulls(len(table), field.type))
+        return cls(table.replace_schema_metadata(_SCHEMA.metadata))

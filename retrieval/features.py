@@ -29,7 +29,7 @@ _OF_WORDS = (
 NAMES = (*_OF_WORDS, "bm25", "same_opening")
 
 _FIRST, _EARLY, _OPENING = 10, 40, 30  # words
-_CHARACTERS_READ = 2000  # of a candidate's source
+CHARACTERS_READ = 2000  # of a candidate's source
 
 
 def features(source: str, candidates: Sequence[Neighbour], language: str) -> NDArray[np.float64]:
@@ -44,7 +44,7 @@ def features(source: str, candidates: Sequence[Neighbour], language: str) -> NDA
 
     rows = []
     for candidate, target, score in zip(candidates, targets, scores, strict=True):
-        own_opening, own_words = _read(candidate.source[:_CHARACTERS_READ], language)
+        own_opening, own_words = _read(candidate.source[:CHARACTERS_READ], language)
         inside = [word for word in target if word in places]
         outside = target.difference(inside)
         sums = (

@@ -66,7 +66,7 @@ class Index:
             counts.resize(counts.shape[0], len(columns))
         self._counts, self._columns = vstack([self._counts, added], format="csr"), dict(columns)
         self._scopes += scopes or [Scope()] * len(texts)
-        for outdated in ("_ranker", "_scope_filter"):
+        for outdated in ("_ranker", "_scope_filter", "_terms"):
             vars(self).pop(outdated, None)
 
     def search(self, queries: Sequence[str], k: int = 3, scopes: Sequence[Scope] = ()) -> list[list[Hit]]:
@@ -78,6 +78,14 @@ class Index:
             return self._ranker.best(self._query_counts(queries), k)
         allowed = self._scope_filter.allowed
         return self._ranker.best(self._query_counts(queries), k, lambda batch: allowed(scopes[batch]))
+
+    def terms(self, row: int) -> list[str]:
+        """Those of an indexed text, each as often as it stands there, but not in their order."""
+        counts, own = self._counts, slice(*self._counts.indptr[row : row + 2])
+        return [self._terms[column] for column in np.repeat(counts.indices[own], counts.data[own])]
+
+    def analyze(self, text: str) -> list[str]:
+        return [term for piece in splitter_for(self.language)(text) for term in self._analyze(piece)]
 
     def _query_counts(self, queries: Sequence[str]) -> csr_array:
         """In training the queries are the indexed texts, whose terms have been counted already."""
@@ -120,6 +128,10 @@ class Index:
         index._columns = {term: column for column, term in enumerate(header["terms"])}
         index._scopes = [Scope(*scope) for scope in header.get("scopes", [])] or [Scope()] * len(index)
         return index
+
+    @cached_property
+    def _terms(self) -> list[str]:
+        return list(self._columns)
 
     @cached_property
     def _ranker(self) -> Ranker:

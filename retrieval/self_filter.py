@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from hashlib import blake2b
 
 from retrieval.neighbours import Neighbour
 from retrieval.overlap import containment, dice, word_set
@@ -41,5 +42,6 @@ class SelfFilter:
 
 @lru_cache(maxsize=2**15)
 def source_key(source: str) -> int:
-    """The same for texts that differ only in case and spacing."""
-    return hash(" ".join(source.lower().split()))
+    """The same for texts that differ only in case and spacing. Runs store it."""
+    text = " ".join(source.lower().split()).encode(errors="surrogatepass")
+    return int.from_bytes(blake2b(text, digest_size=8).digest(), signed=True)

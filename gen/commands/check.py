@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from gen.commands.train import read_splits
 from gen.config.loading import load_config
 from gen.console import captured
+from gen.coverage import Readability
 from gen.errors import GenError
-from gen.reading.bad_rows import BadRows
-from gen.reading.reader import Reader
 from gen.tasks import AnyTask, task_for
 from gen.tasks.base import Item
-from gen.training.splits import Splits
 from gen.views import in_chunks
 from retrieval.self_filter import source_key
 from templates.tokens import LiteralTokenizer, one_line
@@ -23,12 +22,10 @@ from templates.tokens import LiteralTokenizer, one_line
 _SHOWN_INPUTS, _SHOWN_LABELS, _ROWS_AT_ONCE = 3, 100, 1024
 
 
-def check(path: Path, overrides: list[str], *, skip: bool) -> dict[str, Any]:
+def check(path: Path, overrides: list[str], *, overwrite: bool, skip: bool) -> dict[str, Any]:
     """`refused` is there if training would stop at this data, and says why."""
-    given = task_for(load_config(path, overrides))
-    with BadRows.beside(given.config.output, skip=skip) as bad_rows:
-        splits = Splits(Reader(given, bad_rows))
-        report: dict[str, Any] = {"rows_in_training_files": len(splits.rows.train)}
+    splits = read_splits(path, load_config(path, overrides), overwrite=overwrite, skip=skip)
+    report: dict[str, Any] = {"rows_in_training_files": len(splits.rows.train)}
 
     from gen.decoding import Generator
     from gen.models import load_model, load_tokenizer
@@ -36,13 +33,16 @@ def check(path: Path, overrides: list[str], *, skip: bool) -> dict[str, Any]:
     from gen.training.pipeline import resolved_config
 
     with captured() as notes:
-        task = task_for(config := resolved_config(given, splits))
+        task = task_for(config := resolved_config(splits))
         tokenizer = load_tokenizer(config.model, config)
         generator = Generator(load_model(config.model, tokenizer, config, config.training.dropout), tokenizer, config)
         objective, scored = task.objective(generator), splits.scored_items()
         try:
             examples = Examples(store_examples(splits, objective, generator, config), objective).all
             distinct = (ids for ids, _ in groupby(map(objective.source_ids, examples)))
+            readability = Readability(generator.encoder.literal, config.model)
+            for items in scored.values():
+                readability.check(task.input_texts(item.row).values() for item in items)
             report["model_inputs"] = [tokenizer.decode(ids) for ids in islice(distinct, _SHOWN_INPUTS)]
         except GenError as error:
             report["refused"] = str(error)
@@ -62,8 +62,9 @@ def _described(task: AnyTask, items: Sequence[Item[Any]], tokenizer: LiteralToke
     labels = Counter[str]()
     for chunk in in_chunks(items, _ROWS_AT_ONCE):
         labels.update(label for item in chunk for label in task.labels(item.row))
+        values = [dict(item.row) | task.input_texts(item.row) for item in chunk]
         for field in (*task.input_fields, *task.gold_fields):
-            texts = [one_line(text) for item in chunk if isinstance(text := getattr(item.row, field), str)]
+            texts = [one_line(each[field]) for each in values if isinstance(each[field], str)]
             lengths.setdefault(field, []).extend(map(len, tokenizer.encode(texts)))
     tokens = {field: _spread(each) for field, each in lengths.items() if each}
     return {"rows": len(items), "tokens": tokens, "labels": dict(labels.most_common(_SHOWN_LABELS))}
@@ -73,5 +74,5 @@ def _spread(lengths: Iterable[int]) -> dict[str, int]:
     return dict(zip(("median", "p95", "longest"), map(round, np.percentile(list(lengths), [50, 95, 100])), strict=True))
 
 
-def _key(task: AnyTask, row: Any) -> tuple[int, ...]:
-    return tuple(sorted(source_key(getattr(row, field)) for field in task.input_fields))
+def _key(task: AnyTask, row: Any) -> int:
+    return source_key(task.group_keys(row)[-1][0])

@@ -9,52 +9,62 @@ from pydantic_core import to_jsonable_python
 
 from gen import ranks
 from gen.chosen_runs import ChosenRuns
-from gen.reading.bad_rows import BadRows
 from gen.reading.input import Chunk, Input
+from gen.reading.reader import Reader
 from gen.reading.records import Record, is_stream
 from gen.retrieving.items import listed
 from gen.tasks.base import Item, Outcome
-from gen.writing.layouts import Layout, Rows
-from gen.writing.locks import alone
-from gen.writing.output import check_output, opened
-from gen.writing.resumable import ResumableOutput, beside, is_unfinished
+from gen.writing.files import Files
+from gen.writing.layouts import Layout, Rows, with_added
+from gen.writing.output import opened
+from gen.writing.resumable import ResumableOutput
+
+_MARK = "unreadable"
 
 
-class _Files(NamedTuple):
+class _Job(NamedTuple):
     source: Input[Any]
     append: Callable[[Sequence[Record], Rows], object]
+    add_column: Callable[[str], None]
     done: int = 0  # rows that an earlier job wrote
 
 
 def generate(runs: ChosenRuns, input: Path, output: Path, *, explain: bool, overwrite: bool, skip: bool) -> None:
     with ranks.joined(runs.task.config.device), ExitStack() as stack:
-        files = ranks.leader_alone(lambda: stack.enter_context(_files(runs, input, output, explain, overwrite, skip)))
-        total, done = ranks.from_leader(files and (files.source.total, files.done))
+        job = ranks.leader_alone(lambda: stack.enter_context(_job(runs, input, output, explain, overwrite, skip)))
+        total, done = ranks.from_leader(job and (job.source.total, job.done))
         predictor = runs.load()
+        if ranks.by_leader(lambda: job and (total is None or predictor.check_readable(job.source.all_rows()))) and job:
+            job.add_column(_MARK)
         with predictor.job("Generating", total, done):
-            for chunk in ranks.each_from_leader(files.source.chunks(ranks.count()) if files else ()):
+            for number, chunk in enumerate(ranks.each_from_leader(job.source.chunks(ranks.count()) if job else ())):
+                if total is None and number == 0:  # a pipe is judged by its first rows
+                    predictor.check_readable(chunk.rows)
                 items = predictor.items(chunk.rows)
                 outcomes = predictor.outcomes(items)
-                if files:
-                    files.append(chunk.records, list(_results(chunk, items, outcomes, explain)))
+                if job:
+                    job.append(chunk.records, list(_results(chunk, items, outcomes, explain)))
 
 
 @contextmanager
-def _files(runs: ChosenRuns, input: Path, output: Path, explain: bool, overwrite: bool, skip: bool) -> Iterator[_Files]:
+def _job(runs: ChosenRuns, input: Path, output: Path, explain: bool, overwrite: bool, skip: bool) -> Iterator[_Job]:
     added = ["prediction", "neighbours", "model_input"] if explain else ["prediction"]
-    with BadRows.beside(output, skip=skip) as bad_rows:
-        if is_stream(output):
-            source = Input(runs.reader(bad_rows), input, added)
-            layout = Layout(output, source.columns)
-            with opened(output) as file:
-                yield _Files(source, lambda _, rows: (file.write(layout.encode(rows)), file.flush()))
-            return
-        with alone(output, beside(output, "lock")):
-            check_output(output, [input], overwrite or is_unfinished(output))
-            source = Input(runs.reader(bad_rows), input, added)
-            resumable = ResumableOutput(output, runs.digest(added), source, overwrite=overwrite)
-            yield _Files(source, resumable.append, resumable.rows)
+    with Files([input, *runs.files()], overwrite=overwrite) as files:
+        files.rows(output, resumes=True)
+        bad_rows = files.side_file(output, skip=skip)
+        source = Input(Reader(runs.task, bad_rows), input, added)
+        resumable = (
+            None if is_stream(output) else ResumableOutput(output, runs.digest(added), source, overwrite=overwrite)
+        )
+        if not is_stream(input):
+            bad_rows.publish()
+        if resumable:
+            yield _Job(source, resumable.append, resumable.add_column, resumable.rows)
             resumable.finish()
+            return
+        layout = Layout(output, source.columns)
+        with opened(output) as file:
+            yield _Job(source, lambda _, rows: (file.write(layout.encode(rows)), file.flush()), layout.add_column)
 
 
 def _results(
@@ -62,4 +72,5 @@ def _results(
 ) -> Iterator[dict[str, Any]]:
     for record, item, outcome in zip(chunk.records, items, outcomes, strict=True):
         details = {"neighbours": listed(item.neighbours), "model_input": outcome.model_input} if explain else {}
-        yield {**record.fields, "prediction": to_jsonable_python(outcome.prediction), **details}
+        mark = {_MARK: True} if outcome.is_unreadable else {}
+        yield with_added(record.fields, {"prediction": to_jsonable_python(outcome.prediction), **details, **mark})

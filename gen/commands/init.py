@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gen.config.loading import load_config
-from gen.console import log
+from gen.console import counted, log
 from gen.errors import GenError, suggest
 from gen.guessing.columns import Columns, Guess
 from gen.pages import render_text
 from gen.reading.reader import Reader
 from gen.reading.records import BadRow, Record, is_stream
 from gen.tasks import TASKS, AnyTask, task_for
-from gen.writing.output import check_output, write_text
+from gen.writing.files import Files
+from gen.writing.output import write_text
 from retrieval.words import primary_language
 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1000, 20_000
@@ -36,7 +37,12 @@ def init(data: Path, output: Path, overrides: Sequence[str], *, overwrite: bool)
         raise GenError(f"{unknown[0]}: put it in the config afterwards; {suggest(unknown[0], _SETTINGS)}")
     if is_stream(data):
         raise GenError("a config must name its data, so give a file and not a pipe.")
-    check_output(output, [data], overwrite)
+    with Files([data, *_siblings(data).values()], overwrite=overwrite) as files:
+        files.claim(output, "--output")
+        _write_config(data, output, given, overrides)
+
+
+def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Sequence[str]) -> None:
     task, columns, guess = _find_task(data, [given["task"]] if "task" in given else list(TASKS), overrides)
     language = given.get("language") or _language(" ".join(columns.joined(name) for name in _texts(task, guess)))
     is_english = primary_language(language) == "en"
@@ -49,7 +55,7 @@ def init(data: Path, output: Path, overrides: Sequence[str], *, overwrite: bool)
         model=task.english_model if is_english else _MULTILINGUAL_MODEL,
         why_model="for English, and small enough for a laptop" if is_english else "for 100 languages, on a laptop",
         language=language,
-        why_language="as given" if "language" in given else f"guessed from {len(columns.rows):,} rows",
+        why_language="as given" if "language" in given else f"guessed from {counted(len(columns.rows), 'row[|s]')}",
         output=Path("runs", data.name.partition(".")[0] or "first"),
         train=data,
         others=_siblings(data),

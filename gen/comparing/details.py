@@ -8,7 +8,7 @@ import numpy as np
 from gen.comparing.bootstrap import scores
 from gen.comparing.borrowing import Borrowing
 from gen.comparing.results import Comparison, Result
-from retrieval import Neighbour
+from gen.retrieving.rows import Retrieved
 from retrieval.overlap import dice, word_set
 
 _BANDS, _ROWS_SHOWN = 5, 8
@@ -28,7 +28,7 @@ class Case(NamedTuple):
     gold: str
     before: str
     after: str
-    neighbours: Sequence[Neighbour]
+    neighbours: Sequence[Retrieved]
     borrowed: Sequence[str] = ()
 
 

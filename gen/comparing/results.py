@@ -10,7 +10,7 @@ import numpy as np
 from gen.comparing.bootstrap import Tallies, paired_interval, scores
 from gen.comparing.grid import Setting
 from gen.errors import GenError
-from gen.evaluation import Predicted, read_predictions
+from gen.evaluation import read_predictions
 from gen.reading.reader import Reader
 from gen.run_folder import RunFolder
 from gen.tasks import AnyTask, task_for
@@ -54,31 +54,31 @@ class Difference:
 class Comparison:
     """Every setting is scored as the first one says, so a setting cannot win by changing the metric."""
 
-    def __init__(self, settings: Sequence[Setting], rows: Sequence[Any], metric: str) -> None:
-        self.task, self.rows, self.metric = task_for(settings[0].runs[0]), rows, metric
-        predicted = [[self._read(RunFolder(run.output)) for run in setting.runs] for setting in settings]
-        self.nearest = [item.neighbours[0] if item.neighbours else None for item in predicted[0][0].items]
-        self.results = list(map(self._result, settings, predicted))
+    def __init__(self, settings: Sequence[Setting], items: Sequence[Sequence[Item[Any]]], metric: str) -> None:
+        """`items` has, for each setting, the rows that are scored with their neighbours."""
+        self.task, self.rows, self.metric = task_for(settings[0].runs[0]), [item.row for item in items[0]], metric
+        self.nearest = [item.neighbours[0] if item.neighbours else None for item in items[0]]
+        self.results = list(map(self._result, settings, items))
         first, *others = self.results
         self.differences = {
             other.name: Difference(other.mean - first.mean, *paired_interval(first.tallies, other.tallies))
             for other in others
         }
 
-    def _read(self, run: RunFolder) -> Predicted:
-        predicted = read_predictions(
-            self.task, list(Reader(self.task, overrides=[]).predictions(run.predictions)), renamed={}
-        )
-        if not same_rows(self.task, predicted.rows, self.rows):
-            raise GenError(f"{run.path} was scored on other rows than data.test has now. Name another output.")
-        return predicted
+    def _read(self, run: RunFolder) -> Sequence[Any]:
+        task = task_for(self.task.config.with_values("data", fields={}, encoding="utf-8"))
+        _, predicted = read_predictions(Reader(task), run.predictions)
+        if not same_rows(task, predicted.rows, self.rows):
+            raise GenError(f"{run.path} was scored on other rows than are held out now. Name another output.")
+        return predicted.predictions
 
-    def _result(self, setting: Setting, runs: Sequence[Predicted]) -> Result:
-        task, k, predictions = self.task, setting.runs[0].retrieval.k, [run.predictions for run in runs]
+    def _result(self, setting: Setting, items: Sequence[Item[Any]]) -> Result:
+        task, k = self.task, setting.runs[0].retrieval.k
+        predictions = [self._read(RunFolder(run.output)) for run in setting.runs]
         metrics = [task.score(self.rows, each) for each in predictions]
         return Result(
             setting.name,
-            [item.nearest(k) for item in runs[0].items],
+            [item.nearest(k) for item in items],
             predictions,
             np.array([task.tally(self.rows, each, self.metric) for each in predictions], dtype=float),
             {name: fmean(each[name] for each in metrics) for name in task.metric_names},

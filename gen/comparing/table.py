@@ -1,6 +1,7 @@
 """The table that `gen compare` prints, and that its report repeats."""
 
 from gen.comparing.results import Comparison
+from gen.console import counted
 
 
 def cells(comparison: Comparison) -> list[list[str]]:
@@ -21,7 +22,7 @@ def caption(comparison: Comparison) -> str:
     seeds = len(comparison.results[0].predictions)
     method = f"Means of {seeds} seeds, whose standard deviation is the spread. Intervals resample rows and seeds."
     alone = "One seed, so the intervals resample only the rows, and are too narrow."
-    return f"{len(comparison.rows):,} rows. {method if seeds > 1 else alone}"
+    return f"{counted(len(comparison.rows), 'row[|s]')}. {method if seeds > 1 else alone}"
 
 
 def as_markdown(comparison: Comparison) -> str:

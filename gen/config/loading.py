@@ -1,6 +1,7 @@
 """From a YAML file and overrides to a checked config."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ ConfigSource = str | Path | Mapping[str, Any]
 RUN_MANIFEST = "run.json"
 _LONGEST_YAML, _MOST_VALUES, _DEEPEST = 2**18, 10_000, 20
 _NESTING = (dict, list, tuple)
+# In a file, writing such a section turns its feature on. An override that makes the section must not.
+_SWITCHES = (("retrieval", "k"), ("training", "lora", "r"))
 
 
 def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
@@ -52,6 +55,15 @@ def without_given_rows(source: ConfigSource) -> tuple[ConfigSource, dict[Path, R
     return {**source, "data": {**data, **names}}, {Path(name): data[key] for key, name in names.items()}
 
 
+def overrides_key(overrides: Iterable[str], path: str) -> bool:
+    return any(_at(_parse_override(override), path.split(".")) is not None for override in overrides)
+
+
+def stored_keys(path: Path) -> set[str]:
+    """The key paths of a YAML file."""
+    return {key for key, _ in _flatten(_read(path), keep_empty=True)}
+
+
 def as_yaml(settings: Mapping[str, Any]) -> str:
     YAML().dump(settings, text := StringIO())
     return text.getvalue()
@@ -63,10 +75,10 @@ def changed_keys(first: Config, second: Config) -> list[str]:
     return [key for key in before | after if before.get(key) != after.get(key)]
 
 
-def _flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(settings: Mapping[str, Any], prefix: str = "", keep_empty: bool = False) -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
+        if isinstance(value, Mapping) and (value or not keep_empty):
+            yield from _flatten(value, f"{prefix}{key}.", keep_empty)
         else:
             yield f"{prefix}{key}", value
 
@@ -121,9 +133,9 @@ def _read(path: Path) -> Mapping[str, Any]:
     # A run may come from anyone, so it must not choose to run code, or where the user's credentials are sent.
     if not any(each.with_name(RUN_MANIFEST).exists() for each in (path, path.resolve())):
         return settings
-    untrusted = _with_value(settings, ["trust_remote_code"], None)
+    untrusted = _merged(settings, {"trust_remote_code": None})
     if environment_names_a_server() and isinstance(settings.get("retrieval"), Mapping):
-        return _with_value(untrusted, ["retrieval", "url"], None)
+        return _merged(untrusted, {"retrieval": {"url": None}})
     return untrusted
 
 
@@ -138,21 +150,43 @@ def _without_nulls(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _with_override(settings: Mapping[str, Any], override: str) -> dict[str, Any]:
     """
-    >>> _with_override({"data": {"dev": "d"}}, "data.train=[a, b]")
+    >>> _with_override({"data": {"dev": "d"}}, "data={train: [a, b]}")
     {'data': {'dev': 'd', 'train': ['a', 'b']}}
+    >>> _with_override({}, "retrieval.separator=;")
+    {'retrieval': {'separator': ';', 'k': 0}}
     """
+    change = _parse_override(override)
+    changed = _merged(settings, change)
+    for *section, switch in _SWITCHES:
+        is_made = _at(settings, section) is None and isinstance(_at(changed, section), Mapping)
+        if is_made and _at(changed, [*section, switch]) is None:
+            changed = _merged(changed, _nested([*section, switch], 0))
+    return changed
+
+
+def _parse_override(override: str) -> dict[str, Any]:
     path, equals, text = override.partition("=")
     if not (equals and all(path.split("."))) or path.count(".") > _DEEPEST:
         raise GenError(f"cannot read the override {override!r}: write key.path=value, such as retrieval.k=3.")
     # Plain values stay text until the schema converts them, so `output=007` and a separator of " # " survive.
     is_yaml = text.startswith(("[", "{", '"', "'")) or text == "null"
-    return _with_value(settings, path.split("."), _parse_yaml(text, f"the override {path}") if is_yaml else text)
+    return _nested(path.split("."), _parse_yaml(text, f"the override {path}") if is_yaml else text)
 
 
-def _with_value(section: Any, keys: list[str], value: Any) -> dict[str, Any]:
-    section = section if isinstance(section, Mapping) else {}
-    key, *rest = keys
-    return {**section, key: _with_value(section.get(key), rest, value) if rest else value}
+def _nested(keys: Sequence[str], value: Any) -> dict[str, Any]:
+    return {keys[0]: _nested(keys[1:], value) if keys[1:] else value}
+
+
+def _at(settings: Any, keys: Sequence[str]) -> Any:
+    return reduce(lambda section, key: section.get(key) if isinstance(section, Mapping) else None, keys, settings)
+
+
+def _merged(settings: Mapping[str, Any], change: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(settings)
+    for key, value in change.items():
+        before = merged.get(key)
+        merged[key] = _merged(before, value) if isinstance(before, Mapping) and isinstance(value, Mapping) else value
+    return merged
 
 
 def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:

@@ -36,12 +36,13 @@ def _check_language(language: str) -> str:
     return language
 
 
-def _check_encoding(encoding: str) -> str:
+def _check_encodings(given: str | dict[str, str]) -> str | dict[str, str]:
     try:
-        TextIOWrapper(BytesIO(), encoding)
+        for encoding in [given] if isinstance(given, str) else given.values():
+            TextIOWrapper(BytesIO(), encoding)
     except (LookupError, ValueError):
         raise ValueError("give an encoding that Python knows, such as utf-8, cp932, cp1252 or utf-16") from None
-    return encoding
+    return given
 
 
 Language = Annotated[str, AfterValidator(_check_language)]
@@ -63,13 +64,20 @@ class Data(Section):
     test: Files | None = None
     fields: dict[str, str] = {}
     format: str | None = None
-    encoding: Annotated[str, AfterValidator(_check_encoding)] = "utf-8"
+    encoding: Annotated[str | dict[str, str], AfterValidator(_check_encodings)] = "utf-8"  # for all files, or for each
     hold_out: Share = 0.1
+
+    def encoding_of(self, path: Path) -> str:
+        if isinstance(self.encoding, str):
+            return self.encoding
+        return next((each for name, each in self.encoding.items() if Path(name).resolve() == path.resolve()), "utf-8")
 
     @model_validator(mode="after")
     def _one_weight_per_file(self) -> Self:
         if self.weights is not None and len(self.weights) != len(self.train):
-            raise ValueError(f"train has {len(self.train)} files and weights {len(self.weights)}; give one for each")
+            raise ValueError(
+                f"the files of train number {len(self.train)}, and weights has {len(self.weights)}; give one for each"
+            )
         return self
 
 
@@ -239,6 +247,9 @@ class Config(Section):
     @property
     def written_language(self) -> str:
         return self.target_language or self.language
+
+    def with_values(self, section: str, **values: Any) -> Self:
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
 
     def files(self) -> list[Path]:
         """All that it names to be read."""

@@ -1,14 +1,15 @@
 """A table of names or records, in which equal rows are one entry."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
-from gen.entries import entry_text
+from gen.entries import Entry, as_entry, entry_key, entry_text, is_row_id
 from gen.errors import GenError, suggest
 from gen.reading.records import Record
 from retrieval import Index
 from retrieval.analyzers import NGRAMS
 
-_NOT_COMPARED = ("id", "cluster", "link")
+_ADDED = re.compile(r"(input_)*(cluster|link|unreadable)")  # by an earlier `gen dedupe`
 
 
 class Table:
@@ -16,20 +17,20 @@ class Table:
         self, records: Iterable[Record], fields: Sequence[str], other_spellings: Callable[[str], list[str]]
     ) -> None:
         self.records = list(records)
-        self.texts: list[str] = []  # of each entry, as the model reads it
+        self.distinct: list[Entry] = []
+        self.by_key: dict[str, int] = {}  # the number of each entry
         self.first_rows: list[int] = []  # of each entry
         self.entries: list[int | None] = []  # of each row; an empty row has none
-        self._spellings: list[str] = []  # without the names of the fields, which all entries share
-        known: dict[str, int] = {}
+        self.values: list[str] = []  # of each entry, without the names of the fields, which all entries share
         for row, record in enumerate(self.records):
-            entry = _compared(record, fields)
-            if (text := entry_text(entry)) and text not in known:
-                known[text] = len(known)
-                self.texts.append(text)
+            entry = as_entry(_compared(record, fields))
+            if (key := entry_key(entry)) and key not in self.by_key:
+                self.by_key[key] = len(self.distinct)
+                self.distinct.append(entry)
                 self.first_rows.append(row)
-                values = entry_text(entry, names=False)
-                self._spellings.append(" ".join([values, *other_spellings(values)]))
-            self.entries.append(known.get(text))
+                self.values.append(entry_text(entry, names=False))
+            self.entries.append(self.by_key.get(key))
+        self._spellings = [" ".join([values, *other_spellings(values)]) for values in self.values]
 
     def nearest(self, other: "Table", k: int) -> list[list[int]]:
         """For each entry, the entries of the other table that share the most letters with it."""
@@ -50,5 +51,5 @@ def _compared(record: Record, fields: Sequence[str]) -> object:
     for field in fields:
         if field not in record.fields:
             raise GenError(f"{record.place}: no field {field!r} for --field; {suggest(field, record.fields)}")
-    names = fields or [name for name in record.fields if name.lower() not in _NOT_COMPARED]
+    names = fields or [name for name in record.fields if not (is_row_id(name) or _ADDED.fullmatch(name.lower()))]
     return record.fields[names[0]] if len(names) == 1 else {name: record.fields[name] for name in names}

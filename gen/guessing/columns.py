@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import regex
 
-from gen.entries import entry_text
+from gen.entries import as_entry, entry_text
 
 _NOT_TEXT = regex.compile(r"(?i:(^|[\W_])(id|uuid|url|date|time|index))$|\p{Ll}I[Dd]$")
 _MOSTLY = 0.9
@@ -47,7 +47,7 @@ class Columns:
         return " ".join(self._text(row, name) for row in self.rows)
 
     def _text(self, row: Mapping[str, Any], name: str) -> str:
-        return entry_text(row.get(name), names=False)
+        return entry_text(as_entry(row.get(name)), names=False)
 
 
 def _is_text(value: Any) -> bool:

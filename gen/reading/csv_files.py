@@ -3,15 +3,20 @@
 import csv
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from gen.console import counted
 from gen.errors import GenError
+from gen.reading.guards import BYTE_ORDER_MARK, is_written_by_gen, unguarded
 from gen.reading.lines import Line, read_lines, record_of
-from gen.reading.records import LONGEST_ROW, Records, Source, too_long
-from gen.reading.tables import HEAD_ROWS, QUOTING, Fit, by_name, column_names, fit, is_empty
+from gen.reading.records import LONGEST_ROW, Records, Source, ending, too_long
+from gen.reading.tables import HEAD_ROWS, QUOTING, by_name, column_names, fit, is_empty
 
-_SEPARATORS = ",\t;|"
+SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
+_ANY_SEPARATOR = ",\t;|"
 _HEAD_LINES = 200
 
 
@@ -21,22 +26,79 @@ class _Row(NamedTuple):
     fault: str = ""
 
 
-def read_csv(source: Source, separators: str = _SEPARATORS, quoted: bool = True) -> Records:
-    lines = read_lines(source)
-    start = list(islice(lines, _HEAD_LINES))
-    fits = {each: _fit(_rows(start, each, quoted), source) for each in separators}
-    separator = max(fits, key=lambda each: fits[each][:-1])
-    rows, titles = _rows(chain(start, lines), separator, quoted), fits[separator].header
+def read_csv(source: Source, separators: str = _ANY_SEPARATOR, quoted: bool = True) -> Records:
+    lines = read_lines(source, verbatim=True)
+    if not (start := list(islice(lines, _HEAD_LINES))):
+        return
+    has_mark = start[0].text.startswith(BYTE_ORDER_MARK)
+    start[0] = start[0]._replace(text=start[0].text.removeprefix(BYTE_ORDER_MARK))
+    own = _own_separator(source.path)
+    if has_mark and is_written_by_gen(_header(start[0], own), has_mark):
+        separator, quoted, titles = own, True, 0
+    else:
+        separator, titles = _dialect(start, separators, quoted, source)
+    rows = _rows(chain(start, lines), separator, quoted)
     if not (head := list(islice(rows, titles + 1))):
         return
     for line in chain.from_iterable(row.lines for row in head):
         line.checked()
-    names = column_names(head[-1].lines[0].place, _cells(head[-1]), source.expected, titles)
-    yield from (record_of(row.lines, _fields, names, row) for row in rows)
+    header = _cells(head[-1])
+    is_ours = is_written_by_gen(header, has_mark)
+    restore = unguarded if is_ours else str
+    names = column_names(head[-1].lines[0].place, list(map(restore, header)), source.expected, titles)
+    may_be_plain = separator == "\t" and not (is_ours or source.is_format_given or '"' in head[-1].lines[0].text)
+    for row in rows:
+        if may_be_plain and len(names) > 1:
+            _check_not_plain(row, len(names))
+        yield record_of(row.lines, _fields, names, row._replace(cells=list(map(restore, row.cells))))
 
 
-def _fit(rows: Iterable[_Row], source: Source) -> Fit:
-    return fit([row.cells for row in islice(rows, HEAD_ROWS)], source.expected)
+def is_own_table(path: Path) -> bool:
+    """Whether gen wrote this file as a table, whatever else its ending may stand for."""
+    if ending(path) not in SEPARATORS or not path.is_file():
+        return False
+    with suppress(GenError, StopIteration):
+        first = next(read_lines(Source(path), verbatim=True))
+        has_mark = first.text.startswith(BYTE_ORDER_MARK)
+        return has_mark and is_written_by_gen(_header(first._replace(text=first.text[1:]), _own_separator(path)), True)
+    return False
+
+
+def _own_separator(path: Path) -> str:
+    return SEPARATORS.get(ending(path), ",")
+
+
+def _header(line: Line, separator: str) -> list[str]:
+    return next((row.cells for row in _rows([line], separator, quoted=True)), [])
+
+
+def _dialect(start: Sequence[Line], separators: str, quoted: bool, source: Source) -> tuple[str, int]:
+    """The separator, and how many rows stand above the header."""
+    heads = {each: [row.cells for row in islice(_rows(start, each, quoted), HEAD_ROWS)] for each in separators}
+    fits = {each: fit(head, source.expected) for each, head in heads.items()}
+    own = _own_separator(source.path) if len(separators) > 1 else separators
+    # Under the header of a single column, values with a comma or a semicolon would pass for a table under a title.
+    believed = [each for each in separators if fits[each].named or each == own or _splits(heads[each])]
+    separator = max(believed, key=lambda each: fits[each][:-1])
+    found, head = fits[separator], heads[separator]
+    if found.header and not (found.named or _splits(head)) and any(cell.startswith(" ") for cell in head[found.header]):
+        raise GenError(
+            f"{source.name}: {head[0][0]!r} may be a title, or the header of one column whose values hold "
+            f"{separator!r}. Remove the title, or put such values in quotes."
+        )
+    return separator, found.header
+
+
+def _splits(head: Sequence[Sequence[str]]) -> bool:
+    return bool(head) and len(head[0]) > 1
+
+
+def _check_not_plain(row: _Row, width: int) -> None:
+    if len(row.lines) > 1 and all(line.text.count("\t") == width - 1 for line in row.lines):
+        raise GenError(
+            f"{row.lines[0].place}: a quote joins {len(row.lines)} lines, each of which is also a whole row. If this "
+            "file quotes no cell, set data.format=plain-tsv, and otherwise data.format=tsv."
+        )
 
 
 def _rows(lines: Iterable[Line], separator: str, quoted: bool) -> Iterator[_Row]:
@@ -76,5 +138,7 @@ def _cells(row: _Row) -> list[str]:
 def _fields(names: Sequence[str], row: _Row) -> dict[str, str]:
     cells = _cells(row)
     if any(names[len(cells) :]) or any(cells[len(names) :]):
-        raise GenError(f"{row.lines[0].place}: {len(cells)} cells, but the header has {len(names)}. {QUOTING}")
+        raise GenError(
+            f"{row.lines[0].place}: {counted(len(cells), 'cell[|s]')}, but the header has {len(names)}. {QUOTING}"
+        )
     return by_name(names, cells)

@@ -16,7 +16,8 @@ Fields = Mapping[str, Any]
 class FieldMap(Generic[RowT]):
     """Reads the `needed` fields of a row type; the others keep their defaults and may hold anything in the file.
 
-    The `optional` fields are read where a row has them. `reshape` sees a record's fields first.
+    The `optional` fields are read where a row has them, unless they are renamed to nothing. `reshape` sees a
+    record's fields first.
     """
 
     def __init__(
@@ -33,7 +34,9 @@ class FieldMap(Generic[RowT]):
         self._names = {field: renamed.get(field, field) for field in needed}
         self._taken = set(renamed.values())
         self._optional = {
-            field: renamed.get(field, field) for field in optional if field in renamed or field not in self._taken
+            field: name
+            for field in optional
+            if (name := renamed.get(field, field)) and (field in renamed or field not in self._taken)
         }
 
     def rows(

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from gen.errors import GenError
-from gen.reading.csv_files import read_csv
+from gen.reading.csv_files import is_own_table, read_csv
 from gen.reading.json_files import read_json
 from gen.reading.parquet import read_parquet
 from gen.reading.records import Format, ending
@@ -20,13 +20,15 @@ FORMATS = {
     "parquet": Format(read_parquet, (".parquet", ".pq")),
     "xlsx": Format(read_workbook, (".xlsx", ".xlsm")),
 }
-_NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst")
+NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst")
 
 
 def format_of(path: Path, formats: Mapping[str, Format] = FORMATS, setting: str | None = None) -> Format:
     """The one that the file's ending names, or else that of the setting, or else the likeliest."""
-    if ending(path) in _NOT_READ:
+    if ending(path) in NOT_READ:
         raise GenError(f"{path}: {ending(path)} files are not read. Save it as .xlsx, .csv or .jsonl, or use gzip.")
+    if is_own_table(path):
+        return FORMATS["csv"]
     named = [name for name, format in formats.items() if ending(path) in format.endings]
     likely = [name for name, format in formats.items() if ending(path) in format.likely_endings]
     return formats[next(filter(None, [*named, setting, *likely]), "jsonl")]

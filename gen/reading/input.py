@@ -5,11 +5,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Generic, NamedTuple
 
-from gen.console import log
 from gen.errors import GenError
 from gen.reading.fields import RowT
 from gen.reading.reader import Reader
 from gen.reading.records import Record, is_stream
+from gen.writing.layouts import with_added
 
 # The first results come soon. Later chunks are larger, and so make batches with less padding.
 _FEWEST_ROWS, _MOST_ROWS = 256, 1024
@@ -24,7 +24,8 @@ class Input(Generic[RowT]):
     """A file is checked whole when this is made. A pipe can be read only once, so it is checked as it comes."""
 
     def __init__(self, reader: Reader[RowT], path: Path, added_fields: Sequence[str]) -> None:
-        self._added_fields, self._rows, self._taken = added_fields, reader.input(path, gold=False), 0
+        self._reader, self._path = reader, path
+        self._rows, self._taken = reader.input(path, gold=False), 0
         self.total: int | None = None
         self.columns: list[str] = []  # of the output, if they can be known beforehand
         if not is_stream(path):
@@ -32,7 +33,11 @@ class Input(Generic[RowT]):
             for record, _ in reader.input(path, gold=False):
                 self.total += 1
                 names |= dict.fromkeys(record.fields)
-            self.columns = list(names | dict.fromkeys(added_fields))
+            self.columns = list(with_added(names, dict.fromkeys(added_fields)))
+
+    def all_rows(self) -> Iterator[RowT]:
+        """Of a file, read once more."""
+        return (row for _, row in self._reader.input(self._path, gold=False))
 
     def skip(self, count: int) -> Iterator[Record]:
         self._taken += count
@@ -40,10 +45,9 @@ class Input(Generic[RowT]):
 
     def chunks(self, shares: int = 1) -> Iterator[Chunk[RowT]]:
         """Each is for so many processes. The rows before a bad one are given out before its error is raised."""
-        chunk, replaced = Chunk[RowT]([], []), set[str]()
+        chunk = Chunk[RowT]([], [])
         try:
             for record, row in self._rows:
-                replaced.update(record.fields.keys() & self._added_fields)
                 chunk.records.append(record)
                 chunk.rows.append(row)
                 if len(chunk.rows) >= min(max(self._taken, shares * _FEWEST_ROWS), shares * _MOST_ROWS):
@@ -55,5 +59,3 @@ class Input(Generic[RowT]):
                 yield chunk
             raise
         yield chunk
-        if replaced:
-            log.warning(f"The input already had {', '.join(sorted(replaced))}; the output holds the new values.")

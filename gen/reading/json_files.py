@@ -9,10 +9,10 @@ from typing import Any
 from gen.errors import GenError
 from gen.reading.lines import Line, read_pieces, record_of, whole
 from gen.reading.records import LONGEST_ROW, BadRow, Record, Records, Source
+from gen.reading.values import DEEPEST, JSON, JSON_ERRORS, fault_of
 
 Reshape = Callable[[Any], Any]  # may turn a row's value into an object
 
-DEEPEST = 100
 _ARRAY = re.compile(r"\s*\[\s*([{\[\]]|$)")
 _SPACE = re.compile(r"\s*")
 _SHAPE = 'Give one JSON object on each line, such as {"source": "..."}, or one array of such objects.'
@@ -33,52 +33,21 @@ def json_records(source: Source, pieces: Iterator[Line], reshape: Reshape = lamb
         yield from (record_of([line], _parse, line, reshape) for line in lines if line.text.strip())
 
 
-def from_cell(cell: Any) -> Any:
-    """A table holds a list or a record as JSON in a cell. Anything else stays as it is.
-
-    >>> from_cell('[[0, 5, "PER"]]'), from_cell("[sic]"), from_cell("7")
-    ([[0, 5, 'PER']], '[sic]', '7')
-    """
-    try:
-        value = json.loads(cell) if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")) else cell
-    except (ValueError, RecursionError):
-        return cell
-    return cell if is_too_deep(value) else value
-
-
-def list_from_cell(cell: Any) -> Any:
-    if not isinstance(cell, str):
-        return cell
-    if isinstance(value := from_cell(cell.strip() or "[]"), str):
-        raise ValueError("This must be a list. In a cell, write it as JSON, with double quotes")
-    return value
-
-
-def is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(DEEPEST + 1):
-        nested = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)]
-        if not nested:
-            return False
-        level = list(chain.from_iterable(nested))
-    return True
-
-
 def _parse(line: Line, reshape: Reshape) -> dict[str, Any]:
     try:
-        value = json.loads(line.text.strip())
+        value = JSON.decode(line.text.strip())
     except json.JSONDecodeError as error:
         raise GenError(f"{line.place}, column {error.colno}: not valid JSON ({error.msg}). {_SHAPE}") from error
     except RecursionError as error:
         raise GenError(f"{line.place}: {_TOO_DEEP}") from error
-    except ValueError as error:
+    except JSON_ERRORS as error:
         raise GenError(f"{line.place}: cannot read this JSON ({error}). Mend or remove the line.") from error
     return _fields(line.place, value, reshape)
 
 
 def _fields(place: str, value: Any, reshape: Reshape) -> dict[str, Any]:
-    if is_too_deep(value):
-        raise GenError(f"{place}: {_TOO_DEEP}")
+    if fault := fault_of(value):
+        raise GenError(f"{place}: {fault}")
     if not isinstance(fields := reshape(value), dict):
         raise GenError(f"{place}: not a JSON object. {_SHAPE}")
     return fields
@@ -106,11 +75,11 @@ class _Cursor:
     def value(self) -> Any:
         start = self._at
         try:
-            value, end = json.JSONDecoder().raw_decode(self._text, start)
+            value, end = JSON.raw_decode(self._text, start)
         except json.JSONDecodeError as error:
             self._move(error.pos)
             raise self.broken(error.msg) from error
-        except (RecursionError, ValueError) as error:
+        except JSON_ERRORS as error:
             raise self.broken("it is nested too deep, or has too long a number") from error
         if end - start > LONGEST_ROW:
             raise self.broken("this row is too long")

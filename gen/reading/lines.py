@@ -14,6 +14,8 @@ from gen.errors import GenError
 from gen.reading.records import LONGEST_ROW, STANDARD_STREAM, BadRow, Record, Source, too_long, unreadable
 
 _UNDECODED = re.compile("[\x00\udc80-\udcff]")  # what bytes of another encoding become
+_UTF16_MARKS = ("\udcff\udcfe", "\udcfe\udcff")
+_FROM_EXCEL = "Add data.encoding=utf-16, and for Excel's Unicode Text (.txt) also data.format=tsv."
 
 
 class Line(NamedTuple):
@@ -27,8 +29,8 @@ class Line(NamedTuple):
         return self.text
 
 
-def read_lines(source: Source) -> Iterator[Line]:
-    return whole(read_pieces(source))
+def read_lines(source: Source, *, verbatim: bool = False) -> Iterator[Line]:
+    return whole(read_pieces(source, verbatim=verbatim))
 
 
 def whole(pieces: Iterable[Line]) -> Iterator[Line]:
@@ -38,21 +40,27 @@ def whole(pieces: Iterable[Line]) -> Iterator[Line]:
         yield piece
 
 
-def read_pieces(source: Source) -> Iterator[Line]:
-    """Lines, of which those longer than any row come in several pieces. U+2028 and U+0085 end none."""
+def read_pieces(source: Source, *, verbatim: bool = False) -> Iterator[Line]:
+    """Lines, of which those longer than any row come in several pieces. U+2028 and U+0085 end none.
+
+    Unless `verbatim`, what Windows leaves is dropped: a byte order mark on any line, and CRLF translated once more.
+    """
     name, number, before = source.name, 0, "\n"
     fault = (
-        f"not {source.encoding.upper()} text. Name its encoding, such as data.encoding=cp932 for Shift_JIS from Excel "
-        "or data.encoding=utf-16, or save it as UTF-8. A gzipped file must end in .gz."
+        f"not {source.encoding.upper()} text. Name its encoding, such as data.encoding=cp932 for Shift_JIS from Excel, "
+        "or save it as UTF-8. A gzipped file must end in .gz."
     )
     try:
         with _open(source) as file:
             for text in iter(partial(file.readline, LONGEST_ROW + 2), ""):
-                if not (before == "\r" and text == "\r\n"):  # CRLF that Windows translated once more
-                    number += before in "\r\n"
-                    place = f"{name}, line {number}"
-                    yield Line(place, text.removeprefix("\ufeff"), fault if _UNDECODED.search(text) else "")
+                if not number and text.startswith(_UTF16_MARKS):
+                    raise GenError(f"{name}, line 1: not {source.encoding.upper()} text, but UTF-16. {_FROM_EXCEL}")
+                is_doubled = before == "\r" and text == "\r\n"
+                number += before in "\r\n" and not is_doubled
                 before = text[-1]
+                if verbatim or not is_doubled:
+                    kept = text if verbatim else text.removeprefix("\ufeff")
+                    yield Line(f"{name}, line {number}", kept, fault if _UNDECODED.search(text) else "")
     except UnicodeError as error:
         raise GenError(f"{name}: {fault}") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:

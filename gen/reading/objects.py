@@ -6,6 +6,7 @@ from typing import Any
 from gen.errors import GenError
 from gen.reading.records import Record
 from gen.reading.tables import column_names
+from gen.reading.values import plain
 
 Rows = Iterable[Any]
 
@@ -23,7 +24,7 @@ def read_objects(rows: Rows, name: str = "rows", expected: Collection[str] = ())
                 f"{name}[{position}] is a {type(fields).__name__}. Give a list like "
                 '[{"source": "..."}], a DataFrame, or one split of a Dataset.'
             )
-        yield Record(f"{name}[{position}]", fields)
+        yield Record(f"{name}[{position}]", {key: plain(value) for key, value in fields.items()})
 
 
 def _is_frame(value: Any) -> bool:
@@ -32,13 +33,4 @@ def _is_frame(value: Any) -> bool:
 
 def _frame_rows(frame: Any, name: str, expected: Collection[str]) -> Iterator[dict[str, Any]]:
     names = column_names(name, list(map(str, frame.columns)), expected)
-    for values in frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None):
-        yield dict(zip(names, map(_plain, values), strict=True))
-
-
-def _plain(value: Any) -> Any:
-    """pandas holds a list as an array."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    return list(map(_plain, value)) if isinstance(value, list) else value
+    return (dict(zip(names, values, strict=True)) for values in frame.itertuples(index=False, name=None))

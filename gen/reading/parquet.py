@@ -7,6 +7,7 @@ import pyarrow as pa
 from gen.errors import GenError
 from gen.reading.records import LONGEST_ROW, Record, Records, Source, too_long, unreadable
 from gen.reading.tables import column_names
+from gen.reading.values import plain
 
 _ROWS_AT_ONCE = 256
 _BYTES_PER_CHARACTER = 4
@@ -24,7 +25,7 @@ def read_parquet(source: Source) -> Records:
                 place = f"{source.name}, row {number}"
                 if sum(len(value) for value in fields.values() if isinstance(value, str)) > LONGEST_ROW:
                     raise too_long(place)
-                yield Record(place, fields)
+                yield Record(place, plain(fields))
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise unreadable(source.name, error) from error
     except (pa.ArrowException, OSError, ValueError) as error:

@@ -1,6 +1,6 @@
 """The one reader of every task and command."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Generic, Literal
 
@@ -9,37 +9,26 @@ from gen.reading.bad_rows import BadRows
 from gen.reading.fields import FieldMap, RowT, names_of
 from gen.reading.formats import FORMATS, format_of
 from gen.reading.objects import Rows, read_objects
-from gen.reading.records import Format, Record, Records, Source, ending
+from gen.reading.records import Format, Record, Records, Source
 from gen.tasks.base import Task
-from gen.writing.layouts import unguarded
 
 Files = Literal["train", "dev", "test", "corpus"]
 
 
 class Reader(Generic[RowT]):
-    """`given` holds rows from Python, under the names that stand for them in the config.
-
-    With `overrides`, the task is that of a finished run. Unless they name an encoding, the run's holds only for
-    files of the kind that it was trained on: a run from a Shift_JIS CSV still reads JSONL as UTF-8.
-    """
+    """`given` holds rows from Python, under the names that stand for them in the config."""
 
     def __init__(
-        self,
-        task: Task[RowT, Any, Any],
-        bad_rows: BadRows | None = None,
-        *,
-        given: Mapping[Path, Rows] | None = None,
-        overrides: Sequence[str] | None = None,
+        self, task: Task[RowT, Any, Any], bad_rows: BadRows | None = None, *, given: Mapping[Path, Rows] | None = None
     ) -> None:
         self.task, self.bad_rows, self._given = task, bad_rows or BadRows(), given or {}
-        self._inherits_encoding = overrides is not None and not any(map(_names_an_encoding, overrides))
 
     def input(self, path: Path, *, gold: bool, also: Collection[str] = ()) -> Iterator[tuple[Record, RowT]]:
         """New rows, under the file's names or the task's. `also` names other columns that are wanted."""
-        return self.bad_rows.without(self._fields(gold, steering=True).rows(self.records(path, also)))
+        return self.bad_rows.without(self._fields(gold).rows(self.records(path, also)))
 
     def objects(self, rows: Rows, *, gold: bool) -> list[RowT]:
-        return list(map(self._fields(gold, steering=True).row, read_objects(rows, expected=self._expected())))
+        return list(map(self._fields(gold).row, read_objects(rows, expected=self._expected())))
 
     def file(self, path: Path) -> Iterator[tuple[Record, RowT]]:
         """One that the config names, which must use the names in `data.fields`."""
@@ -65,26 +54,22 @@ class Reader(Generic[RowT]):
         """Records that are not the task's rows."""
         setting = self.task.config.data.format
         format = format_of(path, FORMATS, setting if setting in FORMATS else None)
-        return self.bad_rows.without(format.read(Source(path, self._encoding(path), wanted)))
+        return self.bad_rows.without(format.read(self._source(path, wanted)))
 
-    def predictions(self, path: Path, also: Collection[str] = ()) -> Iterator[Record]:
+    def predictions(self, path: Path, also: Collection[str] = ()) -> Records:
         """As `gen generate` wrote them, whatever the run read."""
-        encoding = "utf-8" if self._inherits_encoding else self.task.config.data.encoding
-        source = Source(path, encoding, [*self._expected(), "prediction", *also])
-        records = self.bad_rows.without(format_of(path).read(source))
-        return (Record(place, unguarded(path, fields)) for place, fields in records)
+        return format_of(path).read(self._source(path, [*self._expected(), "prediction", *also]))
 
     def records(self, path: Path, also: Collection[str] = ()) -> Records:
         """As the format gives them, with the bad ones."""
         if path in self._given:
             return read_objects(self._given[path], str(path), self._expected())
-        return self._format(path).read(Source(path, self._encoding(path), [*self._expected(), *also]))
+        return self._format(path).read(self._source(path, [*self._expected(), *also]))
 
-    def _fields(self, gold: bool, *, steering: bool = False) -> FieldMap[RowT]:
-        """A row's own `examples` are never read from the files that a config names."""
+    def _fields(self, gold: bool) -> FieldMap[RowT]:
         task = self.task
         needed = [*task.input_fields, *task.gold_fields * gold, *self._scope()]
-        optional = [*task.optional_gold_fields * gold, *["examples"] * (steering and task.retrieves())]
+        optional = [*task.optional_gold_fields * gold, *["examples"] * task.retrieves()]
         return FieldMap(task.row_type, needed, self._scope() | task.config.data.fields, optional, task.reshaped)
 
     def _scope(self) -> dict[str, str]:
@@ -96,16 +81,11 @@ class Reader(Generic[RowT]):
         task = self.task
         own = (*task.input_fields, *task.gold_fields, *task.optional_gold_fields)
         names = [name for field in own for name in names_of(task.row_type, field)]
-        return [*names, *self._scope().values(), *task.config.data.fields.values()]
+        return [*names, *self._scope().values(), *filter(None, task.config.data.fields.values())]
 
     def _format(self, path: Path) -> Format:
         return format_of(path, self.task.formats, self.task.config.data.format)
 
-    def _encoding(self, path: Path) -> str:
+    def _source(self, path: Path, expected: Collection[str]) -> Source:
         data = self.task.config.data
-        is_other_kind = ending(path) not in map(ending, data.train)
-        return "utf-8" if self._inherits_encoding and is_other_kind else str(data.encoding)
-
-
-def _names_an_encoding(override: str) -> bool:
-    return override.startswith("data.encoding=")
+        return Source(path, data.encoding_of(path), expected, is_format_given=data.format is not None)

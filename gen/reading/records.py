@@ -15,6 +15,7 @@ class Source(NamedTuple):
     path: Path
     encoding: str = "utf-8"
     expected: Collection[str] = ()  # field names, by which a table's header is known
+    is_format_given: bool = False
 
     @property
     def name(self) -> str:

@@ -68,7 +68,9 @@ def _key(name: str) -> str:
 
 
 def _after_titles(head: Sequence[Sequence[str]]) -> int:
-    """A title fills one cell, above rows that mostly fill several."""
+    """A title fills one cell, above rows that mostly fill several. So does a header after pandas' unnamed index."""
+    if len(head[0]) == 2 and not head[0][0].strip():
+        return 0
     has_several = [sum(bool(cell.strip()) for cell in cells) > 1 for cells in head]
     first = has_several.index(True) if any(has_several) else 0
     below = has_several[first + 1 :]

@@ -4,18 +4,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from uuid import uuid4
 
 from gen.config.schema import Retrieval
-from gen.console import log, progress
-from gen.retrieving.server import address, connect, server_errors
-from retrieval import Index, Neighbour, Retriever, Scope, Searcher
+from gen.console import log, progress, share_of
+from gen.errors import GenError
+from gen.retrieving.rows import Retrieved
+from gen.retrieving.server import connect, server_errors
+from gen.views import View
+from retrieval import Hit, Index, Neighbour, Retriever, Scope, Searcher, SelfFilter
 from retrieval.documents import Document, Documents
 from retrieval.neighbours import Finder, Skip
 from retrieval.reranking import Reranker, distinct
+from retrieval.self_filter import source_key
 from retrieval.server.existing_index import ExistingIndex
 from retrieval.server.own_index import ServerIndex
 
 _QUERIES_AT_ONCE = 2048
+_TWINS = 5  # hits among which a text finds itself
 
 
 @dataclass
@@ -29,12 +35,37 @@ class Corpus:
     reranker: Reranker | None = None
     index: Index | None = None  # the embedded one, once it has been built or loaded
 
-    def neighbours(self, queries: Sequence[Document], k: int, skip: Skip | None = None) -> list[list[Neighbour]]:
+    def neighbours(self, queries: Sequence[Document], k: int, skip: Skip | None = None) -> list[list[Retrieved]]:
         candidates = self.candidates(queries, self.depth(k), skip)
         found = [self.best(query, each, k, self.reranker) for query, each in zip(queries, candidates, strict=True)]
         if k and (self.settings.same or self.settings.earlier) and (alone := found.count([])):
-            log.warning(f"{alone:,} of {len(found):,} rows have no neighbour within retrieval.same or .earlier.")
-        return found
+            log.warning(
+                share_of(alone, len(found), "row[|s]", "[has|have] no neighbour within retrieval.same or .earlier.")
+            )
+        return [list(map(self.labelled, each)) for each in found]
+
+    def labelled(self, neighbour: Neighbour) -> Retrieved:
+        return Retrieved(*neighbour, None if isinstance(neighbour.row, str) else self.documents.label(neighbour.row))
+
+    def holds(self, queries: Sequence[Document]) -> list[bool]:
+        """Whether each has the source of a row that may be retrieved."""
+        if self.settings.index:
+            keys = {source_key(other.source) for each in self.candidates(queries, _TWINS, None) for other in each}
+        else:
+            keys = set(self.documents.source_keys)
+        return [query.source_key() in keys for query in queries]
+
+    def self_filter(self, queries: Sequence[Document]) -> Skip:
+        """Where the sources are not kept, their terms stand for their words."""
+        sources, targets = View(queries, lambda query: query.source), View(queries, lambda query: query.target)
+        if self.documents.have_whole_sources:
+            return SelfFilter(sources, targets, self.language).gives_away
+        index, keys = self.embedded_index(), self.documents.source_keys
+        by_terms = SelfFilter(View(sources, lambda text: " ".join(index.analyze(text))), targets, self.language)
+        return lambda query, other: (
+            keys[int(other.row)] == queries[query].source_key()
+            or by_terms.gives_away(query, other._replace(source=" ".join(index.terms(int(other.row)))))
+        )
 
     def depth(self, k: int) -> int:
         """How many candidates the best `k` are chosen from."""
@@ -65,11 +96,10 @@ class Corpus:
         return self.index
 
     def identity(self) -> list[Any]:
-        """All that the candidates of a query depend on. Of a user's index, only the size is known."""
+        """All that the candidates of a query depend on. A user's index may change at any time, unseen."""
         settings = self.settings
-        if isinstance(finder := self._finder if settings.index else None, ExistingIndex):
-            with server_errors():
-                return [address(settings), settings.index, settings.fields.model_dump(), finder.size(), self.language]
+        if settings.index:
+            return [uuid4().hex]
         return [settings.backend, settings.analyzer, self.language, self.user_dictionary, self.documents.digest]
 
     @cached_property
@@ -86,8 +116,24 @@ class Corpus:
         settings = self.settings
         if settings.backend == "embedded":
             return self.embedded_index()
+        if not self.documents.have_whole_sources:
+            return _ByTerms(self.embedded_index(), self.documents, settings)
         analysis = (self.language, self.user_dictionary, settings.analyzer)
         return ServerIndex(connect(settings), self.documents, *analysis, settings.index_prefix)
+
+
+class _ByTerms:
+    """A server for a run that has kept only the terms of its sources. Queries are analysed as those were."""
+
+    def __init__(self, index: Index, documents: Documents, settings: Retrieval) -> None:
+        if settings.analyzer:
+            raise GenError("retrieval.analyzer needs the sources, and this run has only their terms. Remove it.")
+        terms = Documents.of(each._replace(source=" ".join(index.terms(row))) for row, each in enumerate(documents))
+        self._index = index
+        self._server = ServerIndex(connect(settings), terms, analyzer="whitespace", prefix=settings.index_prefix)
+
+    def search(self, queries: Sequence[str], k: int, scopes: Sequence[Scope] = ()) -> list[list[Hit]]:
+        return self._server.search([" ".join(self._index.analyze(query)) for query in queries], k, scopes)
 
 
 def _counted_from(start: int, skip: Skip | None) -> Skip | None:

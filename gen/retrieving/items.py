@@ -1,44 +1,44 @@
-"""New rows with their neighbours. Nothing is filtered: a like row in the corpus is a fair help."""
+"""New rows with their neighbours. A like row in the corpus is a fair help, and the row itself is none."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from gen.console import log
+from gen.console import log, share_of
 from gen.retrieving.corpus import Corpus
+from gen.retrieving.rows import Retrieved
 from gen.tasks import AnyTask
 from gen.tasks.base import Item
-from retrieval import Neighbour
-from retrieval.self_filter import source_key
 
 
 def with_neighbours(task: AnyTask, rows: Sequence[Any], corpus: Corpus | None) -> list[Item[Any]]:
     """A row that brings its own examples is not searched for."""
+    k = task.config.retrieval.k
+    if task.retrieves() and not k and any(row.examples for row in rows):
+        log.warning("Rows bring `examples`, and the model is shown them. At retrieval.k=0 it may not know their use.")
     if not corpus:
         return list(map(Item, rows))
-    k = task.config.retrieval.k
-    if not k and any(row.examples for row in rows):
-        log.warning("Rows bring `examples`, and the model is shown them. At retrieval.k=0 it may not know their use.")
     found = iter(corpus.neighbours([task.document(row) for row in rows if row.examples is None], k))
     return [Item(row, next(found) if row.examples is None else ()) for row in rows]
 
 
 def to_evaluate(task: AnyTask, rows: Sequence[Any], corpus: Corpus | None) -> list[Item[Any]]:
     """With a neighbour even at k=0: the model does not see it, but a baseline does."""
-    if not corpus:
+    if not corpus or not rows:
         return list(map(Item, rows))
     queries = list(map(task.document, rows))
-    found = corpus.neighbours(queries, max(task.config.retrieval.k, 1))
-    if themselves := sum(
-        any(other.target == query.target and source_key(other.source) == source_key(query.source) for other in each)
-        for query, each in zip(queries, found, strict=True)
-    ):
-        log.warning(f"{themselves:,} of {len(rows):,} rows to score find themselves, which flatters retrieval.")
-    return list(map(Item, rows, found))
+    is_known, skip = corpus.holds(queries), None
+    if any(is_known):
+        known = share_of(sum(is_known), len(rows), "row[|s] to score", "[is|are] among those that are retrieved from")
+        log.warning(f"{known}. Such a row is not shown its own answer, but the model may have been trained on it.")
+        gives_away = corpus.self_filter(queries)
+        skip = lambda query, other: is_known[query] and gives_away(query, other)  # noqa: E731
+    return list(map(Item, rows, corpus.neighbours(queries, max(task.config.retrieval.k, 1), skip)))
 
 
-def listed(neighbours: Sequence[Neighbour]) -> list[dict[str, Any]]:
+def listed(neighbours: Sequence[Retrieved]) -> list[dict[str, Any]]:
     """As the commands write them."""
     return [
         {"id" if isinstance(row, str) else "row": row, "target": target, "score": score}
-        for row, target, score, _ in neighbours
+        | ({} if label is None else {"label": label})
+        for row, target, score, _, label in neighbours
     ]

@@ -7,14 +7,15 @@ from typing import Any, Self
 from zlib import crc32
 
 from gen.cache import REMEDY, cache_root
-from gen.console import log
+from gen.console import log, share_of
 from gen.errors import writing
 from gen.reading.reader import Reader
 from gen.retrieving.cache import cached_neighbours, cached_rerankers
 from gen.retrieving.corpus import Corpus
+from gen.retrieving.rows import Retrieved
 from gen.retrieving.user_dictionary import read_user_dictionary
 from gen.views import View
-from retrieval import Neighbour, SelfFilter
+from retrieval import Neighbour
 from retrieval.documents import Document, Documents
 from retrieval.neighbours import Skip
 from retrieval.reranking import Reranker, Solved
@@ -65,7 +66,7 @@ class TrainingRetrieval:
         choice = [settings.rerank, settings.keeps_distinct, settings.chooses and settings.candidates]
         return [self._corpus.identity(), self._rows.digest, self._positions, choice, settings.same, settings.earlier]
 
-    def learned_neighbours(self) -> Sequence[list[Neighbour]]:
+    def learned_neighbours(self) -> Sequence[list[Retrieved]]:
         """For the rows that are not held out."""
         k, count = self._settings.k, len(self._learned)
         if not k:
@@ -73,10 +74,10 @@ class TrainingRetrieval:
         kept = min(max(k, _USUAL_K), self._settings.candidates) if self._settings.chooses else max(k, _USUAL_K)
         found = cached_neighbours([self.identity, kept], lambda: self._find(kept), self._corpus.documents.targets)
         if short := sum(len(each) < k for each in found):
-            log.info(f"{short:,} of the {count:,} training rows have fewer than {k} neighbours.")
-        return View(found, lambda each: each[:k])
+            log.info(f"{share_of(short, count, 'training row[|s]', '[has|have]')} fewer neighbours than {k}.")
+        return View(found, lambda each: list(map(self._corpus.labelled, each[:k])))
 
-    def held_out_neighbours(self) -> list[list[Neighbour]]:
+    def held_out_neighbours(self) -> list[list[Retrieved]]:
         """One even at k=0, for the baseline."""
         return self.corpus.neighbours(self._held_out, max(self._settings.k, 1), self._skip(self._held_out))
 
@@ -100,8 +101,8 @@ class TrainingRetrieval:
         return [Reranker.learn(half, self._corpus.language) for half in halves]
 
     def _skip(self, rows: Sequence[Document]) -> Skip:
-        own = SelfFilter(View(rows, lambda row: row.source), View(rows, lambda row: row.target), self._corpus.language)
-        return lambda row, other: source_key(other.source) in self._hidden or own.gives_away(row, other)
+        gives_away = self._corpus.self_filter(rows)
+        return lambda row, other: source_key(other.source) in self._hidden or gives_away(row, other)
 
 
 def _half(row: Document) -> int:

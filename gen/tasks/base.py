@@ -5,16 +5,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from gen.config.schema import Config
 from gen.guessing.columns import Columns, Guess
 from gen.reading.formats import FORMATS
 from gen.reading.records import Format
-from gen.retrieving.rows import RetrievingRow
-from retrieval import Neighbour
+from gen.retrieving.rows import Retrieved, RetrievingRow
 from retrieval.documents import Document
 
 if TYPE_CHECKING:
@@ -25,9 +24,8 @@ RowT = TypeVar("RowT", bound=BaseModel)
 PredictionT = TypeVar("PredictionT")
 ConfigT = TypeVar("ConfigT", bound=Config)
 
+AS_TEXT = "as text"  # the context in which a row is dumped for a digest: a record is then the text that it spells
 Metrics = dict[str, Any]  # a JSON object, printed as it is
-# The constraint makes pydantic read the string, and so refuse half a surrogate pair, which no tokenizer takes.
-Text = Annotated[str, Field(min_length=0)]
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Item(Generic[RowT]):
     """A row with what was retrieved for it."""
 
     row: RowT
-    neighbours: Sequence[Neighbour] = ()
+    neighbours: Sequence[Retrieved] = ()
 
     def nearest(self, k: int) -> Item[RowT]:
         return Item(self.row, self.neighbours[:k])
@@ -50,7 +48,7 @@ class Described(NamedTuple):
 
 
 class Prompt(NamedTuple):
-    """Model input as text. The source may be cut; the examples never are."""
+    """Model input as text. The source and the examples each have a budget."""
 
     source: str
     examples: Sequence[str] = ()
@@ -66,6 +64,7 @@ class Outcome(Generic[PredictionT]):
     prediction: PredictionT
     model_input: str
     evidence: Any = None  # for a task that can `decide` again under other settings
+    is_unreadable: bool = False
 
 
 class Vote(NamedTuple, Generic[PredictionT, ConfigT]):
@@ -109,6 +108,16 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     def labels(self, row: RowT) -> list[str]:
         """For `gen check` to count."""
         return []
+
+    def input_texts(self, row: RowT) -> dict[str, str]:
+        return {field: getattr(row, field) for field in self.input_fields}
+
+    def group_keys(self, row: RowT) -> list[Sequence[str]]:
+        """Rows that share a key are held out together. Where that leaves no hold-out, the next list of keys is tried.
+
+        The last list has one key, which is the same only for rows with the same input.
+        """
+        return [["\0".join(self.input_texts(row).values())]]
 
     def reshaped(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
         """A record's fields, with those that the task makes out of several."""

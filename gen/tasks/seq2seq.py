@@ -11,8 +11,9 @@ from pydantic import ValidationInfo, field_validator
 from gen.config.schema import Config, Section
 from gen.guessing.columns import Columns, Guess
 from gen.metrics import rouge
+from gen.reading.values import Text
 from gen.retrieving.rows import RetrievingRow
-from gen.tasks.base import Described, Item, Metrics, Outcome, Pair, Prompt, Task, Text
+from gen.tasks.base import Described, Item, Metrics, Outcome, Pair, Prompt, Task
 from gen.tidying import with_closed_brackets
 from retrieval.documents import Document
 from retrieval.words import primary_language, split_words

@@ -46,7 +46,7 @@ def with_model_defaults(config: Config, model_config: PreTrainedConfig) -> Confi
         "freeze_embeddings": copies(model_config),
     }
     unset = {key: default for key, default in defaults.items() if getattr(config.training, key) is None}
-    return config.model_copy(update={"training": config.training.model_copy(update=unset)})
+    return config.with_values("training", **unset)
 
 
 def training_arguments(

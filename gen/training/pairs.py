@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from gen.config.schema import Config
-from gen.console import log
+from gen.console import counted, log
+from gen.coverage import Coverage
 from gen.decoding import Generator
+from gen.encoding import SHOWN_TARGETS_CUT
 from gen.tasks.base import Item, Pair
-from gen.training.coverage import Coverage
 from gen.training.objective import Split
 from gen.training.targets import Example, TargetObjective
 from gen.views import in_chunks
@@ -30,17 +31,20 @@ class PairObjective(TargetObjective):
             sources = encoder.prompts([pair.prompt for pair in pairs])
             targets = encoder.targets([pair.target for pair in pairs])
             coverage.add((source.text for source in sources), (target.text for target in targets))
+            self._generator.cuts[SHOWN_TARGETS_CUT] += sum(source.examples_cut for source in sources)
             for source, target in zip(sources, targets, strict=True):
                 counts.update(all=1, sources=source.was_cut, targets=target.was_cut, empty=not target.text)
                 yield Example(source.ids, target.ids)
         if split == "train":
             coverage.check(encoder.literal, config.model)
         log.info(
-            f"{split}: {counts['all']:,} examples; cut {counts['sources']:,} sources (lengths.source="
-            f"{config.lengths.source}) and {counts['targets']:,} targets (lengths.target={config.lengths.target})."
+            f"{split}: {counted(counts['all'], 'example[|s]')}; cut {counted(counts['sources'], 'source[|s]')} "
+            f"(lengths.source={config.lengths.source}) and {counted(counts['targets'], 'target[|s]')} "
+            f"(lengths.target={config.lengths.target})."
         )
         self._generator.report_cuts()
         if empty := counts["empty"]:
             log.warning(
-                f"{split}: {empty:,} targets are empty. Remove those rows unless writing nothing is right for them."
+                f"{split}: {counted(empty, 'target[ is|s are] empty')}. Remove such rows unless writing nothing is "
+                "right for them."
             )

@@ -2,22 +2,21 @@
 
 import hashlib
 import json
-import random
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gen.console import log
+from gen.console import counted, log
 from gen.reading.reader import Reader
 from gen.retrieving.corpus import Corpus
 from gen.retrieving.items import to_evaluate
 from gen.retrieving.learning import TrainingRetrieval
+from gen.run_folder import RunFolder
 from gen.spool import spooled
-from gen.tasks.base import Item
+from gen.tasks.base import AS_TEXT, Item
+from gen.training.hold_out import held_out
 from gen.training.mixing import weighted
 from gen.views import View
-
-_FEWEST_HELD_OUT, _MOST_HELD_OUT = 5, 500
 
 
 class Rows(NamedTuple):
@@ -31,7 +30,10 @@ class Splits:
     """Reads nothing until it is asked, and then all files, so that a bad test row does not wait for the end."""
 
     def __init__(self, reader: Reader[Any]) -> None:
-        self._reader, self._task, self._share = reader, reader.task, reader.task.config.data.hold_out
+        self._reader, self.task, self._share = reader, reader.task, reader.task.config.data.hold_out
+
+    def read(self) -> None:
+        _ = self.rows, self._retrieval
 
     @cached_property
     def rows(self) -> Rows:
@@ -42,18 +44,17 @@ class Splits:
                 files.append(file)
                 yield row
 
-        train = spooled(self._task.row_type, training_rows())
+        train = spooled(self.task.row_type, training_rows())
         return Rows(train, files, list(self._reader.split("dev")), list(self._reader.split("test")))
 
     @cached_property
     def digest(self) -> str:
         """Changes with any row or dictionary entry that training depends on."""
-        digest = hashlib.sha256(json.dumps(self._retrieval and self._retrieval.fingerprint()).encode())
-        for rows in (self.rows.train, self.rows.dev):
-            digest.update(f"{len(rows)}".encode())
-            for row in rows:
-                digest.update(row.model_dump_json().encode())
-        return digest.hexdigest()
+        return _digest(self._retrieval and self._retrieval.fingerprint(), self.rows.train, self.rows.dev)
+
+    @property
+    def test_digest(self) -> str | None:
+        return _digest(None, self.rows.test) if self.rows.test else None
 
     @property
     def identity(self) -> list[Any]:
@@ -79,33 +80,35 @@ class Splits:
     def scored_items(self) -> dict[str, list[Item[Any]]]:
         """Those of dev and test, if they have any."""
         self._tell_of_hold_out()
-        dev, test = (to_evaluate(self._task, rows, self.corpus) for rows in (self.rows.dev, self.rows.test))
-        if held_out := self._held_out_rows():
-            found = self._retrieval.held_out_neighbours() if self._retrieval else [[] for _ in held_out]
-            dev = list(map(Item, held_out, found))
+        dev, test = (to_evaluate(self.task, rows, self.corpus) for rows in (self.rows.dev, self.rows.test))
+        if rows := self._held_out_rows():
+            found = self._retrieval.held_out_neighbours() if self._retrieval else [[] for _ in rows]
+            dev = list(map(Item, rows, found))
         return {name: items for name, items in (("dev", dev), ("test", test)) if items}
 
     @cached_property
     def _retrieval(self) -> TrainingRetrieval | None:
-        return TrainingRetrieval.of(self._reader, self.rows.train, self._held_out) if self._task.retrieves() else None
+        return TrainingRetrieval.of(self._reader, self.rows.train, self._held_out) if self.task.retrieves() else None
 
     def _mixed(self, learned: list[int]) -> Sequence[int]:
         """Numbers among the learned rows, as often as an epoch has them."""
-        config, mixed = self._task.config, []
+        config, mixed = self.task.config, []
         if not config.data.weights:
             return range(len(learned))
         for file, (path, weight) in enumerate(zip(config.data.train, config.data.weights, strict=True)):
             own = [number for number, position in enumerate(learned) if self.rows.files[position] == file]
             mixed += (seen := weighted(own, weight, config.seed))
-            log.info(f"{path} has {len(own):,} rows to learn from, and gives {len(seen):,} to each epoch.")
+            log.info(f"{path} has {counted(len(own), 'row[|s]')} to learn from, and gives {len(seen):,} to each epoch.")
         return mixed
 
     @cached_property
     def _held_out(self) -> set[int]:
-        """The same rows for every seed, so that their scores can be compared."""
-        rows = len(self.rows.train)
-        count = 0 if self.rows.dev else min(int(rows * self._share), _MOST_HELD_OUT)
-        return set(random.Random(0).sample(range(rows), count if count >= _FEWEST_HELD_OUT else 0))
+        rows = self.rows.train
+        if self.rows.dev:
+            return set()
+        if RunFolder(self.task.config.output).is_of_version_1():  # which held out single rows
+            return held_out(([[str(number)]] for number in range(len(rows))), len(rows), self._share)
+        return held_out(map(self.task.group_keys, rows), len(rows), self._share)
 
     def _held_out_rows(self) -> list[Any]:
         return [self.rows.train[position] for position in sorted(self._held_out)]
@@ -115,4 +118,13 @@ class Splits:
         if count:
             log.info(f"There is no data.dev, so {count:,} of the {rows:,} training rows are held out in its place.")
         elif self._share and not self.rows.dev:
-            log.warning(f"{rows:,} rows are too few to hold some out, so there are no dev scores. Give a data.dev.")
+            log.warning("The distinct rows are too few to hold some out, so there are no dev scores. Give a data.dev.")
+
+
+def _digest(more: Any, *splits: Sequence[Any]) -> str:
+    digest = hashlib.sha256(json.dumps(more).encode())
+    for rows in splits:
+        digest.update(f"{len(rows)}".encode())
+        for row in rows:
+            digest.update(row.model_dump_json(context=AS_TEXT).encode())
+    return digest.hexdigest()

@@ -28,7 +28,7 @@ from gen.config.schema import Training
 from gen.console import log
 from gen.errors import GenError
 from gen.hardware import within_memory, without_cudnn_attention
-from gen.models import without_transformers_bars
+from gen.models import quiet_transformers
 from gen.prediction import Predictor
 from gen.training.callbacks import Progress, SaveWhenEvaluated
 from gen.training.examples import Examples
@@ -93,7 +93,7 @@ class GenTrainer(Trainer):
             precision = "bf16" if self.args.bf16 else "fp16" if self.args.fp16 else "fp32"
             devices = f"{ranks.count()} × " * (ranks.count() > 1) + self.args.device.type
             log.info(f"Training on {devices} in {precision}, learning rate {self.args.learning_rate:g}.")
-            with within_memory(_SAVING_MEMORY), without_cudnn_attention():
+            with within_memory(_SAVING_MEMORY), without_cudnn_attention(), quiet_transformers():
                 self.train(resume_from_checkpoint=str(resume_from) if resume_from else None)
             self.accelerator.wait_for_everyone()
         last, best = self.state.global_step, self.state.best_global_step
@@ -156,8 +156,7 @@ class GenTrainer(Trainer):
         # The update that ruins the weights comes before the first loss that shows it.
         self._stop_unless_finite(*model.parameters())
         try:
-            with without_transformers_bars():
-                super()._save_checkpoint(model, trial)
+            super()._save_checkpoint(model, trial)
         except Exception as error:  # torch, safetensors and tokenizers each have their own for a full disk
             shutil.rmtree(self._checkpoint(self.state.global_step), ignore_errors=True)
             raise GenError(

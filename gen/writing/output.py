@@ -1,48 +1,44 @@
-"""Where results may be written, and writing them in one go."""
+"""Writing a result so that its name holds all of it, or what it held before."""
 
+import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from gen.errors import GenError, writing
-from gen.reading.records import STANDARD_STREAM, ending
+from gen.errors import BadRowError, writing
+from gen.reading.records import STANDARD_STREAM, is_stream
 from gen.writing.layouts import Layout, Rows
 
-_NOT_WRITTEN = (".xlsx", ".xls", ".parquet")
 REMEDY = "Free some space, or name another file."
 
 
-def check_output(path: Path, inputs: Iterable[Path], overwrite: bool, option: str = "--output") -> None:
-    """Refuse a path at which writing would lose something."""
-    if path == STANDARD_STREAM:
-        return
-    if path.is_dir():
-        raise GenError(f"{option} {path} is a folder. Name a file.")
-    if ending(path) in _NOT_WRITTEN:
-        raise GenError(f"{option} {path}: {ending(path)} files are not written. Use .jsonl, or .csv for Excel.")
-    if not path.is_file():
-        return
-    if any(other.exists() and path.samefile(other) for other in inputs):
-        raise GenError(f"{option} {path} is also an input. Name another file.")
-    if path.stat().st_size and not overwrite:
-        raise GenError(f"{option} {path} already exists. Name another file, or add --overwrite.")
+def beside(path: Path, kind: str) -> Path:
+    """A hidden file that belongs to an output."""
+    path = path.resolve() if path.is_symlink() else path
+    return path.parent / f".{path.name}.{kind}"
 
 
-def check_report(path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
-    if path == STANDARD_STREAM:
-        raise GenError("--report cannot be stdout, which has the metrics. Name a file.")
-    check_output(path, inputs, overwrite, "--report")
+def is_unfinished(path: Path) -> bool:
+    return path.is_file() and beside(path, "journal").is_file()
 
 
 def write_rows(path: Path, batches: Iterable[Rows], columns: Sequence[str] = ()) -> None:
-    """Write each batch as it comes, so that an error keeps the ones before it. `-` is stdout."""
-    layout = Layout(path, columns)
+    """A pipe cannot be read again, so the rows before a bad one are kept. `-` is stdout."""
+    layout, bad_row = Layout(path, columns), None
     with opened(path) as file:
-        for batch in batches:
-            file.write(layout.encode(batch))
-            file.flush()
+        try:
+            for batch in batches:
+                file.write(layout.encode(batch))
+                file.flush()
+        except BadRowError as error:
+            if is_stream(path) or not file.tell():
+                raise
+            bad_row = error
+    if bad_row:
+        raise bad_row
 
 
 def write_text(path: Path, text: str) -> None:
@@ -56,7 +52,24 @@ def opened(path: Path) -> Iterator[BinaryIO]:
     with writing("stdout" if path == STANDARD_STREAM else path, REMEDY):
         if path == STANDARD_STREAM:
             yield sys.stdout.buffer
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb") as file:
-            yield file
+        elif is_stream(path):
+            with path.open("wb") as file:
+                yield file
+        else:
+            partial = beside(path, "partial")
+            try:
+                with partial.open("wb") as file:
+                    if path.is_file():
+                        shutil.copymode(path, partial)
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                publish(path)
+            finally:
+                partial.unlink(missing_ok=True)
+
+
+def publish(path: Path) -> None:
+    """Put an output's partial file in its place."""
+    beside(path, "partial").replace(path.resolve())
+    beside(path, "journal").unlink(missing_ok=True)

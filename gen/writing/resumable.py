@@ -4,6 +4,7 @@ Before a chunk is appended, it is put in a journal beside the file, with digests
 the bytes before it. So whatever a kill leaves is known to be ours, and is completed and never cut.
 """
 
+import json
 import os
 from collections.abc import Iterable
 from hashlib import sha256
@@ -11,13 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
 
-from gen.console import log
+from gen.console import counted, log
 from gen.errors import GenError, writing
 from gen.reading.input import Input
 from gen.reading.records import Record
-from gen.writing.layouts import Layout, Rows, json_lines
-from gen.writing.output import REMEDY
+from gen.reading.values import Number
+from gen.writing.layouts import Layout, Rows
+from gen.writing.output import REMEDY, beside, is_unfinished
 
 FORMAT_VERSION = 1
 _BLOCK = 2**20
@@ -33,14 +36,6 @@ class _Entry(BaseModel):
     input_digest: str
     size_before: int
     digest_before: str
-
-
-def beside(path: Path, kind: str) -> Path:
-    return path.with_name(f".{path.name}.{kind}")
-
-
-def is_unfinished(path: Path) -> bool:
-    return path.is_file() and beside(path, "journal").is_file()
 
 
 class ResumableOutput:
@@ -75,6 +70,9 @@ class ResumableOutput:
             self._extend(data)
         self.rows = entry.rows
 
+    def add_column(self, name: str) -> None:
+        self._layout.add_column(name)
+
     def finish(self) -> None:
         self._journal.unlink(missing_ok=True)
 
@@ -84,7 +82,7 @@ class ResumableOutput:
             raise self._refusal("was begun with another run or other settings")
         self._count_input(source.skip(entry.rows))
         if self._read.hexdigest() != entry.input_digest:
-            raise self._refusal(f"was begun with an input whose first {entry.rows:,} rows were others")
+            raise self._refusal(f"was begun with an input that differed in its first {counted(entry.rows, 'row[|s]')}")
         with self._path.open("rb") as file:
             while block := file.read(min(entry.size_before - self._size, _BLOCK)):
                 self._count_output(block)
@@ -94,7 +92,7 @@ class ResumableOutput:
         self._count_output(tail)
         self._extend(chunk[len(tail) :])
         self.rows, self._layout = entry.rows, Layout(self._path, entry.columns, is_started=bool(entry.columns))
-        log.info(f"Going on after the {self.rows:,} rows that {self._path} holds.")
+        log.info(f"Going on after the {counted(self.rows, 'row[|s]')} that {self._path} holds.")
 
     def _read_journal(self) -> tuple[_Entry, bytes]:
         first_line, _, chunk = self._journal.read_bytes().partition(b"\n")
@@ -115,11 +113,22 @@ class ResumableOutput:
 
     def _count_input(self, records: Iterable[Record]) -> None:
         for record in records:
-            self._read.update(json_lines([record.fields]))
+            self._read.update(_canonical(record))
 
     def _count_output(self, data: bytes) -> None:
         self._written.update(data)
         self._size += len(data)
+
+
+def _canonical(record: Record) -> bytes:
+    """What the input's digest is taken of. A change here needs a new format version."""
+
+    def jsonable(value: Any) -> Any:
+        return (
+            float(value) if isinstance(value, Number) else to_jsonable_python(value, bytes_mode="base64", fallback=str)
+        )
+
+    return json.dumps(record.fields, ensure_ascii=False, default=jsonable).encode() + b"\n"
 
 
 def _write_through(path: Path, mode: str, data: bytes) -> None:

@@ -31,9 +31,6 @@ class ExistingIndex(Finder):
                 fitting = ", ".join(other for other, each in sorted(types.items()) if fits(each)) or "none"
                 raise ServerError(f"the index {name} has no field {field!r} {kind}. Name one of these: {fitting}.")
 
-    def size(self) -> int:
-        return int(self._search.connection.call(lambda client: client.count(index=self._search.index))["count"])
-
     def _best(self, queries: Sequence[str], k: int, scopes: Sequence[Scope]) -> list[list[Neighbour]]:
         return [
             [Neighbour(hit["_id"], _text(hit, self._target), hit["_score"], _text(hit, self._source)) for hit in hits]

@@ -59,13 +59,13 @@ class ServerIndex:
         if not self._connection.call(lambda client: client.indices.exists(index=self.name)):
             self._create()
         if (count := self._count()) < rows:
-            log.info(f"Loading {rows:,} rows into {place}.")
+            log.info(f"Filling {place}, up to row {rows:,}.")
             with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
                 list(pool.map(self._load_from, range(0, rows, _ROWS_PER_REQUEST)))
             self._connection.call(lambda client: self._whole(client.indices.refresh(index=self.name)))
             count = self._count()
         if count != rows:
-            raise ServerError(f"{place} has {count:,} rows and should have {rows:,}. Delete it, or use another prefix.")
+            raise ServerError(f"{place} has a row count of {count:,}, not {rows:,}. Delete it, or use another prefix.")
         log.info(f"Searching {place}.")
 
     def _create(self) -> None:

@@ -52,3 +52,8 @@ def test_train_prints_its_metrics_alone_on_stdout(config_file, tmp_path, cli):
     assert result.json == json.loads((tmp_path / "run/metrics.json").read_text())
     assert "dev loss" in result.err
     assert "Writing model" not in result.err
+
+
+def test_train_without_scores_says_so_and_prints_nothing(config_file, cli):
+    result = cli("train", "--config", config_file)
+    assert (result.status, result.out, "no scores" in result.err) == (0, "", True)

@@ -42,3 +42,10 @@ def test_predictions_that_reach_the_limit_are_counted(run_folder, capsys, limit)
 def test_cut_sources_are_counted(run_folder, capsys):
     gen.load(run_folder).predict([{"source": "bal " * 100}, {"source": "bal"}])
     assert "Cut 1 of 2 sources" in capsys.readouterr().err
+
+
+def test_calls_draw_other_samples_and_a_new_run_repeats_them(run_folder):
+    first, second = (gen.load(run_folder, ["decoding.do_sample=true", "decoding.temperature=2"]) for _ in range(2))
+    calls = [first.predict(ROWS), first.predict(ROWS)]
+    assert calls[0] != calls[1]
+    assert [second.predict(ROWS), second.predict(ROWS)] == calls

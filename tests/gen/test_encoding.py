@@ -66,8 +66,8 @@ def test_a_long_source_is_cut_and_its_examples_are_not(model, length):
 def test_examples_and_source_together_fit_barts_positions(bart):
     encoded, _ = encode(bart, Prompt("bal " * 500, ["red " * 40]), "lengths.source=128")
     assert len(encoded.ids) == 128
-    with pytest.raises(GenError, match=r"Lower retrieval\.k"):
-        encode(bart, Prompt("bal", ["red " * 200]))
+    encoded, _ = encode(bart, Prompt("bal " * 500, ["red " * 200] * 2), "lengths.source=128")
+    assert (len(encoded.ids), encoded.text.count("red"), encoded.examples_cut) == (128, 62, 2)
     with pytest.raises(GenError, match=r"lengths\.source is 129"):
         encode(bart, Prompt("bal"), "lengths.source=129")
 

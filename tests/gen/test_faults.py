@@ -14,8 +14,8 @@ from safetensors.torch import load_file, save_file
 
 import gen
 from gen.training.callbacks import Progress
-from gen.writing.locks import alone
-from gen.writing.resumable import beside
+from gen.writing.files import alone
+from gen.writing.output import beside
 from retrieval import Index
 from tests import toy
 

@@ -51,7 +51,7 @@ def two(tmp_path_factory, t5, run_folder):
     jobs = [
         [*train, *SETTINGS["whole"], "output=whole", "--interrupted"],
         *([*train, *settings, f"output={name}"] for name, settings in SETTINGS.items()),
-        [*train, "task=ner", "data={train: entities.jsonl, hold_out: 0.2}", "lengths={}", "output=ner"],
+        [*train, "task=ner", "data={train: entities.jsonl, dev: null, hold_out: 0.2}", "lengths=null", "output=ner"],
         ["generate", "--run", str(run_folder), "--input", "in.jsonl", "--output", "out.jsonl", "--explain"],
     ]
     launch = [

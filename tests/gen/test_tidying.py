@@ -10,8 +10,9 @@ from gen.tidying import with_closed_brackets, without_added_spaces
     [
         ("「新法」成立（速報）", "「新法」成立（速報）"),
         ("首相「辞任しない", "首相「辞任しない」"),
-        ("新法」成立", "新法成立"),
-        ("新法成立 「", "新法成立"),
+        ("1)東京で開催", "1)東京で開催"),
+        ("残念 :(", "残念 :("),
+        ("成立（注1)", "成立（注1)"),
         ("「『新法」成立", "「『新法』」成立"),
     ],
 )
@@ -20,10 +21,11 @@ def test_brackets(text, closed):
 
 
 @given(st.text("「」（）雨雪"))
-def test_closing_keeps_the_words_and_leaves_nothing_to_close(text):
+def test_closing_removes_nothing_and_leaves_nothing_to_close(text):
     closed = with_closed_brackets(text)
-    assert [letter for letter in closed if letter.isalpha()] == [letter for letter in text if letter.isalpha()]
-    assert (closed.count("「"), closed.count("（")) == (closed.count("」"), closed.count("）"))
+    rest = iter(closed)
+    assert all(character in rest for character in text)
+    assert all(closed.count(closer) >= text.rstrip("「（").count(opener) for opener, closer in ("「」", "（）"))
     assert with_closed_brackets(closed) == closed
 
 

@@ -50,7 +50,7 @@ def test_training_knows_its_finished_run_again(cli, name):
 
 
 def test_an_interrupted_run_resumes(cli):
-    result = cli("train", "--config", "interrupted/config.yaml", *expected("interrupted")["overrides"])
+    result = cli("train", "--config", "interrupted/config.yaml", "training=null", *expected("interrupted")["overrides"])
     assert "Resuming from step 2" in result.err
     assert "64 examples" in result.err
     assert len(gen.load("interrupted/run").predict(toy.rows(2))) == 2

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 
 from gen.decoding import Generator
-from gen.encoding import cut
+from gen.encoding import SHOWN_TARGETS_CUT, cut
+from gen.entries import entry_text
 from gen.errors import GenError
+from gen.retrieving.rows import Retrieved
 from gen.tasks.base import Item, Prompt
 from gen.tasks.match.config import MatchConfig
 from gen.tasks.match.hints import hints
 from gen.tasks.match.rows import Row
 from templates.running import decoders, predicting, start_token
+from templates.tokens import one_line
 
 
 class Asker:
@@ -24,19 +27,32 @@ class Asker:
 
     def prompt(self, item: Item[Row]) -> Prompt:
         """If the sides do not fit, the longer is cut first."""
-        sides = item.row.sides()
+        entries = item.row.sides(self._config.match.fields)
+        sides = list(map(entry_text, entries))
         encodings = self._tokenizer.encode(sides)
-        hinted = hints(sides, encodings, self._tokenizer.unknown_id, self._config)
+        hinted = hints(entries, encodings, self._tokenizer.unknown_id, self._config)
         opening = " ".join([*self._config.match.question.split(), *hinted])
         room = self._size - len(self._tokenizer.encode([f"{opening} A: B:"])[0])
         if room < 2:
             raise GenError("the question and its hints leave no room for the pair. Raise lengths.source.")
         rooms = [max(room // 2, room - len(other)) for other in reversed(encodings)]
         first, second = map(cut, sides, encodings, rooms)
-        self._generator.cuts["pairs were cut to lengths.source."] += first.was_cut or second.was_cut
-        retrieved = [neighbour.target for neighbour in item.neighbours]
+        self._generator.cuts["pair[ was|s were] cut to lengths.source."] += first.was_cut or second.was_cut
+        retrieved = list(map(self._example, item.neighbours))
         examples = retrieved if item.row.examples is None else item.row.examples
         return Prompt(f"{opening} A: {first.text} B: {second.text}", examples)
+
+    def _example(self, neighbour: Retrieved) -> str:
+        """A long pair loses its end, and not the word for its label."""
+        settings, encoder = self._config.match, self._generator.encoder
+        word = f" {settings.word(settings.label_of(neighbour))}"
+        whole, ending = self._tokenizer.encode([f" {one_line(neighbour.target)}", word])
+        if len(whole) <= encoder.longest_example:
+            return neighbour.target
+        self._generator.cuts[SHOWN_TARGETS_CUT] += 1
+        return (
+            cut(f" {one_line(neighbour.target)}", whole, max(encoder.longest_example - len(ending) - 4, 0)).text + word
+        )
 
     def log_odds(self, sources: Sequence[Sequence[int]]) -> list[float]:
         """At the first token where the two words differ. Equal sources are run once: in bf16, batches differ."""

@@ -5,6 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat
 
 from gen.config.schema import Config, Name, Probability, Section, Training
+from gen.retrieving.rows import Retrieved
+
+MATCH, NO_MATCH = "match", "no match"
 
 
 class Settings(Section):
@@ -12,6 +15,7 @@ class Settings(Section):
     yes_word: Name = "yes"
     no_word: Name = "no"
     hints: list[Literal["edit_distance", "shared_subwords", "abbreviation", "sound", "numbers"]] = Field(default=[])
+    fields: list[str] = Field(default=[])
     repeat_matches: Annotated[int, Field(ge=1, le=100)] | None = None
     repeat_others: Annotated[int, Field(ge=1, le=100)] | None = None
     scale: PositiveFloat | None = None
@@ -24,6 +28,13 @@ class Settings(Section):
 
     def word(self, label: bool) -> str:
         return self.yes_word if label else self.no_word
+
+    def label_of(self, neighbour: Retrieved) -> bool:
+        if neighbour.label is not None:
+            return neighbour.label == MATCH
+        # A corpus of version 1, or a user's index, has only the target, which ends in one of the two words.
+        longer_first = sorted([True, False], key=lambda label: -len(self.word(label)))
+        return next((label for label in longer_first if neighbour.target.endswith(f" {self.word(label)}")), False)
 
     def repeats(self, label: bool) -> int:
         return (self.repeat_matches if label else self.repeat_others) or 1

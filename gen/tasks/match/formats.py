@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from gen.console import counted
 from gen.errors import GenError
 from gen.reading.lines import Line, read_lines, record_of
 from gen.reading.records import Records, Source
@@ -34,8 +35,8 @@ def _pair(line: Line) -> dict[str, Any]:
     left, *rest = line.text.rstrip("\r\n").split("\t")
     if not rest or any(rest[2:]):
         raise GenError(
-            f"{line.place}: {len(rest) + 1} columns, and a line of Ditto's format is left, right and a label, with "
-            "tabs between them. For a file of another kind, set data.format=csv or data.format=jsonl."
+            f"{line.place}: {counted(len(rest) + 1, 'column[|s]')}, and a line of Ditto's format is left, right and a "
+            "label, with tabs between them. For a file of another kind, set data.format=csv or data.format=jsonl."
         )
     return dict(zip(("left", "right", "label"), [_entry(left), _entry(rest[0]), *rest[1:]], strict=False))
 

@@ -6,18 +6,21 @@ from collections.abc import Iterator, Sequence
 from rapidfuzz.distance import Indel, LCSseq, Levenshtein
 from tokenizers import Encoding
 
+from gen.entries import Entry, entry_text
 from gen.tasks.match.config import MatchConfig
 from gen.tasks.match.numbers import compared_numbers
 from gen.tasks.match.sounds import consonants, romanised
 
 _MOST_SHARED = 16  # subwords in the hint
+_COMPARED = 10_000  # characters of each side
 _TOP_GRADE = 5  # each grade is a token whose meaning has to be learned, so there are few
 
 
 def hints(
-    sides: Sequence[str], encodings: Sequence[Encoding], unknown: int | None, config: MatchConfig
+    entries: Sequence[Entry], encodings: Sequence[Encoding], unknown: int | None, config: MatchConfig
 ) -> Iterator[str]:
-    wanted = config.match.hints
+    # Distances take time with the product of two lengths.
+    wanted, sides = config.match.hints, [entry_text(entry)[:_COMPARED] for entry in entries]
     if "edit_distance" in wanted:
         first, second = map(str.casefold, sides)
         yield f"Edits: {Levenshtein.distance(first, second)} of {max(len(first), len(second))}."
@@ -36,7 +39,7 @@ def hints(
         alike = int(_TOP_GRADE * Indel.normalized_similarity(one, other)) if one and other else 0
         yield f"Sound {_within(first, second)} {alike} {'same' if first and first[0] == second[:1] else 'other'}"
     if "numbers" in wanted:
-        yield from compared_numbers(*sides)
+        yield from compared_numbers(*entries)
 
 
 def _within(first: str, second: str) -> int:

@@ -5,25 +5,38 @@ import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 
-_NUMBER_FIELD = re.compile(r"([^:]+): [^\w.-]{0,2}(-?\d+(?:,\d{3})*(?:\.\d+)?)\D{0,4}")  # with $ or a unit
+from gen.entries import Entry
+
+_QUANTITY = re.compile(r"([^\w.-]{0,2})(-?\d+(?:,\d{3})*(?:\.\d+)?)(\D{0,4})")  # with $ or a unit
+_MULTIPLIER = re.compile(r"k|m|mm|mn|b|bn|%|[千万億兆].*")
 _LEAST_RATIOS = {"the same": 1, "similar": 0.75, "different": 0.5}
 
 
-def compared_numbers(first: str, second: str) -> Iterator[str]:
-    """A sentence for each field that is a number in both records.
+def compared_numbers(first: Entry, second: Entry) -> Iterator[str]:
+    """A sentence for each field that is a number in both records, unless their units differ.
 
-    >>> list(compared_numbers("name: Quill 2; price: $1,200; year: 2019", "name: Quill 3; price: 995.5"))
+    >>> list(compared_numbers({"price": "$1,200", "disk": "2 GB"}, {"price": "995.5", "disk": "2 TB"}))
     ['The price is similar.']
     """
-    others = _numbers(second)
-    for name, number in _numbers(first).items():
-        if name in others:
-            yield f"The {name} is {_closeness(number, others[name])}."
+    others = _quantities(second)
+    for name, (number, unit) in _quantities(first).items():
+        if name in others and _agree(unit, others[name][1]):
+            yield f"The {name} is {_closeness(number, others[name][0])}."
 
 
-def _numbers(record: str) -> dict[str, Decimal]:
-    fields = map(_NUMBER_FIELD.fullmatch, unicodedata.normalize("NFKC", record).split("; "))
-    return {field[1]: Decimal(field[2].replace(",", "")) for field in fields if field}
+def _quantities(entry: Entry) -> dict[str, tuple[Decimal, str]]:
+    fields = {} if isinstance(entry, str) else entry
+    found = {name: _QUANTITY.fullmatch(unicodedata.normalize("NFKC", text)) for name, text in fields.items()}
+    return {
+        name: (Decimal(each[2].replace(",", "")), (each[1] + each[3]).strip(" .").casefold())
+        for name, each in found.items()
+        if each
+    }
+
+
+def _agree(unit: str, other: str) -> bool:
+    """A bare number takes the other's unit, but 5 is not 5k."""
+    return unit == other or (not (unit and other) and not _MULTIPLIER.fullmatch(unit + other))
 
 
 def _closeness(one: Decimal, other: Decimal) -> str:

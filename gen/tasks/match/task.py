@@ -8,6 +8,7 @@ from math import sqrt
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from gen.console import log
+from gen.entries import arranged, entry_key, entry_text, is_row_id
 from gen.errors import GenError
 from gen.guessing.columns import Columns, Guess
 from gen.metrics import labels
@@ -15,12 +16,12 @@ from gen.reading.formats import FORMATS
 from gen.reading.records import Format
 from gen.tasks.base import Described, Item, Metrics, Outcome, Pair, Task, Vote
 from gen.tasks.match import calibration
-from gen.tasks.match.config import MatchConfig
+from gen.tasks.match.config import MATCH, NO_MATCH, MatchConfig
 from gen.tasks.match.formats import read_ditto, with_records
 from gen.tasks.match.guessing import guess_pairs
 from gen.tasks.match.rows import Row, Verdict
 from gen.tasks.match.sounds import consonants, romanised
-from gen.thresholds import best_threshold
+from gen.thresholds import NEEDS, best_threshold, carries_tuning
 from retrieval.documents import Document
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Match(Task[Row, Verdict, MatchConfig]):
         return guess_pairs(columns)
 
     def labels(self, row: Row) -> list[str]:
-        return ["match" if row.label else "no match"]
+        return [MATCH if row.label else NO_MATCH]
 
     def reshaped(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
         return with_records(fields)
@@ -68,13 +69,22 @@ class Match(Task[Row, Verdict, MatchConfig]):
             key: getattr(settings, key) or min(round(sqrt(max(counts.values()) / counts[label])), _MOST_REPEATS)
             for key, label in (("repeat_matches", True), ("repeat_others", False))
         }
-        return self.config.model_copy(update={"match": settings.model_copy(update=repeats)})
+        names = (name for row in rows for side in (row.left, row.right) if isinstance(side, dict) for name in side)
+        fields = settings.fields or [name for name in dict.fromkeys(names) if not is_row_id(name)]
+        return self.config.with_values("match", **repeats, fields=fields)
+
+    def input_texts(self, row: Row) -> dict[str, str]:
+        return {"left": entry_text(row.left, names=False), "right": entry_text(row.right, names=False)}
+
+    def group_keys(self, row: Row) -> list[Sequence[str]]:
+        """Records that stand in many pairs may link all rows. Then at least one side is new to the model."""
+        left, right = (entry_key(arranged(side, ())) for side in (row.left, row.right))
+        return [[left, right], [left], [right], ["\0".join(sorted([left.lower(), right.lower()]))]]
 
     def document(self, row: Row) -> Document:
-        first, second = row.sides()
-        return Document(
-            f"{first} {second}", f"A: {first} B: {second} {self.config.match.word(row.label)}", *row.scope()
-        )
+        first, second = map(entry_text, row.sides(self.config.match.fields))
+        target = f"A: {first} B: {second} {self.config.match.word(row.label)}"
+        return Document(f"{first} {second}", target, *row.scope(), label=MATCH if row.label else NO_MATCH)
 
     def other_spellings(self, text: str) -> list[str]:
         """Only a model that is told how names sound can judge a pair that was found that way."""
@@ -117,6 +127,9 @@ class Match(Task[Row, Verdict, MatchConfig]):
                 f"The model is hardly better than chance: on dev, a match scores above another pair {separation:.0%} "
                 "of the time. For names, set match.hints=[abbreviation,sound]. Or train for longer."
             )
+        if not carries_tuning(gold):
+            log.warning(f"Scores are not calibrated, nor the threshold tuned: {NEEDS}, matches and others.")
+            return {}
         if settings.scale is None and settings.bias is None:
             tuned["scale"], tuned["bias"] = calibration.fit(evidence, gold)
         if settings.threshold is None:
@@ -138,7 +151,7 @@ class Match(Task[Row, Verdict, MatchConfig]):
 
     def describe(self, row: Row, prediction: Verdict) -> Described:
         word = self.config.match.word
-        return Described(f"{row.left} | {row.right}", word(row.label), word(prediction.match))
+        return Described(f"{entry_text(row.left)} | {entry_text(row.right)}", word(row.label), word(prediction.match))
 
     def signature(self) -> str:
         return labels.SIGNATURE
@@ -146,6 +159,5 @@ class Match(Task[Row, Verdict, MatchConfig]):
     def baselines(self, items: Sequence[Item[Row]]) -> dict[str, list[Verdict]]:
         if not any(item.neighbours for item in items):
             return {}
-        nearest = (item.neighbours[0].target if item.neighbours else "" for item in items)
-        ending = f" {self.config.match.yes_word}"
-        return {"nearest_neighbour": [Verdict(match=target.endswith(ending)) for target in nearest]}
+        nearest = (bool(item.neighbours) and self.config.match.label_of(item.neighbours[0]) for item in items)
+        return {"nearest_neighbour": [Verdict(match=label) for label in nearest]}

@@ -7,11 +7,11 @@ from itertools import pairwise
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from gen.console import log
+from gen.console import counted, log
+from gen.coverage import Coverage
 from gen.tasks.base import Item
 from gen.tasks.ner.config import NerConfig
 from gen.tasks.ner.rows import Row
-from gen.training.coverage import Coverage
 from gen.training.objective import Split
 from templates.entities import Mark
 from templates.lessons import Lesson
@@ -43,7 +43,8 @@ class TemplateObjective:
         if unknown := sorted(found.keys() - labels.keys()):
             log.warning(f"{split}: no training row has the labels {', '.join(unknown)}, so they cannot be found.")
         log.info(
-            f"{split}: {found.total():,} entities in {len(items):,} rows, read as {counts['sentences']:,} sentences."
+            f"{split}: {counted(found.total(), 'entit[y|ies]')} in {counted(len(items), 'row[|s]')}, read as "
+            f"{counted(counts['sentences'], 'sentence[|s]')}."
         )
         self._warn_of_limits(counts, split)
 
@@ -72,8 +73,10 @@ class TemplateObjective:
         off_boundary, too_long, overlaps = counts["off_boundary"], counts["too_long"], counts["overlaps"]
         if off_boundary or too_long:
             log.warning(
-                f"{split}: {off_boundary:,} entities start or end inside a word, and {too_long:,} are longer than "
-                f"ner.max_words={ner.max_words}. They cannot be learned or found, and count as missed."
+                f"{split}: {counted(off_boundary, 'entit[y starts or ends|ies start or end]')} inside a word, and "
+                f"{counted(too_long, '[is|are]')} longer than ner.max_words={ner.max_words}. Such entities cannot be "
+                "learned or found, and count as missed."
             )
         if overlaps and not ner.nested:
-            log.warning(f"{split}: {overlaps:,} entities overlap the one before. To find both, set ner.nested=true.")
+            overlap = counted(overlaps, "entit[y overlaps|ies overlap]")
+            log.warning(f"{split}: {overlap} the one before. To find both, set ner.nested=true.")

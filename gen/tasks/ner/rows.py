@@ -5,8 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
-from gen.reading.json_files import list_from_cell
-from gen.tasks.base import Text
+from gen.reading.values import Text, list_from_cell
 from templates.entities import Mark
 
 Offset = Annotated[int, Field(ge=0)]

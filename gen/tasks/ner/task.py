@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from itertools import pairwise
+from math import ceil
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from gen.console import log
 from gen.errors import GenError
@@ -23,13 +25,16 @@ from gen.tasks.ner.report import report_page
 from gen.tasks.ner.rows import Row, Span, from_spacy_pair
 from gen.views import in_chunks
 from templates.reach import count_unreachable
+from templates.settings import MOST_WORDS
 from templates.tokens import one_line
+from templates.words import split_words
 
 if TYPE_CHECKING:
     from gen.decoding import Generator
     from gen.tasks.ner.objective import TemplateObjective
     from templates.recognizer import Recognizer
 
+_OUTLIERS = 0.01  # of the gold entities
 _ROWS_AT_ONCE = {"fast": 512, "exhaustive": 8}  # the progress bar moves between them
 
 
@@ -69,7 +74,7 @@ class Ner(Task[Row, list[Span], NerConfig]):
             raise GenError("data.train has no entities to learn from. Check that data.fields names the right field.")
         if absent := sorted(self.config.ner.labels.keys() - labels):
             log.warning(f"ner.labels names {', '.join(absent)}, which no training row has. Check the spelling.")
-        return self.config.with_labels(labels)
+        return self.config.with_labels(labels).with_values("ner", **self._limits(rows))
 
     def objective(self, generator: Generator) -> TemplateObjective:
         from gen.tasks.ner.objective import TemplateObjective
@@ -116,6 +121,20 @@ class Ner(Task[Row, list[Span], NerConfig]):
         if not any(row.text for row in rows):
             raise GenError("--report needs the text of each row. Give rows as `gen generate` writes them.")
         return report_page(rows, predictions, metrics, self.config.language)
+
+    def _limits(self, rows: Sequence[Row]) -> dict[str, Any]:
+        """Those that the user left out are widened where more than a few gold entities lie beyond them."""
+        settings, lengths, overlaps = self.config.ner, list[int](), 0
+        for row in rows:
+            marks = row.marks()
+            lengths += (len(split_words(row.text[start:end], self.config.language)) for start, end, _ in marks)
+            overlaps += sum(second.start < first.end for first, second in pairwise(marks))
+        usual = sorted(lengths)[ceil((1 - _OUTLIERS) * len(lengths)) - 1]
+        limits = {
+            "max_words": min(max(usual, settings.max_words), MOST_WORDS),
+            "nested": overlaps > _OUTLIERS * len(lengths),
+        }
+        return {key: value for key, value in limits.items() if key not in settings.model_fields_set}
 
     def _recognizer(self, generator: Generator) -> Recognizer:
         from templates.recognizer import Recognizer

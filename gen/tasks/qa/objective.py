@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from gen.console import log
+from gen.console import counted, log
+from gen.coverage import Coverage
 from gen.decoding import Generator
 from gen.tasks.base import Item
 from gen.tasks.qa.config import QaConfig
@@ -12,7 +13,6 @@ from gen.tasks.qa.gold import locate
 from gen.tasks.qa.passage import Passage
 from gen.tasks.qa.rows import Row
 from gen.tasks.qa.windows import Window, Windower
-from gen.training.coverage import Coverage
 from gen.training.objective import Split
 from gen.training.targets import Example, TargetObjective
 
@@ -33,18 +33,21 @@ class SliceObjective(TargetObjective):
                 yield Example(ids, frame.around(answer))
         if split == "train":
             coverage.check(self._tokenizer, self._config.model)
-        log.info(f"{split}: {len(items):,} rows give {windows:,} windows, {empty:,} of them with no answer.")
+        log.info(
+            f"{split}: {counted(len(items), 'row[ gives|s give]')} {counted(windows, 'window[|s]')}, {empty:,} of them "
+            "with no answer."
+        )
         for message, count in (+self._told).items():
-            log.info(f"{count:,} {message}")
+            log.info(counted(count, message))
         self._told.clear()
         self._generator.report_cuts()
 
     def _lessons(self, row: Row, chance: Random) -> Iterator[tuple[list[int], list[int]]]:
         if self._config.qa.takes_whole_context(row.question):
-            self._told["rows are left out, because qa.whole_context_for answers them."] += 1
+            self._told["row[ is|s are] left out, because qa.whole_context_for answers [it|them]."] += 1
             return
         if not (windows := self._windower.windows(row)):
-            self._warned["rows have an empty context, and are left out."] += 1
+            self._warned["row[ has|s have] an empty context, and [is|are] left out."] += 1
             return
         empty = windows
         if row.answers:
@@ -55,17 +58,17 @@ class SliceObjective(TargetObjective):
             # One with a part of the answer is neither right nor empty.
             empty = [each for each in windows if each.units.stop <= units.start or units.stop <= each.units.start]
         taken = chance.sample(empty, min(len(empty), max(self._config.qa.empty_windows, not row.answers)))
-        self._told["more windows with no answer are left out (qa.empty_windows)."] += len(empty) - len(taken)
+        self._told["more window[|s] with no answer [is|are] left out (qa.empty_windows)."] += len(empty) - len(taken)
         yield from ((window.ids, []) for window in taken)
 
     def _answer(self, row: Row, windows: Sequence[Window]) -> tuple[range, list[int]] | None:
         passage = windows[0].passage
         if not ((place := self._place(row, passage)) and (tokens := passage.write(*place))):
-            self._warned["rows are left out, because the context does not have the answer."] += 1
+            self._warned["row[ is|s are] left out, because the context does not have the answer."] += 1
             return None
         units, room = passage.units_of(*place), self._config.lengths.target - self._tokenizer.target_frame.size
         if len(tokens) > room or not any(_holds(window, units) for window in windows):
-            self._warned["rows are left out, because the answer is longer than lengths.target or qa.stride."] += 1
+            self._warned["row[ is|s are] left out, for an answer longer than lengths.target or qa.stride."] += 1
             return None
         return units, tokens
 
@@ -73,12 +76,12 @@ class SliceObjective(TargetObjective):
         if not (located := locate(row)):
             return None
         start, end, given = located
-        self._told["answers have no answer_start, and were looked up in the context."] += given is None
+        self._told["answer[ has|s have] no answer_start, and [was|were] looked up."] += given is None
         if given not in (None, start):
-            self._warned["answers had a wrong answer_start, and were moved to the nearest place."] += 1
+            self._warned["answer[|s] had a wrong answer_start, and [was|were] moved to the nearest place."] += 1
         if passage.cut_words(start, end):
-            fate = "were widened to whole words" if self._config.qa.snap_to_words else "are learned so"
-            self._told[f"answers start or end inside a word, and {fate} (qa.snap_to_words)."] += 1
+            fate = "[was|were] widened to whole words" if self._config.qa.snap_to_words else "[is|are] learned so"
+            self._told[f"answer[ starts or ends|s start or end] inside a word, and {fate} (qa.snap_to_words)."] += 1
         return passage.snapped(start, end)
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
 
-from gen.reading.json_files import from_cell
-from gen.tasks.base import Text
+from gen.reading.values import Text, from_cell, looks_like_a_list
 
 
 def _as_list(value: Any) -> Any:
@@ -14,19 +13,28 @@ def _as_list(value: Any) -> Any:
 
 
 def _from_cells(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """An answer such as `[1]` may look like JSON and yet be a slice of the context."""
     parsed = {name: from_cell(fields[name]) for name in ("answer", "answer_start") if name in fields}
-    answer, value = fields.get("answer"), parsed.get("answer")
-    is_listed = isinstance(value, list) and all(isinstance(each, str | dict) for each in value)
-    is_answers = is_listed or (isinstance(value, dict) and "text" in value)
-    if isinstance(answer, str) and (not is_answers or (value and answer in str(fields.get("context")))):
-        del parsed["answer"]
+    if isinstance(cell := fields.get("answer"), str):
+        parsed["answer"] = _answers_in(cell, parsed["answer"], str(fields.get("context") or ""))
     return {**fields, **parsed}
 
 
-class Row(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+def _answers_in(cell: str, parsed: Any, context: str) -> Any:
+    """An answer such as `[1]` may look like a list and yet be a slice of the context."""
+    if cell in context and parsed != []:
+        return cell
+    is_listed = isinstance(parsed, list) and not any(isinstance(each, list) for each in parsed)
+    if (is_listed and (context or not any(isinstance(each, int) for each in parsed))) or (
+        isinstance(parsed, dict) and "text" in parsed
+    ):
+        return parsed
+    if looks_like_a_list(cell):
+        raise ValueError("The answer looks like a list, but is not one that can be read. Write it as JSON")
+    # pandas writes 1945.0 in a column of numbers that has a gap.
+    return whole if (whole := cell.removesuffix(".0")).isdecimal() and whole in context else cell
 
+
+class Row(BaseModel):
     question: Text = ""
     context: Text = ""
     answer: Annotated[list[Text], BeforeValidator(_as_list)] = Field(

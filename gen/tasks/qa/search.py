@@ -78,7 +78,7 @@ def read_windows(windows: Sequence[Window], generator: Generator, config: QaConf
         for group, decoder in decoders(model, [window.ids for window in windows], tree):
             _search([searches[position] for position in group], decoder, opening, config.lengths.target - frame.size)
     stopped = sum(each.was_stopped_short() for each in searches)
-    generator.cuts["answers were stopped at lengths.target. For longer ones, raise it."] += stopped
+    generator.cuts["answer[ was|s were] stopped at lengths.target. For longer ones, raise it."] += stopped
     return [Reading(each.found, each.none) for each in searches]
 
 

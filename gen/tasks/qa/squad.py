@@ -7,9 +7,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from gen.errors import GenError
-from gen.reading.json_files import from_cell, json_records
+from gen.reading.json_files import json_records
 from gen.reading.lines import Line, read_pieces
-from gen.reading.records import LARGEST_UNSTREAMED, Record, Records, Source
+from gen.reading.records import LARGEST_UNSTREAMED, BadRow, Record, Records, Source
+from gen.reading.values import JSON, JSON_ERRORS, fault_of, from_cell
 
 
 class _Paragraph(BaseModel):
@@ -45,18 +46,21 @@ def _bounded(source: Source, pieces: Iterable[Line]) -> Iterator[str]:
         yield piece.checked()
 
 
-def _questions(path: str, text: str) -> Iterator[Record]:
+def _questions(path: str, text: str) -> Records:
     """One record for each question, with its article's `title` and its paragraph's `context`."""
+    remedy = "If the file has one row on each line, set data.format=jsonl."
     try:
-        articles = _File.model_validate_json(text).data
+        articles = _File.model_validate(JSON.decode(text)).data
     except ValidationError as error:
         problem = error.errors()[0]
         place = ", ".join(filter(None, [path, ".".join(map(str, problem["loc"]))]))
-        remedy = "If the file has one row on each line, set data.format=jsonl."
         raise GenError(f"{place}: not SQuAD's JSON ({problem['msg']}). {remedy}") from error
+    except JSON_ERRORS as error:
+        raise GenError(f"{path}: not SQuAD's JSON ({error}). {remedy}") from error
     for number, article in enumerate(articles):
         for paragraph_number, paragraph in enumerate(article.paragraphs):
             shared = article.model_dump(include={"title"}, exclude_unset=True) | {"context": paragraph.context}
             for question_number, question in enumerate(paragraph.qas):
                 place = f"{path}, data.{number}.paragraphs.{paragraph_number}.qas.{question_number}"
-                yield Record(place, shared | question)
+                fields = shared | question
+                yield BadRow(f"{place}: {fault}", question) if (fault := fault_of(fields)) else Record(place, fields)

@@ -19,7 +19,7 @@ from gen.tasks.qa.readings import Reading, of_runs, of_windows
 from gen.tasks.qa.report import report_page
 from gen.tasks.qa.rows import Answer, Row
 from gen.tasks.qa.squad import read_squad
-from gen.thresholds import best_threshold
+from gen.thresholds import NEEDS, best_threshold, carries_tuning
 from gen.views import in_chunks
 
 if TYPE_CHECKING:
@@ -49,6 +49,9 @@ class Qa(Task[Row, Answer, QaConfig]):
 
     def labels(self, row: Row) -> list[str]:
         return ["answered" if row.answers else "no answer"]
+
+    def group_keys(self, row: Row) -> list[Sequence[str]]:
+        return [[row.context], *super().group_keys(row)]
 
     def resolved(self, rows: Sequence[Row]) -> QaConfig:
         if self.config.retrieval.k:
@@ -84,8 +87,8 @@ class Qa(Task[Row, Answer, QaConfig]):
     def tuned(self, rows: Sequence[Row], evidence: Sequence[Reading]) -> dict[str, float]:
         if self.config.qa.no_answer_threshold is not None:
             return {}
-        if len({bool(row.answers) for row in rows}) < 2:
-            log.warning("qa.no_answer_threshold stays at 0.5: to tune it, dev needs rows with and without an answer.")
+        if not carries_tuning([bool(row.answers) for row in rows]):
+            log.warning(f"qa.no_answer_threshold stays at 0.5 and is not tuned: {NEEDS}, with and without an answer.")
             return {}
         answered, refused = (
             self.tally(rows, list(map(self._with(no_answer_threshold=threshold).decide, rows, evidence)), "f1")
@@ -137,4 +140,4 @@ class Qa(Task[Row, Answer, QaConfig]):
         return report_page(rows, predictions, metrics, self.config.language)
 
     def _with(self, **settings: Any) -> Qa:
-        return Qa(self.config.model_copy(update={"qa": self.config.qa.model_copy(update=settings)}))
+        return Qa(self.config.with_values("qa", **settings))

@@ -46,7 +46,7 @@ class Windower:
         """None for an empty context."""
         question = one_line(f"{self._opening} {row.question}")
         kept = cut(question, self._tokenizer.encode([question])[0], self._size // 2)
-        self._generator.cuts["questions were cut to half of lengths.source."] += kept.was_cut
+        self._generator.cuts["question[ was|s were] cut to half of lengths.source."] += kept.was_cut
         passage, room, stride = self._passage(row.context), self._size - len(kept.ids), self._config.qa.stride
         overlap = room // 3 if stride is None else min(stride, room * 3 // 4)
         windows = []

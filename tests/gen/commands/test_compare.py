@@ -43,7 +43,10 @@ def test_the_table_holds_the_runs_own_scores_and_finished_runs_are_skipped(compa
     assert not re.search("<script|src=|href=", page)
 
     toy.write_jsonl(tmp_path / "test.jsonl", toy.rows(30, seed=3))
-    assert "other rows" in compare(*arguments, "--seeds=1").error
+    again = compare(*arguments, "--seeds=1")
+    assert (again.err.count("no scores for these rows"), "Training on" in again.err) == (2, False)
+    stored = json.loads((folder / "seed-0/metrics.json").read_bytes())["test"]["rouge1"]
+    assert float(table(again)[1]["rouge1"]) == stored not in own
 
 
 def test_the_report_counts_a_number_taken_from_a_neighbour(compare, tmp_path):

@@ -18,8 +18,8 @@ def test_a_run_scores_as_its_written_predictions_do(cli, run_folder, tmp_path):
 
 @pytest.mark.parametrize("k", [0, 2])
 def test_both_baselines_stand_beside_the_score(cli, run_folder, k):
-    # The toy target is the start of its source, and a training row finds itself.
-    row = json.dumps(toy.rows(1)[0])
+    # The toy target is the start of its source, and a training row is nearest to itself with one more word.
+    row = json.dumps(toy.rows(1)[0] | {"source": toy.rows(1)[0]["source"] + " red"})
     baselines = cli("evaluate", "--run", run_folder, "--input", "-", f"retrieval.k={k}", stdin=row).json["baselines"]
     assert {name: scores["rouge1"] for name, scores in baselines.items()} == {
         "first_words": 100,
@@ -57,3 +57,16 @@ def test_bad_predictions_are_named(cli, stdin, message):
 
 def test_options_that_do_not_go_together_are_explained(cli):
     assert "give --run DIR with --input FILE" in cli("evaluate", "--task", "seq2seq", "--input", "-").error
+
+
+def test_bad_predictions_can_be_skipped(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [{"target": "a", "prediction": "a"}, {"target": "a"}, {"prediction": "a"}, {"target": "a", "prediction": []}]
+    file = toy.write_jsonl(tmp_path / "a.jsonl", rows)
+    assert cli("evaluate", "--task=seq2seq", "--predictions", file, "--skip-bad-rows").json["rows"] == 1
+    assert [row["row"] for row in toy.read_jsonl(tmp_path / "a.jsonl.bad-rows.jsonl")] == rows[1:]
+
+
+def test_a_users_own_column_of_neighbours_is_not_read(cli):
+    row = json.dumps({"target": "a", "prediction": "a", "neighbours": "Sweden, Finland"})
+    assert cli("evaluate", "--task=seq2seq", "--predictions=-", stdin=row).json["rouge1"] == 100

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from gen import GenError
-from gen.config.loading import as_yaml, load_config
+from gen.config.loading import as_yaml, changed_keys, load_config
 
 REQUIRED = "task: seq2seq\nmodel: m\noutput: o\ndata: {train: t.jsonl}\n"
 
@@ -97,3 +97,20 @@ def test_a_saved_config_reads_back_the_same(load, tmp_path):
 def test_a_shipped_config_is_valid_and_opens_with_its_command(path):
     load_config(path)
     assert f"gen train --config {path}" in path.read_text(encoding="utf-8").splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    ("given", "override", "changed"),
+    [
+        ("", "retrieval.separator=;", ["retrieval.separator"]),
+        ("", "retrieval={rerank: true}", ["retrieval.rerank"]),
+        ("", "retrieval.k=null", []),
+        ("", "training.lora.lora_alpha=8", ["training.lora.lora_alpha"]),
+        ("retrieval: {rerank: true}", "retrieval.separator=;", ["retrieval.separator"]),
+        ("training: {epochs: 7}", "training={batch_size: 2}", ["training.batch_size"]),
+        ("ner: {labels: {PER: human, LOC: site}}", "ner.labels={LOC: place}", ["ner.labels.LOC"]),
+    ],
+)
+def test_an_override_changes_the_key_that_it_names_and_no_other(load, given, override, changed):
+    text = REQUIRED.replace("seq2seq", "ner") + given
+    assert changed_keys(load(text), load(text, override)) == changed

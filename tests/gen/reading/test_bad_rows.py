@@ -3,7 +3,7 @@ import pytest
 from tests import toy
 
 BROKEN = {
-    "a.jsonl": b'{"source": "bal"}\n{"source": \n{"source": 7}\n{"source": "\xff"}\n{"source": "ban"}\n',
+    "a.jsonl": b'{"source": "bal"}\n{"source": \n{"source": []}\n{"source": "\xff"}\n{"source": "ban"}\n',
     "a.csv": b'source,id\nbal,1\n"open,2\na,b,c\n\xff,3\nban,4\n',
 }
 

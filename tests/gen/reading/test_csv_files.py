@@ -39,7 +39,7 @@ def test_a_long_cell_is_whole_and_later_rows_know_their_line(tmp_path):
     ("data", "message"),
     [
         ("a,b\n1,2,3\n", "line 2: 3 cells"),
-        ("a,b\n1\n", "line 2: 1 cells"),
+        ("a,b\n1\n", "line 2: 1 cell,"),
         ('a,b\n1,2\n"3,4\n5,6\n', "line 3: not valid CSV"),
         ("a,a\n1,2\n", "'a' twice"),
     ],

@@ -35,7 +35,7 @@ def test_a_missing_field_lists_those_that_are_there():
         stream([{"text": "a", "id": 1}], {})
 
 
-@pytest.mark.parametrize("value", [None, 7, ["a"], "\ud83d"], ids=ascii)
+@pytest.mark.parametrize("value", [None, True, ["a"], "\ud83d"], ids=ascii)
 def test_a_value_that_is_not_text_is_refused(value):
     with pytest.raises(GenError, match="field 'headline' holds"):
         stream([{"source": "a", "headline": value}], {"target": "headline"})

@@ -29,6 +29,7 @@ def cells(rows):
     return pd.DataFrame(rows).map(lambda value: json.dumps(value) if isinstance(value, list | dict) else value)
 
 
+AS_TEXT = {"engine": "xlsxwriter", "engine_kwargs": {"options": {"strings_to_formulas": False}}}
 SAVED = {
     "a.json": lambda rows, path: path.write_text(json.dumps(rows, indent=2)),
     "lines.json": lambda rows, path: toy.write_jsonl(path, rows),
@@ -37,7 +38,9 @@ SAVED = {
     "upper.CSV": lambda rows, path: cells(rows).rename(columns=str.upper).to_csv(path, sep=";"),
     "a.tsv.gz": lambda rows, path: cells(rows).to_csv(path, index=False, sep="\t"),
     "a.parquet": lambda rows, path: pd.DataFrame(rows).to_parquet(path),
-    "a.xlsx": lambda rows, path: cells(rows).rename(columns=str.title).to_excel(path, startrow=2, startcol=1),
+    "a.xlsx": lambda rows, path: (
+        cells(rows).rename(columns=str.title).to_excel(path, startrow=2, startcol=1, **AS_TEXT)
+    ),
 }
 
 
@@ -84,17 +87,6 @@ def test_an_encoding_is_asked_for_and_never_guessed(tmp_path, encoding):
     assert [row.source for row in read("seq2seq", path, f"data.encoding={encoding}")] == TEXTS
 
 
-def test_a_runs_encoding_holds_only_for_files_like_its_own(tmp_path):
-    task = reader("seq2seq", "train.csv", "data.encoding=cp932").task
-    (tmp_path / "a.csv").write_text("source\n東京", encoding="cp932")
-    (tmp_path / "a.jsonl").write_text('{"source": "東京"}', encoding="utf-8")
-    (tmp_path / "b.jsonl").write_text('{"source": "東京"}', encoding="cp932")
-    for name, overrides in [("a.csv", []), ("a.jsonl", []), ("b.jsonl", ["data.encoding=cp932"])]:
-        assert [row.source for _, row in Reader(task, overrides=overrides).input(tmp_path / name, gold=False)] == [
-            "東京"
-        ]
-
-
 def test_the_sheet_with_the_fields_is_read_and_its_cells_are_text(tmp_path, capsys):
     book = openpyxl.Workbook()
     book.active.append(["Notes", "on the data"])
@@ -120,3 +112,11 @@ def test_a_damaged_or_missing_file_is_named(tmp_path, monkeypatch, name):
         with pytest.raises(GenError, match=name):
             read("seq2seq", name)
         Path(name).write_text("source,target")
+
+
+def test_a_stray_quote_in_a_tsv_does_not_join_two_rows(tmp_path):
+    (path := tmp_path / "a.tsv").write_text('source\ttarget\n"Hello\ta\ndisk of 5"\tb\n')
+    with pytest.raises(GenError, match=r"line 2.*data\.format=plain-tsv"):
+        read("seq2seq", path)
+    assert [row.target for row in read("seq2seq", path, "data.format=plain-tsv")] == ["a", "b"]
+    assert [row.target for row in read("seq2seq", path, "data.format=tsv")] == ["b"]

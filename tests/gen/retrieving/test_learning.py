@@ -50,7 +50,7 @@ def test_reranking_finds_nearer_targets_and_is_stored_in_the_run(config, retriev
 
     plain, reranked = retrieve(rows=NEW), retrieve("retrieval.rerank=true", rows=NEW)
     assert first_rouge(reranked) > first_rouge(plain) + 10
-    gen.train(config, ["retrieval.rerank=true"])
+    gen.train(config, ["retrieval.k=3", "retrieval.rerank=true"])
     for entry in cache.iterdir():
         shutil.rmtree(entry)
     assert explain(NEW).neighbours() == reranked.neighbours()

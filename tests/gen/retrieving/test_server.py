@@ -50,7 +50,7 @@ def archive(server):
 
 
 def test_a_run_predicts_the_same_on_the_other_back_end(server, config, explain, run_folder):
-    gen.train(config, server.overrides)
+    gen.train(config, ["retrieval.k=3", *server.overrides])
     assert explain(QUERIES).neighbours() == explain(QUERIES, "retrieval.backend=embedded").neighbours() != [[]] * 8
     server.requests.clear()
     there = explain(QUERIES, *server.overrides, run=run_folder)
@@ -61,7 +61,7 @@ def test_a_run_predicts_the_same_on_the_other_back_end(server, config, explain, 
 def test_credentials_reach_only_an_address_that_the_user_gave(
     server, login, config, explain, cli, tmp_path, monkeypatch
 ):
-    gen.train(config, server.overrides)
+    gen.train(config, ["retrieval.k=3", *server.overrides])
     assert authorizations(server) == {login}
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
     server.requests.clear()
@@ -117,12 +117,12 @@ def test_a_certificate_is_checked_against_the_ca_file(server, retrieve, tmp_path
 def test_a_users_index_is_only_read(server, archive, config, retrieve, explain, cli, tmp_path):
     toy.write_jsonl(tmp_path / "train.jsonl", [{"source": "oil rose", "target": "red"}])
     assert retrieve(*archive).neighbours("id") == [["y"]]
-    gen.train(config, archive)
+    gen.train(config, ["retrieval.k=3", *archive])
+    assert not (tmp_path / "run/index/documents.arrow").exists()
     assert explain([{"source": "oil"}]).neighbours("target") == [["red", "blue"]]
     assert "never changes" in cli("extend", "--run", tmp_path / "run", "--input=-").error
     assert {each.path.split("?")[0].rpartition("/")[2] for each in server.requests} == {
         "_field_caps",
-        "_count",
         "_msearch",
     }
 
@@ -141,3 +141,10 @@ def test_a_users_index_takes_restrictions(archive, retrieve, tmp_path):
 @pytest.mark.parametrize(("setting", "message"), [("fields.source=text", "body"), ("index=gen-test-none", "404")])
 def test_a_wrong_index_or_field_is_an_error(archive, retrieve, setting, message):
     assert message in retrieve(*archive, f"retrieval.{setting}", rows=QUERIES).error
+
+
+def test_a_change_to_a_users_index_is_seen_by_the_next_job(server, archive, retrieve, tmp_path):
+    toy.write_jsonl(tmp_path / "train.jsonl", [{"source": "tin", "target": "red"}])
+    assert retrieve(*archive).neighbours("target") == [["blue"]]
+    server.ask("POST", f"/{server.prefix}-archive/_update/y?refresh=true", {"doc": {"meta": {"title": "pink"}}})
+    assert retrieve(*archive).neighbours("target") == [["pink"]]

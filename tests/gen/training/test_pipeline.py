@@ -1,7 +1,10 @@
 import json
 import random
+import shutil
 
+import numpy as np
 import pytest
+import torch
 
 import gen
 from tests import toy
@@ -103,7 +106,36 @@ def test_training_may_start_from_a_run(config, run_folder):
 
 def test_dev_and_test_metrics_are_stored(config, tmp_path):
     rows = toy.rows(7, seed=1)
-    run = gen.train(config, ["data.hold_out=0.25", f"data.test={toy.write_jsonl(tmp_path / 'test.jsonl', rows)}"])
+    run = gen.train(
+        config, ["retrieval.k=1", "data.hold_out=0.25", f"data.test={toy.write_jsonl(tmp_path / 'test.jsonl', rows)}"]
+    )
     metrics = json.loads((tmp_path / "run/metrics.json").read_text())
     assert metrics["dev"]["rows"] == 8
     assert metrics["test"] == run.evaluate(rows)
+
+
+def test_a_changed_test_file_is_scored_again_without_training(cli, config_file, tmp_path):
+    test = toy.write_jsonl(tmp_path / "test.jsonl", toy.rows(5, seed=1))
+    command = ["train", "--config", config_file, f"data.test={test}", "data.hold_out=0.25"]
+    first = cli(*command).json
+    toy.write_jsonl(test, toy.rows(7, seed=2))
+    again = cli(*command)
+    assert (again.json["test"]["rows"], again.json["dev"], "Training on" in again.err) == (7, first["dev"], False)
+    assert "| test | 7 |" in (tmp_path / "run/README.md").read_text()
+    assert "Scoring" not in cli(*command).err
+
+
+@pytest.mark.parametrize(("changed", "message"), [("base", "another base model"), ("run", "other weights")])
+def test_scores_are_not_printed_for_other_weights(t5, run_folder, tmp_path, changed, message):
+    config = toy.settings(shutil.copytree(t5, tmp_path / "base"), tmp_path)
+    gen.train(config)
+    shutil.copy(run_folder / "model.safetensors", tmp_path / changed)
+    with pytest.raises(gen.GenError, match=message):
+        gen.train(config)
+
+
+def test_training_and_loading_leave_the_callers_random_state_alone(config):
+    torch.manual_seed(7)
+    before = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+    gen.train(config, ["decoding.do_sample=true"]).predict(toy.rows(2))
+    assert (random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()) == before

@@ -3,11 +3,15 @@ import io
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gen import GenError
-from gen.writing.layouts import Layout, unguarded
+from gen.config.loading import load_config
+from gen.reading.guards import unguarded
+from gen.reading.reader import Reader
+from gen.tasks import task_for
+from gen.writing.layouts import Layout
 from tests import toy
 
 CSV = Path("a.csv")
@@ -20,7 +24,33 @@ def test_no_cell_is_a_formula_and_each_comes_back(texts):
     rows = list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline="")))
     for row in rows:
         assert not row["text"].lstrip().startswith(tuple("=+-@＝")) or row["text"][1:].isdigit()
-    assert [unguarded(CSV, row)["text"] for row in rows] == texts
+    assert [unguarded(row["text"]) for row in rows] == texts
+
+
+TEXTS = st.text("=+-@＝' \t\r\n\",;|1a東\ufeff\u2028\\", max_size=6)
+
+
+@settings(max_examples=300)
+@given(
+    rows=st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=4),
+    name=st.sampled_from(["a.csv", "a.tsv", "a.tab", "a.csv.gz", "a.jsonl", "a.jsonl.gz"]),
+    added=st.sampled_from(["prediction", "neighbours", "cluster", "link"]),
+    task=st.sampled_from(["seq2seq", "ner", "qa", "match"]),
+    format=st.sampled_from([None, "plain-tsv"]),
+)
+def test_what_is_written_reads_back_the_same(tmp_path_factory, rows, name, added, task, format):
+    path, written = tmp_path_factory.getbasetemp() / name, [{"@a": a, "text": b, added: "7"} for a, b in rows]
+    path.write_bytes(Layout(path).encode(written))
+    reader = Reader(
+        task_for(load_config({"task": task, "model": "", "output": "", "data": {"train": "", "format": format}}))
+    )
+    assert [record.fields for record in reader.records(path)] == written
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_an_apostrophe_in_a_users_own_table_is_text(cli, run_folder, tmp_path, mark):
+    (tmp_path / "a.csv").write_text(f"{mark}source,note\r\nbal,'@bo\r\n")
+    assert cli("generate", "--run", run_folder, "--input", tmp_path / "a.csv", "--output=-").rows[0]["note"] == "'@bo"
 
 
 def test_a_field_that_comes_too_late_for_the_header_is_not_dropped():

@@ -1,6 +1,7 @@
 import json
 import random
 import re
+import shutil
 
 import pytest
 from scipy.special import expit
@@ -8,12 +9,13 @@ from tqdm import tqdm
 
 import gen
 from gen.config.loading import load_config
+from gen.entries import entry_text
 from gen.reading.reader import Reader
 from gen.tasks import task_for
 from gen.tasks.match.calibration import fit
 from tests import toy
 
-TEST = toy.pair_rows(100, seed=1)
+TEST = toy.pair_rows(120, seed=1)
 
 
 def read(folder, name, text):
@@ -57,7 +59,7 @@ def test_the_stored_metrics_are_those_of_the_tuned_run_which_is_known_again(t5, 
     config = toy.settings(t5, tmp_path, TEST) | {"task": "match", "lengths": {}}
     overrides = [f"data.dev={config['data']['train']}", "retrieval.k=0"]
     metrics = gen.train(config, overrides).evaluate(TEST)
-    assert json.loads((tmp_path / "run/metrics.json").read_bytes())["dev"] == metrics
+    assert json.loads((tmp_path / "run/metrics.json").read_bytes())["dev"] | {"baselines": {}} == metrics
     assert metrics["recall"] > 0
     assert gen.train(config, overrides).evaluate(TEST) == metrics
 
@@ -69,7 +71,9 @@ def test_calibration_finds_the_true_probabilities():
     assert fit(log_odds, labels) == pytest.approx((0.4, -1), abs=0.08)
 
 
-def test_the_model_sees_hints_records_and_retrieved_pairs(match_run, cli):
+def test_the_model_sees_hints_records_and_retrieved_pairs(match_run, cli, tmp_path):
+    match_run = shutil.copytree(match_run, tmp_path / "run")
+    cli("extend", "--run", match_run, "--input", toy.write_jsonl(tmp_path / "pairs.jsonl", TEST))
     row = {"left": {"name": "bal ban", "staff": 7, "fax": None, "city": ""}, "right": "bal bar"}
     overrides = ["match.hints=[edit_distance, shared_subwords]", "match.question=same", "retrieval.k=1"]
     (found,) = explain(cli, match_run, [row], *overrides).rows
@@ -91,7 +95,7 @@ def test_the_model_sees_hints_records_and_retrieved_pairs(match_run, cli):
 def test_hints_see_through_abbreviations_and_scripts(match_run, cli, language, left, right, hinted):
     overrides = ["match.hints=[abbreviation, sound]", "match.question=same", "retrieval.k=0", f"language={language}"]
     rows = [{"left": left, "right": right}, {"left": right, "right": left}]
-    for found in explain(cli, match_run, rows, *overrides).rows:
+    for found in explain(cli, match_run, rows + TEST[:2], *overrides).rows[:2]:
         assert found["model_input"].startswith(f"same {hinted} A: ")
 
 
@@ -100,7 +104,12 @@ def test_hints_see_through_abbreviations_and_scripts(match_run, cli, language, l
     [
         (12, "12.0", "The cost is the same. "),
         (0, 0, "The cost is the same. "),
-        ("$1,200", "１１００円", "The cost is similar. "),
+        ("1,200円", "１１００ 円", "The cost is similar. "),
+        ("$1,200", "１１００円", ""),
+        ("2 GB", "2 TB", ""),
+        ("2 GB", "2gb", "The cost is the same. "),
+        ("5k", 5, ""),
+        ("bal; staff: 7", "ban; staff: 7", ""),
         (-4, -3, "The cost is similar. "),
         ("60 kg", 100, "The cost is different. "),
         (49, 100, "The cost is very different. "),
@@ -117,7 +126,7 @@ def test_hints_see_through_abbreviations_and_scripts(match_run, cli, language, l
 def test_numbers_are_compared_field_by_field(match_run, cli, one, other, hinted):
     left, right = {"name": "bal", "cost": one, "staff": 7}, {"cost": other, "name": "ban"}
     rows = [{"left": left, "right": right}, {"left": right, "right": left}]
-    found = explain(cli, match_run, rows, "match.hints=[numbers]", "match.question=same", "retrieval.k=0").rows
+    found = explain(cli, match_run, rows + TEST[:2], "match.hints=[numbers]", "match.question=same").rows[:2]
     assert [each["model_input"].partition("A: ")[0] for each in found] == [f"same {hinted}"] * 2
 
 
@@ -133,7 +142,7 @@ def test_a_long_side_does_not_crowd_out_the_other(match_run, cli):
     result = explain(cli, match_run, [{"left": "bal " * 300, "right": "ban " * 400}], "lengths.source=64")
     shown = result.rows[0]["model_input"]
     assert 10 < shown.count("bal") == shown.count("ban")
-    assert "1 pairs were cut" in result.err
+    assert "1 pair was cut" in result.err
 
 
 def test_an_ensemble_gives_the_weighted_mean(match_run, bart, tmp_path, cli):
@@ -168,7 +177,7 @@ def test_every_run_of_an_ensemble_moves_the_bar(match_run, cli, monkeypatch):
 )
 def test_every_format_gives_the_same_row(tmp_path, name, text):
     (row,) = read(tmp_path, name, text)
-    assert (row.left, row.right, row.label) == ("name: Acme; staff: 7", "name: Zeta", True)
+    assert (entry_text(row.left), entry_text(row.right), row.label) == ("name: Acme; staff: 7", "name: Zeta", True)
 
 
 def test_labels(tmp_path):
@@ -177,7 +186,7 @@ def test_labels(tmp_path):
     assert [row.label for row in read(tmp_path, "pairs.jsonl", "\n".join(lines))] == [True] * 6 + [False] * 5
 
 
-@pytest.mark.parametrize(("text", "message"), [("a\tb\t2\n", "line 1.*A label is"), ("a,b,1\n", "line 1: 1 columns")])
+@pytest.mark.parametrize(("text", "message"), [("a\tb\t2\n", "line 1.*A label is"), ("a,b,1\n", "line 1: 1 column,")])
 def test_a_bad_line_is_refused(tmp_path, text, message):
     with pytest.raises(gen.GenError, match=message):
         read(tmp_path, "ditto.txt", text)
@@ -186,3 +195,35 @@ def test_a_bad_line_is_refused(tmp_path, text, message):
 def test_one_label_is_not_enough(t5, tmp_path):
     with pytest.raises(gen.GenError, match="needs both"):
         gen.train(toy.settings(t5, tmp_path, [row | {"label": 0} for row in TEST]) | {"task": "match"})
+
+
+def test_a_few_dev_pairs_tune_nothing(t5, tmp_path):
+    dev = toy.write_jsonl(tmp_path / "dev.jsonl", [row | {"label": number % 2} for number, row in enumerate(TEST[:12])])
+    gen.train(toy.settings(t5, tmp_path, TEST) | {"task": "match", "lengths": {}}, [f"data.dev={dev}"])
+    assert not (tmp_path / "run/tuned.json").exists()
+    assert "dev needs 50 rows" in (tmp_path / "run/train.log").read_text()
+
+
+def test_the_baseline_takes_a_neighbours_label_and_not_its_last_word(t5, tmp_path, cli):
+    rows = [{"left": "bal", "right": "ban", "label": 0}, {"left": "del", "right": "dos", "label": 1}]
+    overrides = ["retrieval.k=1", "match={yes_word: red, no_word: blue red}"]
+    gen.train(toy.settings(t5, tmp_path, rows) | {"task": "match", "lengths": {}}, overrides)
+    test = toy.write_jsonl(tmp_path / "test.jsonl", [row | {"left": f"{row['left']} pin"} for row in rows])
+    metrics = cli("evaluate", "--run", tmp_path / "run", "--input", test, "match.yes_word=pink").json
+    assert metrics["baselines"]["nearest_neighbour"]["accuracy"] == 100
+
+
+def test_a_record_reaches_the_model_in_the_order_of_training_and_without_its_id(t5, tmp_path, cli):
+    rows = [row | {"left": {"ID": 1, "name": row["left"], "city": "bal"}} for row in TEST]
+    gen.train(toy.settings(t5, tmp_path, rows) | {"task": "match", "lengths": {}}, ["match.question=red"])
+    pair = {"left": {"city": "bal", "_id": 7, "name": "del"}, "right": {"row_number": 8, "city": "bal", "name": "del"}}
+    (found,) = explain(cli, tmp_path / "run", [pair]).rows
+    assert found["model_input"] == "red A: name: del; city: bal B: name: del; city: bal"
+
+
+def test_a_long_retrieved_pair_keeps_its_label(t5, tmp_path, cli):
+    rows = [{"left": "bal " * 300, "right": "ban", "label": 1}, {"left": "del", "right": "dos", "label": 0}]
+    gen.train(toy.settings(t5, tmp_path, rows) | {"task": "match"}, ["retrieval.k=1", "match.question=red"])
+    result = explain(cli, tmp_path / "run", [{"left": "bal", "right": "bar"}])
+    assert result.rows[0]["model_input"].endswith("bal yes")
+    assert "1 retrieved target was cut" in result.err

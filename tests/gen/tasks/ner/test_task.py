@@ -55,7 +55,7 @@ def test_a_run_goes_on_with_other_labels(ner_run, tmp_path):
 def test_entities_out_of_reach_are_reported_and_count_as_missed(model, tmp_path):
     rows = [{"text": "bal ban bar bas", "entities": [[1, 3, "PER"], [4, 15, "LOC"]]}]
     metrics = gen.train(settings(model, tmp_path, rows), ["ner.max_words=2"]).evaluate(rows)
-    assert "1 entities start or end inside a word, and 1 are longer" in (tmp_path / "run/train.log").read_text()
+    assert "1 entity starts or ends inside a word, and 1 is longer" in (tmp_path / "run/train.log").read_text()
     assert (metrics["gold"], metrics["recall"]) == (2, 0)
     assert metrics["unreachable"] == {"off_word_boundary": 1, "over_max_words": 1}
 
@@ -99,3 +99,14 @@ def test_a_job_that_cannot_work_is_refused_before_anything_is_written(t5, tmp_pa
     with pytest.raises(gen.GenError, match=message):
         gen.train(settings(t5, tmp_path, rows), overrides)
     assert not (tmp_path / "run").exists()
+
+
+def test_one_label_word_can_be_changed_on_a_finished_run(ner_run):
+    found = gen.load(ner_run, ["ner.labels={LOC: location}"]).predict(toy.entity_rows(20, seed=1))
+    assert {entity["label"] for entities in found for entity in entities} == {"PER", "LOC"}
+
+
+def test_long_and_nested_entities_in_the_data_widen_the_limits_that_were_left_out(t5, tmp_path):
+    text = " ".join(toy.WORDS[:15])
+    gen.train(settings(t5, tmp_path, [{"text": text, "entities": [[0, len(text), "ORG"], [0, 3, "PER"]]}]))
+    assert all(line in (tmp_path / "run/config.yaml").read_text() for line in ("max_words: 15", "nested: true"))

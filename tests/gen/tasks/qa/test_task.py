@@ -60,7 +60,7 @@ def test_an_empty_context_or_beams_that_all_die_give_no_answer(qa_run, cli):
     rows = "\n".join(json.dumps({"question": "red", "context": text}) for text in ["", " \n", "x" * 20])
     result = cli("generate", "--run", qa_run, "--input=-", "--output=-", "qa.no_answer_threshold=1", stdin=rows)
     assert [row["prediction"]["text"] for row in result.rows] == [""] * 3
-    assert "1 answers were stopped at lengths.target" in result.err
+    assert "1 answer was stopped at lengths.target" in result.err
 
 
 def test_each_rule_is_scored_and_the_report_keeps_text_as_text(qa_run, cli, test_file, tmp_path):
