@@ -14,9 +14,10 @@ from generation import by_gen, loaded
 from measuring import Line, print_table, timed
 
 import gen
-from gen.engines.batches import Batcher
-from gen.reading.reader import Reader
+from gen.datasets.reader import RowReader
+from gen.decoding.batching import Batcher
 from gen.tasks.qa.windows import Windower
+from gen.utils.console import Counts
 
 MODEL, ROWS = "google/flan-t5-small", 200  # it answers questions as it is
 
@@ -26,14 +27,14 @@ def lines(file: str) -> Iterator[Line]:
         settings = {"task": "qa", "model": MODEL, "output": run, "training": {"epochs": 0}}
         gen.train(settings | {"data": {"train": file, "hold_out": 0}})
         own = loaded(run)
-    rows = [row for _, row in islice(Reader(own.task).input(Path(file), gold=True), ROWS)]
+    rows = [row for _, row in islice(RowReader(own.task).input(Path(file), gold=True), ROWS)]
     generator, device = own.generator, own.model.device.type
 
     def freely() -> None:
-        windower = Windower(generator, own.task.config)
+        windower = Windower(generator, own.task.config, Counts())
         sources = [window.ids for row in rows for window in windower.windows(row)]
         with torch.autocast(device, torch.bfloat16, enabled=generator.choice.precision == "bf16"):
-            Batcher(generator.choice.engine, own.task.config.decoding, device).write(sources, lambda _: None)
+            Batcher(generator.choice.engine, own.task.config.decoding, device).generate(sources, 1, lambda _: None)
 
     by_gen(own, rows[:4])
     (held, _), (free, _) = timed(by_gen, own, rows), timed(freely)

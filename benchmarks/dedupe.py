@@ -7,17 +7,19 @@ import json
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from typing import Any
 
 from made_up import write_rows
 from measuring import timed
 
 from gen.cli import app
-from gen.deduping.table import Table
-from gen.metrics.labels import label_scores
-from gen.reading.records import Record
-from gen.run_folder import RunFolder
-from gen.tasks import task_for
+from gen.inference.run_folder import RunFolder
+from gen.io.records import Record
+from gen.metrics.labels import BinaryF1
+from gen.tasks.base import ComparesEntries
+from gen.tasks.registry import task_for
+from gen.workflows.dedupe.table import Table
 
 NAMES, CANDIDATES = 10_000, 5
 
@@ -36,9 +38,10 @@ def clusters(run: str, names: list[str]) -> dict[str, int]:
 
 def candidate_recall(run: str, names: list[str], matches: list[tuple[str, str]]) -> float:
     task = task_for(RunFolder(Path(run)).read_config([]))
+    assert isinstance(task, ComparesEntries)
     table = Table((Record("", {"name": name}) for name in names), ["name"], task.other_spellings)
     entries = dict(zip(names, table.entries, strict=True))
-    shown = {frozenset(pair) for pair in table.likely_pairs(CANDIDATES)}
+    shown = {frozenset(pair) for pair in table.candidate_pairs(CANDIDATES)}
     pairs = [frozenset((entries[left], entries[right])) for left, right in matches]
     return 100 * sum(len(pair) == 1 or pair in shown for pair in pairs) / len(pairs)
 
@@ -50,7 +53,8 @@ def main(run: str, *files: str) -> None:
     together = [found[row["left"]] == found[row["right"]] for row in labelled]
     recall = candidate_recall(run, names, [(row["left"], row["right"]) for row in labelled if row["label"]])
     print(f"{len(names):,} names in {seconds:.0f} s. The candidates hold {recall:.1f}% of the labelled matches.")
-    print(json.dumps(label_scores([bool(row["label"]) for row in labelled], together)))
+    gold = [SimpleNamespace(label=bool(row["label"])) for row in labelled]
+    print(json.dumps(BinaryF1().evaluate(gold, [SimpleNamespace(match=each) for each in together])))
 
 
 if __name__ == "__main__":

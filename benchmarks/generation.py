@@ -10,15 +10,15 @@ from typing import Any
 
 from measuring import Line, print_table, timed
 
-from gen.extras import is_installed
-from gen.hardware import has_bf16
-from gen.models import copies
-from gen.prediction import Predictor
-from gen.reading.reader import Reader
-from gen.run_folder import RunFolder
-from gen.runs import load_predictor
-from gen.tasks import task_for
-from gen.views import in_chunks
+from gen.datasets.reader import RowReader
+from gen.inference.predictor import Predictor
+from gen.inference.run import load_predictor
+from gen.inference.run_folder import RunFolder
+from gen.models.devices import has_bf16
+from gen.models.loading import copies
+from gen.tasks.registry import task_for
+from gen.utils.extras import is_installed
+from gen.utils.sequences import in_chunks
 
 BATCH_SIZE = 32
 
@@ -57,15 +57,15 @@ def by_ctranslate2(predictor: Predictor, translator: Any, texts: list[str]) -> l
 
 def lines(run: str, test_file: str) -> Iterator[Line]:
     own = loaded(run)
-    rows = [row for _, row in Reader(own.task).input(Path(test_file), gold=True)]
+    rows = [row for _, row in RowReader(own.task).input(Path(test_file), gold=True)]
     by_gen(own, rows[:2])
-    with own.job():
-        seconds, outcomes = timed(lambda: own.outcomes(own.items(rows)))
+    with own.job() as job:
+        seconds, outcomes = timed(lambda: own.outcomes(own.items(rows), job))
     texts, ours = [each.model_input for each in outcomes], [each.prediction for each in outcomes]
     choice, device = own.generator.choice, own.model.device.type
 
     def line(against: str, taken: float, theirs: list[str]) -> Line:
-        rouge = [own.task.score(rows, each)["rouge1"] for each in (ours, theirs)]
+        rouge = [own.task.metric().evaluate(rows, each)["rouge1"] for each in (ours, theirs)]
         same = sum(one == other.strip() for one, other in zip(ours, theirs, strict=True))
         return Line(
             f"generating, {choice.name} in {choice.precision}",
@@ -77,11 +77,11 @@ def lines(run: str, test_file: str) -> Iterator[Line]:
     yield line("`model.generate`, fp32", *timed(by_generate, own, texts, {}))
     by_gen(early := loaded(run, "decoding.early_stopping=true"), rows[:2])
     yield line("`decoding.early_stopping=true`", *timed(by_gen, early, rows))
-    others = ["bf16"] * (has_bf16(device) and choice.precision != "bf16")
+    others = ["bf16"] if has_bf16(device) and choice.precision != "bf16" else []
     if is_installed("ctranslate2") and device == "cpu" and not copies(own.model.config):
         import ctranslate2
 
-        from gen.engines.conversion import converted
+        from gen.decoding.engines.conversion import converted
 
         folder = converted(own.model, RunFolder(run).weights_digest())
         translator = ctranslate2.Translator(str(folder), compute_type="float32")

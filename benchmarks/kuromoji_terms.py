@@ -7,9 +7,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from gen.reading.bad_rows import BadRows
-from gen.reading.json_files import read_json
-from gen.reading.records import Source
+from gen.io.json_files import read_json
+from gen.io.records import BadRows, DataFile
 from retrieval.analyzers import analyzer_for
 
 SHOWN = 15
@@ -18,7 +17,7 @@ SHOWN = 15
 def main(file: str) -> None:
     analyze = analyzer_for("ja")
     shared, extra, missed = Counter[str](), Counter[str](), Counter[str]()
-    for record in BadRows().without(read_json(Source(Path(file)))):
+    for record in BadRows().without(read_json(DataFile(Path(file)))):
         ours, theirs = Counter(analyze(record.fields["text"])), Counter(record.fields["terms"])
         shared.update(ours & theirs)
         extra.update(ours - theirs)

@@ -31,8 +31,8 @@ def save_model(config: PreTrainedConfig, folder: Path) -> str:
 
 
 def texts(count: int, shortest: int, longest: int, seed: int = 0) -> Iterator[str]:
-    chance = Random(seed)
-    return (" ".join(chance.choices(WORDS, k=chance.randint(shortest, longest))) for _ in range(count))
+    rng = Random(seed)
+    return (" ".join(rng.choices(WORDS, k=rng.randint(shortest, longest))) for _ in range(count))
 
 
 def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> str:

@@ -18,13 +18,13 @@ from tagger import WARM_UP, Tagger
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments, set_seed
 
 import gen
-from gen.config.loading import load_config
-from gen.hardware import has_bf16
-from gen.metrics.spans import span_scores
-from gen.reading.reader import Reader
-from gen.tasks import task_for
-from gen.training.freezing import freeze_lowest_layers
-from templates.words import split_words
+from gen.datasets.reader import RowReader
+from gen.metrics.labels import SpanF1
+from gen.models.devices import has_bf16
+from gen.tasks.loading import load_config
+from gen.tasks.registry import task_for
+from gen.training.trainable import freeze_lowest_layers
+from templates.text.words import split_words
 
 LEARNING_RATE, MORE_STEPS_THAN_FIT = 5e-5, 1_000_000
 
@@ -53,7 +53,7 @@ def predict(run: gen.Run, texts: Sequence[str]) -> object:
 def main(config_file: str, test_file: str, minutes: str, *overrides: str) -> None:
     set_seed(0)
     config = load_config(config_file, overrides)
-    reader = Reader(task_for(config))
+    reader = RowReader(task_for(config))
     test = [row for _, row in reader.file(Path(test_file))]
     texts = [row.text for row in test]
 
@@ -65,7 +65,7 @@ def main(config_file: str, test_file: str, minutes: str, *overrides: str) -> Non
     clock = OnTheClock(float(minutes))
     tagger.train(rows, MORE_STEPS_THAN_FIT, learning_rate, clock)
     tagger.model.to(torch.bfloat16 if has_bf16("cpu") else torch.float32)  # as the run chooses
-    tagger_f1 = span_scores([row.marks() for row in test], tagger.find(texts))["f1"]
+    tagger_f1 = SpanF1().evaluate([row.gold_spans() for row in test], tagger.find(texts))["f1"]
     print("| | F1 | texts/s |\n| --- | --- | --- |")
     print(f"| tagger, after {clock.steps:,} steps | {tagger_f1:.1f} | {rate(tagger.find, texts):.1f} |", flush=True)
 

@@ -12,8 +12,8 @@ from measuring import Line, print_table, timed
 from tagger import CHECKPOINT, Tagger, read_rows
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from gen.hardware import has_bf16
-from gen.run_folder import RunFolder
+from gen.inference.run_folder import RunFolder
+from gen.models.devices import has_bf16
 from templates import Recognizer
 
 Find = Callable[[Sequence[str]], object]

@@ -5,18 +5,20 @@ python benchmarks/reranking.py configs/reuters.yaml data/reuters/test.jsonl
 
 import sys
 
-from gen.config.loading import load_config
-from gen.reading.reader import Reader
-from gen.retrieving.learning import TrainingRetrieval
-from gen.tasks import task_for
+from gen.datasets.reader import RowReader
+from gen.datasets.splits import training_retrieval
+from gen.tasks.base import Retrieves
+from gen.tasks.loading import load_config
+from gen.tasks.registry import task_for
 
 
 def rouge1(config: str, test_file: str, rerank: bool) -> float:
     task = task_for(load_config(config, [f"data.test={test_file}", f"retrieval.rerank={rerank}"]))
-    reader = Reader(task)
-    rows, corpus = list(reader.split("test")), TrainingRetrieval.of(reader, reader.split("train")).corpus
+    assert isinstance(task, Retrieves)
+    reader = RowReader(task)
+    rows, corpus = list(reader.split("test")), training_retrieval(reader, reader.split("train")).corpus
     found = corpus.neighbours(list(map(task.document, rows)), k=1)
-    return float(task.score(rows, [each[0].target if each else "" for each in found])["rouge1"])
+    return float(task.metric().evaluate(rows, [each[0].target if each else "" for each in found])["rouge1"])
 
 
 def main(config: str, test_file: str) -> None:

@@ -36,7 +36,7 @@ JOBS: dict[str, tuple[str, dict[str, Any], list[dict[str, Any]]]] = {
 
 
 def measure(arguments: list[str]) -> tuple[float, float]:
-    import gen.runs  # noqa: F401  (imports are not timed)
+    import gen.inference.run  # noqa: F401  (imports are not timed)
 
     return timed(lambda: app(arguments, standalone_mode=False))[0], peak_gigabytes()
 

@@ -11,9 +11,10 @@ from statistics import median
 
 from measuring import Line, in_fresh_process, peak_gigabytes, print_table, timed
 
-from gen.config.loading import load_config
-from gen.reading.reader import Reader
-from gen.tasks import task_for
+from gen.datasets.reader import RowReader
+from gen.tasks.base import Retrieves
+from gen.tasks.loading import load_config
+from gen.tasks.registry import task_for
 from retrieval import Index, Retriever, SelfFilter
 
 K, REPEATS = 5, 3
@@ -50,15 +51,16 @@ def measure(job: Job, sources: list[str], targets: list[str]) -> tuple[float, fl
 
 def measure_many(sources: list[str], targets: list[str], count: int) -> tuple[float, float]:
     """Each article is made of the halves of two real ones."""
-    chance = Random(0)
-    pairs = (chance.sample(sources, 2) for _ in range(count))
+    rng = Random(0)
+    pairs = (rng.sample(sources, 2) for _ in range(count))
     made = [one[: len(one) // 2] + other[len(other) // 2 :] for one, other in pairs]
-    return measure(ours_self_filtered, made, chance.choices(targets, k=count))
+    return measure(ours_self_filtered, made, rng.choices(targets, k=count))
 
 
 def lines(config: str, many: str = "200000") -> Iterator[Line]:
     task = task_for(load_config(config))
-    rows = list(map(task.document, Reader(task).split("train")))
+    assert isinstance(task, Retrieves)
+    rows = list(map(task.document, RowReader(task).split("train")))
     texts = [row.source for row in rows], [row.target for row in rows]
     runs = [
         [in_fresh_process(measure, job, *texts) for job in (peer, ours, ours_self_filtered)] for _ in range(REPEATS)

@@ -9,9 +9,10 @@ import time
 from collections.abc import Sequence
 from random import Random
 
-from gen.config.loading import load_config
-from gen.reading.reader import Reader
-from gen.tasks import task_for
+from gen.datasets.reader import RowReader
+from gen.tasks.base import Retrieves
+from gen.tasks.loading import load_config
+from gen.tasks.registry import task_for
 from retrieval import Hit, Index, Searcher
 from retrieval.documents import Documents
 from retrieval.server.clients import Access
@@ -24,8 +25,9 @@ K, QUERIES, WARM_UP_QUERIES = 5, 2000, 300
 def read_corpus(config: str) -> tuple[Documents, str, list[str]]:
     """The training rows, their language, and the dev sources."""
     task = task_for(load_config(config))
-    documents = Documents.of(map(task.document, Reader(task).split("train")))
-    return documents, task.config.language, [task.document(row).source for row in Reader(task).split("dev")]
+    assert isinstance(task, Retrieves)
+    documents = Documents.of(map(task.document, RowReader(task).split("train")))
+    return documents, task.config.language, [task.document(row).source for row in RowReader(task).split("dev")]
 
 
 def rate(searcher: Searcher, queries: Sequence[str]) -> float:

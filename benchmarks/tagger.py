@@ -23,14 +23,13 @@ from transformers import (
     set_seed,
 )
 
-from gen.hardware import has_bf16
-from gen.metrics.spans import span_scores
-from gen.reading.bad_rows import BadRows
-from gen.reading.records import Source
+from gen.io.records import BadRows, DataFile
+from gen.metrics.labels import SpanF1
+from gen.models.devices import has_bf16
 from gen.tasks.ner.conll import read_conll, tagged_spans
-from gen.tasks.ner.rows import Row
-from templates.entities import Mark
-from templates.words import Word
+from gen.tasks.ner.rows import NerRow
+from templates.ner.spans import LabelledSpan
+from templates.text.words import Word
 
 CHECKPOINT = "dslim/bert-base-NER"  # trained on CoNLL-03, as the run that gen starts from is
 BATCH_SIZE, IGNORED, WARM_UP = 32, -100, 0.05
@@ -41,8 +40,8 @@ class Tokens(NamedTuple):
     word_ids: list[int | None]
 
 
-def read_rows(path: str) -> list[Row]:
-    return [Row.model_validate(record.fields) for record in BadRows().without(read_conll(Source(Path(path))))]
+def read_rows(path: str) -> list[NerRow]:
+    return [NerRow.model_validate(record.fields) for record in BadRows().without(read_conll(DataFile(Path(path))))]
 
 
 def between_spaces(text: str) -> list[Word]:
@@ -60,12 +59,12 @@ class Tagger:
         self.model = AutoModelForTokenClassification.from_pretrained(checkpoint, dtype=dtype)
         self._split = split
 
-    def find(self, texts: Sequence[str]) -> list[list[Mark]]:
+    def find(self, texts: Sequence[str]) -> list[list[LabelledSpan]]:
         """At its fastest: in batches of like length, and without the pipeline."""
         words = list(map(self._split, texts))
         encoded = self._encode(texts, words)
         order = sorted(range(len(texts)), key=lambda row: len(encoded[row].ids))
-        found: list[list[Mark]] = [[] for _ in texts]
+        found: list[list[LabelledSpan]] = [[] for _ in texts]
         for start in range(0, len(order), BATCH_SIZE):
             rows = order[start : start + BATCH_SIZE]
             batch = self.tokenizer.pad({"input_ids": [encoded[row].ids for row in rows]}, return_tensors="pt")
@@ -75,10 +74,12 @@ class Tagger:
                 firsts = first_tokens(encoded[row].word_ids)
                 tags = [self.model.config.id2label[numbers[token]] for token in firsts]
                 tagged = [words[row][word] for word in firsts.values()]
-                found[row] = [Mark(tagged[a].start, tagged[b - 1].end, label) for a, b, label in tagged_spans(tags)]
+                found[row] = [
+                    LabelledSpan(tagged[a].start, tagged[b - 1].end, label) for a, b, label in tagged_spans(tags)
+                ]
         return found
 
-    def train(self, rows: Sequence[Row], steps: int, learning_rate: float, *callbacks: TrainerCallback) -> None:
+    def train(self, rows: Sequence[NerRow], steps: int, learning_rate: float, *callbacks: TrainerCallback) -> None:
         """With a new head, and with the word embeddings frozen, as they are in the runs that it is compared with."""
         tags = sorted({tag for row in rows for tag in word_tags(row, self._split(row.text))})
         self.model.config.id2label, self.model.num_labels = dict(enumerate(tags)), len(tags)
@@ -99,7 +100,7 @@ class Tagger:
         encoded = self.tokenizer(list(map(word_texts, texts, words)), is_split_into_words=True)
         return list(map(without_bare_spaces, encoded.encodings))
 
-    def _example(self, row: Row) -> dict[str, list[int]]:
+    def _example(self, row: NerRow) -> dict[str, list[int]]:
         words = self._split(row.text)
         (encoded,) = self._encode([row.text], [words])
         numbers = {tag: number for number, tag in self.model.config.id2label.items()}
@@ -125,10 +126,10 @@ def word_texts(text: str, words: Sequence[Word]) -> list[str]:
     return [text[start:end] for start, end in words]
 
 
-def word_tags(row: Row, words: Sequence[Word]) -> Iterator[str]:
+def word_tags(row: NerRow, words: Sequence[Word]) -> Iterator[str]:
     for start, _ in words:
-        inside = (mark for mark in row.marks() if mark.start <= start < mark.end)
-        yield next((f"{'B' if mark.start == start else 'I'}-{mark.label}" for mark in inside), "O")
+        inside = (span for span in row.gold_spans() if span.start <= start < span.end)
+        yield next((f"{'B' if span.start == start else 'I'}-{span.label}" for span in inside), "O")
 
 
 def main(train_file: str, test_file: str, steps: str = "150", learning_rate: str = "1e-4") -> None:
@@ -136,7 +137,7 @@ def main(train_file: str, test_file: str, steps: str = "150", learning_rate: str
     train, test = read_rows(train_file), read_rows(test_file)
     tagger = Tagger()
     tagger.train(train, int(steps), float(learning_rate))
-    scores = span_scores([row.marks() for row in test], tagger.find([row.text for row in test]))
+    scores = SpanF1().evaluate([row.gold_spans() for row in test], tagger.find([row.text for row in test]))
     print(json.dumps({name: scores[name] for name in ("precision", "recall", "f1")}))
 
 

@@ -22,10 +22,10 @@ from transformers import (
 )
 
 import gen
-from gen.config.loading import load_config
-from gen.reading.reader import Reader
-from gen.tasks import task_for
-from gen.views import in_chunks
+from gen.datasets.reader import RowReader
+from gen.tasks.loading import load_config
+from gen.tasks.registry import task_for
+from gen.utils.sequences import in_chunks
 
 DEV_ROWS, BATCH_SIZE = 300, 16
 LENGTHS = {"source": 256, "target": 128}  # gen's defaults
@@ -74,7 +74,7 @@ def dev_loss(model: Any, tokenizer: Any, rows: Rows) -> float:
 
 def lines(config_file: str, training_rows: str = "800") -> Iterator[Line]:
     config = load_config(config_file)
-    reader, rate = Reader(task_for(config)), config.training.learning_rate or 5e-4
+    reader, rate = RowReader(task_for(config)), config.training.learning_rate or 5e-4
     train, dev = (
         [{"source": row.source, "target": row.target} for row in islice(rows, count)]
         for rows, count in ((reader.split("train"), int(training_rows)), (reader.split("dev"), DEV_ROWS))

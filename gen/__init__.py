@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from gen.errors import GenError
 
 if TYPE_CHECKING:
-    from gen.runs import Run, load
+    from gen.inference.run import Run, load
     from gen.training.pipeline import train
 
 __all__ = ["GenError", "Run", "load", "train"]
 
 # Imported on first use: torch takes seconds, and `gen --help` has no need of it.
-_HOMES = {"Run": "gen.runs", "load": "gen.runs", "train": "gen.training.pipeline"}
+_HOMES = {"Run": "gen.inference.run", "load": "gen.inference.run", "train": "gen.training.pipeline"}
 
 
 def __getattr__(name: str) -> Any:

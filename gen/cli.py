@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option, Typer
 
-from gen import ranks
 from gen.errors import BadRowError, GenError
+from gen.io.records import STANDARD_STREAM, Flags
+from gen.models import processes
 
 app = Typer(
     help="Fine-tune text-to-text models from one YAML file.",
@@ -22,20 +23,20 @@ app = Typer(
 _INTERRUPTED = 130  # the status that typer gives for Ctrl-C
 
 Overrides = Annotated[list[str] | None, Argument(metavar="KEY.PATH=VALUE", help="Overrides of config keys.")]
-CONFIG = Option(metavar="FILE", help="The YAML file.")
-RUN = Option(metavar="DIR", help="The output folder of `gen train`.")
+ConfigFile = Annotated[Path, Option(metavar="FILE", help="The YAML file.")]
+RunDir = Annotated[Path, Option(metavar="DIR", help="The output folder of `gen train`.")]
 RUNS = Option(metavar="DIR", help="The output folder of `gen train`. Repeat it for an ensemble.")
 Weights = Annotated[list[float] | None, Option(metavar="N", help="One for each --run of an ensemble.")]
 INPUT = Option(metavar="FILE", help="JSONL, JSON, CSV, TSV, Parquet, xlsx or a format of the task; - is stdin.")
-OUTPUT = Option(metavar="FILE", help="JSONL, or by its ending CSV or TSV; - is stdout.")
-OVERWRITE = Option("--overwrite", help="Replace the output if it exists.")
-OVERWRITE_SIDE = Option("--overwrite", help="Replace the side file of --skip-bad-rows if it exists.")
+InputFile = Annotated[Path, INPUT]
+OutputFile = Annotated[Path, Option(metavar="FILE", help="JSONL, or by its ending CSV or TSV; - is stdout.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output, or the side file of bad rows.")]
 Skip = Annotated[bool, Option("--skip-bad-rows", help="Put bad rows in a side file, with the reason, and go on.")]
 
 
 @app.callback()
 def _on_one_process_unless_shared(context: Context) -> None:
-    if ranks.launched() > 1 and context.invoked_subcommand not in ("train", "generate"):
+    if processes.launched() > 1 and context.invoked_subcommand not in ("train", "generate"):
         raise GenError(f"gen {context.invoked_subcommand} runs in one process. Start it without torchrun.")
 
 
@@ -43,64 +44,52 @@ def _on_one_process_unless_shared(context: Context) -> None:
 def init(
     data: Annotated[Path, Argument(help="A file of labelled rows.")],
     output: Annotated[Path, Option(metavar="FILE", help="The config to write; - is stdout.")] = Path("-"),
-    overwrite: Annotated[bool, OVERWRITE] = False,
+    overwrite: Overwrite = False,
     overrides: Overrides = None,
 ) -> None:
     """Write a first config for a file. It takes task=, language=, data.encoding= and data.format=."""
-    from gen.commands.init import init
+    from gen.workflows.init import init
 
-    init(data, output, overrides or [], overwrite=overwrite)
+    init(data, output, overrides or [], Flags(overwrite))
 
 
 @app.command()
-def check(
-    config: Annotated[Path, CONFIG],
-    overwrite: Annotated[bool, OVERWRITE_SIDE] = False,
-    skip: Skip = False,
-    overrides: Overrides = None,
-) -> None:
+def check(config: ConfigFile, overwrite: Overwrite = False, skip: Skip = False, overrides: Overrides = None) -> None:
     """Train nothing, and report on the data as the model will see it."""
-    from gen.commands.check import check
+    from gen.workflows.check import check
 
-    _print(report := check(config, overrides or [], overwrite=overwrite, skip=skip))
+    _print(report := check(config, overrides or [], Flags(overwrite, skip)))
     if "refused" in report:
         raise GenError(report["refused"])
 
 
 @app.command()
-def train(
-    config: Annotated[Path, CONFIG],
-    overwrite: Annotated[bool, OVERWRITE_SIDE] = False,
-    skip: Skip = False,
-    overrides: Overrides = None,
-) -> None:
+def train(config: ConfigFile, overwrite: Overwrite = False, skip: Skip = False, overrides: Overrides = None) -> None:
     """Train into the config's output folder, or resume there."""
-    from gen.commands.train import train
+    from gen.workflows.train import train
 
-    if metrics := train(config, overrides or [], overwrite=overwrite, skip=skip):
+    if metrics := train(config, overrides or [], Flags(overwrite, skip)):
         _print(metrics)
-    elif ranks.is_first():
+    elif processes.is_first():
         print("There are no scores to print. For some, give a data.dev or a data.test.", file=sys.stderr)
 
 
 @app.command()
 def generate(
     run: Annotated[list[Path], RUNS],
-    input: Annotated[Path, INPUT],
-    output: Annotated[Path, OUTPUT],
+    input: InputFile,
+    output: OutputFile,
     weight: Weights = None,
     explain: Annotated[bool, Option("--explain", help="Add the neighbours and the text that the model saw.")] = False,
-    overwrite: Annotated[bool, OVERWRITE] = False,
+    overwrite: Overwrite = False,
     skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
     """Write each input row with its prediction."""
-    from gen.chosen_runs import ChosenRuns
-    from gen.commands.generate import generate
+    from gen.inference.chosen_runs import ChosenRuns
+    from gen.workflows.generate import generate
 
-    generate(
-        ChosenRuns(run, weight or [], overrides or []), input, output, explain=explain, overwrite=overwrite, skip=skip
-    )
+    generate(ChosenRuns(run, weight or [], overrides or []), input, output, explain, Flags(overwrite, skip))
 
 
 @app.command()
@@ -113,109 +102,88 @@ def evaluate(
     language: Annotated[str | None, Option(metavar="CODE", help="The language of --predictions [default: en].")] = None,
     by: Annotated[str | None, Option(metavar="FIELD", help="Also score the rows of each value of a field.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page of the errors.")] = None,
-    overwrite: Annotated[bool, OVERWRITE] = False,
+    overwrite: Overwrite = False,
     skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
     """Print metrics for a run on an input, or for a file of predictions."""
-    from gen.commands.evaluate import evaluate
+    from gen.inference.chosen_runs import ChosenRuns
+    from gen.tasks.loading import bare_task
+    from gen.workflows.evaluate import evaluate
 
-    settings = [f"language={language}"] * bool(language) + (overrides or [])
-    _print(
-        evaluate(
-            run or [],
-            weight or [],
-            input,
-            predictions,
-            task,
-            settings,
-            by=by,
-            report=report,
-            overwrite=overwrite,
-            skip=skip,
-        )
-    )
+    if not (file := input or predictions) or (input and (predictions or task)) or bool(run) == bool(task):
+        raise GenError("give --run DIR with --input FILE, or --predictions FILE with either --task NAME or --run DIR.")
+    settings = [f"language={language}", *(overrides or [])] if language else overrides or []
+    given = ChosenRuns(run, weight or [], settings) if run else bare_task(task, settings)
+    _print(evaluate(given, file, by, report, Flags(overwrite, skip), is_predicted=not input))
 
 
 @app.command()
 def retrieve(
-    config: Annotated[Path, CONFIG],
-    output: Annotated[Path, OUTPUT],
+    config: ConfigFile,
+    output: OutputFile,
     input: Annotated[Path | None, INPUT] = None,
-    overwrite: Annotated[bool, OVERWRITE] = False,
+    overwrite: Overwrite = False,
     skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
     """Write each input row, or each training row, with its neighbours."""
-    from gen.commands.retrieve import retrieve
+    from gen.workflows.retrieve import retrieve
 
-    retrieve(config, input, output, overrides or [], overwrite=overwrite, skip=skip)
+    retrieve(config, input, output, overrides or [], Flags(overwrite, skip))
 
 
 @app.command()
 def extend(
-    run: Annotated[Path, RUN],
-    input: Annotated[Path, INPUT],
-    overwrite: Annotated[bool, OVERWRITE_SIDE] = False,
-    skip: Skip = False,
-    overrides: Overrides = None,
+    run: RunDir, input: InputFile, overwrite: Overwrite = False, skip: Skip = False, overrides: Overrides = None
 ) -> None:
     """Add rows to those that a run retrieves from, without training again."""
-    from gen.commands.extend import extend
+    from gen.workflows.extend import extend
 
-    _print(extend(run, input, overrides or [], overwrite=overwrite, skip=skip))
+    _print(extend(run, input, overrides or [], Flags(overwrite, skip)))
 
 
 @app.command()
 def dedupe(
-    run: Annotated[Path, RUN],
+    run: RunDir,
     input: Annotated[Path, Option(metavar="FILE", help="A table, in any format.")],
-    output: Annotated[Path, OUTPUT],
+    output: OutputFile,
     field: Annotated[list[str] | None, Option(metavar="NAME", help="A field to compare [default: all but id].")] = None,
     against: Annotated[Path | None, Option(metavar="FILE", help="Another table, to link each row to.")] = None,
     candidates: Annotated[int, Option(min=1, max=1000, metavar="N", help="Like rows to score for each row.")] = 5,
-    overwrite: Annotated[bool, OVERWRITE] = False,
+    overwrite: Overwrite = False,
     skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
     """Write each row with its cluster of duplicates, or with its link to another table."""
-    from gen.chosen_runs import ChosenRuns
-    from gen.commands.dedupe import dedupe
+    from gen.inference.chosen_runs import ChosenRuns
+    from gen.workflows.dedupe.command import dedupe
 
-    dedupe(
-        ChosenRuns([run], [], overrides or []),
-        input,
-        output,
-        field or [],
-        against,
-        candidates,
-        overwrite=overwrite,
-        skip=skip,
-    )
+    runs = ChosenRuns([run], [], overrides or [])
+    dedupe(runs, input, output, field or [], against, candidates, Flags(overwrite, skip))
 
 
 @app.command()
 def compare(
-    config: Annotated[Path, CONFIG],
+    config: ConfigFile,
     vary: Annotated[list[str], Option(metavar="KEY.PATH=A,B", help="A key and its values. Repeat it for a grid.")],
     seeds: Annotated[int, Option(min=1, metavar="N", help="How many runs each setting gets.")] = 3,
     metric: Annotated[str | None, Option(metavar="NAME", help="The one to compare [default: the task's].")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")] = None,
-    overwrite: Annotated[bool, OVERWRITE] = False,
+    overwrite: Overwrite = False,
     skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
     """Train each setting with several seeds, and print how it differs from the first."""
-    from gen.commands.compare import compare
+    from gen.workflows.compare.command import compare
 
-    compare(config, vary, seeds, overrides or [], metric=metric, report=report, overwrite=overwrite, skip=skip)
+    print(compare(config, vary, seeds, overrides or [], metric, report, Flags(overwrite, skip)))
 
 
 def _print(result: dict[str, Any]) -> None:
-    from gen.reading.records import STANDARD_STREAM
-    from gen.writing.output import write_text
+    from gen.io.output import write_text
 
-    if ranks.is_first():
+    if processes.is_first():
         write_text(STANDARD_STREAM, json.dumps(result, ensure_ascii=False, indent=2) + "\n")
 
 
@@ -225,7 +193,7 @@ def main() -> None:
     try:
         app(prog_name="gen")
     except GenError as error:
-        other_way = " Or add --skip-bad-rows." * isinstance(error, BadRowError)
+        other_way = " Or add --skip-bad-rows." if isinstance(error, BadRowError) else ""
         print(f"error: {error}{other_way}", file=sys.stderr)
         sys.exit(2)
     except SystemExit as stop:

@@ -11,7 +11,7 @@ class GenError(Exception):
 
 
 class BadRowError(GenError):
-    """One that `--skip-bad-rows` would pass over."""
+    """A fault of one row, which `--skip-bad-rows` would pass over."""
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

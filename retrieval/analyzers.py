@@ -35,7 +35,7 @@ def analyzer_for(language: str, user_dictionary: kuromoji.UserDictionary | None 
     if language == NGRAMS:
         return letter_ngrams
     if primary_language(language) == "ja":
-        return kuromoji.Analyzer(user_dictionary)
+        return kuromoji.JapaneseAnalyzer(user_dictionary)
     if user_dictionary:
         raise ValueError(f"only Japanese takes a user dictionary, and the language is {language}.")
     return english_terms if primary_language(language) == "en" else unicode_terms

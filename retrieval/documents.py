@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
+from retrieval.neighbours import source_key
 from retrieval.search import Scope
-from retrieval.self_filter import source_key
 from retrieval.versions import check_version
 
 FORMAT_VERSION = 2
@@ -68,8 +68,8 @@ class Documents:
         return cls(pa.Table.from_pylist([document._asdict() for document in documents], _SCHEMA))
 
     @classmethod
-    def spooled(cls, documents: Iterable[Document], folder: Path) -> Self:
-        """Through a file with no name in the folder, so that they need not fit in memory."""
+    def memory_mapped(cls, documents: Iterable[Document], folder: Path) -> Self:
+        """Documents in a nameless file in the folder, so that they need not fit in memory."""
         remaining = iter(documents)
         with TemporaryFile(dir=folder) as file:
             with pa.ipc.new_file(file, _SCHEMA) as writer:

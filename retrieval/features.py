@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retrieval.neighbours import Neighbour
-from retrieval.overlap import dice, word_set
-from retrieval.words import split_words
+from retrieval.words import dice, split_words, word_set
 
 # Each is a sum over the words of the candidate's target, divided as ROUGE divides its matches. So their weights amount
-# to a guess at each word's chance of being in the true target. Support is the share of candidates that have the word.
+# to a guess at each word's odds of being in the true target. Support is the share of candidates that have the word.
 _OF_WORDS = (
     "words",
     "in_source",
@@ -33,7 +32,7 @@ CHARACTERS_READ = 2000  # of a candidate's source
 
 
 def features(source: str, candidates: Sequence[Neighbour], language: str) -> NDArray[np.float64]:
-    """(candidates, names)"""
+    """The features of each candidate, as (candidates, names)."""
     words = split_words(source, language)
     counts, opening = Counter(words), frozenset(words[:_OPENING])
     places = {word: place for place, word in reversed(list(enumerate(words)))}

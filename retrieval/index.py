@@ -11,17 +11,40 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, load_npz, save_npz, vstack
 
 from retrieval.analyzers import analyzer_for, splitter_for
-from retrieval.bm25 import term_weights
 from retrieval.kuromoji import UserDictionary
-from retrieval.ranking import Ranker
-from retrieval.scopes import ScopeFilter
+from retrieval.ranking import Ranker, term_weights
 from retrieval.search import Hit, Scope, check_texts
 from retrieval.versions import check_version
 
 FORMAT_VERSION = 1
+_UNKNOWN_GROUP = -1
+
+
+class ScopeFilter:
+    """
+    >>> rows = ScopeFilter([Scope("a", 1), Scope("b", 2), Scope()])
+    >>> rows.allowed([Scope(group="b"), Scope(time=2), Scope()]).astype(int).tolist()
+    [[0, 1, 0], [1, 0, 0], [1, 1, 1]]
+    """
+
+    def __init__(self, scopes: Sequence[Scope]) -> None:
+        self._numbers: dict[str | None, int] = {}
+        self._groups = np.array([self._numbers.setdefault(scope.group, len(self._numbers)) for scope in scopes])
+        self._times = np.array([scope.time for scope in scopes], dtype=float)  # NaN is earlier than nothing
+
+    def allowed(self, queries: Sequence[Scope]) -> NDArray[np.bool_]:
+        """(queries, rows)"""
+        allowed = np.ones((len(queries), len(self._groups)), dtype=bool)
+        for rows, (group, time) in zip(allowed, queries, strict=True):
+            if group is not None:
+                rows &= self._groups == self._numbers.get(group, _UNKNOWN_GROUP)
+            if time is not None:
+                rows &= self._times < time
+        return allowed
 
 
 class Index:
@@ -47,7 +70,7 @@ class Index:
         user_dictionary: UserDictionary | None = None,
         scopes: Sequence[Scope] = (),
     ) -> Self:
-        """A user dictionary, for Japanese, maps a text to its terms: `{"東京タワー": ["東京", "タワー"]}`."""
+        """An index of texts. A Japanese user dictionary maps a text to its terms: `{"東京駅": ["東京", "駅"]}`."""
         index = cls(language, user_dictionary)
         index.add(texts, scopes)
         return index
@@ -56,7 +79,7 @@ class Index:
         return int(self._counts.shape[0])
 
     def add(self, texts: Iterable[str], scopes: Sequence[Scope] = ()) -> None:
-        """They become the last rows. The result is the index that `build` would give for all the texts."""
+        """Add texts as the last rows. The result is the index that `build` would give for all the texts."""
         texts = texts if isinstance(texts, Sequence) else list(texts)
         check_texts(texts, scopes)
         columns = defaultdict(count(len(self._columns)).__next__, self._columns)
@@ -80,7 +103,7 @@ class Index:
         return self._ranker.best(self._query_counts(queries), k, lambda batch: allowed(scopes[batch]))
 
     def terms(self, row: int) -> list[str]:
-        """Those of an indexed text, each as often as it stands there, but not in their order."""
+        """The terms of an indexed text, each as often as it stands there, but not in their order."""
         counts, own = self._counts, slice(*self._counts.indptr[row : row + 2])
         return [self._terms[column] for column in np.repeat(counts.indices[own], counts.data[own])]
 
@@ -88,7 +111,7 @@ class Index:
         return [term for piece in splitter_for(self.language)(text) for term in self._analyze(piece)]
 
     def _query_counts(self, queries: Sequence[str]) -> csr_array:
-        """In training the queries are the indexed texts, whose terms have been counted already."""
+        """The term counts of queries. In training those are the indexed texts, which have been counted."""
         if None not in (rows := [self._rows.get(_digest(query)) for query in queries]):
             return self._counts[rows]
         columns = self._columns
@@ -126,7 +149,7 @@ class Index:
         index = cls(header["language"], header["user_dictionary"])
         index._counts = load_npz(folder / "counts.npz")
         index._columns = {term: column for column, term in enumerate(header["terms"])}
-        index._scopes = [Scope(*scope) for scope in header.get("scopes", [])] or [Scope()] * len(index)
+        index._scopes = [Scope(*scope) for scope in header["scopes"]] or [Scope()] * len(index)
         return index
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
-from functools import cache
+from threading import local
 from typing import Any
 
 import fugashi
@@ -10,6 +10,7 @@ import ipadic
 
 # MeCab's path cost overflows on very long input, which crashes the process.
 _PIECE_LENGTH = 10_000
+_TAGGERS = local()
 
 
 def surfaces(text: str) -> list[str]:
@@ -17,12 +18,14 @@ def surfaces(text: str) -> list[str]:
 
 
 def tokens(text: str) -> Iterator[Any]:
-    """A token is valid only until the next piece is tagged, so read it before asking for more."""
+    """The tokens of a text. Each is valid only until the next piece is tagged, so read it before the next."""
     text = " ".join(text.replace("\0", " ").split())  # MeCab stops reading at a NUL
     for piece in textwrap.wrap(text, _PIECE_LENGTH, break_on_hyphens=False):
         yield from tagger()(piece)
 
 
-@cache
 def tagger(options: str = "") -> Any:
-    return fugashi.GenericTagger(f"{ipadic.MECAB_ARGS} {options}")
+    """This thread's own tagger, since its tokens point into its last result."""
+    if options not in (own := vars(_TAGGERS)):
+        own[options] = fugashi.GenericTagger(f"{ipadic.MECAB_ARGS} {options}")
+    return own[options]

@@ -32,19 +32,19 @@ _PUNCTUATION = regex.compile(r"[\p{P}\p{S}\p{Z}\p{Cc}\p{Cf}]")
 _LONG_KATAKANA = regex.compile(r"[ァ-ー]{3,}ー")
 
 
-class Word(NamedTuple):
+class Morpheme(NamedTuple):
     surface: str
     tag: str
     base_form: str
     is_known: bool
 
 
-class Analyzer:
+class JapaneseAnalyzer:
     """Base forms of the content words, with compounds split, and width, case and a final long vowel folded.
 
-    >>> Analyzer()("朝日新聞のＡＩがｻｰﾊﾞｰを動かした。")
+    >>> JapaneseAnalyzer()("朝日新聞のＡＩがｻｰﾊﾞｰを動かした。")
     ['朝日', '新聞', 'ai', 'サーバ', '動かす']
-    >>> Analyzer({"朝日新聞": ["朝日新聞"]})("朝日新聞の記者")
+    >>> JapaneseAnalyzer({"朝日新聞": ["朝日新聞"]})("朝日新聞の記者")
     ['朝日新聞', '記者']
     """
 
@@ -69,7 +69,7 @@ class Analyzer:
 
 
 def _fold_width(text: str) -> str:
-    """Not all of NFKC, which would also spell out ㈱ and ℃."""
+    """A text in one width. Not all of NFKC, which would also spell out ㈱ and ℃."""
     return _WIDTH_VARIANTS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), unicodedata.normalize("NFC", text))
 
 
@@ -81,7 +81,7 @@ def _content_words(text: str) -> Iterator[str]:
 
 
 @lru_cache(maxsize=2**17)
-def _parts(whole: Word) -> list[Word]:
+def _parts(whole: Morpheme) -> list[Morpheme]:
     """Kuromoji's search mode: a long word is split where its parts cost less than its length does."""
     surface = whole.surface
     if "・" in surface and not whole.is_known:
@@ -98,15 +98,15 @@ def _parts(whole: Word) -> list[Word]:
     return [part for word in words for part in _parts(word)] if len(words) > 1 else [whole]
 
 
-def _read(text: str) -> tuple[int, list[Word]]:
+def _read(text: str) -> tuple[int, list[Morpheme]]:
     *lines, cost = japanese.tagger(_WORDS_AND_COST).parse(text).split("\n")
     words = [_word(*line.split("\t")) for line in lines]
     return int(cost) + sum(_penalty(word.surface) for word in words), words
 
 
-def _word(surface: str, features: str) -> Word:
+def _word(surface: str, features: str) -> Morpheme:
     tag, _, _, _, _, _, base_form, *_ = features.split(",")
-    return Word(surface, tag, surface if base_form == "*" else base_form, is_known=base_form != "*")
+    return Morpheme(surface, tag, surface if base_form == "*" else base_form, is_known=base_form != "*")
 
 
 def _penalty(surface: str) -> int:

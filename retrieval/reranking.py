@@ -11,9 +11,8 @@ import numpy as np
 
 from retrieval.features import NAMES, features
 from retrieval.neighbours import Neighbour
-from retrieval.overlap import dice, word_set
 from retrieval.versions import check_version
-from retrieval.words import split_words
+from retrieval.words import dice, split_words, word_set
 
 FORMAT_VERSION = 1
 _RIDGE = 0.1  # matters only when there are few rows

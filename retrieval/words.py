@@ -1,6 +1,7 @@
 """Words as they stand in a text, for comparing one text with another."""
 
 import unicodedata
+from functools import lru_cache
 
 import regex
 
@@ -34,3 +35,17 @@ def split_words(text: str, language: str) -> list[str]:
     text = unicodedata.normalize("NFC", text)
     words = japanese.surfaces(text) if primary_language(language) == "ja" else _WORD.findall(text)
     return [word.lower() for word in words]
+
+
+@lru_cache(maxsize=2**15)
+def word_set(text: str, language: str) -> frozenset[str]:
+    return frozenset(split_words(text, language))
+
+
+def dice(first: frozenset[str], second: frozenset[str]) -> float:
+    return 2 * len(first & second) / (len(first) + len(second)) if first or second else 1.0
+
+
+def containment(first: frozenset[str], second: frozenset[str]) -> float:
+    """The share of the smaller set that is in the larger."""
+    return len(first & second) / min(len(first), len(second)) if first and second else 1.0

@@ -5,17 +5,21 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from templates.entities import Entity
+from templates.ner.spans import Entity
 
 if TYPE_CHECKING:
-    from templates.offered import OffersTree
-    from templates.recognizer import Recognizer
-    from templates.scorer import Scorer
+    from templates.ner.recognizer import Recognizer
+    from templates.scoring.scorer import Scorer
+    from templates.scoring.tree import OffersTree
 
 __all__ = ["Entity", "OffersTree", "Recognizer", "Scorer"]
 
 # Imported on first use, so that settings can be checked and words split without torch.
-_HOMES = {"OffersTree": "templates.offered", "Recognizer": "templates.recognizer", "Scorer": "templates.scorer"}
+_HOMES = {
+    "OffersTree": "templates.scoring.tree",
+    "Recognizer": "templates.ner.recognizer",
+    "Scorer": "templates.scoring.scorer",
+}
 
 
 def __getattr__(name: str) -> Any:

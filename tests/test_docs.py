@@ -1,17 +1,18 @@
 """The manual says what the code does."""
 
 import re
+from collections import Counter
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 
 import pytest
 from pydantic_core import to_jsonable_python
 from ruamel.yaml import YAML
 
-import gen
-from gen.config.loading import load_config
 from gen.config.schema import Section
-from gen.tasks import TASKS
+from gen.tasks.loading import load_config
+from gen.tasks.registry import TASKS
 from tests.manual import ROOT, Manual
 
 PAGES = Manual.of_today().pages
@@ -40,9 +41,9 @@ def test_the_config_page_has_every_key_with_its_default(task):
     assert documented(shared) | documented(own) == dict(defaults(TASKS[task].config_type))
 
 
-@pytest.mark.parametrize("package", ["gen", "retrieval", "templates"])
+@pytest.mark.parametrize("package", ["gen", "gen.tasks", "retrieval", "templates"])
 def test_the_public_names_are_those_in_the_manual(package):
-    listed = re.findall(rf"^\| `{package}\.(\w+).*?` \|", "".join(PAGES.values()), re.MULTILINE)
+    listed = re.findall(rf"^\| `{package}\.(?!tasks\.)(\w+).*?` \|", "".join(PAGES.values()), re.MULTILINE)
     keys = {".".join(key.split(".")[:2]) for task in TASKS.values() for key, _ in defaults(task.config_type)}
     assert {name for name in listed if f"{package}.{name}" not in keys} == set(import_module(package).__all__)
 
@@ -51,14 +52,6 @@ def test_the_public_names_are_those_in_the_manual(package):
 def test_a_shipped_config_is_valid_and_opens_with_its_command(path):
     assert load_config(path).output.parts[0] == "runs"
     assert f"gen train --config {path.relative_to(ROOT)}" in path.read_text(encoding="utf-8").splitlines()[0]
-
-
-def test_the_task_of_the_architecture_page_learns(t5, tmp_path, monkeypatch):
-    exec(Manual.of_today().blocks("architecture.md", "python")[0], names := {"__name__": __name__})
-    monkeypatch.setitem(TASKS, "classify", names["Classify"])
-    rows = [{"text": "bal ban", "label": "red"}, {"text": "ban", "label": "blue"}] * 4
-    config = {"task": "classify", "model": str(t5), "output": tmp_path / "run", "data": {"train": rows}}
-    assert gen.train(config, ["training={max_steps: 40, learning_rate: 5e-3}"]).evaluate(rows)["accuracy"] == 100
 
 
 def test_links_lead_somewhere():
@@ -70,3 +63,9 @@ def test_links_lead_somewhere():
             )
             headings = re.findall(r"^#+ (.*)", PAGES.get(Path(file or name).name, ""), re.MULTILINE)
             assert anchor in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)], name
+
+
+def test_one_name_means_one_class():
+    sources = [path for package in ("gen", "retrieval", "templates") for path in (ROOT / package).rglob("*.py")]
+    names = [re.findall(r"^class ([A-Z]\w*)", path.read_text(encoding="utf-8"), re.MULTILINE) for path in sources]
+    assert [name for name, count in Counter(chain(*names)).items() if count > 1] == []

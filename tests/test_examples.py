@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from gen.config.loading import load_config
-from gen.tasks import TASKS
+from gen.tasks.loading import load_config
+from gen.tasks.registry import TASKS
 from tests import toy
 from tests.manual import Manual
 
@@ -34,6 +34,19 @@ def test_the_generation_examples_run(manual, t5, tmp_path, monkeypatch, cli):
         Path(name).write_text(manual.blocks("seq2seq.md", "csv")[0])
     manual.run_examples(cli, "seq2seq.md")
     assert "source: ticket" in Path("subjects.yaml").read_text()
+
+
+def test_the_classification_examples_run(t5, tmp_path, monkeypatch, cli):
+    manual = Manual.of_today()
+    monkeypatch.chdir(tmp_path)
+    for name in ("train.csv", "test.csv"):
+        Path(name).write_text(manual.blocks("classify.md", "csv")[0])
+    Path("intents.yaml").write_text(manual.blocks("classify.md", "yaml")[0].replace("google/flan-t5-small", str(t5)))
+    manual.run_examples(cli, "classify.md")
+    assert {row["prediction"]["label"] for row in toy.read_jsonl(Path("labelled.jsonl"))} <= {
+        "card_arrival",
+        "transfer_fee",
+    }
 
 
 def test_the_settings_that_save_memory_are_valid(manual):

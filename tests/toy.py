@@ -6,6 +6,7 @@ import random
 import string
 from itertools import product
 
+import pytest
 import sentencepiece
 import torch
 from tokenizers import ByteLevelBPETokenizer
@@ -30,8 +31,7 @@ from transformers import (
     XLMRobertaTokenizer,
 )
 
-from gen.reading.bad_rows import BadRows
-from gen.reading.records import Source
+from gen.io.records import BadRows, DataFile
 
 WORDS = ["".join(letters) for letters in product("bdgkmpt", "aeiou", "lnrs")]
 COLOURS = ["red", "green", "blue", "black", "white", "pink", "grey", "brown"]
@@ -46,22 +46,22 @@ _ENCODER_SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_head
 
 def rows(count, seed=0):
     """The target repeats the first few words of the source, so targets differ in length."""
-    chance = random.Random(seed)
-    sources = (chance.sample(WORDS[:30], chance.randint(5, 10)) for _ in range(count))
-    return [{"source": " ".join(words), "target": " ".join(words[: chance.randint(1, 5)])} for words in sources]
+    rng = random.Random(seed)
+    sources = (rng.sample(WORDS[:30], rng.randint(5, 10)) for _ in range(count))
+    return [{"source": " ".join(words), "target": " ".join(words[: rng.randint(1, 5)])} for words in sources]
 
 
 def entity_rows(count, seed=0, labels=("PER", "LOC")):
     """A person is two words of one list, and a place is one word of another. They never touch."""
-    chance, made = random.Random(seed), []
+    rng, made = random.Random(seed), []
     for _ in range(count):
         text, entities = "", []
-        for label, names, size in chance.sample([(labels[0], PEOPLE, 2), (labels[1], PLACES, 1)], chance.randint(0, 2)):
-            text += "".join(f"{word} " for word in chance.sample(FILLERS, chance.randint(1, 3)))
-            name = " ".join(chance.sample(names, size))
+        for label, names, size in rng.sample([(labels[0], PEOPLE, 2), (labels[1], PLACES, 1)], rng.randint(0, 2)):
+            text += "".join(f"{word} " for word in rng.sample(FILLERS, rng.randint(1, 3)))
+            name = " ".join(rng.sample(names, size))
             entities.append({"start": len(text), "end": len(text) + len(name), "label": label})
             text += f"{name} "
-        made.append({"text": text + chance.choice(FILLERS), "entities": entities})
+        made.append({"text": text + rng.choice(FILLERS), "entities": entities})
     return made
 
 
@@ -77,9 +77,16 @@ def question_rows(count, seed=0):
 
 def pair_rows(count, seed=0):
     """Two people match, and no other pair does."""
-    chance = random.Random(seed)
-    pairs = (chance.sample(PEOPLE + PLACES + FILLERS[:4], 2) for _ in range(count))
+    rng = random.Random(seed)
+    pairs = (rng.sample(PEOPLE + PLACES + FILLERS[:4], 2) for _ in range(count))
     return [{"left": left, "right": right, "label": left in PEOPLE and right in PEOPLE} for left, right in pairs]
+
+
+def labelled_rows(count, seed=0):
+    """The label says whether the text has a person, a place or neither."""
+    rng, kinds = random.Random(seed), {"red": PEOPLE, "dark_blue": PLACES, "green": FILLERS}
+    labels = rng.choices(list(kinds), k=count)
+    return [{"text": " ".join([*rng.sample(FILLERS, 2), rng.choice(kinds[label])]), "label": label} for label in labels]
 
 
 def japanese_rows():
@@ -101,13 +108,18 @@ def japanese_rows():
     ]
 
 
+def about(hypotheses):
+    """Equal to the same hypotheses with nearly the same scores."""
+    return [[each._replace(score=pytest.approx(each.score, abs=1e-3)) for each in found] for found in hypotheses]
+
+
 def write_jsonl(path, rows):
     path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), encoding="utf-8")
     return path
 
 
 def records(read, path, **source):
-    return list(BadRows().without(read(Source(path, **source))))
+    return list(BadRows().without(read(DataFile(path, **source))))
 
 
 def read_jsonl(path):

@@ -1,1 +1,1 @@
-"""The settings of a job: their types in `schema`, and how they are read in `loading`."""
+"""The settings of a job: their types, and the YAML files and overrides that they come from."""

@@ -46,7 +46,7 @@ def _check_encodings(given: str | dict[str, str]) -> str | dict[str, str]:
 
 
 Language = Annotated[str, AfterValidator(_check_language)]
-Files = Annotated[list[Path], BeforeValidator(_as_list), Field(min_length=1)]
+Paths = Annotated[list[Path], BeforeValidator(_as_list), Field(min_length=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Tokens = Annotated[int, Field(ge=4)]
@@ -58,10 +58,10 @@ class Section(BaseModel):
 
 
 class Data(Section):
-    train: Files
+    train: Paths
     weights: Annotated[list[Annotated[float, Field(gt=0, le=100)]], BeforeValidator(_as_list)] | None = None
-    dev: Files | None = None
-    test: Files | None = None
+    dev: Paths | None = None
+    test: Paths | None = None
     fields: dict[str, str] = {}
     format: str | None = None
     encoding: Annotated[str | dict[str, str], AfterValidator(_check_encodings)] = "utf-8"  # for all files, or for each
@@ -92,7 +92,7 @@ class Retrieval(Section):
     k: NonNegativeInt = 3
     separator: Name = " "
     user_dictionary: Path | None = None
-    corpus: Files | None = None
+    corpus: Paths | None = None
     same: Name | None = None
     earlier: Name | None = None
     rerank: bool = False
@@ -181,7 +181,7 @@ class Training(Section):
 
 
 class Decoding(Section):
-    """All but the first four go to transformers' `generate` under the same names."""
+    """The `decoding` section. All but the first four keys go to transformers' `generate` under the same names."""
 
     engine: Literal["auto", "transformers", "ctranslate2"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
@@ -226,8 +226,9 @@ class Decoding(Section):
 
 
 class Config(Section):
-    """A task adds a section of its own in a subclass."""
+    """The settings of one job. A task adds a section of its own in a subclass."""
 
+    generates: ClassVar[bool] = False  # free text, which any engine can write
     reads_pairs: ClassVar[bool] = False  # a new copying decoder is then told where the second text repeats the first
 
     task: str
@@ -252,7 +253,7 @@ class Config(Section):
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
 
     def files(self) -> list[Path]:
-        """All that it names to be read."""
+        """Every file that the config names to be read."""
         data, retrieval = self.data, self.retrieval
         lists = [data.train, data.dev, data.test, retrieval.corpus, [retrieval.user_dictionary, retrieval.ca_file]]
         return [path for paths in lists for path in paths or [] if path]

@@ -17,7 +17,7 @@ def environment_names_a_server() -> bool:
 
 
 def checked_url(url: str) -> str:
-    """No message repeats the address, which may hold a password."""
+    """The address, if it is whole and safe. No message repeats it, since it may hold a password."""
     if any(sign in url for sign in "@?#"):
         raise ValueError(f"an address may not hold credentials or a query; {WHERE_SECRETS_GO}")
     try:

@@ -1,28 +1,70 @@
-"""The decoder. It reads rows of nodes, which may be plain sequences or trees, and scores the slots for each."""
+"""A pointer-generator decoder (See et al., 2017): one distribution over source positions and its own tokens."""
 
+from math import log
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import Cache, EncoderDecoderCache
 
 from gen.copying.config import CopyingConfig
-from gen.copying.echoes import Echoes
-from gen.copying.layers import Layer
-from gen.copying.matches import find_matches, moved_on
+from gen.copying.exact_match import ExactMatchFeatures
 
-# The gate starts near zero, and must soon outweigh hundreds of other slots.
+
+class Attention(nn.Module):
+    def __init__(self, config: CopyingConfig, number: int) -> None:
+        super().__init__()
+        self._heads, self._number = config.heads, number
+        self.query, self.key, self.value, self.output = (nn.Linear(config.width, config.width) for _ in range(4))
+
+    def forward(self, states: Tensor, unseen: Tensor | None, allowed: Tensor, cache: Cache) -> Tensor:
+        """Attends over what the cache holds, once `unseen` has been added to it."""
+        if unseen is not None:
+            cache.update(self._by_head(self.key(unseen)), self._by_head(self.value(unseen)), self._number)
+        kept: Any = cache.layers[self._number]
+        read = scaled_dot_product_attention(self._by_head(self.query(states)), kept.keys, kept.values, allowed)
+        return self.output(read.transpose(1, 2).flatten(2))
+
+    def _by_head(self, states: Tensor) -> Tensor:
+        return states.unflatten(2, (self._heads, -1)).transpose(1, 2)  # (rows, heads, tokens, width per head)
+
+
+class Layer(nn.Module):
+    def __init__(self, config: CopyingConfig, number: int) -> None:
+        super().__init__()
+        width, self._number = config.width, number
+        self.own_norm, self.source_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.own_attention, self.source_attention = Attention(config, number), Attention(config, number)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(
+        self, states: Tensor, self_mask: Tensor, source: Tensor, cross_mask: Tensor, past: EncoderDecoderCache
+    ) -> Tensor:
+        own, theirs = past.self_attention_cache, past.cross_attention_cache
+        normed = self.own_norm(states)
+        states = states + self.dropout(self.own_attention(normed, normed, self_mask, own))
+        unseen = None if theirs.get_seq_length(self._number) else source
+        read = self.source_attention(self.source_norm(states), unseen, cross_mask[:, None], theirs)
+        states = states + self.dropout(read)
+        return states + self.dropout(self.feed_forward(states))
+
+
+# The gate starts near zero, and must soon outweigh hundreds of other entries.
 _GATE_SCALE = 4.0
 
 
 class Nodes(NamedTuple):
     tokens: Tensor  # (rows, new nodes)
     depths: Tensor  # (all nodes), the new ones last
-    sees: Tensor  # (new nodes, all nodes)
-    reads: Tensor  # (rows, new nodes or 1, source)
+    self_mask: Tensor  # (new nodes, all nodes)
+    cross_mask: Tensor  # (rows, new nodes or 1, source)
 
 
-class Decoder(nn.Module):
+class PointerDecoder(nn.Module):
     def __init__(self, config: CopyingConfig, embedding_width: int) -> None:
         super().__init__()
         width = config.width
@@ -37,35 +79,35 @@ class Decoder(nn.Module):
         # A token is scored by its embedding and a bias that every token has, so a new one needs no new weights.
         self.writer, self.bias = nn.Linear(width, embedding_width), nn.Embedding(config.vocab_size, 1)
         self.other = nn.Linear(width, 1)
-        self.echoes = Echoes(config) if config.reads_pairs else None
+        self.echoes = ExactMatchFeatures(config) if config.reads_pairs else None  # the name is a key of stored weights
 
     def forward(
         self, nodes: Nodes, embedded: Tensor, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache
     ) -> tuple[Tensor, Tensor]:
         """The nodes' states, and their logits for the source's positions."""
         matches = self._matches(nodes, source_ids, past.self_attention_cache)
-        following = moved_on(matches) & nodes.reads
+        following = moved_on(matches) & nodes.cross_mask
         around = torch.cat([_mean(source, matches), _mean(source, following)], dim=2)
         depths = nodes.depths[-nodes.tokens.shape[1] :]
         states = self.dropout(self.token(embedded) + self.depth(depths) + self.match(around))
         for layer in self.layers:
-            states = layer(states, nodes.sees, source, nodes.reads, past)
+            states = layer(states, nodes.self_mask, source, nodes.cross_mask, past)
         states = self.norm(states)
         logits = _compare(self.pointer(states), source) + _GATE_SCALE * self.gate(states).float() * following
-        return states, logits.masked_fill(~nodes.reads, -torch.inf)
+        return states, logits.masked_fill(~nodes.cross_mask, -torch.inf)
 
     def own_logits(self, states: Tensor, tokens: Tensor, embedded: Tensor) -> Tensor:
-        """For each of the model's own `tokens`, and last for any other."""
+        """The logit of each of the model's own `tokens`, and last that of any other."""
         own = _compare(self.writer(states), embedded) + self.bias(tokens)[:, 0]
         return torch.cat([own, self.other(states).float()], dim=2)
 
     def _matches(self, nodes: Nodes, source_ids: Tensor, cache: Cache) -> Tensor:
-        """They are cached as one more layer's keys, so that beam search reorders them with the rest."""
-        same = (nodes.tokens[:, :, None] == source_ids[:, None]) & nodes.reads
+        """The nodes' matches, cached as one more layer's keys so that beam search reorders them with the rest."""
+        same = (nodes.tokens[:, :, None] == source_ids[:, None]) & nodes.cross_mask
         number = len(self.layers)
         kept: Any = cache.layers
         earlier = kept[number].keys[:, 0] if cache.get_seq_length(number) else same[:, :0]
-        matches = find_matches(same, nodes.depths, nodes.sees, earlier)
+        matches = find_matches(same, nodes.depths, nodes.self_mask, earlier)
         cache.update(matches[:, None], matches[:, None], number)
         return matches
 
@@ -76,3 +118,55 @@ def _mean(source: Tensor, positions: Tensor) -> Tensor:
 
 def _compare(queries: Tensor, keys: Tensor) -> Tensor:
     return (queries @ keys.mT).float() * keys.shape[-1] ** -0.5
+
+
+def moved_on(matches: Tensor) -> Tensor:
+    """The source positions just after these."""
+    return pad(matches, (1, -1))
+
+
+def find_matches(same: Tensor, depths: Tensor, self_mask: Tensor, earlier: Tensor) -> Tensor:
+    """Where in the source each node's prefix ends: after its parent's match, or failing that wherever its token is.
+
+    `same` is (rows, new nodes, source), true where a node's token stands, and `earlier` has the matches of the other
+    nodes. With the source "a b c b", a decoder that has read "b", then "b c", then "b c b" is at:
+
+    >>> same = torch.tensor([[[0, 1, 0, 1], [0, 0, 1, 0], [0, 1, 0, 1]]]).bool()
+    >>> find_matches(same, torch.arange(3), torch.ones(3, 3).tril().bool(), same[:, :0]).int().tolist()
+    [[[0, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]]
+    """
+    known = earlier.shape[1]
+    matches, new_depths = torch.cat([earlier, same], dim=1), depths[known:]
+    parents = (self_mask & (depths == new_depths[:, None] - 1)).int().argmax(dim=1)
+    for depth in new_depths[new_depths > 0].unique():
+        (nodes,) = (new_depths == depth).nonzero().T
+        continued = moved_on(matches[:, parents[nodes]]) & same[:, nodes]
+        matches[:, known + nodes] = continued.where(continued.any(dim=2, keepdim=True), same[:, nodes])
+    return matches[:, known:]
+
+
+def token_log_probs(pointer: Tensor, held: Tensor, wanted: Tensor | None, vocabulary_size: int) -> Tensor:
+    """(rows, nodes, tokens): the log-probabilities of the `wanted` tokens, which are sorted, or of all.
+
+    `pointer` is (rows, nodes, entries + 1) and `held` is (rows, entries). The last entry is shared out among the whole
+    vocabulary, so that no token is impossible.
+
+    >>> pointer = torch.tensor([[[0.1, 0.2, 0.3, 0.4]]]).log()
+    >>> token_log_probs(pointer, torch.tensor([[3, 0, 3]]), None, 4).exp()
+    tensor([[[0.3000, 0.1000, 0.1000, 0.5000]]])
+    """
+    pointer, floor = pointer[..., :-1], pointer[..., -1:] - log(vocabulary_size)
+    if wanted is not None:
+        return _summed(pointer, floor, held, wanted)
+    present = held.unique()
+    return floor.expand(-1, -1, vocabulary_size).index_copy(2, present, _summed(pointer, floor, held, present))
+
+
+def _summed(pointer: Tensor, floor: Tensor, held: Tensor, wanted: Tensor) -> Tensor:
+    # Entries that hold no wanted token go to a spare column.
+    columns = torch.searchsorted(wanted, held).where(torch.isin(held, wanted), len(wanted))[:, None].expand_as(pointer)
+    floor = floor.expand(-1, -1, len(wanted) + 1)
+    # Each token is scaled by its own largest term, or an unlikely one would underflow and lose its gradient.
+    peaks = floor.scatter_reduce(2, columns, pointer, "amax").detach()
+    sums = (floor - peaks).exp().scatter_add(2, columns, (pointer - peaks.gather(2, columns)).exp())
+    return (peaks + sums.log())[..., :-1]

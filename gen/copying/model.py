@@ -1,7 +1,9 @@
 """An encoder and the copying decoder, as a transformers model."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
+from math import log
 from typing import Any, Self
 
 import torch
@@ -11,39 +13,38 @@ from transformers import AutoModel, DynamicCache, EncoderDecoderCache, Generatio
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 
 from gen.copying.config import CopyingConfig
-from gen.copying.decoder import Decoder, Nodes
-from gen.copying.slots import token_log_probs
+from gen.copying.decoder import Nodes, PointerDecoder, token_log_probs
 
 _IGNORED = -100
-# It was renamed within transformers 5, so `forward` takes both names.
+# Its name differs between the versions of transformers that we support, so `forward` takes both.
 _CACHE = "cache" if "cache" in Seq2SeqLMOutput.__annotations__ else "past_key_values"
 
 
 @dataclass
-class Source(BaseModelOutput):
-    """`generate` hands the decoder only what the encoder returned, and the decoder needs the ids too."""
+class EncodedSource(BaseModelOutput):
+    """The encoder's output with the source's ids, since `generate` hands the decoder nothing else."""
 
     ids: Tensor | None = None
 
 
-class Reader(nn.Module):
-    def __init__(self, encoder: PreTrainedModel, echoes: nn.Module | None, narrow: nn.Module) -> None:
+class SourceEncoder(nn.Module):
+    def __init__(self, encoder: PreTrainedModel, exact_match: nn.Module | None, projection: nn.Module) -> None:
         super().__init__()
-        self.encoder, self.echoes, self.narrow = encoder, echoes, narrow
+        self.encoder, self.exact_match, self.projection = encoder, exact_match, projection
 
     def gradient_checkpointing_enable(self, **settings: Any) -> None:
         self.encoder.gradient_checkpointing_enable(**settings)
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any) -> Source:
+    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any) -> EncodedSource:
         states = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        if self.echoes is not None:
+        if self.exact_match is not None:
             is_token = torch.ones_like(input_ids) if attention_mask is None else attention_mask
-            states = self.echoes(states, input_ids, is_token.bool())
-        return Source(last_hidden_state=self.narrow(states), ids=input_ids)
+            states = self.exact_match(states, input_ids, is_token.bool())
+        return EncodedSource(last_hidden_state=self.projection(states), ids=input_ids)
 
 
 class CopyingModel(PreTrainedModel, GenerationMixin):
-    """Its logits are log-probabilities."""
+    """A seq2seq model made of any encoder and a pointer decoder. Its logits are log-probabilities."""
 
     config: CopyingConfig
     _supports_sdpa = True
@@ -53,12 +54,12 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         self.encoder: Any = encoder or AutoModel.from_config(config.encoder)
         if hasattr(self.encoder, "pooler"):
             self.encoder.pooler = None  # it would get no gradient
-        self.decoder = Decoder(config, self.get_input_embeddings().embedding_dim)
+        self.decoder = PointerDecoder(config, self.get_input_embeddings().embedding_dim)
         self.post_init()  # type: ignore[no-untyped-call]
 
     @classmethod
     def from_encoder(cls, encoder: PreTrainedModel, tokenizer: Any, **sizes: Any) -> Self:
-        """With a new decoder, which starts and stops with the token that ends a text, as BART's does."""
+        """A model with a new decoder, which starts and stops with the token that ends a text, as BART's does."""
         # Were it to start with the token that a target opens with, its first two steps would look alike.
         last = tokenizer("")["input_ids"][-1]
         # RoBERTa numbers its positions from after the padding token.
@@ -79,8 +80,8 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         """Let the model learn to write these tokens where the source lacks them."""
         self.config.own_vocabulary = sorted({*self.config.own_vocabulary, *tokens})
 
-    def get_encoder(self, modality: str | None = None) -> Reader:
-        return Reader(self.encoder, self.decoder.echoes, self.decoder.source)
+    def get_encoder(self, modality: str | None = None) -> SourceEncoder:
+        return SourceEncoder(self.encoder, self.decoder.echoes, self.decoder.source)
 
     def get_input_embeddings(self) -> Any:
         return self.encoder.get_input_embeddings()
@@ -112,7 +113,8 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         depths = torch.arange(known + decoder_input_ids.shape[1], device=self.device)
         is_token = torch.ones_like(source.ids) if attention_mask is None else attention_mask
         nodes = Nodes(decoder_input_ids, depths, depths[known:, None] >= depths, is_token[:, None].bool())
-        logits: Any = self._by_token(self._slots(nodes, source.last_hidden_state, source.ids, past), source.ids, None)
+        pointer = self._pointer_log_probs(nodes, source.last_hidden_state, source.ids, past)
+        logits: Any = self._by_token(pointer, source.ids, None)
         loss: Any = None if labels is None else nll_loss(logits.flatten(0, 1), labels.flatten(), ignore_index=_IGNORED)
         kept: dict[str, Any] = {_CACHE: past} if use_cache else {}
         return Seq2SeqLMOutput(loss=loss, logits=logits, **kept)
@@ -127,21 +129,22 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         reads: Tensor,
         past: EncoderDecoderCache,
     ) -> Tensor:
-        """With `tree_log_probs`, this is `templates.OffersTree`."""
-        return self._slots(Nodes(tokens[None], depths, sees, reads[None]), encoded[None], source_ids[None], past)[0]
+        """The pointer distribution of each node. With `tree_log_probs`, this is `templates.OffersTree`."""
+        nodes = Nodes(tokens[None], depths, sees, reads[None])
+        return self._pointer_log_probs(nodes, encoded[None], source_ids[None], past)[0]
 
     def tree_log_probs(self, states: Tensor, source_ids: Tensor, vocabulary: Tensor | None) -> Tensor:
         return self._by_token(states[None], source_ids[None], vocabulary)[0]
 
-    def _slots(self, nodes: Nodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache) -> Tensor:
+    def _pointer_log_probs(self, nodes: Nodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache) -> Tensor:
         """One softmax over the source's positions, the model's own tokens, and any other."""
         own = self._own_tokens()
         states, copied = self.decoder(nodes, self._embed(nodes.tokens), source, source_ids, past)
         return torch.cat([copied, self.decoder.own_logits(states, own, self._embed(own))], dim=2).log_softmax(dim=2)
 
-    def _by_token(self, slots: Tensor, source_ids: Tensor, wanted: Tensor | None) -> Tensor:
+    def _by_token(self, pointer: Tensor, source_ids: Tensor, wanted: Tensor | None) -> Tensor:
         held = torch.cat([source_ids, self._own_tokens().expand(len(source_ids), -1)], dim=1)
-        return token_log_probs(slots, held, wanted, self.config.vocab_size)
+        return token_log_probs(pointer, held, wanted, self.config.vocab_size)
 
     def _embed(self, tokens: Tensor) -> Tensor:
         embedded = self.get_input_embeddings()(tokens)
@@ -149,3 +152,23 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
 
     def _own_tokens(self) -> Tensor:
         return torch.tensor(self.config.own_vocabulary, dtype=torch.long, device=self.device)
+
+
+class ShortlistModel(CopyingModel):
+    """A copying model over a vocabulary shortlist: its ids are places in `tokens`, and one more is all the rest."""
+
+    def __init__(self, whole: CopyingModel, tokens: Tensor) -> None:
+        config = copy(whole.config)
+        config.vocab_size = len(tokens) + 1
+        PreTrainedModel.__init__(self, config)
+        self.encoder, self.decoder, self._whole, self._tokens = whole.encoder, whole.decoder, whole, tokens
+
+    def _pointer_log_probs(self, nodes: Nodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache) -> Tensor:
+        # A beam that has no choice left is filled with any place, and never wins.
+        tokens = self._tokens[nodes.tokens.clamp(max=len(self._tokens) - 1)]
+        return super()._pointer_log_probs(nodes._replace(tokens=tokens), source, source_ids, past)
+
+    def _by_token(self, pointer: Tensor, source_ids: Tensor, wanted: Tensor | None) -> Tensor:
+        share = 1 - len(self._tokens) / self._whole.config.vocab_size
+        rest = pointer[..., -1:] + (log(share) if share else -torch.inf)
+        return torch.cat([self._whole._by_token(pointer, source_ids, self._tokens), rest], dim=2)

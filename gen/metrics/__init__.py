@@ -1,1 +1,1 @@
-"""One file per metric. Scores run from 0 to 100."""
+"""Pure functions of predictions: scores from 0 to 100, their uncertainty, and calibration."""

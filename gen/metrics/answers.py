@@ -5,14 +5,12 @@ import string
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean
+from typing import Protocol
 
 import regex
 
-from gen.metrics.jaccard import jaccard
-from retrieval.words import MARK, UNSPACED, primary_language
-
-NAMES = ("exact_match", "f1", "jaccard")
+from gen.metrics.base import Metric, Statistics
+from retrieval.words import MARK, UNSPACED, primary_language, split_words
 
 _IGNORED = regex.compile(r"[\p{P}\p{Cf}$+<=>^`|~]")
 _ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -21,13 +19,32 @@ _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
 _WORD = regex.compile(rf"{UNSPACED}{MARK}*|[^\s{UNSPACED}]+", regex.V1)
 
 
-def answer_scores(answers: Sequence[Sequence[str]], predictions: Sequence[str], language: str) -> dict[str, float]:
-    rows = [row_scores(gold, prediction, language) for gold, prediction in zip(answers, predictions, strict=True)]
-    return {name: round(100 * fmean(row[name] for row in rows), 2) for name in NAMES}
+class _Question(Protocol):
+    @property
+    def answers(self) -> list[str]: ...
+
+
+class _Answer(Protocol):
+    text: str
+
+
+class AnswerOverlap(Metric[_Question, _Answer]):
+    """Exact match, F1 and Jaccard of an answer, each as its mean over the rows."""
+
+    names, main = ("exact_match", "f1", "jaccard"), "f1"
+
+    def __init__(self, language: str) -> None:
+        self._language = language
+        script = "2.0" if primary_language(language) == "en" else "unicode"
+        words = "ipadic" if primary_language(language) == "ja" else "spaces"
+        self.signature = f"squad:{script}|lang:{language}|jaccard-words:{words}|case:lower|gold:best"
+
+    def statistics(self, row: _Question, prediction: _Answer) -> Statistics:
+        return row_scores(row.answers, prediction.text, self._language)
 
 
 def row_scores(answers: Sequence[str], prediction: str, language: str) -> dict[str, float]:
-    """From 0 to 1, each against the gold answer that it suits best. With none, the right prediction is empty.
+    """One row's scores from 0 to 1, each against its best gold answer. With none, the right answer is empty.
 
     >>> row_scores(["the Nile", "Nile river"], "Nile.", "en")
     {'exact_match': 1.0, 'f1': 1.0, 'jaccard': 0.0}
@@ -41,12 +58,6 @@ def row_scores(answers: Sequence[str], prediction: str, language: str) -> dict[s
     }
 
 
-def signature(language: str) -> str:
-    words = "ipadic" if primary_language(language) == "ja" else "spaces"
-    script = "2.0" if primary_language(language) == "en" else "unicode"
-    return f"squad:{script}|lang:{language}|jaccard-words:{words}|case:lower|gold:best"
-
-
 def _words(text: str, language: str) -> list[str]:
     if primary_language(language) == "en":
         return _ARTICLE.sub(" ", text.lower().translate(_ASCII_PUNCTUATION)).split()
@@ -57,3 +68,17 @@ def _words(text: str, language: str) -> list[str]:
 def _f1(gold: list[str], predicted: list[str]) -> float:
     shared = (Counter(gold) & Counter(predicted)).total()
     return 2 * shared / (len(gold) + len(predicted)) if gold or predicted else 1.0
+
+
+def jaccard(target: str, prediction: str, language: str) -> float:
+    """Shared words over all words, punctuation kept.
+
+    >>> jaccard("so sad", "Sad", "en")
+    50.0
+    """
+    first, second = _word_set(target, language), _word_set(prediction, language)
+    return 100 * len(first & second) / len(first | second) if first or second else 100.0
+
+
+def _word_set(text: str, language: str) -> set[str]:
+    return set(split_words(text, language) if primary_language(language) == "ja" else text.lower().split())

@@ -1,23 +1,87 @@
-"""Accuracy of yes-or-no verdicts, and precision, recall and F1 of the yeses."""
+"""Precision, recall and F1: of matches, of one label per row, and of labelled spans as CoNLL's script counts them."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Protocol
 
-from gen.metrics import spans
+from gen.metrics.base import Metric, Statistics, percent
 
-NAMES = ("accuracy", *spans.NAMES)
-SIGNATURE = "labels:binary|positive:match"
+_KINDS = ("right", "gold", "predicted")
 
 
-def label_scores(gold: Sequence[bool], predicted: Sequence[bool]) -> dict[str, float]:
+class _Labelled(Protocol):
+    label: Any
+
+
+class _Decision(Protocol):
+    match: bool
+
+
+class BinaryF1(Metric[_Labelled, _Decision]):
+    """Accuracy, and the precision, recall and F1 of the matches."""
+
+    names, main = ("accuracy", "precision", "recall", "f1"), "f1"
+    signature = "labels:binary|positive:match"
+
+    def statistics(self, row: _Labelled, prediction: _Decision) -> Statistics:
+        gold, predicted = row.label, prediction.match
+        return {"same": gold == predicted, "right": gold and predicted, "gold": gold, "predicted": predicted}
+
+    def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
+        counts = (sums.get(name, 0) for name in _KINDS)
+        return {"accuracy": percent(sums.get("same", 0), rows), **_precision_recall_f1(*counts)}
+
+
+class MacroF1(Metric[_Labelled, _Labelled]):
+    """Accuracy, and the mean F1 of the labels that are gold or predicted somewhere, as scikit-learn takes it."""
+
+    names, main = ("accuracy", "macro_f1"), "accuracy"
+    signature = "labels:single|mean:macro"
+
+    def statistics(self, row: _Labelled, prediction: _Labelled) -> Statistics:
+        return {
+            ("gold", row.label): 1,
+            ("predicted", prediction.label): 1,
+            ("right", row.label): row.label == prediction.label,
+        }
+
+    def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
+        labels = _by_label(sums)
+        right = sum(sums.get(("right", label), 0) for label in labels)
+        macro_f1 = sum(each["f1"] for each in labels.values()) / max(len(labels), 1)
+        return {"accuracy": percent(right, rows), "macro_f1": macro_f1, "by_label": labels}
+
+
+def _by_label(sums: Statistics) -> dict[str, dict[str, float]]:
+    """The scores of each label, from the counts of ("right", label), ("gold", label) and ("predicted", label)."""
+    labels = sorted({label for (kind, label), count in sums.items() if count and kind in ("gold", "predicted")})
+    return {label: _with_counts(*(sums.get((kind, label), 0) for kind in _KINDS)) for label in labels}
+
+
+def _with_counts(right: float, gold: float, predicted: float) -> dict[str, float]:
+    return _precision_recall_f1(right, gold, predicted) | {"gold": int(gold), "predicted": int(predicted)}
+
+
+class SpanF1(Metric[Any, Any]):
+    """Micro-averaged scores over all rows, and those of each label.
+
+    >>> SpanF1().evaluate([[(0, 3, "PER"), (8, 12, "LOC")]], [[(0, 3, "PER")]])["f1"]
+    66.67
     """
-    >>> label_scores([True, True, False, False], [True, False, False, False])
-    {'accuracy': 75.0, 'precision': 100.0, 'recall': 50.0, 'f1': 66.67}
-    """
-    rows = [fractions(*pair) for pair in zip(gold, predicted, strict=True)]
-    sums = {name: [sum(row[name][side] for row in rows) for side in (0, 1)] for name in NAMES}
-    return {name: round(100 * part / max(whole, 1), 2) for name, (part, whole) in sums.items()}
+
+    names, main = ("precision", "recall", "f1"), "f1"
+    signature = "spans:exact|mean:micro"
+
+    def statistics(self, row: Iterable[Any], prediction: Iterable[Any]) -> Statistics:
+        gold, predicted = set(row), set(prediction)
+        kinds = zip(_KINDS, (gold & predicted, gold, predicted), strict=True)
+        return Counter((kind, label) for kind, spans in kinds for _, _, label in spans)
+
+    def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
+        totals = (sum(count for (kind, _), count in sums.items() if kind == each) for each in _KINDS)
+        return {**_with_counts(*totals), "by_label": _by_label(sums)}
 
 
-def fractions(gold: bool, predicted: bool) -> dict[str, tuple[int, int]]:
-    """One row's part in each metric's numerator and denominator."""
-    return {"accuracy": (gold == predicted, 1)} | spans.fractions(gold and predicted, gold, predicted)
+def _precision_recall_f1(right: float, gold: float, predicted: float) -> dict[str, float]:
+    f1 = percent(2 * right, gold + predicted)
+    return {"precision": percent(right, predicted), "recall": percent(right, gold), "f1": f1}

@@ -1,68 +1,66 @@
 """ROUGE from rouge-score, on words that are right for the language. Its own tokenizer keeps only ASCII."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib.metadata import version
 from itertools import count
-from statistics import fmean
+from types import SimpleNamespace
+from typing import Any, Protocol
 
 from rapidfuzz.distance import LCSseq
 
 from gen.errors import GenError
+from gen.metrics.base import Metric, Statistics
 from retrieval.words import primary_language, split_words
 
-NAMES = ("rouge1", "rouge2", "rougeL")
 _MOST_WORDS = 100_000
 
 
-class _Tokenizer:
-    def __init__(self, language: str, stem: bool) -> None:
-        from rouge_score.tokenizers import DefaultTokenizer
-
-        self._language, self._stemmer = language, DefaultTokenizer(use_stemmer=True) if stem else None
-        self.tokenize = lru_cache(2)(self._tokenize)
-
-    def _tokenize(self, text: str) -> list[str]:
-        return list(map(self._stem, split_words(text, self._language)))
-
-    def _stem(self, word: str) -> str:
-        """rouge-score's own rule, for the words that it can read."""
-        return "".join(self._stemmer.tokenize(word)) if self._stemmer and word.isascii() else word
+class _WithTarget(Protocol):
+    target: str
 
 
-def rouge(targets: Sequence[str], predictions: Sequence[str], language: str, stem: bool = False) -> dict[str, float]:
-    """Mean F1 over the rows.
+class Rouge(Metric[_WithTarget, str]):
+    """The mean F1 over the rows.
 
-    >>> rouge(["oil prices rise"], ["Oil prices fall"], "en")
+    >>> Rouge("en").evaluate([SimpleNamespace(target="oil prices rise")], ["Oil prices fall"])
     {'rouge1': 66.67, 'rouge2': 50.0, 'rougeL': 66.67}
     """
-    scores = by_row(targets, predictions, language, stem)
-    return {name: round(100 * fmean(score[name] for score in scores), 2) for name in NAMES}
 
+    names, main = ("rouge1", "rouge2", "rougeL"), "rouge1"
 
-def by_row(targets: Sequence[str], predictions: Sequence[str], language: str, stem: bool) -> list[dict[str, float]]:
-    """F1, from 0 to 1."""
-    from rouge_score.rouge_scorer import RougeScorer  # brings in nltk, which takes a second
+    def __init__(self, language: str, stem: bool = False) -> None:
+        self._language, self._stem, self._words = language, stem, lru_cache(2)(self._split)
+        words = f"ipadic-{version('ipadic')}" if primary_language(language) == "ja" else "unicode"
+        method = f"lang:{language}|words:{words}|case:lower|stem:{'porter' if stem else 'no'}|mean:f1"
+        self.signature = f"rouge-score:{version('rouge-score')}|{method}"
 
-    tokenizer = _Tokenizer(language, stem)
-    scorer, scores = RougeScorer(NAMES[:2], tokenizer=tokenizer), []
-    for target, prediction in zip(targets, predictions, strict=True):
-        ngrams = {name: score.fmeasure for name, score in scorer.score(target, prediction).items()}
-        scores.append(ngrams | {"rougeL": _rouge_l(tokenizer.tokenize(target), tokenizer.tokenize(prediction))})
-    return scores
+    def statistics(self, row: _WithTarget, prediction: str) -> Statistics:
+        ngrams = {name: score.fmeasure for name, score in self._scorer.score(row.target, prediction).items()}
+        return ngrams | {"rougeL": _rouge_l(self._words(row.target), self._words(prediction))}
+
+    @cached_property
+    def _scorer(self) -> Any:
+        from rouge_score.rouge_scorer import RougeScorer  # brings in nltk, which takes a second
+
+        return RougeScorer(self.names[:2], tokenizer=SimpleNamespace(tokenize=self._words))
+
+    @cached_property
+    def _stemmer(self) -> Any:
+        from rouge_score.tokenizers import DefaultTokenizer
+
+        return DefaultTokenizer(use_stemmer=True)
+
+    def _split(self, text: str) -> list[str]:
+        """The words of a text, stemmed by rouge-score's own rule where it can read them."""
+        words = split_words(text, self._language)
+        return ["".join(self._stemmer.tokenize(word)) if self._stem and word.isascii() else word for word in words]
 
 
 def _rouge_l(target: list[str], prediction: list[str]) -> float:
-    """rouge-score fills a table of the two lengths' product in Python. This takes 64 cells at a step."""
+    """The F1 of the longest common subsequence, bit-parallel. rouge-score fills the whole table in Python."""
     if min(len(target), len(prediction)) > _MOST_WORDS:
         raise GenError(f"ROUGE-L takes texts of up to {_MOST_WORDS:,} words. Split or remove the longer rows.")
     numbers = defaultdict[str, int](count().__next__)
     first, second = ([numbers[word] for word in words] for words in (target, prediction))
     return 2 * LCSseq.similarity(first, second) / max(len(first) + len(second), 1)
-
-
-def signature(language: str, stem: bool = False) -> str:
-    words = f"ipadic-{version('ipadic')}" if primary_language(language) == "ja" else "unicode"
-    stemmer = "porter" if stem else "no"
-    return f"rouge-score:{version('rouge-score')}|lang:{language}|words:{words}|case:lower|stem:{stemmer}|mean:f1"

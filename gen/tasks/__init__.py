@@ -1,23 +1,23 @@
-"""The table of tasks."""
+"""The tasks, and the names that a package needs to add one through the entry point group `gen.tasks`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gen.config.schema import Config
+from gen.config.schema import Config, Section
+from gen.io.values import Text
+from gen.metrics.base import Metric
 from gen.tasks.base import Task
-from gen.tasks.match import Match
-from gen.tasks.ner import Ner
-from gen.tasks.qa import Qa
-from gen.tasks.seq2seq import Seq2Seq
+from gen.tasks.rows import Row
+from gen.types import Outcome, Prompt
 
-AnyTask = Task[Any, Any, Any]
+if TYPE_CHECKING:
+    from gen.tasks.objectives import PairObjective
 
-TASKS: dict[str, type[AnyTask]] = {
-    "seq2seq": Seq2Seq,
-    "ner": Ner,
-    "qa": Qa,
-    "match": Match,
-}
+__all__ = ["Config", "Metric", "Outcome", "PairObjective", "Prompt", "Row", "Section", "Task", "Text"]
 
 
-def task_for(config: Config) -> AnyTask:
-    return TASKS[config.task](config)
+def __getattr__(name: str) -> Any:
+    if name != "PairObjective":
+        raise AttributeError(f"module 'gen.tasks' has no attribute {name!r}")
+    from gen.tasks.objectives import PairObjective  # on first use, because it imports torch
+
+    return PairObjective

@@ -1,70 +1,123 @@
-"""What a task says about itself. Everything else is shared."""
+"""What a task is: a small core, and protocols for whatever else it can do."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
-
-from pydantic import BaseModel
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from gen.config.schema import Config
-from gen.guessing.columns import Columns, Guess
-from gen.reading.formats import FORMATS
-from gen.reading.records import Format
-from gen.retrieving.rows import Retrieved, RetrievingRow
+from gen.io.entries import Entry
+from gen.io.formats import FORMATS
+from gen.io.records import Format
+from gen.metrics.base import Metric
+from gen.tasks.guessing import Columns, Guess
+from gen.tasks.rows import Row
+from gen.types import Item, Metrics, Outcome
 from retrieval.documents import Document
 
 if TYPE_CHECKING:
-    from gen.decoding import Generator
-    from gen.training.objective import Objective
+    from torch import Tensor
+    from transformers import PreTrainedModel
 
-RowT = TypeVar("RowT", bound=BaseModel)
+    from gen.decoding.generator import Generator, Job
+
+RowT = TypeVar("RowT", bound=Row)
 PredictionT = TypeVar("PredictionT")
 ConfigT = TypeVar("ConfigT", bound=Config)
-
-AS_TEXT = "as text"  # the context in which a row is dumped for a digest: a record is then the text that it spells
-Metrics = dict[str, Any]  # a JSON object, printed as it is
-
-
-@dataclass(frozen=True)
-class Item(Generic[RowT]):
-    """A row with what was retrieved for it."""
-
-    row: RowT
-    neighbours: Sequence[Retrieved] = ()
-
-    def nearest(self, k: int) -> Item[RowT]:
-        return Item(self.row, self.neighbours[:k])
+ExampleT = TypeVar("ExampleT")
+Split = Literal["train", "dev"]
 
 
-class Described(NamedTuple):
-    """A row and its prediction, for a reader."""
+class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
+    """How a row becomes model input and a target, and how the model's scores become a prediction.
 
-    given: str
-    gold: str
-    predicted: str
+    A task's module imports no torch at the top, so that commands which load no model start quickly.
+    """
+
+    config_type: type[ConfigT]
+    row_type: type[RowT]
+    prediction_type: type[PredictionT]
+    metric_type: ClassVar[type[Metric[Any, Any]]]
+    formats: ClassVar[Mapping[str, Format]] = FORMATS
+
+    def __init__(self, config: ConfigT) -> None:
+        self.config = config
+
+    def metric(self) -> Metric[Any, Any]:
+        return self.metric_type()
+
+    def resolved(self, rows: Sequence[RowT]) -> ConfigT:
+        """The config with what the training rows decide, as it is stored in the run."""
+        return self.config
+
+    @abstractmethod
+    def objective(self, generator: Generator) -> Objective[Any]:
+        """What the model is to learn from rows."""
+
+    @abstractmethod
+    def predict(self, items: Sequence[Item[RowT]], generator: Generator, job: Job) -> list[Outcome[PredictionT]]:
+        """One outcome per item, in order. Several threads may call this at once."""
 
 
-class Prompt(NamedTuple):
-    """Model input as text. The source and the examples each have a budget."""
-
-    source: str
-    examples: Sequence[str] = ()
+AnyTask = Task[Any, Any, Any]
 
 
-class Pair(NamedTuple):
-    prompt: Prompt
-    target: str
+class Objective(Protocol[ExampleT]):
+    """A task's training examples and their loss."""
+
+    example_type: type[ExampleT]  # which pydantic can store as JSON
+
+    def examples(self, items: Sequence[Item[Any]], split: Split) -> Iterator[ExampleT]:
+        """The examples of some rows. At the end it logs what cannot be learned, and checks the tokenizer's coverage."""
+
+    def written_tokens(self, examples: Sequence[ExampleT]) -> Iterable[int]:
+        """The tokens that the model must be able to write whatever its source holds."""
+
+    def source_ids(self, example: ExampleT) -> list[int]:
+        """What the encoder reads."""
+
+    def length(self, example: ExampleT) -> int:
+        """The size by which examples are batched."""
+
+    def weight(self, example: ExampleT) -> int:
+        """The example's part in the sum by which an update's loss is divided."""
+
+    def loss(self, model: PreTrainedModel, examples: Sequence[ExampleT]) -> Tensor:
+        """The sum of the examples' losses."""
 
 
-@dataclass(frozen=True)
-class Outcome(Generic[PredictionT]):
-    prediction: PredictionT
-    model_input: str
-    evidence: Any = None  # for a task that can `decide` again under other settings
-    is_unreadable: bool = False
+@runtime_checkable
+class Retrieves(Protocol):
+    """A task whose rows are shown their neighbours. Its row is a `RetrievingRow`."""
+
+    def document(self, row: Any) -> Document:
+        """The text by which a row finds others and is found, and what it shows to them."""
+
+
+@runtime_checkable
+class HasBaselines(Protocol):
+    def baselines(self, items: Sequence[Item[Any]]) -> Mapping[str, Sequence[Any]]:
+        """Predictions that need no model, by name."""
+
+
+@runtime_checkable
+class Tunes(Protocol[ConfigT]):
+    """A task with settings, such as a threshold, that the dev rows settle."""
+
+    config: ConfigT
+
+    def tuned(self, rows: Sequence[Any], evidence: Sequence[Any]) -> ConfigT:
+        """The config with those settings. The run stores them."""
+
+    def decide(self, row: Any, evidence: Any) -> Any:
+        """The prediction under this task's config, from an outcome's evidence and without the model."""
+
+
+@runtime_checkable
+class Diagnoses(Protocol):
+    def diagnose(self, rows: Sequence[Any], evidence: Sequence[Any]) -> Metrics:
+        """What else `gen evaluate` prints when it has run the model."""
 
 
 class Vote(NamedTuple, Generic[PredictionT, ConfigT]):
@@ -75,109 +128,37 @@ class Vote(NamedTuple, Generic[PredictionT, ConfigT]):
     outcome: Outcome[PredictionT]
 
 
-class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
-    """A task's module imports no torch at the top, so commands that load no model start quickly."""
+@runtime_checkable
+class Combines(Protocol):
+    def combine(self, row: Any, votes: Sequence[Vote[Any, Any]]) -> Outcome[Any]:
+        """The outcome of an ensemble."""
 
-    config_type: type[ConfigT]
-    row_type: type[RowT]
-    prediction_type: type[PredictionT]
-    input_fields: ClassVar[tuple[str, ...]]
-    gold_fields: ClassVar[tuple[str, ...]]
-    optional_gold_fields: ClassVar[tuple[str, ...]] = ()
-    metric_names: ClassVar[tuple[str, ...]]
-    main_metric: ClassVar[str]
-    scoring_fields: ClassVar[tuple[str, ...]]  # those that `score` reads
-    english_model: ClassVar[str]  # which `gen init` proposes
-    encoder_settings: ClassVar[Mapping[str, str]] = {}  # which it adds for other languages, as YAML for each section
-    formats: ClassVar[Mapping[str, Format]] = FORMATS
-    generates: ClassVar[bool] = False  # free text, which any engine can write
-    has_report: ClassVar[bool] = False
-    combines: ClassVar[bool] = False
 
-    def __init__(self, config: ConfigT) -> None:
-        self.config = config
+@runtime_checkable
+class Reports(Protocol):
+    def report(self, rows: Sequence[Any], predictions: Sequence[Any], metrics: Metrics) -> str:
+        """The self-contained HTML page of `gen evaluate --report`."""
 
-    @classmethod
-    def retrieves(cls) -> bool:
-        return issubclass(cls.row_type, RetrievingRow)
+
+@runtime_checkable
+class Guesses(Protocol):
+    """A task that `gen init` can propose."""
+
+    english_model: ClassVar[str]
 
     def guess(self, columns: Columns) -> Guess | None:
-        """For `gen init`: its fields, if the rows look like this task's."""
-        return None
+        """Its fields, if the rows look like this task's."""
 
-    def labels(self, row: RowT) -> list[str]:
-        """For `gen check` to count."""
-        return []
 
-    def input_texts(self, row: RowT) -> dict[str, str]:
-        return {field: getattr(row, field) for field in self.input_fields}
+@runtime_checkable
+class ComparesEntries(Protocol):
+    """A task that `gen dedupe` can ask whether two names or records are the same."""
 
-    def group_keys(self, row: RowT) -> list[Sequence[str]]:
-        """Rows that share a key are held out together. Where that leaves no hold-out, the next list of keys is tried.
+    def pair(self, first: Entry, second: Entry) -> Any:
+        """The row that asks it."""
 
-        The last list has one key, which is the same only for rows with the same input.
-        """
-        return [["\0".join(self.input_texts(row).values())]]
-
-    def reshaped(self, fields: Mapping[str, Any]) -> Mapping[str, Any]:
-        """A record's fields, with those that the task makes out of several."""
-        return fields
-
-    def resolved(self, rows: Sequence[RowT]) -> ConfigT:
-        """The config with what the training rows decide, as it is stored in the run."""
-        return self.config
-
-    def document(self, row: RowT) -> Document:
-        """If it `retrieves`: the text by which a row finds others and is found, and what it shows to them."""
-        raise NotImplementedError
+    def match_score(self, prediction: Any) -> float | None:
+        """The score of a pair that matches, and None for any other."""
 
     def other_spellings(self, text: str) -> list[str]:
-        """For `gen dedupe`: further ways to write an entry, by which it finds its candidates too."""
-        return []
-
-    @abstractmethod
-    def objective(self, generator: Generator) -> Objective[Any]:
-        """What the model is to learn from rows."""
-
-    @abstractmethod
-    def predict(self, items: Sequence[Item[RowT]], generator: Generator) -> list[Outcome[PredictionT]]:
-        """One outcome per item, in order."""
-
-    @abstractmethod
-    def score(self, rows: Sequence[RowT], predictions: Sequence[PredictionT]) -> Metrics:
-        """Each of `metric_names`, from 0 to 100."""
-
-    @abstractmethod
-    def tally(self, rows: Sequence[RowT], predictions: Sequence[PredictionT], metric: str) -> list[tuple[float, float]]:
-        """What each row earned, and out of how much. The metric of any rows is the first sum over the second."""
-
-    @abstractmethod
-    def describe(self, row: RowT, prediction: PredictionT) -> Described: ...
-
-    @abstractmethod
-    def signature(self) -> str:
-        """How `score` computes its figures."""
-
-    def baselines(self, items: Sequence[Item[RowT]]) -> dict[str, list[PredictionT]]:
-        """Predictions that need no model, by name."""
-        return {}
-
-    def tuned(self, rows: Sequence[RowT], evidence: Sequence[Any]) -> dict[str, float]:
-        """The config keys that the dev rows settle once training is over. The run stores them."""
-        return {}
-
-    def decide(self, row: RowT, evidence: Any) -> PredictionT:
-        """If anything is `tuned`: the prediction under this config, without the model."""
-        raise NotImplementedError
-
-    def diagnose(self, rows: Sequence[RowT], evidence: Sequence[Any]) -> Metrics:
-        """What else `gen evaluate` prints when it has run the model."""
-        return {}
-
-    def combine(self, row: RowT, votes: Sequence[Vote[PredictionT, ConfigT]]) -> Outcome[PredictionT]:
-        """If it `combines`: the outcome of an ensemble."""
-        raise NotImplementedError
-
-    def report(self, rows: Sequence[RowT], predictions: Sequence[PredictionT], metrics: Metrics) -> str:
-        """A self-contained HTML page, if `has_report`."""
-        raise NotImplementedError
+        """Further ways to write an entry, by which blocking finds its candidates too."""

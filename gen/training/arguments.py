@@ -8,9 +8,9 @@ from transformers.integrations.integration_utils import INTEGRATION_TO_CALLBACK,
 
 from gen.config.schema import Config, Training
 from gen.errors import GenError, suggest
-from gen.extras import require
-from gen.hardware import T5_FAMILY, pick_device, training_precision
-from gen.models import copies
+from gen.models.devices import T5_FAMILY, pick_device, training_precision
+from gen.models.loading import copies
+from gen.utils.extras import require
 
 _T5_LEARNING_RATE, _COPYING_LEARNING_RATE, _LEARNING_RATE = 5e-4, 6e-4, 5e-5
 _LORA_LEARNING_RATE = 3e-4
@@ -31,7 +31,7 @@ _SAME_NAMES = {
 
 
 def with_model_defaults(config: Config, model_config: PreTrainedConfig) -> Config:
-    """T5's weights are far larger than BART's, and need larger steps. So does a decoder that starts from nothing."""
+    """The config with the model's learning rates. T5's large weights need larger steps, as does a new decoder."""
     rate = _T5_LEARNING_RATE if model_config.model_type in T5_FAMILY else _LEARNING_RATE
     if config.training.lora.r:
         require("peft", "training.lora")

@@ -1,36 +1,40 @@
-"""The training examples: tokenised once, kept in the cache, and mapped from there."""
+"""The training examples, which are tokenised once and mapped from the cache, and their order."""
 
 import json
-from collections.abc import Iterator
+import random
+from collections.abc import Iterator, Sequence
+from inspect import getfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch.utils.data import Sampler
 
-from gen.cache import cached
 from gen.config.schema import Config
-from gen.console import Transcript, log
-from gen.decoding import Generator
+from gen.datasets.splits import Splits
+from gen.decoding.generator import Generator
 from gen.errors import GenError
-from gen.spool import open_spool, write_spool
-from gen.training.objective import Objective
-from gen.training.splits import Splits
+from gen.tasks.base import Objective
+from gen.utils.cache import cached
+from gen.utils.console import Transcript, log
+from gen.utils.sequences import in_chunks, open_arrow, write_arrow
 
 _NO_BEARING = {"output", "device", "training", "decoding"}
+_POOL = 50  # updates whose examples are sorted by length together
 
 
 class Examples:
     def __init__(self, folder: Path, objective: Objective[Any]) -> None:
         if not folder.is_dir():
             raise GenError(f"this machine cannot see {folder}. Set GEN_CACHE to a folder that all machines share.")
-        self.all = open_spool(folder / "examples.arrow", objective.example_type)
+        self.all = open_arrow(folder / "examples.arrow", objective.example_type)
         self.lengths = np.load(folder / "lengths.npy")
         if not self.all:
             raise GenError("data.train has nothing to learn from: all its texts are empty. Check data.fields.")
 
 
 def store_examples(splits: Splits, objective: Objective[Any], generator: Generator, config: Config) -> Path:
-    """What was said about them is kept too, and is said again when they are used again."""
+    """The cache folder of the training examples. Their messages are kept too, and said again on reuse."""
     lengths = list[int]()
 
     def measured() -> Iterator[Any]:
@@ -40,15 +44,43 @@ def store_examples(splits: Splits, objective: Objective[Any], generator: Generat
 
     def fill(folder: Path) -> None:
         with Transcript() as transcript:
-            write_spool(folder / "examples.arrow", objective.example_type, measured())
+            write_arrow(folder / "examples.arrow", objective.example_type, measured())
         np.save(folder / "lengths.npy", np.array(lengths, dtype=np.int32))
         (folder / "messages.json").write_text(json.dumps([[each.levelno, each.msg] for each in transcript.buffer]))
 
     model = [generator.model.config.to_json_string(), generator.tokenizer.backend_tokenizer.to_str()]
+    code = Path(getfile(type(splits.task))).read_text(encoding="utf-8")  # that of a task from another package
     settings = config.model_dump(mode="json", exclude=_NO_BEARING)
-    folder, is_new = cached("examples", [settings, splits.identity, model], fill)
+    folder, is_new = cached("examples", [settings, splits.identity, model, code], fill)
     if not is_new:
         log.info(f"The training examples are read from {folder}.")
         for level, message in json.loads((folder / "messages.json").read_bytes()):
             log.log(level, message)
     return folder
+
+
+class LengthSampler(Sampler[int]):
+    """Random batches of like length.
+
+    The order follows from the seed and the epoch alone, so a resumed run sees the same one. It is made for whole
+    updates, so a batch of 8 holds the same examples as two accumulated batches of 4.
+    """
+
+    def __init__(self, lengths: Sequence[int], update_size: int, seed: int) -> None:
+        self._lengths, self._size, self._seed = lengths, update_size, seed
+        self._epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def __iter__(self) -> Iterator[int]:
+        rng = random.Random(f"{self._seed}/{self._epoch}")
+        order = rng.sample(range(len(self)), len(self))
+        whole = len(order) - len(order) % self._size
+        pools = (sorted(pool, key=self._lengths.__getitem__) for pool in in_chunks(order[:whole], self._size * _POOL))
+        updates = [update for pool in pools for update in in_chunks(pool, self._size)]
+        rng.shuffle(updates)
+        return (position for update in [*updates, order[whole:]] for position in update)

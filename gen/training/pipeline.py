@@ -1,84 +1,95 @@
 """The steps of training, in order. Nothing is written until the config, the data and the model have passed.
 
-Of several processes, all take the steps, and the leader alone reads the data and writes the run.
+Of several processes, all take the steps, and the main one alone reads the data and writes the run.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 from transformers import PreTrainedModel, TokenizersBackend, set_seed
 
-from gen import ranks
-from gen.config.loading import ConfigSource, load_config, without_given_rows
 from gen.config.schema import Config
-from gen.console import Transcript, log
+from gen.config.sources import ConfigSource, changed_keys
 from gen.copying import CopyingModel
-from gen.evaluation import Predicted, summarise, write_predictions
-from gen.hardware import own_random_state, pick_device
-from gen.model_card import model_card
-from gen.models import load_model, load_model_config, load_tokenizer, save_model
-from gen.prediction import Predictor
-from gen.reading.reader import Reader
-from gen.retrieving.stored import save_corpus
-from gen.run_folder import Origin, RunFolder, Stage, base_digest
-from gen.runs import Run, load
-from gen.tasks import AnyTask, task_for
-from gen.tasks.base import Item
+from gen.corpus.stored import save_corpus
+from gen.datasets.reader import RowReader
+from gen.datasets.splits import ScoredItems, Splits
+from gen.inference.evaluation import Predicted, summarise, tune, write_predictions
+from gen.inference.predictor import Predictor
+from gen.inference.run import Run, load
+from gen.inference.run_folder import Origin, RunFolder, Stage, base_digest
+from gen.io.objects import Rows, holds_rows
+from gen.models import processes
+from gen.models.devices import own_random_state, pick_device
+from gen.models.loading import load_model, load_model_config, load_tokenizer, save_model
+from gen.tasks.base import AnyTask
+from gen.tasks.loading import load_config
+from gen.tasks.registry import task_for
 from gen.training.arguments import training_arguments, with_model_defaults
 from gen.training.examples import Examples, store_examples
-from gen.training.lora import merged
-from gen.training.splits import Splits
+from gen.training.model_card import model_card
+from gen.training.trainable import merged
 from gen.training.trainer import GenTrainer
-from gen.training.tuning import score_checkpoint, tune
+from gen.utils.console import Transcript, log
 
 
 def train(config: ConfigSource, overrides: Iterable[str] = ()) -> Run:
     """Train from a YAML file or a mapping, or resume. Overrides are as on the command line: `["retrieval.k=0"]`."""
-    settings, given = without_given_rows(config)
+    settings, given = _without_given_rows(config)
     checked = load_config(settings, overrides)
     with own_random_state():
-        train_run(Splits(Reader(task_for(checked), given=given)))
-    return load(checked.output, ["trust_remote_code=true"] * checked.trust_remote_code)
+        train_run(RunFolder(checked.output).splits(RowReader(task_for(checked), given=given)))
+    return load(checked.output, [f"trust_remote_code={checked.trust_remote_code}"])
 
 
 def train_run(splits: Splits, *, keep_predictions: bool = False) -> None:
+    """Train, save and score a run, from wherever its folder says that an earlier job stopped."""
     given = splits.task.config
     folder = RunFolder(given.output)
-    with ranks.joined(given.device), Transcript() as transcript, ExitStack() as stack:
-        config = ranks.by_leader(lambda: folder.as_begun(given, resolved_config(splits)))
-        origin = ranks.by_leader(lambda: _origin(splits))
+    with processes.joined(given.device), Transcript() as transcript, ExitStack() as stack:
+        config = processes.run_on_main(lambda: folder.as_begun(given, resolved_config(splits)))
+        origin = processes.run_on_main(lambda: _origin(splits))
         claim = folder.claimed(config, origin, needs_predictions=keep_predictions)
-        if (stage := ranks.by_leader(lambda: stack.enter_context(claim))) == "scored":
+        if (stage := processes.run_on_main(lambda: stack.enter_context(claim))) == "scored":
             log.info(f"{folder.path} already holds this run, finished.")
             return
-        splits.task = task = task_for(config)
-        items = ranks.by_leader(splits.scored_items)
+        items = processes.run_on_main(splits.scored_items)
+
+        def start() -> None:
+            folder.start(config, origin)
+            transcript.write_to(folder.log)
+
         if stage == "trained":
             log.info(f"{folder.path} already holds this run, but no scores for these rows.")
-            task = task_for(folder.tuned_config(["trust_remote_code=true"] * config.trust_remote_code))
-            items = dict(list(items.items())[-1:])
-            tokenizer = load_tokenizer(folder.path, task.config)
-            model = load_model(folder.path, tokenizer, task.config, device=pick_device(config.device))
+            config = folder.tuned_config([f"trust_remote_code={config.trust_remote_code}"])
+            items, tokenizer = dict(list(items.items())[-1:]), load_tokenizer(folder.path, config)
+            model = load_model(folder.path, tokenizer, config, device=pick_device(config.device))
         else:
             tokenizer = load_tokenizer(config.model, config)
-            model = _trained(task, tokenizer, splits, items, folder, origin, transcript)
-            ranks.leader_alone(lambda: _save(model, tokenizer, splits, folder))
-        predictor = Predictor(task, model, tokenizer, None, folder.weights_digest)
+            model = _trained(task_for(config), tokenizer, splits, items, start)
+            processes.only_on_main(lambda: _save(model, tokenizer, splits, folder))
+        predictor = Predictor(task_for(config), model, tokenizer, None, folder.weights_digest)
         for each in items.values():
             predictor.check_readable(item.row for item in each)
         scored = {name: predictor.predict(each, f"Scoring {name}") for name, each in items.items()}
-        ranks.leader_alone(lambda: _finish(task, scored, splits, folder, origin, stage, keep_predictions))
+        processes.only_on_main(lambda: _finish(predictor.task, scored, splits, origin, stage, keep_predictions))
 
 
 def resolved_config(splits: Splits) -> Config:
-    """With what the rows and the model decide."""
+    """The config with what the rows and the model decide."""
     config = splits.task.resolved(splits.rows.train)
     if (earlier := RunFolder(config.model)).exists():
         earlier.check_finished()
     return with_model_defaults(config, load_model_config(config.model, config))
+
+
+def _without_given_rows(source: ConfigSource) -> tuple[ConfigSource, dict[Path, Rows]]:
+    """A config in which a name stands for any rows that were given in place of files, and those rows."""
+    if not (isinstance(source, Mapping) and isinstance(data := source.get("data"), Mapping)):
+        return source, {}
+    names = {key: f"<{key} rows>" for key in ("train", "dev", "test") if holds_rows(data.get(key))}
+    return {**source, "data": {**data, **names}}, {Path(name): data[key] for key, name in names.items()}
 
 
 def _origin(splits: Splits) -> Origin:
@@ -87,42 +98,35 @@ def _origin(splits: Splits) -> Origin:
 
 
 def _trained(
-    task: AnyTask,
-    tokenizer: TokenizersBackend,
-    splits: Splits,
-    scored: dict[str, list[Item[Any]]],
-    folder: RunFolder,
-    origin: Origin,
-    transcript: Transcript,
+    task: AnyTask, tokenizer: TokenizersBackend, splits: Splits, scored: ScoredItems, start: Callable[[], None]
 ) -> PreTrainedModel:
-    config, dev = task.config, scored.get("dev", [])
+    """The trained model. `start` is called once every check has passed."""
+    config, dev, folder = task.config, scored.get("dev", []), RunFolder(task.config.output)
     set_seed(config.seed)
     predictor = Predictor(task, load_model(config.model, tokenizer, config, config.training.dropout), tokenizer, None)
     objective = task.objective(predictor.generator)
-    train = Examples(ranks.by_leader(lambda: store_examples(splits, objective, predictor.generator, config)), objective)
+    stored = processes.run_on_main(lambda: store_examples(splits, objective, predictor.generator, config))
+    train = Examples(stored, objective)
     for items in scored.values():
         predictor.check_readable(item.row for item in items)
-    dev_examples = ranks.by_leader(lambda: list(objective.examples(dev, "dev")) if dev else [])
+    dev_examples = processes.run_on_main(lambda: list(objective.examples(dev, "dev")) if dev else [])
     if isinstance(predictor.model, CopyingModel):
         predictor.model.extend_vocabulary(objective.written_tokens(train.all))
     model_type = predictor.model.config.model_type
     arguments = training_arguments(config, model_type, folder.checkpoints, len(train.all), bool(dev_examples))
 
-    ranks.leader_alone(lambda: folder.start(config, origin))
-    if ranks.is_leader():
-        transcript.write_to(folder.log)
+    processes.only_on_main(start)
     kept = None
     if arguments.max_steps:
-        score_dev = partial(score_checkpoint, predictor, dev)
-        trainer = GenTrainer(predictor, objective, arguments, train, dev_examples, score_dev)
-        kept = trainer.fit(ranks.by_leader(folder.last_checkpoint))
+        trainer = GenTrainer(predictor, objective, arguments, train, dev_examples, dev)
+        kept = trainer.fit(processes.run_on_main(folder.last_checkpoint))
         trainer.accelerator.free_memory()
         del trainer  # and its optimiser's memory
     return _read_afresh(config, tokenizer, kept)
 
 
 def _read_afresh(config: Config, tokenizer: TokenizersBackend, checkpoint: Path | None) -> PreTrainedModel:
-    """The trained object is wrapped for mixed precision, and may be past its best step."""
+    """The model from its checkpoint. The trained object is wrapped for mixed precision, and past its best."""
     device = pick_device(config.device)
     if checkpoint and config.training.lora.r:
         return merged(load_model(config.model, tokenizer, config, config.training.dropout, device), checkpoint)
@@ -137,18 +141,16 @@ def _save(model: PreTrainedModel, tokenizer: TokenizersBackend, splits: Splits, 
 
 
 def _finish(
-    task: AnyTask,
-    scored: dict[str, Predicted],
-    splits: Splits,
-    folder: RunFolder,
-    origin: Origin,
-    stage: Stage,
-    keep_predictions: bool,
+    task: AnyTask, scored: dict[str, Predicted], splits: Splits, origin: Origin, stage: Stage, keep_predictions: bool
 ) -> None:
+    folder = RunFolder(splits.task.config.output)
     with folder.writing():
         before = folder.read_metrics() if stage == "trained" else None
         if before is None:
-            task, scored = tune(task, scored, folder)
+            given, (task, scored) = task.config, tune(task, scored)
+            if tuned := changed_keys(given, task.config):
+                log.info("Tuned on dev: " + ", ".join(f"{key}={value:.3g}" for key, value in tuned.items()))
+                folder.save_tuned(tuned)
         if keep_predictions or folder.predictions.exists():
             write_predictions(folder.predictions, scored.get("test") or scored["dev"], task.config.retrieval.k)
         metrics = (before or {}) | {name: summarise(task, predicted) for name, predicted in scored.items()}

@@ -18,26 +18,26 @@ from transformers import (
     PrinterCallback,
     Trainer,
     TrainerCallback,
+    TrainerControl,
     TrainerState,
     TrainingArguments,
 )
 from transformers.trainer_utils import EvalLoopOutput
 
-from gen import ranks
 from gen.config.schema import Training
-from gen.console import log
 from gen.errors import GenError
-from gen.hardware import within_memory, without_cudnn_attention
-from gen.models import quiet_transformers
-from gen.prediction import Predictor
-from gen.training.callbacks import Progress, SaveWhenEvaluated
-from gen.training.examples import Examples
-from gen.training.freezing import freeze_lowest_layers
-from gen.training.lora import with_adapters
-from gen.training.objective import Objective
-from gen.training.sampler import LengthSampler
-from gen.views import in_chunks
-from templates.running import predicting
+from gen.inference.evaluation import tune
+from gen.inference.predictor import Predictor
+from gen.models import processes
+from gen.models.devices import within_memory, without_cudnn_attention
+from gen.models.loading import quiet_transformers
+from gen.tasks.base import Objective
+from gen.training.examples import Examples, LengthSampler
+from gen.training.trainable import freeze_lowest_layers, with_adapters
+from gen.types import Item
+from gen.utils.console import captured, log, progress
+from gen.utils.sequences import in_chunks
+from templates.scoring.running import predicting
 
 _SAVING_MEMORY = (
     "Halve training.batch_size and double training.gradient_accumulation_steps, which makes the same updates. "
@@ -47,7 +47,7 @@ _SAVING_MEMORY = (
 
 @dataclass
 class _Batch:
-    """The Trainer would take a list of examples apart to move it to the device."""
+    """A batch as one object. The Trainer would take a list of examples apart to move it to the device."""
 
     examples: list[Any]
     weight: int
@@ -61,7 +61,7 @@ class GenTrainer(Trainer):
         arguments: TrainingArguments,
         train: Examples,
         dev: Sequence[Any],
-        score_dev: Callable[[], dict[str, Any]],
+        dev_items: Sequence[Item[Any]],
     ) -> None:
         training: Training = predictor.task.config.training
         callbacks: list[TrainerCallback] = [Progress(), SaveWhenEvaluated()]
@@ -80,8 +80,8 @@ class GenTrainer(Trainer):
             callbacks=callbacks,
         )
         self.remove_callback(PrinterCallback)
-        self._training, self._objective, self._score_dev = training, objective, score_dev
-        self._unwrapped, self._examples = predictor.model, train
+        self._training, self._objective, self._dev_items = training, objective, dev_items
+        self._predictor, self._unwrapped, self._examples = predictor, predictor.model, train
 
     def fit(self, resume_from: Path | None) -> Path:
         """Train, and give the checkpoint to keep."""
@@ -91,9 +91,10 @@ class GenTrainer(Trainer):
         # A run that was killed after its last step must not take one more.
         if not (resume_from and _had_stopped(self.state)):
             precision = "bf16" if self.args.bf16 else "fp16" if self.args.fp16 else "fp32"
-            devices = f"{ranks.count()} × " * (ranks.count() > 1) + self.args.device.type
+            device, count = self.args.device.type, processes.count()
+            devices = f"{count} × {device}" if count > 1 else device
             log.info(f"Training on {devices} in {precision}, learning rate {self.args.learning_rate:g}.")
-            with within_memory(_SAVING_MEMORY), without_cudnn_attention(), quiet_transformers():
+            with within_memory(_SAVING_MEMORY), without_cudnn_attention, quiet_transformers():
                 self.train(resume_from_checkpoint=str(resume_from) if resume_from else None)
             self.accelerator.wait_for_everyone()
         last, best = self.state.global_step, self.state.best_global_step
@@ -116,7 +117,7 @@ class GenTrainer(Trainer):
         return optimizer
 
     def get_train_dataloader(self) -> DataLoader[Any]:
-        """Every process is given each whole batch, and takes its share of it. So their number changes no update."""
+        """Whole batches, of which each process takes its share. So their number changes no update."""
         size = self._training.batch_size
         sampler = LengthSampler(self._examples.lengths, size * self.args.gradient_accumulation_steps, self.args.seed)
         examples: Any = self._examples.all
@@ -132,18 +133,22 @@ class GenTrainer(Trainer):
     ) -> Tensor:
         """The mean over a whole update. The models' own loss would weigh each accumulated batch alike."""
         batch: _Batch = inputs["batch"]
-        own = batch.examples[ranks.number() :: ranks.count()]
+        own = batch.examples[processes.number() :: processes.count()]
         # Gradients are averaged over the processes, and one with no example must still take part.
-        total = _within_forward(model, lambda: self._loss(own or batch.examples[:1])) * ranks.count() * bool(own)
-        return total / (num_items_in_batch or batch.weight)
+        total = _within_forward(model, lambda: self._loss(own or batch.examples[:1]))
+        return total * (processes.count() if own else 0) / (num_items_in_batch or batch.weight)
 
     def evaluation_loop(self, *args: Any, **kwargs: Any) -> EvalLoopOutput:
-        batches = list(in_chunks(self._dev, max(self._training.batch_size // ranks.count(), 1)))
+        batches = list(in_chunks(self._dev, max(self._training.batch_size // processes.count(), 1)))
         with predicting(self._unwrapped):
-            losses = ranks.shared(lambda own: [float(self._loss(batch)) for batch in own], batches)
+            losses = processes.shared(lambda own: [float(self._loss(batch)) for batch in own], batches)
             metrics = {"eval_loss": sum(losses) / sum(map(self._objective.weight, self._dev))}
             if (name := self._training.metric_for_best_model) != "loss":
-                metrics[f"eval_{name}"] = self._score_dev()[name]
+                predicted = self._predictor.predict(self._dev_items)
+                # Untuned, the best checkpoint would be the one that suits the default threshold.
+                with captured():  # the warnings are for the finished run
+                    task, scored = tune(self._predictor.task, {"dev": predicted})
+                metrics[f"eval_{name}"] = task.metric().evaluate(predicted.rows, scored["dev"].predictions)[name]
         return EvalLoopOutput(np.empty(0), None, metrics, len(self._dev))
 
     def _loss(self, examples: Sequence[Any]) -> Tensor:
@@ -190,7 +195,7 @@ def _prepared(model: Any, training: Training) -> Any:
 
 
 def _within_forward(model: Any, loss: Callable[[], Tensor]) -> Tensor:
-    """DistributedDataParallel must see one `forward` for each batch, and an objective may call any part of a model."""
+    """A loss, computed inside one `forward` as DistributedDataParallel needs, whichever parts it calls."""
     if not isinstance(model, DistributedDataParallel):
         return loss()
     forward = model.module.forward
@@ -207,3 +212,33 @@ def _within_forward(model: Any, loss: Callable[[], Tensor]) -> Tensor:
 def _had_stopped(saved: TrainerState) -> bool:
     callbacks: Any = saved.stateful_callbacks
     return bool(callbacks["TrainerControl"]["args"]["should_training_stop"])
+
+
+class Progress(TrainerCallback):
+    """A bar with the time left, and a line for each loss and evaluation."""
+
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        self._bar = progress("Training", state.max_steps, "step", done=state.global_step)
+
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        self._bar.update()
+
+    def on_log(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: Any) -> None:
+        logs, step = given["logs"], f"step {state.global_step:,} of {state.max_steps:,}"
+        if "loss" in logs:
+            log.info(f"{step}: loss {logs['loss']:.4f}")
+        if "eval_loss" in logs:
+            names = dict.fromkeys(["loss", args.metric_for_best_model])
+            log.info(f"{step}: " + ", ".join(f"dev {name} {logs[f'eval_{name}']:.4g}" for name in names))
+        if "train_runtime" in logs:
+            log.info(f"{step}: done after {logs['train_runtime'] / 60:.1f} minutes.")
+
+    def on_train_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        self._bar.close()
+
+
+class SaveWhenEvaluated(TrainerCallback):
+    """Saves at every evaluation, which may prove the best whether or not `save_steps` falls on it."""
+
+    def on_evaluate(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        control.should_save = True

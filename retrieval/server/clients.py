@@ -25,7 +25,7 @@ class Client(NamedTuple):
 
 
 def open_client(access: Access) -> Client:
-    """Without retries of its own: they would neither wait nor see the items that failed."""
+    """A client without retries of its own, which would neither wait nor see the items that failed."""
     settings: dict[str, Any] = {"max_retries": 0, **({"ca_certs": str(access.ca_file)} if access.ca_file else {})}
     login = (access.username, access.password) if access.password and not access.api_key else None
     if access.backend == "elasticsearch":
@@ -45,7 +45,7 @@ def open_client(access: Access) -> Client:
 
 
 def status_and_reason(error: Any) -> tuple[int | None, Any]:
-    """There is no status if the server did not answer."""
+    """The HTTP status and the reason of a failure. There is no status if the server did not answer."""
     status = getattr(error, "status_code", None)
     if not isinstance(status, int):
         causes = getattr(error, "errors", None) or error.args or [error]

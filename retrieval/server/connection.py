@@ -26,11 +26,11 @@ class ServerError(Exception):
 
 
 class Unavailable(ServerError):
-    """It may pass."""
+    """A failure that may pass."""
 
 
 class Connection:
-    """`patience` is how many seconds a request is tried for."""
+    """A client that retries. `patience` is how many seconds a request is tried for."""
 
     def __init__(self, access: Access, patience: float) -> None:
         self.backend, self.url = access.backend, access.url
@@ -39,7 +39,7 @@ class Connection:
         self._secrets = list(filter(None, [login, access.api_key, access.password]))
 
     def call(self, request: Callable[[Any], ResultT]) -> ResultT:
-        """`request` is given the client, and may itself raise a `failure`."""
+        """Make a request, which is given the client and may itself raise a `failure`."""
         patience = self._patience if self._has_answered else min(self._patience, _FIRST_PATIENCE)
         retrying = Retrying(
             retry=retry_if_exception_type(Unavailable),
@@ -57,7 +57,7 @@ class Connection:
     def call_each(
         self, items: Sequence[Any], send: Callable[[Any, list[Any]], list[Json]], is_done: Callable[[Json], bool]
     ) -> list[Json]:
-        """For msearch and bulk, which answer 200 and report failures item by item. Only those are sent again."""
+        """Make an msearch or bulk request, which reports failures item by item. Only those are sent again."""
         done: dict[int, Json] = {}
 
         def send_the_rest(client: Any) -> None:

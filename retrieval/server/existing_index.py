@@ -11,7 +11,7 @@ _TEXT, _DATES = {"text", "match_only_text"}, {"date", "date_nanos"}
 
 
 class ExistingIndex(Finder):
-    """`name` may be an alias or a pattern. The other four name its fields."""
+    """Searches the index `name`, which may be an alias or a pattern. The other four name its fields."""
 
     def __init__(
         self, connection: Connection, name: str, source: str, target: str, group: str | None, time: str | None

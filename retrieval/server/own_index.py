@@ -27,7 +27,7 @@ _CREATED, _THERE_ALREADY = 201, 409
 
 
 class ServerIndex:
-    """Making one fills the index, unless it is whole."""
+    """Searches rows on a server. Making one fills the index, unless it is whole."""
 
     def __init__(
         self,
@@ -76,14 +76,13 @@ class ServerIndex:
                 return
             if "analyzer" not in str(error).lower():
                 raise
-            plugin = (
-                f"Run `bin/{self._connection.backend}-plugin install analysis-kuromoji` on each node and restart it."
-            )
+            backend = self._connection.backend
+            plugin = f"Run `bin/{backend}-plugin install analysis-kuromoji` on each node and restart it."
             remedy = plugin if self._analyzer == "kuromoji" else "Name an analyzer that it has."
             raise ServerError(f"{error} {remedy}", error.status) from None
 
     def _count(self) -> int:
-        """Also makes sure that the index is ours."""
+        """How many rows the index has. This also makes sure that it is ours."""
         found = self._connection.call(lambda client: client.indices.get_mapping(index=self.name))
         if self.name not in found or found[self.name]["mappings"].get("_meta") != self._mark:
             raise ServerError(
@@ -127,7 +126,7 @@ def _definition(analyzer: str, user_dictionary: UserDictionary | None) -> Json:
 
 
 def _rule(text: str, terms: Sequence[str]) -> str:
-    """kuromoji wants a reading for each term, which search does not use.
+    """A line of kuromoji's user dictionary. It wants a reading for each term, which search does not use.
 
     >>> _rule("東京タワー", ["東京", "タワー"])
     '東京タワー,東京 タワー,東京 タワー,カスタム名詞'

@@ -38,7 +38,7 @@ class Search:
         ]
 
     def _in_pieces(self, query: str, filters: list[Json], k: int) -> list[Json]:
-        """For a query with more terms than the server takes. A BM25 score is the sum of the scores of the pieces."""
+        """The hits of a query with too many terms for the server. A BM25 score is the sum over its pieces."""
         pieces, likely = self._summed(_halves(query), filters, max(k, _HITS_PER_PIECE))
         ids = [hit["_id"] for hit in likely[: max(k, _HITS_RESCORED)]]
         _, whole = self._summed(pieces, [*filters, {"ids": {"values": ids}}], len(ids))
@@ -57,7 +57,7 @@ class Search:
         return taken, [hits[key] | {"_score": score} for key, score in scores.most_common()]
 
     def _hits(self, bodies: list[Json]) -> list[list[Json] | None]:
-        """None for a query that is too long."""
+        """The hits of each query, or None for one that is too long."""
 
         def send(client: Any, batch: list[Json]) -> list[Json]:
             lines = [line for body in batch for line in ({}, body)]

@@ -13,9 +13,9 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 import gen
-from gen.training.callbacks import Progress
-from gen.writing.files import alone
-from gen.writing.output import beside
+from gen.io.files import alone
+from gen.io.output import beside
+from gen.training.trainer import Progress
 from retrieval import Index
 from tests import toy
 
@@ -57,7 +57,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(cli, config_file, t5, monkeypatch
 
 
 def test_a_full_disk_while_generating_can_be_gone_on_from(cli, run_folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("gen.reading.input._MOST_ROWS", 2)
+    monkeypatch.setattr("gen.datasets.input._MOST_ROWS", 2)
     command = ["generate", "--run", run_folder, "--input", "-", "--output"]
     with disk_with_room(700):
         result = cli(*command, tmp_path / "out.jsonl", stdin=LINES)

@@ -7,13 +7,13 @@ import pytest
 import tantivy
 
 from retrieval import Index
-from retrieval.bm25 import K1, B
+from retrieval.ranking import K1, B
 
 
 def texts(count, longest, seed):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     words, weights = [f"w{rank}" for rank in range(600)], [1 / (rank + 1) for rank in range(600)]
-    return [" ".join(chance.choices(words, weights, k=chance.randint(1, longest))) for _ in range(count)]
+    return [" ".join(rng.choices(words, weights, k=rng.randint(1, longest))) for _ in range(count)]
 
 
 def our_scores(documents, queries):

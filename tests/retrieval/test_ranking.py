@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from retrieval import ranking
-from retrieval.bm25 import term_weights
+from retrieval.ranking import term_weights
 
 
-def counts(chance, rows, terms):
-    return csr_array(chance.poisson(3 / np.arange(1, terms + 1), size=(rows, terms)))
+def counts(rng, rows, terms):
+    return csr_array(rng.poisson(3 / np.arange(1, terms + 1), size=(rows, terms)))
 
 
 def plain_best(weights, query, k):
@@ -24,8 +24,8 @@ def plain_best(weights, query, k):
     k=st.sampled_from([1, 5, 300, 1000]),
 )
 def test_ranker_equals_scoring_and_sorting_everything(seed, documents, terms, k):
-    chance = np.random.default_rng(seed)
-    weights, queries = term_weights(counts(chance, documents, terms)), counts(chance, 4, terms)
+    rng = np.random.default_rng(seed)
+    weights, queries = term_weights(counts(rng, documents, terms)), counts(rng, 4, terms)
     found = ranking.Ranker(weights).best(queries, k)
     assert found == [plain_best(weights, query, k) for query in queries.toarray()]
 

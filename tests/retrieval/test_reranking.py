@@ -9,10 +9,10 @@ from tests import toy
 
 def solved(count, seed):
     """The target is the start of the source. One candidate has most of it, and BM25 puts that one last."""
-    chance, rows = random.Random(seed), []
+    rng, rows = random.Random(seed), []
     for _ in range(count):
-        words = chance.sample(toy.WORDS, 20)
-        targets = [*(chance.sample(toy.WORDS, 4) for _ in range(5)), words[1:5]]
+        words = rng.sample(toy.WORDS, 20)
+        targets = [*(rng.sample(toy.WORDS, 4) for _ in range(5)), words[1:5]]
         candidates = [Neighbour(row, " ".join(each), 10 - row, "story") for row, each in enumerate(targets)]
         rows.append(Solved(" ".join(words), " ".join(words[:4]), candidates))
     return rows

@@ -47,9 +47,9 @@ class Contract:
 
     @pytest.mark.parametrize("words", [8, 3000])
     def test_scores_are_those_of_the_embedded_index_however_long_the_query(self, build, words):
-        chance, known = random.Random(0), [f"{word}{number}" for word in toy.WORDS[:30] for number in range(110)]
-        texts = [" ".join(chance.choices(known, k=chance.randint(20, 300))) for _ in range(400)]
-        queries = [" ".join(chance.sample(known, words) + known[:2] * 2) for _ in range(3)]
+        rng, known = random.Random(0), [f"{word}{number}" for word in toy.WORDS[:30] for number in range(110)]
+        texts = [" ".join(rng.choices(known, k=rng.randint(20, 300))) for _ in range(400)]
+        queries = [" ".join(rng.sample(known, words) + known[:2] * 2) for _ in range(3)]
         for found, plain in zip(build(texts).search(queries, 5), Index.build(texts).search(queries, 5), strict=True):
             assert [hit.row for hit in found] == [hit.row for hit in plain]
             # Elasticsearch multiplies every score by k1 + 1.

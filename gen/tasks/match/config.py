@@ -1,16 +1,18 @@
 """The `match` section."""
 
+from math import log
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
+from scipy.special import expit
 
 from gen.config.schema import Config, Name, Probability, Section, Training
-from gen.retrieving.rows import Retrieved
+from gen.types import Retrieved
 
 MATCH, NO_MATCH = "match", "no match"
 
 
-class Settings(Section):
+class MatchSettings(Section):
     question: str = "Are A and B the same?"
     yes_word: Name = "yes"
     no_word: Name = "no"
@@ -25,6 +27,11 @@ class Settings(Section):
     @property
     def cut_off(self) -> float:
         return 0.5 if self.threshold is None else self.threshold
+
+    def probability(self, log_odds: float) -> float:
+        """The calibrated probability of a match. Untuned, it only takes back what repeating one label added."""
+        bias = log(self.repeats(False) / self.repeats(True)) if self.bias is None else self.bias
+        return float(expit((self.scale or 1) * log_odds + bias))
 
     def word(self, label: bool) -> str:
         return self.yes_word if label else self.no_word
@@ -45,5 +52,5 @@ class MatchTraining(Training):
 
 
 class MatchConfig(Config):
-    match: Settings = Settings()
+    match: MatchSettings = MatchSettings()
     training: MatchTraining = MatchTraining()

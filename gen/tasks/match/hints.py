@@ -1,19 +1,29 @@
 """What is easy to compute about a pair and hard for a model to see, as text."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 
+from anyascii import anyascii
 from rapidfuzz.distance import Indel, LCSseq, Levenshtein
 from tokenizers import Encoding
 
-from gen.entries import Entry, entry_text
+from gen.io.entries import Entry, entry_text
 from gen.tasks.match.config import MatchConfig
-from gen.tasks.match.numbers import compared_numbers
-from gen.tasks.match.sounds import consonants, romanised
+from retrieval import japanese
+from retrieval.words import primary_language
 
 _MOST_SHARED = 16  # subwords in the hint
 _COMPARED = 10_000  # characters of each side
 _TOP_GRADE = 5  # each grade is a token whose meaning has to be learned, so there are few
+_QUANTITY = re.compile(r"([^\w.-]{0,2})(-?\d+(?:,\d{3})*(?:\.\d+)?)(\D{0,4})")  # with $ or a unit
+_MULTIPLIER = re.compile(r"k|m|mm|mn|b|bn|%|[千万億兆].*")
+_LEAST_RATIOS = {"the same": 1, "similar": 0.75, "different": 0.5}
+_READING = 7  # its place among the IPA dictionary's features; an unknown word has fewer
+_DIGRAPHS = {"ph": "f", "ch": "s", "ts": "s", "th": "s"}
+# Letters that stand for one another when a name passes from one language to another.
+_ALIKE = str.maketrans("lvcqzjx", "rbkksgs", "aeiouyhw")
 
 
 def hints(
@@ -49,3 +59,57 @@ def _within(first: str, second: str) -> int:
     (5, 2, 0)
     """
     return _TOP_GRADE * LCSseq.similarity(first, second) // max(min(len(first), len(second)), 1)
+
+
+def compared_numbers(first: Entry, second: Entry) -> Iterator[str]:
+    """A sentence for each field that is a number in both records, unless their units differ.
+
+    >>> list(compared_numbers({"price": "$1,200", "disk": "2 GB"}, {"price": "995.5", "disk": "2 TB"}))
+    ['The price is similar.']
+    """
+    others = _quantities(second)
+    for name, (number, unit) in _quantities(first).items():
+        if name in others and _agree(unit, others[name][1]):
+            yield f"The {name} is {_closeness(number, others[name][0])}."
+
+
+def _quantities(entry: Entry) -> dict[str, tuple[Decimal, str]]:
+    fields = {} if isinstance(entry, str) else entry
+    found = {name: _QUANTITY.fullmatch(unicodedata.normalize("NFKC", text)) for name, text in fields.items()}
+    return {
+        name: (Decimal(each[2].replace(",", "")), (each[1] + each[3]).strip(" .").casefold())
+        for name, each in found.items()
+        if each
+    }
+
+
+def _agree(unit: str, other: str) -> bool:
+    """Whether two units can be compared. A bare number takes the other's unit, but 5 is not 5k."""
+    return unit == other or (not (unit and other) and not _MULTIPLIER.fullmatch(unit + other))
+
+
+def _closeness(one: Decimal, other: Decimal) -> str:
+    smaller, larger = sorted([one, other], key=abs)
+    ratio = smaller / larger if larger else 1
+    return next((word for word, least in _LEAST_RATIOS.items() if ratio >= least), "very different")
+
+
+def romanised(text: str, language: str) -> str:
+    """
+    >>> romanised("三菱製紙", "ja"), romanised("Серге́й B.", "ru")
+    ('mitsubishiseishi', 'sergeyb')
+    """
+    text = unicodedata.normalize("NFKC", text).casefold()
+    if primary_language(language) == "ja":
+        words = japanese.tokens(text)
+        text = "".join(word.feature[_READING] if len(word.feature) > _READING else word.surface for word in words)
+    return re.sub("[^a-z0-9]", "", anyascii(text).lower())
+
+
+def consonants(roman: str) -> str:
+    """
+    >>> consonants("giovanni"), consonants(romanised("ジョバンニ", "ja"))
+    ('gbn', 'gbn')
+    """
+    simple = re.sub("|".join(_DIGRAPHS), lambda found: _DIGRAPHS[found[0]], roman).translate(_ALIKE)
+    return re.sub(r"(\D)\1+", r"\1", simple)

@@ -1,15 +1,20 @@
-"""A pair with its label, and a verdict on one."""
+"""A pair with its label, a prediction for one, and how a file's columns are known for pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, FieldSerializationInfo, field_serializer
 
-from gen.entries import Entry, arranged, as_entry, entry_text
-from gen.reading.values import Text
-from gen.retrieving.rows import RetrievingRow
-from gen.tasks.base import AS_TEXT
+from gen.io.entries import Entry, arranged, as_entry, entry_key, entry_text
+from gen.io.values import Text
+from gen.tasks.guessing import Columns, Guess
+from gen.tasks.match.config import MATCH, NO_MATCH
+from gen.tasks.rows import AS_TEXT, RetrievingRow
 
+_FOR_ENCODERS = {
+    "match": '{question: "", hints: [abbreviation, sound]}   # for names. Without hints it may stay at chance',
+    "training": "{epochs: 2, freeze_layers: 8, decoder_learning_rate: 2e-4}",
+}
 LABELS = dict.fromkeys(["1", "1.0", "true", "yes"], True) | dict.fromkeys(["0", "0.0", "false", "no"], False)
 
 
@@ -19,7 +24,9 @@ def _as_label(value: Any) -> bool:
     return label
 
 
-class Row(RetrievingRow):
+class MatchRow(RetrievingRow):
+    input_fields, gold_fields = ("left", "right"), ("label",)
+
     left: Annotated[Text | dict[Text, Text], BeforeValidator(as_entry)] = ""
     right: Annotated[Text | dict[Text, Text], BeforeValidator(as_entry)] = ""
     label: Annotated[bool, BeforeValidator(_as_label)] = False
@@ -28,8 +35,36 @@ class Row(RetrievingRow):
     def _entry(self, entry: Entry, info: FieldSerializationInfo) -> Entry:
         return entry_text(entry) if info.context == AS_TEXT else entry
 
+    @classmethod
+    def reshaped(cls, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The fields, with `left_name`, `left_city` and so on as the record `left`, without its id."""
+        records = {
+            side: {
+                name[len(side) + 1 :]: value
+                for name, value in fields.items()
+                if str(name).lower().startswith(f"{side}_") and name.lower() != f"{side}_id"
+            }
+            for side in ("left", "right")
+            if side not in fields
+        }
+        return {**fields, **{side: record for side, record in records.items() if record}}
+
+    def input_texts(self) -> dict[str, str]:
+        return {"left": entry_text(self.left, names=False), "right": entry_text(self.right, names=False)}
+
+    def gold_text(self) -> str:
+        return MATCH if self.label else NO_MATCH
+
+    def gold_labels(self) -> list[str]:
+        return [self.gold_text()]
+
+    def group_keys(self) -> list[Sequence[str]]:
+        """Both sides or, where records that stand in many pairs link all rows, one side, or the pair."""
+        left, right = (entry_key(arranged(side, ())) for side in (self.left, self.right))
+        return [[left, right], [left], [right], ["\0".join(sorted([left.lower(), right.lower()]))]]
+
     def sides(self, order: Sequence[str] = ()) -> list[Entry]:
-        """As they are compared. Which was given first makes no difference, so neither does it to the score."""
+        """The two entries in a fixed order, so that the score is the same whichever was given first."""
         left, right = arranged(self.left, order), arranged(self.right, order)
         if isinstance(left, dict) and isinstance(right, dict):
             first = min(list(left), list(right))
@@ -38,6 +73,26 @@ class Row(RetrievingRow):
         return sorted([left, right], key=lambda entry: (len(text := entry_text(entry)), text))
 
 
-class Verdict(BaseModel):
+class MatchPrediction(BaseModel):
     match: bool
     score: float | None = None
+
+    def __str__(self) -> str:
+        return MATCH if self.match else NO_MATCH
+
+
+def guess_pairs(columns: Columns) -> Guess | None:
+    flags = [name for name in columns.names if columns.mostly(name, lambda value: str(value).strip().lower() in LABELS)]
+    named = columns.named("label", "match", "is_match", "is_duplicate", "same")
+    varied = [name for name in flags if len({str(row.get(name)) for row in columns.rows}) > 1]
+    if not (label := named if named in flags else next(reversed(varied), None)):
+        return None
+    left, right = columns.named("left"), columns.named("right")
+    if not (left and right):
+        # An article and its headline may have a flag beside them too, but they differ in length.
+        texts = columns.texts(*flags)[:2]
+        if len(texts) < 2 or columns.length(texts[0]) > 2 * columns.length(texts[1]):
+            return None
+        left, right = sorted(texts, key=columns.names.index)
+    fields = {"left": left, "right": right, "label": label}
+    return Guess(fields, "two like fields have a yes or a no beside them", encoder_sections=_FOR_ENCODERS)

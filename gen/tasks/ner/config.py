@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from gen.config.schema import Config, Decoding, Lengths, Section, Tokens, Training
 from gen.errors import GenError
-from templates.settings import Settings
+from templates.ner.settings import RecognizerSettings
 
 
-class NerSettings(Settings, Section):
+class NerSettings(RecognizerSettings, Section):
     pass
 
 
@@ -25,7 +25,7 @@ class NerConfig(Config):
     training: NerTraining = NerTraining()
 
     def with_labels(self, labels: Iterable[str]) -> "NerConfig":
-        """The run stores every word and template, so that a later change of defaults cannot reach it."""
+        """The config with every word and template, so that a later change of defaults cannot reach a run."""
         try:
             ner = self.ner.filled(self.language, labels)
         except ValueError as error:
@@ -35,7 +35,7 @@ class NerConfig(Config):
         return self.model_copy(update={"ner": ner})
 
     def unused_keys(self) -> Iterator[str]:
-        """Those that are set, and mean nothing to this task."""
+        """The keys that are set, and mean nothing to this task."""
         are_set = {
             "retrieval.k": self.retrieval.k,
             "decoding": self.decoding != Decoding(precision=self.decoding.precision),

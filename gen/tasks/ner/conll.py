@@ -6,15 +6,15 @@ from itertools import accumulate, groupby
 from typing import Any
 
 from gen.errors import GenError
-from gen.reading.lines import Line, read_lines, record_of
-from gen.reading.records import LONGEST_ROW, Records, Source, too_long
+from gen.io.lines import Line, read_lines, record_of
+from gen.io.records import LONGEST_ROW, DataFile, Records, too_long
 
 _TAG = re.compile(r"O|[BIESLU]-.+")
 _OPENS, _CLOSES = "BSU", "ESLU"
 _SPACES = " \t\r\n"
 
 
-def read_conll(source: Source) -> Records:
+def read_conll(source: DataFile) -> Records:
     """Each sentence as its words joined by spaces, and its entities if the file has tags."""
     for is_sentence, group in groupby(read_lines(source), _is_in_a_sentence):
         if is_sentence and (lines := [line for line in _bounded(group) if not _is_comment(line)]):
@@ -22,7 +22,7 @@ def read_conll(source: Source) -> Records:
 
 
 def tagged_spans(tags: Sequence[str]) -> Iterator[tuple[int, int, str]]:
-    """IOB1, BIO, BIOES and BILOU need not be told apart: an entity goes on until a tag says otherwise.
+    """The entities of IOB1, BIO, BIOES or BILOU tags. In each, an entity goes on until a tag says otherwise.
 
     >>> list(tagged_spans(["I-PER", "I-PER", "B-PER", "O", "S-LOC", "I-LOC"]))
     [(0, 2, 'PER'), (2, 3, 'PER'), (4, 5, 'LOC'), (5, 6, 'LOC')]
@@ -68,5 +68,5 @@ def _is_in_a_sentence(line: Line) -> bool:
 
 
 def _is_comment(line: Line) -> bool:
-    """Such as `# sent_id = 7`. A line that ends in a tag is the word "#"."""
+    """Whether a line is one such as `# sent_id = 7`. A line that ends in a tag is the word "#"."""
     return line.text.strip(_SPACES).startswith("# ") and not _TAG.fullmatch(line.text.split()[-1])

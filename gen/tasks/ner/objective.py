@@ -1,43 +1,42 @@
-"""Rows to the recognizer's lessons."""
+"""The recognizer's examples and loss, as an objective."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from gen.console import counted, log
-from gen.coverage import Coverage
-from gen.tasks.base import Item
+from gen.models.coverage import Coverage
+from gen.tasks.base import Split
 from gen.tasks.ner.config import NerConfig
-from gen.tasks.ner.rows import Row
-from gen.training.objective import Split
-from templates.entities import Mark
-from templates.lessons import Lesson
-from templates.reach import count_unreachable
-from templates.recognizer import Recognizer
-from templates.tokens import LiteralTokenizer
+from gen.tasks.ner.rows import NerRow
+from gen.types import Item
+from gen.utils.console import counted, log
+from templates.ner.examples import NerExample
+from templates.ner.recognizer import Recognizer
+from templates.ner.spans import count_overlaps, count_unreachable
+from templates.text.tokens import LiteralTokenizer
 
 
 class TemplateObjective:
-    example_type = Lesson
+    example_type = NerExample
 
     def __init__(self, recognizer: Recognizer, tokenizer: LiteralTokenizer, config: NerConfig) -> None:
         self._recognizer, self._tokenizer, self._config = recognizer, tokenizer, config
 
-    def examples(self, items: Sequence[Item[Row]], split: Split) -> Iterator[Lesson]:
+    def examples(self, items: Sequence[Item[NerRow]], split: Split) -> Iterator[NerExample]:
         labels, coverage, found, counts = self._config.ner.labels, Coverage(), Counter[str](), Counter[str]()
         for item in items:
-            text, marks = item.row.text, item.row.marks()
-            lessons = self._recognizer.lessons(text, [mark for mark in marks if mark.label in labels])
+            text, gold_spans = item.row.text, item.row.gold_spans()
+            examples = self._recognizer.lessons(text, [span for span in gold_spans if span.label in labels])
             coverage.add([text])
-            found.update(mark.label for mark in marks)
-            counts.update(self._beyond_limits(text, marks), sentences=len(lessons))
-            yield from lessons
+            found.update(span.label for span in gold_spans)
+            unreachable = count_unreachable(text, gold_spans, self._config.language, self._config.ner.max_words)
+            counts.update(unreachable, sentences=len(examples), overlaps=count_overlaps(gold_spans))
+            yield from examples
         if split == "train":
-            wording = [*labels.values(), *(each.entity + each.none for each in self._config.ner.templates)]
-            coverage.add((), (text.replace("{", "").replace("}", "") for text in wording))
+            words = [*labels.values(), *(each.entity + each.none for each in self._config.ner.templates)]
+            coverage.add((), (text.replace("{", "").replace("}", "") for text in words))
             coverage.check(self._tokenizer, self._config.model)
             log.info("Labels: " + ", ".join(f"{label} ({word})" for label, word in labels.items()))
         if unknown := sorted(found.keys() - labels.keys()):
@@ -48,29 +47,24 @@ class TemplateObjective:
         )
         self._warn_of_limits(counts, split)
 
-    def written_tokens(self, examples: Sequence[Lesson]) -> set[int]:
+    def written_tokens(self, examples: Sequence[NerExample]) -> set[int]:
         return self._recognizer.template_tokens()
 
-    def source_ids(self, example: Lesson) -> list[int]:
+    def source_ids(self, example: NerExample) -> list[int]:
         return self._tokenizer.source_frame.around(example.window.ids())
 
-    def length(self, example: Lesson) -> int:
+    def length(self, example: NerExample) -> int:
         return len(example.window.ids())
 
-    def weight(self, example: Lesson) -> int:
+    def weight(self, example: NerExample) -> int:
         return 1
 
-    def loss(self, model: PreTrainedModel, examples: Sequence[Lesson]) -> Tensor:
+    def loss(self, model: PreTrainedModel, examples: Sequence[NerExample]) -> Tensor:
         return self._recognizer.loss(examples) * len(examples)
-
-    def _beyond_limits(self, text: str, marks: Sequence[Mark]) -> dict[str, int]:
-        off_boundary, too_long = count_unreachable([(text, marks)], self._config.language, self._config.ner.max_words)
-        overlaps = sum(second.start < first.end for first, second in pairwise(marks))
-        return {"off_boundary": off_boundary, "too_long": too_long, "overlaps": overlaps}
 
     def _warn_of_limits(self, counts: Counter[str], split: Split) -> None:
         ner = self._config.ner
-        off_boundary, too_long, overlaps = counts["off_boundary"], counts["too_long"], counts["overlaps"]
+        off_boundary, too_long, overlaps = counts["off_word_boundary"], counts["over_max_words"], counts["overlaps"]
         if off_boundary or too_long:
             log.warning(
                 f"{split}: {counted(off_boundary, 'entit[y starts or ends|ies start or end]')} inside a word, and "

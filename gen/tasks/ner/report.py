@@ -1,17 +1,48 @@
-"""The page of `gen evaluate --report`."""
+"""The page of `gen evaluate --report`, with the errors by kind."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from gen.pages import render
-from gen.tasks.base import Metrics
-from gen.tasks.ner.mistakes import KINDS, Mistake, mistakes
-from gen.tasks.ner.rows import Row, Span
-from templates.entities import Mark, overlapping
+from gen.tasks.ner.rows import EntitySpan, NerRow
+from gen.types import Metrics
+from gen.utils.rendering import render
+from templates.ner.spans import LabelledSpan, overlapping
 
+KINDS = {
+    "Wrong label": "The span is right.",
+    "Wrong boundary": "It overlaps a gold entity of the same label.",
+    "Wrong label and boundary": "It overlaps a gold entity of another label.",
+    "Spurious": "It overlaps no gold entity that was missed.",
+    "Missed": "No wrong prediction overlaps it.",
+}
+_LABEL, _BOUNDARY, _BOTH, _SPURIOUS, _MISSED = KINDS
 _CONTEXT = 60  # characters on each side of an error
 _GOLDEN_ANGLE = 137  # degrees of hue, which keeps any number of labels apart
+
+
+class Mistake(NamedTuple):
+    kind: str
+    gold: list[LabelledSpan]
+    predicted: list[LabelledSpan]
+
+
+def mistakes(gold: Sequence[LabelledSpan], predicted: Sequence[LabelledSpan]) -> Iterator[Mistake]:
+    """A mistake for each wrong prediction, and one for each missed entity that none of those explains."""
+    missed, explained = sorted(set(gold) - set(predicted)), set[LabelledSpan]()
+    spurious = sorted(set(predicted) - set(gold))
+    for wrong, touched in zip(spurious, overlapping((span[:2] for span in spurious), missed), strict=True):
+        explained.update(touched)
+        yield Mistake(_kind(wrong, touched), touched, [wrong])
+    yield from (Mistake(_MISSED, [span], []) for span in missed if span not in explained)
+
+
+def _kind(wrong: LabelledSpan, touched: Sequence[LabelledSpan]) -> str:
+    if any(span[:2] == wrong[:2] for span in touched):
+        return _LABEL
+    if any(span.label == wrong.label for span in touched):
+        return _BOUNDARY
+    return _BOTH if touched else _SPURIOUS
 
 
 class Piece(NamedTuple):
@@ -20,39 +51,40 @@ class Piece(NamedTuple):
     closes: list[str]  # and of those that end with it
 
 
-class Comparison(NamedTuple):
+class SideBySide(NamedTuple):
     row: int
     gold: list[Piece]
     predicted: list[Piece]
 
 
-def report_page(rows: Sequence[Row], predictions: Sequence[list[Span]], metrics: Metrics, language: str) -> str:
-    errors: dict[str, list[Comparison]] = {kind: [] for kind in KINDS}
+def report_page(
+    rows: Sequence[NerRow], predictions: Sequence[list[EntitySpan]], metrics: Metrics, language: str
+) -> str:
+    errors: dict[str, list[SideBySide]] = {kind: [] for kind in KINDS}
     texts = []
     for number, (row, spans) in enumerate(zip(rows, predictions, strict=True), start=1):
-        gold, predicted = row.marks(), row.marks(spans)
+        gold, predicted = row.gold_spans(), row.spans_of(spans)
         for mistake in mistakes(gold, predicted):
             errors[mistake.kind].append(_in_context(number, row.text, mistake))
-        texts.append(
-            Comparison(number, *(list(_pieces(row.text, marks, 0, len(row.text))) for marks in (gold, predicted)))
-        )
+        sides = (list(_pieces(row.text, side, 0, len(row.text))) for side in (gold, predicted))
+        texts.append(SideBySide(number, *sides))
     hues = {label: (200 + _GOLDEN_ANGLE * number) % 360 for number, label in enumerate(metrics["by_label"])}
     page = "tasks/ner/report.html"
     return render(page, metrics=metrics, kinds=KINDS, errors=errors, texts=texts, hues=hues, language=language)
 
 
-def _in_context(row: int, text: str, mistake: Mistake) -> Comparison:
-    marks = mistake.gold + mistake.predicted
-    start = max(min(mark.start for mark in marks) - _CONTEXT, 0)
-    end = min(max(mark.end for mark in marks) + _CONTEXT, len(text))
-    before, after = ([Piece("…", [], [])] * is_cut for is_cut in (start > 0, end < len(text)))
-    return Comparison(row, *([*before, *_pieces(text, side, start, end), *after] for side in mistake[1:]))
+def _in_context(row: int, text: str, mistake: Mistake) -> SideBySide:
+    spans = mistake.gold + mistake.predicted
+    start = max(min(span.start for span in spans) - _CONTEXT, 0)
+    end = min(max(span.end for span in spans) + _CONTEXT, len(text))
+    before, after = ([Piece("…", [], [])] if goes_on else [] for goes_on in (start > 0, end < len(text)))
+    return SideBySide(row, *([*before, *_pieces(text, side, start, end), *after] for side in mistake[1:]))
 
 
-def _pieces(text: str, marks: Sequence[Mark], start: int, end: int) -> Iterator[Piece]:
+def _pieces(text: str, spans: Sequence[LabelledSpan], start: int, end: int) -> Iterator[Piece]:
     """The text cut at every edge of an entity, so that entities may nest or cross."""
-    stretches = list(pairwise(sorted({start, end, *(edge for mark in marks for edge in mark[:2])})))
-    for (first, last), covering in zip(stretches, overlapping(stretches, marks), strict=True):
-        inside = sorted(covering, key=lambda mark: mark.start - mark.end)
-        closes = [mark.label for mark in reversed(inside) if mark.end == last]
-        yield Piece(text[first:last], [mark.label for mark in inside], closes)
+    stretches = list(pairwise(sorted({start, end, *(edge for span in spans for edge in span[:2])})))
+    for (first, last), covering in zip(stretches, overlapping(stretches, spans), strict=True):
+        inside = sorted(covering, key=lambda span: span.start - span.end)
+        closes = [span.label for span in reversed(inside) if span.end == last]
+        yield Piece(text[first:last], [span.label for span in inside], closes)

@@ -1,18 +1,29 @@
 """A text with its entities, from the JSON of the usual annotation tools."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
-from gen.reading.values import Text, list_from_cell
-from templates.entities import Mark
+from gen.io.values import Text, list_from_cell
+from gen.tasks.guessing import Columns, Guess
+from gen.tasks.rows import Row
+from templates.ner.spans import LabelledSpan
 
 Offset = Annotated[int, Field(ge=0)]
 
 
-class Span(BaseModel):
-    """Ours and spaCy's `start, end, label`, doccano's `start_offset`, Stockmark's `name, span, type`, or a triple."""
+class EntitySpan(BaseModel):
+    """An entity in a file: `start, end, label`, doccano's `start_offset`, Stockmark's `span, type`, or a triple."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -41,17 +52,22 @@ class Span(BaseModel):
             raise ValueError("The end is exclusive, and must be after the start")
         return self
 
-    def mark(self, text: str) -> Mark:
-        """Without the whitespace that a drag of the mouse takes along."""
+    def __str__(self) -> str:
+        return f"{self.text} ({self.label})"
+
+    def stripped(self, text: str) -> LabelledSpan:
+        """The span without the whitespace that a drag of the mouse takes along."""
         covered = text[self.start : self.end]
         if not covered.strip():
-            return Mark(self.start, self.end, self.label)
-        return Mark(self.end - len(covered.lstrip()), self.start + len(covered.rstrip()), self.label)
+            return LabelledSpan(self.start, self.end, self.label)
+        return LabelledSpan(self.end - len(covered.lstrip()), self.start + len(covered.rstrip()), self.label)
 
 
-class Row(BaseModel):
+class NerRow(Row):
+    input_fields, gold_fields = ("text",), ("entities",)
+
     text: Text = ""
-    entities: Annotated[list[Span], BeforeValidator(list_from_cell)] = Field(
+    entities: Annotated[list[EntitySpan], BeforeValidator(list_from_cell)] = Field(
         default=[], validation_alias=AliasChoices("entities", "ents", "spans", "label", "labels")
     )
 
@@ -66,14 +82,38 @@ class Row(BaseModel):
                 raise ValueError(f"{place} is given as {entity.text!r}, but the text there is {covered!r}. {rule}")
         return self
 
-    def marks(self, spans: list[Span] | None = None) -> list[Mark]:
-        """The gold entities, or other spans of this text, in order and each once."""
-        return sorted({span.mark(self.text) for span in (self.entities if spans is None else spans)})
+    def gold_spans(self) -> list[LabelledSpan]:
+        return self.spans_of(self.entities)
+
+    def spans_of(self, entities: Iterable[EntitySpan]) -> list[LabelledSpan]:
+        """Entities of this text, in order and each once."""
+        return sorted({entity.stripped(self.text) for entity in entities})
+
+    def gold_text(self) -> str:
+        return ", ".join(f"{self.text[start:end]} ({label})" for start, end, label in self.gold_spans())
+
+    def gold_labels(self) -> list[str]:
+        return [span.label for span in self.gold_spans()]
 
 
 def from_spacy_pair(value: Any) -> Any:
-    """spaCy's training examples are `["text", {"entities": [...]}]`."""
+    """A record from one of spaCy's training examples, which are `["text", {"entities": [...]}]`."""
     match value:
         case [str(text), dict(annotations)]:
             return {"text": text, **annotations}
     return value
+
+
+def guess_entities(columns: Columns) -> Guess | None:
+    for name in columns.names:
+        has_spans = any(_count(row.get(name)) for row in columns.rows)
+        if has_spans and columns.mostly(name, lambda cell: _count(cell) is not None) and (texts := columns.texts(name)):
+            return Guess({"text": columns.named("text") or texts[0], "entities": name}, "the rows have labelled spans")
+    return None
+
+
+def _count(value: Any) -> int | None:
+    try:
+        return len(NerRow.model_validate({"entities": value}).entities)
+    except ValidationError:
+        return None

@@ -1,72 +1,78 @@
-"""What the frame needs to know about NER."""
+"""The task `ner`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
-from itertools import pairwise
 from math import ceil
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-from gen.console import log
 from gen.errors import GenError
-from gen.guessing.columns import Columns, Guess
-from gen.metrics import spans
-from gen.reading.csv_files import read_csv
-from gen.reading.formats import FORMATS
-from gen.reading.json_files import read_json
-from gen.reading.records import Format
-from gen.tasks.base import Described, Item, Metrics, Outcome, Task, Vote
+from gen.io.csv_files import read_csv
+from gen.io.formats import FORMATS
+from gen.io.json_files import read_json
+from gen.io.records import Format
+from gen.metrics.base import Statistics
+from gen.metrics.labels import SpanF1
+from gen.tasks.base import Task, Vote
 from gen.tasks.ner.config import NerConfig
 from gen.tasks.ner.conll import read_conll
-from gen.tasks.ner.guessing import guess_entities
 from gen.tasks.ner.report import report_page
-from gen.tasks.ner.rows import Row, Span, from_spacy_pair
-from gen.views import in_chunks
-from templates.reach import count_unreachable
-from templates.settings import MOST_WORDS
-from templates.tokens import one_line
-from templates.words import split_words
+from gen.tasks.ner.rows import EntitySpan, NerRow, from_spacy_pair, guess_entities
+from gen.types import Item, Metrics, Outcome
+from gen.utils.console import log
+from gen.utils.sequences import in_chunks
+from templates.ner.settings import MOST_WORDS
+from templates.ner.spans import VotedSpan, count_overlaps, count_unreachable, select
+from templates.text.tokens import one_line
+from templates.text.words import split_words
 
 if TYPE_CHECKING:
-    from gen.decoding import Generator
+    from gen.decoding.generator import Generator, Job
     from gen.tasks.ner.objective import TemplateObjective
-    from templates.recognizer import Recognizer
+    from templates.ner.recognizer import Recognizer
 
+_CONLL_ENDINGS = (".conll", ".iob", ".iob2", ".bio", ".bioes")
+_read_json = partial(read_json, reshape=from_spacy_pair)
 _OUTLIERS = 0.01  # of the gold entities
 _ROWS_AT_ONCE = {"fast": 512, "exhaustive": 8}  # the progress bar moves between them
 
 
-class Ner(Task[Row, list[Span], NerConfig]):
-    config_type = NerConfig
-    row_type = Row
-    prediction_type = list[Span]
-    input_fields = ("text",)
-    gold_fields = scoring_fields = ("entities",)
-    metric_names = spans.NAMES
-    main_metric = "f1"
-    english_model = "facebook/bart-base"
-    has_report = combines = True
-    formats: ClassVar[Mapping[str, Format]] = FORMATS | {
-        **{
-            name: FORMATS[name]._replace(read=partial(read_json, reshape=from_spacy_pair)) for name in ("jsonl", "json")
-        },
+class EntityF1(SpanF1):
+    """Span F1, with a count of the gold entities that no search can find."""
+
+    def __init__(self, language: str, max_words: int) -> None:
+        self._language, self._max_words = language, max_words
+
+    def statistics(self, row: Any, prediction: Any) -> Statistics:
+        counts = dict(super().statistics(gold := row.gold_spans(), row.spans_of(prediction)))
+        if row.text:
+            unreachable = count_unreachable(row.text, gold, self._language, self._max_words)
+            counts |= {("unreachable", cause): count for cause, count in unreachable.items()}
+        return counts
+
+    def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
+        unreachable = {cause: int(count) for (kind, cause), count in sums.items() if kind == "unreachable"}
+        return super().scores(sums, rows) | ({"unreachable": unreachable} if unreachable else {})
+
+
+class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
+    config_type, row_type, prediction_type, metric_type = NerConfig, NerRow, list[EntitySpan], EntityF1
+    formats = FORMATS | {
+        "jsonl": FORMATS["jsonl"]._replace(read=_read_json),
+        "json": Format(_read_json),
         "tsv": Format(read_csv),
-        "conll": Format(
-            read_conll, (".conll", ".iob", ".iob2", ".bio", ".bioes"), (".txt", ".tsv"), names_its_fields=True
-        ),
+        "conll": Format(read_conll, _CONLL_ENDINGS, (".txt", ".tsv"), names_its_fields=True),
     }
+    english_model = "facebook/bart-base"
+    guess = staticmethod(guess_entities)
 
-    _built: Recognizer | None = None
+    def metric(self) -> EntityF1:
+        return EntityF1(self.config.language, self.config.ner.max_words)
 
-    def guess(self, columns: Columns) -> Guess | None:
-        return guess_entities(columns)
-
-    def labels(self, row: Row) -> list[str]:
-        return [mark.label for mark in row.marks()]
-
-    def resolved(self, rows: Sequence[Row]) -> NerConfig:
+    def resolved(self, rows: Sequence[NerRow]) -> NerConfig:
         for key in self.config.unused_keys():
             log.warning(f"{key} has no effect on this training.")
         labels = {entity.label for row in rows for entity in row.entities}
@@ -81,54 +87,31 @@ class Ner(Task[Row, list[Span], NerConfig]):
 
         return TemplateObjective(self._recognizer(generator), generator.encoder.literal, self.config)
 
-    def predict(self, items: Sequence[Item[Row]], generator: Generator) -> list[Outcome[list[Span]]]:
+    def predict(self, items: Sequence[Item[NerRow]], generator: Generator, job: Job) -> list[Outcome[list[EntitySpan]]]:
         recognizer, outcomes = self._recognizer(generator), []
         for chunk in in_chunks(items, _ROWS_AT_ONCE[self.config.ner.search]):
             texts = [item.row.text for item in chunk]
             for text, entities in zip(texts, recognizer.find(texts), strict=True):
-                outcomes.append(Outcome([Span(**asdict(entity)) for entity in entities], one_line(text)))
-            generator.on_progress(len(texts))
+                outcomes.append(Outcome([EntitySpan(**asdict(entity)) for entity in entities], one_line(text)))
+            job.advance(len(texts))
         return outcomes
 
-    def combine(self, row: Row, votes: Sequence[Vote[list[Span], NerConfig]]) -> Outcome[list[Span]]:
-        from gen.tasks.ner.ensemble import elected
-
+    def combine(self, row: NerRow, votes: Sequence[Vote[list[EntitySpan], NerConfig]]) -> Outcome[list[EntitySpan]]:
         found = [(vote.weight, vote.outcome.prediction) for vote in votes]
         return Outcome(elected(row.text, found, self.config.ner.nested), votes[0].outcome.model_input)
 
-    def score(self, rows: Sequence[Row], predictions: Sequence[list[Span]]) -> Metrics:
-        gold = [row.marks() for row in rows]
-        metrics = spans.span_scores(gold, [row.marks(found) for row, found in zip(rows, predictions, strict=True)])
-        if texts := [(row.text, marks) for row, marks in zip(rows, gold, strict=True) if row.text]:
-            metrics["unreachable"] = count_unreachable(texts, self.config.language, self.config.ner.max_words)._asdict()
-        return metrics
-
-    def tally(self, rows: Sequence[Row], predictions: Sequence[list[Span]], metric: str) -> list[tuple[float, float]]:
-        pairs = ((set(row.marks()), set(row.marks(found))) for row, found in zip(rows, predictions, strict=True))
-        return [spans.fractions(len(gold & found), len(gold), len(found))[metric] for gold, found in pairs]
-
-    def describe(self, row: Row, prediction: list[Span]) -> Described:
-        gold, found = (
-            ", ".join(f"{row.text[start:end]} ({label})" for start, end, label in row.marks(each))
-            for each in (row.entities, prediction)
-        )
-        return Described(row.text, gold, found)
-
-    def signature(self) -> str:
-        return spans.SIGNATURE
-
-    def report(self, rows: Sequence[Row], predictions: Sequence[list[Span]], metrics: Metrics) -> str:
+    def report(self, rows: Sequence[NerRow], predictions: Sequence[list[EntitySpan]], metrics: Metrics) -> str:
         if not any(row.text for row in rows):
             raise GenError("--report needs the text of each row. Give rows as `gen generate` writes them.")
         return report_page(rows, predictions, metrics, self.config.language)
 
-    def _limits(self, rows: Sequence[Row]) -> dict[str, Any]:
-        """Those that the user left out are widened where more than a few gold entities lie beyond them."""
+    def _limits(self, rows: Sequence[NerRow]) -> dict[str, Any]:
+        """The limits that the user left out, widened where more than a few gold entities lie beyond them."""
         settings, lengths, overlaps = self.config.ner, list[int](), 0
         for row in rows:
-            marks = row.marks()
-            lengths += (len(split_words(row.text[start:end], self.config.language)) for start, end, _ in marks)
-            overlaps += sum(second.start < first.end for first, second in pairwise(marks))
+            gold_spans = row.gold_spans()
+            lengths += (len(split_words(row.text[start:end], self.config.language)) for start, end, _ in gold_spans)
+            overlaps += count_overlaps(gold_spans)
         usual = sorted(lengths)[ceil((1 - _OUTLIERS) * len(lengths)) - 1]
         limits = {
             "max_words": min(max(usual, settings.max_words), MOST_WORDS),
@@ -137,13 +120,22 @@ class Ner(Task[Row, list[Span], NerConfig]):
         return {key: value for key, value in limits.items() if key not in settings.model_fields_set}
 
     def _recognizer(self, generator: Generator) -> Recognizer:
-        from templates.recognizer import Recognizer
+        from templates.ner.recognizer import Recognizer
 
-        if not (self._built and self._built.model is generator.model):
-            settings = self.config.ner.model_dump()
-            settings.update(language=self.config.language, window=self.config.lengths.source)
-            try:
-                self._built = Recognizer(generator.model, generator.tokenizer, **settings)
-            except ValueError as error:
-                raise GenError(f"ner: {error}") from error
-        return self._built
+        settings = self.config.ner.model_dump()
+        settings.update(language=self.config.language, window=self.config.lengths.source)
+        try:
+            return generator.once(Recognizer, lambda: Recognizer(generator.model, generator.tokenizer, **settings))
+        except ValueError as error:
+            raise GenError(f"ner: {error}") from error
+
+
+def elected(text: str, found: Sequence[tuple[float, list[EntitySpan]]], nested: bool) -> list[EntitySpan]:
+    """The entities that have at least half of the weight. A run that lacks one counts as 0 in its score."""
+    weights, scores = defaultdict[tuple[int, int, str], float](float), defaultdict[tuple[int, int, str], float](float)
+    for weight, spans in found:
+        for span in spans:
+            weights[span.start, span.end, span.label] += weight
+            scores[span.start, span.end, span.label] += weight * (span.score or 0)
+    candidates = [VotedSpan(1, scores[key], *key) for key, weight in weights.items() if round(weight, 9) >= 0.5]
+    return [EntitySpan(**asdict(entity)) for entity in select(text, candidates, nested)]

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, field_v
 from gen.config.schema import Config, Lengths, Probability, Section, Tokens
 
 
-class Settings(Section):
+class QaSettings(Section):
     n_best: Annotated[int, Field(ge=1, le=100)] = 1
     stride: NonNegativeInt | None = None
     empty_windows: NonNegativeInt = 2
@@ -36,11 +36,11 @@ class QaConfig(Config):
     reads_pairs: ClassVar[bool] = True
 
     lengths: QaLengths = QaLengths()
-    qa: Settings = Settings()
+    qa: QaSettings = QaSettings()
 
     @field_validator("qa")
     @classmethod
-    def _windows_move_on(cls, settings: Settings, earlier: ValidationInfo) -> Settings:
+    def _windows_move_on(cls, settings: QaSettings, earlier: ValidationInfo) -> QaSettings:
         if (lengths := earlier.data.get("lengths")) and (settings.stride or 0) >= lengths.source:
             raise ValueError(
                 f"stride is the overlap of two windows; make it less than lengths.source, {lengths.source}"

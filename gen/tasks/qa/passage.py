@@ -4,19 +4,43 @@ A slice is written with the context's own tokens. Only where it starts or ends i
 is that part tokenised on its own.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 
-from gen.tasks.qa.units import Unit
-from templates.words import split_words
-
-Tokens = tuple[int, ...]
+from templates.text.tokens import LiteralTokenizer, Tokens
+from templates.text.words import split_words
 
 _LETTER = regex.compile(r"(?=\S)\X")
-_LONGEST_CUT_UNIT = 32  # characters. A longer one is a run that the tokenizer does not know.
+_LONGEST_SPLIT_UNIT = 32  # characters. A longer one is a run that the tokenizer does not know.
+
+
+class Unit(NamedTuple):
+    """One token, or the few that share a character. Units cover all of a text but its spaces."""
+
+    start: int
+    end: int
+    tokens: tuple[int, ...]
+
+
+def split_units(tokenizer: LiteralTokenizer, text: str) -> list[Unit]:
+    chunks = list(re.finditer(r"\S+", text))
+    # The model is shown one space before each chunk, and a token for that space belongs to the chunk.
+    origins = [place for chunk in chunks for place in (chunk.start(), *range(*chunk.span()))]
+    (encoding,) = tokenizer.encode(["".join(f" {chunk[0]}" for chunk in chunks)])
+    starts, groups, reached = list[int](), list[list[int]](), 0
+    for token, (first, last) in zip(encoding.ids, encoding.offsets, strict=True):
+        start = origins[min(first, len(origins) - 1)]
+        if not groups or (start > starts[-1] and first >= reached):
+            starts.append(start)
+            groups.append([])
+        groups[-1].append(token)
+        reached = max(reached, last)
+    ends = [start + len(text[start:end].rstrip()) for start, end in zip(starts, [*starts[1:], len(text)], strict=False)]
+    return list(map(Unit, starts, ends, map(tuple, groups)))
 
 
 class Cursor(NamedTuple):
@@ -29,7 +53,7 @@ class Cursor(NamedTuple):
 
 
 class Passage:
-    """Slices start and end where words do or, without `whole_words`, where letters do."""
+    """A context and its slices, which start and end where words do or, without `whole_words`, letters."""
 
     def __init__(
         self, text: str, units: Sequence[Unit], encode: Callable[[str], Tokens], language: str, whole_words: bool
@@ -41,7 +65,7 @@ class Passage:
         self._starts, self._ends = [start for start, _ in pieces], [end for _, end in pieces]
         self._may_end = set(self._ends)
 
-    def cut_words(self, start: int, end: int) -> int:
+    def split_words_at(self, start: int, end: int) -> int:
         return (start not in self._word_starts) + (end not in self._word_ends)
 
     def snapped(self, start: int, end: int) -> tuple[int, int] | None:
@@ -64,7 +88,7 @@ class Passage:
                 yield from self._into(number, start)
 
     def going_on(self, cursor: Cursor, window: range) -> Iterable[Cursor]:
-        """Each has at least one token left."""
+        """The ways in which a slice can go on, each with at least one token left."""
         if cursor.left:
             return [cursor]
         reaches_next = cursor.end == self.units[cursor.unit].end and cursor.unit + 1 in window
@@ -73,7 +97,7 @@ class Passage:
     def finished(self, cursors: Iterable[Cursor]) -> tuple[int, int] | None:
         """Of the slices that have just been written whole, the first that cuts the fewest words."""
         slices = (cursor[:2] for cursor in cursors if not cursor.left and cursor.end in self._may_end)
-        return min(slices, key=lambda each: (self.cut_words(*each), each), default=None)
+        return min(slices, key=lambda each: (self.split_words_at(*each), each), default=None)
 
     def _into(self, number: int, start: int) -> Iterator[Cursor]:
         unit = self.units[number]
@@ -85,8 +109,8 @@ class Passage:
     def _part(self, unit: Unit, start: int, end: int) -> Tokens:
         if (start, end) == (unit.start, unit.end):
             return unit.tokens
-        is_spaced = start == 0 or self.text[start - 1].isspace()
-        return self._encode(" " * is_spaced + " ".join(self.text[start:end].split()))
+        space = " " if start == 0 or self.text[start - 1].isspace() else ""
+        return self._encode(space + " ".join(self.text[start:end].split()))
 
 
 def _within(places: list[int], start: int, end: int) -> list[int]:
@@ -94,4 +118,4 @@ def _within(places: list[int], start: int, end: int) -> list[int]:
 
 
 def _is_long(unit: Unit) -> bool:
-    return unit.end - unit.start > _LONGEST_CUT_UNIT
+    return unit.end - unit.start > _LONGEST_SPLIT_UNIT

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gen.metrics.answers import NAMES, row_scores
-from gen.pages import render
-from gen.tasks.base import Metrics
-from gen.tasks.qa.gold import locate
-from gen.tasks.qa.rows import Answer, Row
+from gen.metrics.answers import AnswerOverlap, row_scores
+from gen.tasks.qa.rows import Answer, QaRow, locate
+from gen.types import Metrics
+from gen.utils.rendering import render
 
 _AROUND = 80  # characters on each side of an answer
 _KINDS = _APART, _PARTLY, _MISSED, _SPURIOUS, _RIGHT = (
@@ -25,7 +24,7 @@ class Excerpt(NamedTuple):
     after: str
 
 
-class Case(NamedTuple):
+class AnswerCase(NamedTuple):
     row: int  # from 1
     question: str
     gold: Excerpt
@@ -34,8 +33,8 @@ class Case(NamedTuple):
     score: float | None
 
 
-def report_page(rows: Sequence[Row], predictions: Sequence[Answer], metrics: Metrics, language: str) -> str:
-    kinds: dict[str, list[Case]] = {kind: [] for kind in _KINDS}
+def report_page(rows: Sequence[QaRow], predictions: Sequence[Answer], metrics: Metrics, language: str) -> str:
+    kinds: dict[str, list[AnswerCase]] = {kind: [] for kind in _KINDS}
     for number, (row, answer) in enumerate(zip(rows, predictions, strict=True), start=1):
         located = locate(row)
         gold = _excerpt(row.context, *located[:2]) if located else Excerpt("", next(iter(row.answers), ""), "")
@@ -43,11 +42,12 @@ def report_page(rows: Sequence[Row], predictions: Sequence[Answer], metrics: Met
         if row.context and answer.start is not None and answer.end is not None:
             predicted = _excerpt(row.context, answer.start, answer.end)._replace(answer=answer.text)
         others = [text for text in dict.fromkeys(row.answers) if text != gold.answer]
-        kinds[_kind(row, answer, language)].append(Case(number, row.question, gold, others, predicted, answer.score))
-    return render("tasks/qa/report.html", metrics=metrics, names=NAMES, kinds=kinds, language=language)
+        case = AnswerCase(number, row.question, gold, others, predicted, answer.score)
+        kinds[_kind(row, answer, language)].append(case)
+    return render("tasks/qa/report.html", metrics=metrics, names=AnswerOverlap.names, kinds=kinds, language=language)
 
 
-def _kind(row: Row, answer: Answer, language: str) -> str:
+def _kind(row: QaRow, answer: Answer, language: str) -> str:
     if bool(row.answers) != bool(answer.text):
         return _MISSED if row.answers else _SPURIOUS
     scores = row_scores(row.answers, answer.text, language)
@@ -56,5 +56,5 @@ def _kind(row: Row, answer: Answer, language: str) -> str:
 
 def _excerpt(context: str, start: int, end: int) -> Excerpt:
     first, last = max(start - _AROUND, 0), end + _AROUND
-    before, after = "…" * (first > 0) + context[first:start], context[end:last] + "…" * (last < len(context))
-    return Excerpt(before, context[start:end], after)
+    opening, closing = ("…" if goes_on else "" for goes_on in (first > 0, last < len(context)))
+    return Excerpt(opening + context[first:start], context[start:end], context[end:last] + closing)

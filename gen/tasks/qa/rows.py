@@ -1,11 +1,15 @@
 """A question with its context and gold answers, and a predicted answer."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+import re
+from collections.abc import Mapping, Sequence
+from itertools import permutations, zip_longest
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
 
-from gen.reading.values import Text, from_cell, looks_like_a_list
+from gen.io.values import Text, from_cell, looks_like_a_list
+from gen.tasks.guessing import Columns, Guess
+from gen.tasks.rows import Row
 
 
 def _as_list(value: Any) -> Any:
@@ -20,13 +24,12 @@ def _from_cells(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _answers_in(cell: str, parsed: Any, context: str) -> Any:
-    """An answer such as `[1]` may look like a list and yet be a slice of the context."""
+    """The answers in a cell. One such as `[1]` may look like a list and yet be a slice of the context."""
     if cell in context and parsed != []:
         return cell
     is_listed = isinstance(parsed, list) and not any(isinstance(each, list) for each in parsed)
-    if (is_listed and (context or not any(isinstance(each, int) for each in parsed))) or (
-        isinstance(parsed, dict) and "text" in parsed
-    ):
+    has_answers = is_listed and (context or not any(isinstance(each, int) for each in parsed))
+    if has_answers or (isinstance(parsed, dict) and "text" in parsed):
         return parsed
     if looks_like_a_list(cell):
         raise ValueError("The answer looks like a list, but is not one that can be read. Write it as JSON")
@@ -34,13 +37,15 @@ def _answers_in(cell: str, parsed: Any, context: str) -> Any:
     return whole if (whole := cell.removesuffix(".0")).isdecimal() and whole in context else cell
 
 
-class Row(BaseModel):
+class QaRow(Row):
+    input_fields, gold_fields, optional_gold_fields = ("question", "context"), ("answer",), ("answer_start",)
+
     question: Text = ""
     context: Text = ""
     answer: Annotated[list[Text], BeforeValidator(_as_list)] = Field(
         default=[], validation_alias=AliasChoices("answer", "answers", "answer_text")
     )
-    answer_start: Annotated[list[int | None], BeforeValidator(_as_list)] = []
+    answer_start: Annotated[list[int | None], BeforeValidator(_as_list)] = Field(default=[])
 
     @model_validator(mode="before")
     @classmethod
@@ -57,18 +62,70 @@ class Row(BaseModel):
 
     @property
     def answers(self) -> list[str]:
-        """Empty if the context does not answer the question."""
+        """The gold answers, of which there are none if the context does not answer the question."""
         return [text.strip() for text in self.answer if text.strip()]
+
+    def gold_text(self) -> str:
+        return " | ".join(dict.fromkeys(self.answers))
+
+    def gold_labels(self) -> list[str]:
+        return ["answered" if self.answers else "no answer"]
+
+    def group_keys(self) -> list[Sequence[str]]:
+        return [[self.context], *super().group_keys()]
 
 
 class Answer(BaseModel):
-    """No answer has no text and no offsets."""
+    """A predicted slice. "No answer" has no text and no offsets."""
 
     text: Text
     start: int | None = None
     end: int | None = None
     score: float | None = None
 
+    def __str__(self) -> str:
+        return self.text
+
 
 class RankedAnswer(Answer):
     alternatives: list[Answer]
+
+
+class Located(NamedTuple):
+    start: int
+    end: int
+    given: int | None  # the start that the row named
+
+
+def locate(row: QaRow) -> Located | None:
+    """The first gold answer that the context has: nearest to its `answer_start`, or else first as whole words.
+
+    >>> locate(QaRow(context="a cat, a  cat", answer="a cat", answer_start=5))
+    Located(start=7, end=13, given=5)
+    """
+    for text, given in zip_longest(row.answer, row.answer_start[: len(row.answer)]):
+        # A lookahead, because occurrences may overlap.
+        pattern = "(?=({}))".format(r"\s+".join(map(re.escape, text.split())))
+        if text.strip() and (places := [found.span(1) for found in re.finditer(pattern, row.context)]):
+            if given is None or given < 0:
+                return Located(*min(places, key=lambda place: _split_words(row.context, place)), None)
+            start = given + len(text) - len(text.lstrip())
+            return Located(*min(places, key=lambda place: abs(place[0] - start)), start)
+    return None
+
+
+def _split_words(text: str, edges: tuple[int, int]) -> int:
+    return sum(0 < edge < len(text) and text[edge - 1 : edge + 1].isalnum() for edge in edges)
+
+
+def guess_answers(columns: Columns) -> Guess | None:
+    question, context = columns.named("question", "query", "質問"), columns.named("context", "passage", "文脈", "本文")
+    if question and context and (answer := columns.named("answer", "answers", "answer_text", "回答", "答え")):
+        return Guess({"question": question, "context": context, "answer": answer}, "the fields have those names")
+    texts = columns.texts()
+    for answer, context in permutations(texts[:4], 2):
+        others = [name for name in texts if name not in (answer, context)]
+        if others and columns.length(answer) < columns.length(context) and columns.lies_within(answer, context):
+            fields = {"question": question or others[0], "context": context, "answer": answer}
+            return Guess(fields, "one field is a slice of another, and a third may say which")
+    return None

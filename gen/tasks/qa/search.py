@@ -11,19 +11,21 @@ from itertools import islice
 from math import exp, inf
 from typing import NamedTuple
 
-from gen.decoding import Generator
-from gen.engines.settings import DEFAULT_BEAMS
+from gen.decoding.generator import Generator
+from gen.decoding.settings import DEFAULT_BEAMS
+from gen.tasks.qa.answers import Candidate, Reading
 from gen.tasks.qa.config import QaConfig
-from gen.tasks.qa.passage import Cursor, Tokens
-from gen.tasks.qa.readings import Candidate, Reading
-from gen.tasks.qa.windows import Window
-from templates.decoder import Decoder
-from templates.running import decoders, predicting, start_token
+from gen.tasks.qa.passage import Cursor
+from gen.tasks.qa.windows import QuestionWindow
+from gen.utils.console import Counts
+from templates.scoring.decoder import PrefixDecoder
+from templates.scoring.running import decoders, predicting, start_token
+from templates.text.tokens import Tokens
 
 _WORTH_A_VOTE = 0.01  # a slice that is not among the best may still decide an ensemble
 
 
-class _Beam(NamedTuple):
+class _Prefix(NamedTuple):
     tokens: Tokens
     log_prob: float
     cursors: list[Cursor]  # every place at which the window has these tokens
@@ -32,11 +34,11 @@ class _Beam(NamedTuple):
 class _Beams:
     """The search of one window."""
 
-    def __init__(self, window: Window, width: int, n_best: int, end: int) -> None:
+    def __init__(self, window: QuestionWindow, width: int, n_best: int, end: int) -> None:
         self._window, self._width, self._n_best, self._end = window, width, n_best, end
-        self.live, self.found, self.none = [_Beam((), 0, [])], list[Candidate](), 1.0
+        self.live, self.found, self.none = [_Prefix((), 0, [])], list[Candidate](), 1.0
 
-    def options(self) -> list[_Beam]:
+    def options(self) -> list[_Prefix]:
         """Each live beam with each token that may follow it, the end included."""
         passage, units, options = self._window.passage, self._window.units, []
         for beam in self.live:
@@ -45,14 +47,14 @@ class _Beams:
             for start, end, unit, left in cursors if beam.tokens else passage.openings(units):
                 following[left[0]].append(Cursor(start, end, unit, left[1:]))
             following[self._end] = beam.cursors
-            options += [_Beam((*beam.tokens, token), beam.log_prob, each) for token, each in following.items()]
+            options += [_Prefix((*beam.tokens, token), beam.log_prob, each) for token, each in following.items()]
         return options
 
-    def step(self, options: Sequence[_Beam], log_probs: Iterator[float]) -> None:
+    def step(self, options: Sequence[_Prefix], log_probs: Iterator[float]) -> None:
         grown = []
         for (tokens, before, cursors), log_prob in zip(options, log_probs, strict=True):
             if tokens[-1] != self._end:
-                grown.append(_Beam(tokens, before + log_prob, cursors))
+                grown.append(_Prefix(tokens, before + log_prob, cursors))
             elif len(tokens) == 1:
                 self.none = exp(log_prob)
             elif place := self._window.passage.finished(cursors):
@@ -69,20 +71,22 @@ class _Beams:
         return any(exp(beam.log_prob) > best for beam in self.live)
 
 
-def read_windows(windows: Sequence[Window], generator: Generator, config: QaConfig, tree: bool = True) -> list[Reading]:
+def read_windows(
+    windows: Sequence[QuestionWindow], generator: Generator, config: QaConfig, counts: Counts
+) -> list[Reading]:
     model, frame = generator.model, generator.encoder.literal.target_frame
     width = max(config.decoding.num_beams or DEFAULT_BEAMS, config.qa.n_best)
     opening = (start_token(model, frame.around([])), *frame.before)
     searches = [_Beams(window, width, config.qa.n_best, frame.after[0]) for window in windows]
     with predicting(model):
-        for group, decoder in decoders(model, [window.ids for window in windows], tree):
+        for group, decoder in decoders(model, [window.ids for window in windows], tree=True):
             _search([searches[position] for position in group], decoder, opening, config.lengths.target - frame.size)
     stopped = sum(each.was_stopped_short() for each in searches)
-    generator.cuts["answer[ was|s were] stopped at lengths.target. For longer ones, raise it."] += stopped
+    counts.add(stopped, "answer[|s]", "[was|were] stopped at lengths.target. For longer ones, raise it.")
     return [Reading(each.found, each.none) for each in searches]
 
 
-def _search(searches: Sequence[_Beams], decoder: Decoder, opening: Tokens, longest: int) -> None:
+def _search(searches: Sequence[_Beams], decoder: PrefixDecoder, opening: Tokens, longest: int) -> None:
     for _ in range(longest + 1):  # and the end
         options = {source: each.options() for source, each in enumerate(searches) if each.live}
         if not options:

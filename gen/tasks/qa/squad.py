@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from gen.errors import GenError
-from gen.reading.json_files import json_records
-from gen.reading.lines import Line, read_pieces
-from gen.reading.records import LARGEST_UNSTREAMED, BadRow, Record, Records, Source
-from gen.reading.values import JSON, JSON_ERRORS, fault_of, from_cell
+from gen.io.json_files import json_records
+from gen.io.lines import Line, read_pieces
+from gen.io.records import LARGEST_UNSTREAMED, BadRow, DataFile, Record, Records
+from gen.io.values import JSON, JSON_ERRORS, fault_of, from_cell
 
 
 class _Paragraph(BaseModel):
@@ -27,8 +27,8 @@ class _File(BaseModel):
     data: list[_Article]
 
 
-def read_squad(source: Source) -> Records:
-    """`.json` is also what people call an array of rows, or rows on lines."""
+def read_squad(source: DataFile) -> Records:
+    """The questions of a SQuAD file, or the rows of an array or of lines, which people also call `.json`."""
     pieces = read_pieces(source)
     if not (first := next((piece for piece in pieces if piece.text.strip()), None)):
         return iter(())
@@ -38,7 +38,7 @@ def read_squad(source: Source) -> Records:
     return _questions(source.name, "".join(_bounded(source, pieces)))
 
 
-def _bounded(source: Source, pieces: Iterable[Line]) -> Iterator[str]:
+def _bounded(source: DataFile, pieces: Iterable[Line]) -> Iterator[str]:
     size = 0
     for piece in pieces:
         if (size := size + len(piece.text)) > LARGEST_UNSTREAMED:

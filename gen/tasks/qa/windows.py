@@ -3,23 +3,23 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from gen.copying import CopyingConfig
-from gen.decoding import Generator
-from gen.encoding import cut
+from gen.decoding.generator import Generator
 from gen.errors import GenError
+from gen.models.tokenization import truncate
 from gen.tasks.qa.config import QaConfig
-from gen.tasks.qa.passage import Passage, Tokens
-from gen.tasks.qa.rows import Row
-from gen.tasks.qa.units import split_units
-from templates.tokens import one_line
+from gen.tasks.qa.passage import Passage, split_units
+from gen.tasks.qa.rows import QaRow
+from gen.utils.console import Counts
+from templates.text.tokens import Tokens, one_line
 
 BEFORE_QUESTION, BEFORE_CONTEXT = "question:", "context:"  # as T5 was taught to read SQuAD
 
 
-class Window(NamedTuple):
+class QuestionWindow(NamedTuple):
     passage: Passage
     units: range
     ids: list[int]
@@ -27,8 +27,8 @@ class Window(NamedTuple):
 
 
 class Windower:
-    def __init__(self, generator: Generator, config: QaConfig) -> None:
-        self._generator, self._config, self._tokenizer = generator, config, generator.encoder.literal
+    def __init__(self, generator: Generator, config: QaConfig, counts: Counts) -> None:
+        self._counts, self._config, self._tokenizer = counts, config, generator.encoder.literal
         self._encode = lru_cache(2**16)(self._tokens)
         self._passage = lru_cache(8)(self._read)  # questions on one context stand together
         model = generator.model.config
@@ -42,21 +42,19 @@ class Windower:
         if self._size // 2 <= len(self._encode(self._opening)):
             raise GenError(f"lengths.source={config.lengths.source} leaves no room for a question. Raise it.")
 
-    def windows(self, row: Row) -> list[Window]:
-        """None for an empty context."""
+    def windows(self, row: QaRow) -> list[QuestionWindow]:
+        """The windows of a row, of which an empty context has none."""
         question = one_line(f"{self._opening} {row.question}")
-        kept = cut(question, self._tokenizer.encode([question])[0], self._size // 2)
-        self._generator.cuts["question[ was|s were] cut to half of lengths.source."] += kept.was_cut
+        kept = truncate(question, self._tokenizer.encode([question])[0], self._size // 2)
+        self._counts.add(kept.was_truncated, "question[|s]", "[was|were] cut to half of lengths.source.")
         passage, room, stride = self._passage(row.context), self._size - len(kept.ids), self._config.qa.stride
         overlap = room // 3 if stride is None else min(stride, room * 3 // 4)
         windows = []
         for span in _slide([len(unit.tokens) for unit in passage.units], room, overlap):
             units = passage.units[span.start : span.stop]
-            ids = self._tokenizer.source_frame.around(
-                [*kept.ids, *self._lead, *(token for unit in units for token in unit.tokens)]
-            )
+            ids = self._tokenizer.source_frame.around(chain(kept.ids, self._lead, *(unit.tokens for unit in units)))
             shown = one_line(row.context[units[0].start : units[-1].end])
-            windows.append(Window(passage, span, ids, f"{kept.text} {self._between} {shown}"))
+            windows.append(QuestionWindow(passage, span, ids, f"{kept.text} {self._between} {shown}"))
         return windows
 
     def _read(self, context: str) -> Passage:

@@ -6,7 +6,7 @@ from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoTokenizer
 from gen.copying import CopyingModel
 from templates import Scorer
 from tests import toy
-from tests.templates.test_scorer import batches, many_candidates, own_score
+from tests.templates.scoring.test_scorer import batches, many_candidates, own_score
 
 
 @pytest.fixture(scope="module", params=[toy.save_xlm_roberta, toy.save_bert])

@@ -8,7 +8,7 @@ from transformers import AutoModel, GPT2Config
 
 import gen
 from gen.copying import CopyingConfig
-from gen.training.callbacks import Progress
+from gen.training.trainer import Progress
 from tests import toy
 
 # A random encoder knows nothing yet, so it gets the larger steps.
@@ -41,8 +41,8 @@ def test_words_that_no_training_row_has_are_copied(encoder, tmp_path):
 
 
 def test_a_retrieved_target_is_copied(encoder, tmp_path):
-    chance = random.Random(0)
-    topics = {" ".join(chance.sample(toy.WORDS[:100], 4)): chance.choice(toy.WORDS[100:]) for _ in range(500)}
+    rng = random.Random(0)
+    topics = {" ".join(rng.sample(toy.WORDS[:100], 4)): rng.choice(toy.WORDS[100:]) for _ in range(500)}
 
     def reports(first):
         return [{"source": f"{topic} {first} {first + 1} {first + 2}", "target": topics[topic]} for topic in topics]
@@ -110,8 +110,8 @@ def test_a_model_that_only_decodes_is_refused(config, tmp_path):
 
 def questions_on(words, count):
     """The answer is the word after the one asked about."""
-    for chance in map(random.Random, range(count)):
-        context, asked = chance.sample(words, 8), chance.randrange(7)
+    for rng in map(random.Random, range(count)):
+        context, asked = rng.sample(words, 8), rng.randrange(7)
         yield {"question": context[asked], "context": " ".join(context), "answer": context[asked + 1]}
 
 

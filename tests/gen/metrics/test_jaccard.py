@@ -1,6 +1,6 @@
 import pytest
 
-from gen.metrics.jaccard import jaccard
+from gen.metrics.answers import jaccard
 
 
 @pytest.mark.parametrize(

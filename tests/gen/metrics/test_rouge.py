@@ -1,10 +1,16 @@
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
 from gen import GenError
-from gen.metrics.rouge import NAMES, rouge, signature
+from gen.metrics.rouge import Rouge
+
+
+def rouge(targets, predictions, language, stem=False):
+    return Rouge(language, stem).evaluate([SimpleNamespace(target=each) for each in targets], predictions)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +38,7 @@ ascii_text = st.lists(st.sampled_from([*"abAB12   .,'-_/$", " Rises ", " rising 
 
 @given(ascii_text, ascii_text, st.booleans())
 def test_ascii_text_scores_as_with_the_default_tokenizer_of_rouge_score(target, prediction, stem):
-    scores = RougeScorer(NAMES, use_stemmer=stem).score(target, prediction)
+    scores = RougeScorer(Rouge.names, use_stemmer=stem).score(target, prediction)
     expected = {name: 100 * score.fmeasure for name, score in scores.items()}
     assert rouge([target], [prediction], "en", stem) == pytest.approx(expected, abs=0.006)
 
@@ -42,8 +48,8 @@ def test_stemming_keeps_words_that_are_not_ascii():
 
 
 def test_the_signature_names_the_words():
-    assert "lang:ja|words:ipadic" in signature("ja")
-    assert "lang:en|words:unicode" in signature("en")
+    assert "lang:ja|words:ipadic" in Rouge("ja").signature
+    assert "lang:en|words:unicode" in Rouge("en").signature
 
 
 def test_long_texts_need_no_table_of_all_pairs_of_words_and_longer_ones_are_refused(monkeypatch):

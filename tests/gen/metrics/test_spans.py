@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from seqeval.metrics import classification_report
 
-from gen.metrics.spans import span_scores
+from gen.metrics.labels import SpanF1
 from gen.tasks.ner.conll import tagged_spans
 
 tags = st.sampled_from(["O", "O", "B-A", "I-A", "E-A", "S-A", "B-B", "I-B"])
@@ -13,7 +13,7 @@ sentences = st.lists(st.lists(st.tuples(tags, tags), min_size=1, max_size=8), ma
 @given(sentences)
 def test_scores_are_seqevals(sentences):
     gold, predicted = ([["B-A"], *([pair[side] for pair in pairs] for pairs in sentences)] for side in (0, 1))
-    ours = span_scores(*([list(tagged_spans(row)) for row in rows] for rows in (gold, predicted)))
+    ours = SpanF1().evaluate(*([list(tagged_spans(row)) for row in rows] for rows in (gold, predicted)))
     theirs = classification_report(gold, predicted, output_dict=True, zero_division=0)
     del theirs["macro avg"], theirs["weighted avg"]
     ours = {"micro avg": ours} | ours["by_label"]
@@ -25,4 +25,4 @@ def test_scores_are_seqevals(sentences):
 
 
 def test_no_entities_is_no_division_by_zero():
-    assert span_scores([[]], [[]])["f1"] == 0
+    assert SpanF1().evaluate([[]], [[]])["f1"] == 0

@@ -3,7 +3,7 @@ from safetensors.torch import load_file
 
 import gen
 from gen.errors import GenError
-from gen.training.freezing import freeze_lowest_layers
+from gen.training.trainable import freeze_lowest_layers
 from tests import toy
 
 

@@ -16,8 +16,8 @@ def contents(folder):
 
 def test_retrieved_targets_supply_what_the_source_lacks(model, tmp_path):
     """Each topic has a random colour, too many to learn in the time. Only a neighbour can tell it."""
-    chance = random.Random(0)
-    topics = {" ".join(chance.sample(toy.WORDS, 4)): chance.choice(toy.COLOURS) for _ in range(1500)}
+    rng = random.Random(0)
+    topics = {" ".join(rng.sample(toy.WORDS, 4)): rng.choice(toy.COLOURS) for _ in range(1500)}
 
     def report(topic, first):
         return {"source": f"{topic} {' '.join(map(str, range(first, first + 3)))}", "target": topics[topic]}

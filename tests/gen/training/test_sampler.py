@@ -3,7 +3,7 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gen.training.sampler import LengthSampler
+from gen.training.examples import LengthSampler
 
 
 @given(st.lists(st.integers(1, 99), max_size=200), st.integers(1, 20), st.integers(0, 9))

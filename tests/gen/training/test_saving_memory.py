@@ -4,10 +4,10 @@ from safetensors.torch import load_file
 from transformers import AutoModelForSeq2SeqLM
 
 import gen
-from gen.config.loading import load_config
-from gen.decoding import Generator
-from gen.models import load_model, load_tokenizer
-from gen.training.targets import Example, TargetObjective
+from gen.decoding.generator import Generator
+from gen.models.loading import load_model, load_tokenizer
+from gen.tasks.loading import load_config
+from gen.tasks.objectives import TargetExample, TargetObjective
 from tests import toy
 
 
@@ -18,7 +18,7 @@ def test_the_loss_without_padding_is_the_models_own(model, tmp_path):
     texts = [[row[side] for row in toy.rows(6)] for side in ("source", "target")]
     batch = tokenizer(texts[0], text_target=texts[1], padding=True, return_tensors="pt")
     batch["labels"][batch["labels"] == tokenizer.pad_token_id] = -100
-    examples = list(map(Example, tokenizer(texts[0]).input_ids, tokenizer(text_target=texts[1]).input_ids))
+    examples = list(map(TargetExample, tokenizer(texts[0]).input_ids, tokenizer(text_target=texts[1]).input_ids))
     objective = TargetObjective(Generator(loaded, tokenizer, config), config)
     total = objective.loss(loaded, examples)
     torch.testing.assert_close(total / sum(map(objective.weight, examples)), loaded(**batch).loss)
@@ -39,8 +39,8 @@ def test_a_lora_run_is_merged_and_opens_like_any_other(model, tmp_path, task, ro
     run = gen.train(toy.settings(model, tmp_path, rows) | {"task": task}, ["training.lora.r=1", "training.max_steps=4"])
     before = AutoModelForSeq2SeqLM.from_pretrained(model).state_dict()
     changes = {name: weight - before[name] for name, weight in load_file(tmp_path / "run/model.safetensors").items()}
-    ranks = {int(torch.linalg.matrix_rank(each, atol=1e-5)) for each in changes.values() if each.ndim == 2}
-    assert ranks == {0, 1}
+    processes = {int(torch.linalg.matrix_rank(each, atol=1e-5)) for each in changes.values() if each.ndim == 2}
+    assert processes == {0, 1}
     assert not list((tmp_path / "run").glob("adapter*"))
     assert len(run.predict(rows)) == len(rows)
 

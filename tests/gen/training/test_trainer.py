@@ -10,14 +10,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers import AutoModelForSeq2SeqLM
 
 import gen
-from gen.training.callbacks import Progress
-from gen.training.trainer import GenTrainer
+from gen.training.trainer import GenTrainer, Progress
 from tests import toy
 
 KILLED_AT_STEP_7 = """
 import os, signal, sys
 import gen
-from gen.training.callbacks import Progress
+from gen.training.trainer import Progress
 def on_step_end(self, args, state, control, **_):
     if state.global_step == 7:
         os.kill(os.getpid(), signal.SIGKILL)

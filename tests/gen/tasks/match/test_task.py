@@ -8,11 +8,11 @@ from scipy.special import expit
 from tqdm import tqdm
 
 import gen
-from gen.config.loading import load_config
-from gen.entries import entry_text
-from gen.reading.reader import Reader
-from gen.tasks import task_for
-from gen.tasks.match.calibration import fit
+from gen.datasets.reader import RowReader
+from gen.io.entries import entry_text
+from gen.metrics.calibration import platt_scaling
+from gen.tasks.loading import load_config
+from gen.tasks.registry import task_for
 from tests import toy
 
 TEST = toy.pair_rows(120, seed=1)
@@ -21,7 +21,7 @@ TEST = toy.pair_rows(120, seed=1)
 def read(folder, name, text):
     (folder / name).write_text(text)
     config = load_config({"task": "match", "model": "", "output": "", "data": {"train": folder / name}})
-    return list(Reader(task_for(config)).split("train"))
+    return list(RowReader(task_for(config)).split("train"))
 
 
 def explain(cli, run, rows, *arguments):
@@ -65,10 +65,10 @@ def test_the_stored_metrics_are_those_of_the_tuned_run_which_is_known_again(t5, 
 
 
 def test_calibration_finds_the_true_probabilities():
-    chance = random.Random(0)
-    log_odds = [chance.gauss(0, 6) for _ in range(5000)]
-    labels = [chance.random() < expit(0.4 * each - 1) for each in log_odds]
-    assert fit(log_odds, labels) == pytest.approx((0.4, -1), abs=0.08)
+    rng = random.Random(0)
+    log_odds = [rng.gauss(0, 6) for _ in range(5000)]
+    labels = [rng.random() < expit(0.4 * each - 1) for each in log_odds]
+    assert platt_scaling(log_odds, labels) == pytest.approx((0.4, -1), abs=0.08)
 
 
 def test_the_model_sees_hints_records_and_retrieved_pairs(match_run, cli, tmp_path):

@@ -24,15 +24,15 @@ def tags_in(scheme, stretches):
     tags = []
     for label, size in stretches:
         if label == "O":
-            marks = ["O"] * size
+            gold_spans = ["O"] * size
         elif scheme == "IOB1":
-            marks = ["B" if tags and tags[-1][2:] == label else "I", *"I" * (size - 1)]
+            gold_spans = ["B" if tags and tags[-1][2:] == label else "I", *"I" * (size - 1)]
         elif scheme == "BIO":
-            marks = ["B", *"I" * (size - 1)]
+            gold_spans = ["B", *"I" * (size - 1)]
         else:
             last, single = scheme[-2:] if scheme == "BIOES" else "LU"
-            marks = [single] if size == 1 else ["B", *"I" * (size - 2), last]
-        tags += [mark if mark == "O" else f"{mark}-{label}" for mark in marks]
+            gold_spans = [single] if size == 1 else ["B", *"I" * (size - 2), last]
+        tags += [span if span == "O" else f"{span}-{label}" for span in gold_spans]
     return tags
 
 

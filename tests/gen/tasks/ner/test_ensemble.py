@@ -1,14 +1,15 @@
 import pytest
 
-from gen.tasks.ner.ensemble import elected
-from gen.tasks.ner.rows import Span
+from gen.tasks.ner.rows import EntitySpan
+from gen.tasks.ner.task import elected
 
 TEXT = "Ann Lee in Rome"
 
 
 def found(*runs):
     votes = [
-        (weight, [Span(start=a, end=b, label=label, score=0.9) for a, b, label in spans]) for weight, spans in runs
+        (weight, [EntitySpan(start=a, end=b, label=label, score=0.9) for a, b, label in spans])
+        for weight, spans in runs
     ]
     return [(span.text, span.label, pytest.approx(span.score)) for span in elected(TEXT, votes, nested=False)]
 

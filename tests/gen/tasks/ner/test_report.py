@@ -2,8 +2,8 @@ from html.parser import HTMLParser
 
 import pytest
 
-from gen.tasks.ner.mistakes import mistakes
-from templates.entities import Mark
+from gen.tasks.ner.report import mistakes
+from templates.ner.spans import LabelledSpan
 from tests import toy
 
 HOSTILE = "<script>{{ 7 * 7 }}</script> & <img src=x>"
@@ -33,7 +33,9 @@ class Page(HTMLParser):
     ],
 )
 def test_kinds_of_mistake(predicted, kinds):
-    assert [each.kind for each in mistakes([Mark(2, 6, "A")], [Mark(*mark) for mark in predicted])] == kinds
+    assert [
+        each.kind for each in mistakes([LabelledSpan(2, 6, "A")], [LabelledSpan(*span) for span in predicted])
+    ] == kinds
 
 
 @pytest.fixture

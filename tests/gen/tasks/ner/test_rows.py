@@ -1,9 +1,9 @@
 import pytest
 
-from gen.config.loading import load_config
+from gen.datasets.reader import RowReader
 from gen.errors import GenError
-from gen.reading.reader import Reader
-from gen.tasks import task_for
+from gen.tasks.loading import load_config
+from gen.tasks.registry import task_for
 from tests import toy
 
 TEXT = "😀 in 東京 now"
@@ -11,9 +11,9 @@ TEXT = "😀 in 東京 now"
 
 def read(tmp_path, row, *overrides):
     data = {"train": toy.write_jsonl(tmp_path / "train.jsonl", [row])}
-    (row,) = Reader(task_for(load_config({"task": "ner", "model": "", "output": "", "data": data}, overrides))).split(
-        "train"
-    )
+    (row,) = RowReader(
+        task_for(load_config({"task": "ner", "model": "", "output": "", "data": data}, overrides))
+    ).split("train")
     return row
 
 
@@ -31,12 +31,12 @@ def read(tmp_path, row, *overrides):
     ],
 )
 def test_each_tools_shape_gives_the_same_entity(tmp_path, row):
-    assert read(tmp_path, row).marks() == [(5, 7, "LOC")]
+    assert read(tmp_path, row).gold_spans() == [(5, 7, "LOC")]
 
 
 def test_fields_may_have_other_names(tmp_path):
     row = {"body": TEXT, "names": [[5, 7, "LOC"]], "label": "news"}
-    assert read(tmp_path, row, "data.fields={text: body, entities: names}").marks() == [(5, 7, "LOC")]
+    assert read(tmp_path, row, "data.fields={text: body, entities: names}").gold_spans() == [(5, 7, "LOC")]
 
 
 @pytest.mark.parametrize(

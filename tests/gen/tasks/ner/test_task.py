@@ -3,7 +3,7 @@ import torch
 from safetensors.torch import load_file
 
 import gen
-from gen.training.callbacks import Progress
+from gen.training.trainer import Progress
 from tests import toy
 
 

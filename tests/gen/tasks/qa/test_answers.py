@@ -2,17 +2,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gen.tasks.qa.answers import answer_from
-from gen.tasks.qa.config import Settings
-from gen.tasks.qa.readings import Candidate, Reading
-from gen.tasks.qa.rows import Row
+from gen.tasks.qa.answers import Candidate, Reading, answer_from
+from gen.tasks.qa.config import QaSettings
+from gen.tasks.qa.rows import QaRow
 
 ALL_ON = {"strip_punctuation": True, "drop_unclosed_bracket": True, "ascii_digits": True}
 
 
 def answer(context, *candidates, none=0, question="", **settings):
     reading = Reading([Candidate(*each) for each in candidates or [(0, len(context), 1)]], none)
-    return answer_from(reading, Row(question=question, context=context), Settings(**settings), "en")
+    return answer_from(reading, QaRow(question=question, context=context), QaSettings(**settings), "en")
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,11 @@ import json
 
 import pytest
 
-from gen.config.loading import load_config
+from gen.datasets.reader import RowReader
 from gen.errors import GenError
-from gen.reading.reader import Reader
-from gen.tasks import task_for
-from gen.tasks.qa.gold import locate
-from gen.tasks.qa.rows import Row
+from gen.tasks.loading import load_config
+from gen.tasks.qa.rows import QaRow, locate
+from gen.tasks.registry import task_for
 
 ASKED = {"question": "who", "context": "007 or 007"}
 QUESTIONS = [{"id": "1", "question": "who", "answers": [{"text": "007", "answer_start": 7}]}]
@@ -18,7 +17,7 @@ def read(folder, files, *overrides):
     for name, text in files.items():
         (folder / name).write_text(text)
     bare = {"task": "qa", "model": "", "output": "", "data": {"train": [folder / name for name in files]}}
-    return list(Reader(task_for(load_config(bare, overrides))).split("train"))
+    return list(RowReader(task_for(load_config(bare, overrides))).split("train"))
 
 
 @pytest.mark.parametrize(
@@ -62,4 +61,4 @@ def test_other_json_is_refused_with_its_place(tmp_path, text, message):
     ],
 )
 def test_a_wrong_or_missing_start_is_repaired(context, answer, start, place):
-    assert locate(Row(context=context, answer=answer, answer_start=start))[:2] == place
+    assert locate(QaRow(context=context, answer=answer, answer_start=start))[:2] == place

@@ -7,13 +7,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gen.config.loading import load_config
-from gen.decoding import Generator
-from gen.models import load_model, load_tokenizer
-from gen.tasks.qa.rows import Row
+from gen.decoding.generator import Generator
+from gen.models.loading import load_model, load_tokenizer
+from gen.tasks.loading import load_config
+from gen.tasks.qa.rows import QaRow
 from gen.tasks.qa.search import read_windows
 from gen.tasks.qa.windows import Windower
-from templates.words import split_words
+from gen.utils.console import Counts
+from templates.text.words import split_words
 from tests import toy
 
 PIECES = [
@@ -47,7 +48,7 @@ def parts(request, tmp_path_factory):
         config = load_config(bare, overrides)
         tokenizer = load_tokenizer(folder, config)
         generator = Generator(load_model(folder, tokenizer, config).eval(), tokenizer, config)
-        return Windower(generator, config), generator, config
+        return Windower(generator, config, Counts()), generator, config
 
     return load
 
@@ -66,7 +67,7 @@ def ends_of(window, tokens):
 def test_what_training_writes_for_a_slice_the_search_may_write(parts, context, snap):
     windower, _, _ = parts(f"qa.snap_to_words={snap}")
     words = split_words(context, "en")
-    for window in windower.windows(Row(context=context)):
+    for window in windower.windows(QaRow(context=context)):
         for first, last in ((first, last) for first in words for last in words if first <= last):
             if tokens := window.passage.write(*(place := window.passage.snapped(first.start, last.end))):
                 assert context[place[0] : place[1]] in {context[start:end] for start, end in ends_of(window, tokens)}
@@ -75,7 +76,7 @@ def test_what_training_writes_for_a_slice_the_search_may_write(parts, context, s
 @pytest.mark.parametrize("context", ["so bal...", "(red)  ban"])
 def test_a_wide_search_gives_every_slice_the_models_own_probability(parts, context):
     windower, generator, config = parts("qa.n_best=100")
-    (window,) = windower.windows(Row(question="red", context=context))
+    (window,) = windower.windows(QaRow(question="red", context=context))
     frame = generator.encoder.literal.target_frame
 
     def log_prob(tokens):
@@ -84,7 +85,7 @@ def test_a_wide_search_gives_every_slice_the_models_own_probability(parts, conte
         written = slice(len(frame.before), len(frame.before) + len(tokens) + 1)
         return log_probs.gather(1, labels.T)[written].sum().item()
 
-    (reading,) = read_windows([window], generator, config)
+    (reading,) = read_windows([window], generator, config, Counts())
     words = split_words(context, "en")
     every = {tuple(window.passage.write(first.start, last.end)) for first in words for last in words if first <= last}
     assert {tuple(window.passage.write(*each[:2])) for each in reading.candidates} == every
@@ -95,7 +96,7 @@ def test_a_wide_search_gives_every_slice_the_models_own_probability(parts, conte
 
 def test_windows_fit_overlap_and_cover_the_context(parts):
     windower, _, _ = parts("lengths.source=48", "qa.stride=5")
-    windows = windower.windows(Row(question="red " * 99, context=" ".join(toy.WORDS)))
+    windows = windower.windows(QaRow(question="red " * 99, context=" ".join(toy.WORDS)))
     assert max(len(window.ids) for window in windows) == 48
     assert windows[-1].text.endswith(toy.WORDS[-1])
     assert {one.units.stop - other.units.start for one, other in pairwise(windows)} == {5}

@@ -1,0 +1,168 @@
+"""A YAML file and overrides, merged into the settings that a config is checked from."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import YAMLError
+
+from gen.config.schema import Config
+from gen.config.server import environment_names_a_server
+from gen.errors import GenError
+
+ConfigSource = str | Path | Mapping[str, Any]
+RUN_MANIFEST = "run.json"
+_LONGEST_YAML, _MOST_VALUES, _DEEPEST = 2**18, 10_000, 20
+_NESTING = (dict, list, tuple)
+# In a file, writing such a section turns its feature on. An override that makes the section must not.
+_SWITCHES = (("retrieval", "k"), ("training", "lora", "r"))
+
+
+def overrides_key(overrides: Iterable[str], path: str) -> bool:
+    return any(_at(_parse_override(override), path.split(".")) is not None for override in overrides)
+
+
+def stored_keys(path: Path) -> set[str]:
+    """The key paths of a YAML file."""
+    return {key for key, _ in flattened(_read(path), keep_empty=True)}
+
+
+def read_settings(source: ConfigSource, overrides: Iterable[str] = ()) -> dict[str, Any]:
+    """The keys of a YAML file or a mapping, with `key.path=value` overrides, before any check."""
+    settings = _without_nulls(source if isinstance(source, Mapping) else _read(Path(source)))
+    for override in overrides:
+        settings = _without_nulls(_with_override(settings, override))
+    return settings
+
+
+def is_run(folder: str | Path) -> bool:
+    return Path(folder, RUN_MANIFEST).is_file()
+
+
+def as_yaml(settings: Mapping[str, Any]) -> str:
+    YAML().dump(settings, text := StringIO())
+    return text.getvalue()
+
+
+def changed_keys(first: Config, second: Config) -> dict[str, Any]:
+    """The key paths at which two configs differ, with the second one's values."""
+    before, after = (dict(flattened(config.model_dump(mode="json"))) for config in (first, second))
+    return {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
+
+
+def flattened(settings: Mapping[str, Any], prefix: str = "", keep_empty: bool = False) -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and (value or not keep_empty):
+            yield from flattened(value, f"{prefix}{key}.", keep_empty)
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _parse_yaml(text: str | bytes, place: str) -> Any:
+    too_large = GenError(
+        f"{place} is too large. It may have {_LONGEST_YAML:,} bytes and, with its aliases written out, "
+        f"{_MOST_VALUES:,} values, nested up to {_DEEPEST} deep."
+    )
+    if len(text) > _LONGEST_YAML:
+        raise too_large
+    parser = YAML(typ="safe", pure=True)  # YAML 1.2, in which 3e-4 is a number and `no` is Norwegian
+    parser.max_depth = _DEEPEST
+    try:
+        value = parser.load(text)
+    except MaxDepthExceededError as error:
+        raise too_large from error
+    except (ValueError, TypeError, KeyError, AttributeError, AssertionError) as error:  # such as the date 2020-13-01
+        raise GenError(f"{place}: not valid YAML: {error}. Put the value in quotes.") from error
+    except YAMLError as error:
+        if not (mark := getattr(error, "problem_mark", None)):
+            raise GenError(f"{place}: not valid YAML: it is not UTF-8 text. Save it as UTF-8.") from error
+        raise GenError(
+            f"{place}, line {mark.line + 1}: not valid YAML: {getattr(error, 'problem', '')}. Look at this line and "
+            "the one above. Indents, and the space after a colon, must be plain spaces: no tab, no-break or "
+            "full-width space."
+        ) from error
+    if not _is_within_limits(value):
+        raise too_large
+    return value
+
+
+def _is_within_limits(value: Any) -> bool:
+    """Whether a parsed value is small enough. A few aliases can stand for billions of values, or for themselves."""
+    level, count = [value], 0
+    for _ in range(_DEEPEST):
+        nested = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, _NESTING)]
+        if (count := count + sum(map(len, nested))) > _MOST_VALUES:
+            return False
+        level = [part for each in nested for part in each]
+    return not level
+
+
+def _read(path: Path) -> Mapping[str, Any]:
+    try:
+        with path.open("rb") as file:
+            settings = _parse_yaml(file.read(_LONGEST_YAML + 1), str(path))
+    except OSError as error:
+        raise GenError(f"cannot read the config {path}: {error.strerror}.") from error
+    if not isinstance(settings, Mapping):
+        raise GenError(f"{path}: expected lines of `key: value`, such as `task: seq2seq`.")
+    # A run may come from anyone, so it must not choose to run code, or where the user's credentials are sent.
+    if not (is_run(path.parent) or is_run(path.resolve().parent)):
+        return settings
+    untrusted = _merged(settings, {"trust_remote_code": None})
+    if environment_names_a_server() and isinstance(settings.get("retrieval"), Mapping):
+        return _merged(untrusted, {"retrieval": {"url": None}})
+    return untrusted
+
+
+def _without_nulls(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings without empty keys, which take their defaults, as does a section that is all commented out."""
+    return {
+        key: _without_nulls(value) if isinstance(value, Mapping) else value
+        for key, value in settings.items()
+        if value is not None
+    }
+
+
+def _with_override(settings: Mapping[str, Any], override: str) -> dict[str, Any]:
+    """
+    >>> _with_override({"data": {"dev": "d"}}, "data={train: [a, b]}")
+    {'data': {'dev': 'd', 'train': ['a', 'b']}}
+    >>> _with_override({}, "retrieval.separator=;")
+    {'retrieval': {'separator': ';', 'k': 0}}
+    """
+    change = _parse_override(override)
+    changed = _merged(settings, change)
+    for *section, switch in _SWITCHES:
+        is_made = _at(settings, section) is None and isinstance(_at(changed, section), Mapping)
+        if is_made and _at(changed, [*section, switch]) is None:
+            changed = _merged(changed, _nested([*section, switch], 0))
+    return changed
+
+
+def _parse_override(override: str) -> dict[str, Any]:
+    path, equals, text = override.partition("=")
+    if not (equals and all(path.split("."))) or path.count(".") > _DEEPEST:
+        raise GenError(f"cannot read the override {override!r}: write key.path=value, such as retrieval.k=3.")
+    # Plain values stay text until the schema converts them, so `output=007` and a separator of " # " survive.
+    is_yaml = text.startswith(("[", "{", '"', "'")) or text == "null"
+    return _nested(path.split("."), _parse_yaml(text, f"the override {path}") if is_yaml else text)
+
+
+def _nested(keys: Sequence[str], value: Any) -> dict[str, Any]:
+    return {keys[0]: _nested(keys[1:], value) if keys[1:] else value}
+
+
+def _at(settings: Any, keys: Sequence[str]) -> Any:
+    return reduce(lambda section, key: section.get(key) if isinstance(section, Mapping) else None, keys, settings)
+
+
+def _merged(settings: Mapping[str, Any], change: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(settings)
+    for key, value in change.items():
+        before = merged.get(key)
+        merged[key] = _merged(before, value) if isinstance(before, Mapping) and isinstance(value, Mapping) else value
+    return merged

@@ -1,0 +1,55 @@
+"""Exact-match features (Chen et al., 2017): where the second text of a pair repeats the first.
+
+An encoder needs far more rows than users have to learn this by itself.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import conv1d
+
+from gen.copying.config import CopyingConfig
+
+_GATES = 4  # ways to weigh a match by its token's state, so that a name can count for more than "the"
+_DECAY_LENGTHS = (1, 2, 4, 8, 16)  # in tokens
+_KERNEL_RADIUS = 3 * _DECAY_LENGTHS[-1]
+_FEATURE_SCALE = 8.0  # new weights are small, and must soon count beside the encoder's states
+
+
+def find_exact_matches(ids: Tensor, is_token: Tensor, separator: int) -> tuple[Tensor, Tensor]:
+    """Which tokens are of the second text, and their matches: those of one token of the first text add up to 1.
+
+    >>> ids = torch.tensor([[5, 6, 2, 5, 7, 6, 5, 2, 1]])
+    >>> find_exact_matches(ids, ids != 1, separator=2)[1].tolist()
+    [[0.0, 0.0, 0.0, 0.5, 0.0, 1.0, 0.5, 0.0, 0.0]]
+    """
+    separates = ids == separator
+    is_word, is_past = is_token & ~separates, separates.cumsum(dim=1) > 0
+    first, second = is_word & ~is_past, is_word & is_past
+    return second, (second & (_counts(ids, first) > 0)) / _counts(ids, second).clamp(min=1)
+
+
+def _counts(ids: Tensor, among: Tensor) -> Tensor:
+    ordered, ids = ids.where(among, -1).sort(dim=1).values.contiguous(), ids.contiguous()
+    return torch.searchsorted(ordered, ids, right=True) - torch.searchsorted(ordered, ids)
+
+
+class ExactMatchFeatures(nn.Module):
+    """Adds to each token of the second text the strength of the matches on it, before it and after it."""
+
+    def __init__(self, config: CopyingConfig) -> None:
+        super().__init__()
+        width, self._separator = config.encoder.hidden_size, config.eos_token_id
+        self.weigh = nn.Linear(width, _GATES)
+        self.tell = nn.Linear(_GATES * (2 * len(_DECAY_LENGTHS) + 1), width)
+
+    def forward(self, states: Tensor, ids: Tensor, is_token: Tensor) -> Tensor:
+        second, matches = find_exact_matches(ids, is_token, self._separator)
+        weighed = (self.weigh(states).sigmoid() * matches[..., None]).to(states.dtype)
+        features = conv1d(weighed.mT.flatten(0, 1)[:, None], _decay_kernels().to(weighed), padding=_KERNEL_RADIUS)
+        return states + self.tell(features.reshape(len(ids), -1, ids.shape[1]).mT * _FEATURE_SCALE) * second[..., None]
+
+
+def _decay_kernels() -> Tensor:
+    offsets, lengths = torch.arange(-_KERNEL_RADIUS, _KERNEL_RADIUS + 1), torch.tensor(_DECAY_LENGTHS)[:, None]
+    kernels = (-offsets.abs() / lengths).exp() * 2 / lengths.sqrt()
+    return torch.cat([kernels * (offsets < 0), kernels * (offsets > 0), (offsets == 0)[None]])[:, None]

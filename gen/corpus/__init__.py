@@ -1,0 +1,1 @@
+"""The rows that are retrieved from, and their neighbours. Nothing here knows a task."""

@@ -1,0 +1,139 @@
+"""The rows that are retrieved from, on whichever back end the config names."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from uuid import uuid4
+
+from gen.config.schema import Retrieval
+from gen.corpus.server import connect, server_errors
+from gen.errors import GenError
+from gen.types import Retrieved
+from gen.utils.console import log, progress, share_of
+from gen.utils.sequences import LazySequence
+from retrieval import Hit, Index, Neighbour, Retriever, Scope, Searcher, SelfFilter
+from retrieval.documents import Document, Documents
+from retrieval.neighbours import Finder, Skip, source_key
+from retrieval.reranking import Reranker, distinct
+from retrieval.server.existing_index import ExistingIndex
+from retrieval.server.own_index import ServerIndex
+
+_QUERIES_AT_ONCE = 2048
+_TWINS = 5  # hits among which a text finds itself
+
+
+@dataclass
+class Corpus:
+    """The rows that may be retrieved, with their searcher. A server is first asked when a row needs neighbours."""
+
+    settings: Retrieval
+    language: str
+    documents: Documents
+    user_dictionary: dict[str, list[str]] = field(default_factory=dict)
+    reranker: Reranker | None = None
+    index: Index | None = None  # the embedded one, once it has been built or loaded
+
+    def neighbours(self, queries: Sequence[Document], k: int, skip: Skip | None = None) -> list[list[Retrieved]]:
+        candidates = self.candidates(queries, self.depth(k), skip)
+        found = [self.best(query, each, k, self.reranker) for query, each in zip(queries, candidates, strict=True)]
+        if k and (self.settings.same or self.settings.earlier) and (alone := found.count([])):
+            rows = share_of(alone, len(found), "row[|s]", "[has|have]")
+            log.warning(f"{rows} no neighbour within retrieval.same or .earlier.")
+        return [list(map(self.labelled, each)) for each in found]
+
+    def labelled(self, neighbour: Neighbour) -> Retrieved:
+        return Retrieved(*neighbour, None if isinstance(neighbour.row, str) else self.documents.label(neighbour.row))
+
+    def holds(self, queries: Sequence[Document]) -> list[bool]:
+        """Whether each has the source of a row that may be retrieved."""
+        if self.settings.index:
+            keys = {source_key(other.source) for each in self.candidates(queries, _TWINS, None) for other in each}
+        else:
+            keys = set(self.documents.source_keys)
+        return [query.source_key() in keys for query in queries]
+
+    def self_filter(self, queries: Sequence[Document]) -> Skip:
+        """The self-filter for these queries. Where the sources are not kept, their terms stand for their words."""
+        sources = LazySequence(queries, lambda query: query.source)
+        targets = LazySequence(queries, lambda query: query.target)
+        if self.documents.have_whole_sources:
+            return SelfFilter(sources, targets, self.language).gives_away
+        index, keys = self.embedded_index(), self.documents.source_keys
+        by_terms = SelfFilter(LazySequence(sources, lambda text: " ".join(index.analyze(text))), targets, self.language)
+        return lambda query, other: (
+            keys[int(other.row)] == queries[query].source_key()
+            or by_terms.gives_away(query, other._replace(source=" ".join(index.terms(int(other.row)))))
+        )
+
+    def depth(self, k: int) -> int:
+        """How many candidates the best `k` are chosen from."""
+        return max(k, self.settings.candidates) if k and self.settings.chooses else k
+
+    def candidates(self, queries: Sequence[Document], depth: int, skip: Skip | None) -> Iterator[list[Neighbour]]:
+        """The candidates of each query, in the order of BM25."""
+        if not (depth and queries):
+            yield from ([] for _ in queries)
+            return
+        finder = self._finder
+        with progress("Retrieving" if len(queries) > _QUERIES_AT_ONCE else None, len(queries), "row") as bar:
+            for start in range(0, len(queries), _QUERIES_AT_ONCE):
+                batch = queries[start : start + _QUERIES_AT_ONCE]
+                sources, scopes = [each.source for each in batch], [Scope(each.group, each.time) for each in batch]
+                with server_errors():
+                    found = finder.neighbours(sources, depth, _counted_from(start, skip), scopes)
+                yield from found
+                bar.update(len(batch))
+
+    def best(self, query: Document, candidates: list[Neighbour], k: int, reranker: Reranker | None) -> list[Neighbour]:
+        ranked = reranker.ranked(query.source, candidates) if reranker else candidates
+        return distinct(ranked, k, self.language) if self.settings.keeps_distinct else ranked[:k]
+
+    def embedded_index(self) -> Index:
+        if self.index is None:
+            self.index = Index.build(self.documents.sources, self.language, self.user_dictionary, self.documents.scopes)
+        return self.index
+
+    def identity(self) -> list[Any]:
+        """All that the candidates of a query depend on. A user's index may change at any time, unseen."""
+        settings = self.settings
+        if settings.index:
+            return [uuid4().hex]
+        return [settings.backend, settings.analyzer, self.language, self.user_dictionary, self.documents.digest]
+
+    @cached_property
+    def _finder(self) -> Finder:
+        settings, fields = self.settings, self.settings.fields
+        with server_errors():
+            if settings.index:
+                group = settings.same and (fields.same or settings.same)
+                time = settings.earlier and (fields.earlier or settings.earlier)
+                return ExistingIndex(connect(settings), settings.index, fields.source, fields.target, group, time)
+            return Retriever(self._searcher(), self.documents.sources, self.documents.targets)
+
+    def _searcher(self) -> Searcher:
+        settings = self.settings
+        if settings.backend == "embedded":
+            return self.embedded_index()
+        if not self.documents.have_whole_sources:
+            return _ByTerms(self.embedded_index(), self.documents, settings)
+        analysis = (self.language, self.user_dictionary, settings.analyzer)
+        return ServerIndex(connect(settings), self.documents, *analysis, settings.index_prefix)
+
+
+class _ByTerms:
+    """A server for a run that has kept only the terms of its sources. Queries are analysed as those were."""
+
+    def __init__(self, index: Index, documents: Documents, settings: Retrieval) -> None:
+        if settings.analyzer:
+            raise GenError("retrieval.analyzer needs the sources, and this run has only their terms. Remove it.")
+        terms = Documents.of(each._replace(source=" ".join(index.terms(row))) for row, each in enumerate(documents))
+        self._index = index
+        self._server = ServerIndex(connect(settings), terms, analyzer="whitespace", prefix=settings.index_prefix)
+
+    def search(self, queries: Sequence[str], k: int, scopes: Sequence[Scope] = ()) -> list[list[Hit]]:
+        return self._server.search([" ".join(self._index.analyze(query)) for query in queries], k, scopes)
+
+
+def _counted_from(start: int, skip: Skip | None) -> Skip | None:
+    return (lambda query, other: skip(start + query, other)) if skip else None

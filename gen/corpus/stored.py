@@ -1,0 +1,145 @@
+"""The `index` folder of a run that retrieves. It holds no more of the rows than prediction needs.
+
+documents.arrow   every row that may be retrieved; rows are only ever added
+corpus.json       the format version, the language, the user dictionary, and how much of each source is kept
+reranker.json     if the run reranks
+bm25-N/           the embedded index of the first N rows. With whole sources, it can be built again.
+"""
+
+import json
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from zipfile import BadZipFile
+
+from filelock import FileLock
+
+from gen.config.schema import Config, Retrieval
+from gen.corpus.corpus import Corpus
+from gen.corpus.user_dictionary import read_user_dictionary
+from gen.errors import GenError
+from retrieval import Index
+from retrieval.documents import Document, Documents
+from retrieval.features import CHARACTERS_READ
+from retrieval.reranking import Reranker
+from retrieval.versions import check_version
+
+FORMAT_VERSION = 2
+_DOCUMENTS, _HEADER, _RERANKER = "documents.arrow", "corpus.json", "reranker.json"
+
+
+def save_corpus(corpus: Corpus, folder: Path) -> None:
+    settings = corpus.settings
+    # A server is filled with whole sources, and the reranker reads how they start.
+    characters = None if settings.backend != "embedded" else CHARACTERS_READ if corpus.reranker else 0
+    header = {
+        "format_version": FORMAT_VERSION,
+        "language": corpus.language,
+        "user_dictionary": corpus.user_dictionary,
+        "source_characters": characters,
+    }
+    folder.mkdir(exist_ok=True)
+    if corpus.reranker:
+        corpus.reranker.save(folder / _RERANKER)
+    if settings.index:
+        return
+    (folder / _HEADER).write_text(json.dumps(header, ensure_ascii=False), encoding="utf-8")
+    index = corpus.embedded_index() if settings.backend == "embedded" else None
+    _save_rows(Documents.memory_mapped(_kept(corpus.documents, characters), folder), index, folder)
+
+
+def load_corpus(folder: Path, config: Config) -> Corpus | None:
+    """The corpus of a run, or None if it has no rows and needs none."""
+    settings = config.retrieval
+    if settings.index:
+        corpus = Corpus(settings, config.language, Documents.of([]))
+    elif (folder / _DOCUMENTS).exists():
+        corpus, _ = _load(folder, settings)
+    elif settings.k:
+        raise GenError(
+            f"{folder} has no rows to retrieve from. If the run was trained with retrieval.k=0, add some with "
+            "`gen extend`. Otherwise copy the whole run again."
+        )
+    else:
+        return None
+    if settings.rerank and settings.k:
+        if not (folder / _RERANKER).exists():
+            raise GenError(f"{folder} has no reranker: only training learns one. Add retrieval.rerank=false.")
+        with _reading(folder):
+            corpus.reranker = Reranker.load(folder / _RERANKER)
+    return corpus
+
+
+def corpus_size(folder: Path) -> int:
+    """The bytes of the stored rows, which grow with every row that is added."""
+    return sum(path.stat().st_size for path in folder.glob(_DOCUMENTS))
+
+
+def extend_corpus(folder: Path, config: Config, rows: Sequence[Document]) -> tuple[int, int]:
+    """Add the rows that it does not have yet. Gives how many those were, and how many it has now."""
+    settings, new = config.retrieval, {_identity(row): row for row in rows}
+    try:
+        with FileLock(folder / "extend.lock"):
+            if not (folder / _DOCUMENTS).exists():
+                documents = Documents.of(new.values())
+                save_corpus(Corpus(settings, config.language, documents, read_user_dictionary(config)), folder)
+                return len(new), len(new)
+            corpus, characters = _load(folder, settings)
+            for known in corpus.documents:
+                new.pop(_identity(known), None)
+            if new:
+                index = corpus.embedded_index() if corpus.index is not None or settings.backend == "embedded" else None
+                if index is not None:
+                    added = Documents.of(new.values())
+                    index.add(added.sources, added.scopes)
+                corpus.documents += Documents.of(_kept(new.values(), characters))
+                _save_rows(corpus.documents, index, folder)
+    except OSError as error:
+        raise GenError(f"cannot write to {folder}: {error}. The index is as it was.") from error
+    return len(new), len(corpus.documents)
+
+
+def _load(folder: Path, settings: Retrieval) -> tuple[Corpus, int | None]:
+    with _reading(folder):
+        header = json.loads((folder / _HEADER).read_bytes())
+        check_version(folder, header["format_version"], FORMAT_VERSION)
+        corpus = Corpus(settings, header["language"], Documents.load(folder / _DOCUMENTS), header["user_dictionary"])
+        characters, snapshot = header.get("source_characters"), _snapshot(corpus.documents, folder)
+        if characters is not None or (settings.backend == "embedded" and snapshot.exists()):
+            corpus.index = Index.load(snapshot)
+    return corpus, characters
+
+
+def _kept(documents: Iterable[Document], characters: int | None) -> Iterable[Document]:
+    return documents if characters is None else (each.shortened(characters) for each in documents)
+
+
+def _identity(row: Document) -> tuple[object, ...]:
+    return row.source_key(), row.target, row.group, row.time
+
+
+def _save_rows(documents: Documents, index: Index | None, folder: Path) -> None:
+    """Store the rows. Wherever this is interrupted, the folder holds either the old ones or all the new."""
+    snapshot, partial = _snapshot(documents, folder), folder / "bm25-partial"
+    shutil.rmtree(snapshot, ignore_errors=True)
+    if index is not None:
+        shutil.rmtree(partial, ignore_errors=True)
+        index.save(partial)
+        partial.rename(snapshot)
+    documents.save(rows := folder / "documents.partial")
+    rows.replace(folder / _DOCUMENTS)
+    for outdated in set(folder.glob("bm25-*")) - {snapshot}:
+        shutil.rmtree(outdated, ignore_errors=True)
+
+
+def _snapshot(documents: Documents, folder: Path) -> Path:
+    return folder / f"bm25-{len(documents)}"
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+        raise GenError(f"cannot open the index in {folder} ({error}). Copy the whole run again.") from error

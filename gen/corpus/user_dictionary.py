@@ -1,0 +1,37 @@
+"""`retrieval.user_dictionary`, a file in kuromoji's format."""
+
+import csv
+
+from gen.config.schema import Config
+from gen.errors import GenError
+from gen.io.lines import read_lines
+from gen.io.records import DataFile
+from retrieval.words import primary_language
+
+
+def read_user_dictionary(config: Config) -> dict[str, list[str]]:
+    if not (path := config.retrieval.user_dictionary):
+        return {}
+    if primary_language(config.language) != "ja":
+        raise GenError("retrieval.user_dictionary is only for Japanese. Set language: ja, or remove it.")
+    entries: dict[str, list[str]] = {}
+    for each in read_lines(DataFile(path)):
+        if each.fault:
+            raise GenError(f"{each.place}: not UTF-8 text. Save the dictionary as UTF-8, as kuromoji needs it.")
+        place, line = each.place, each.text.strip(" \t\r\n")
+        if line.strip(",") and not line.startswith("#"):
+            text, terms = _entry(place, line)
+            if entries.setdefault(text, terms) != terms:
+                raise GenError(f"{place}: an earlier line splits {text} in another way. Keep one of the two.")
+    return entries
+
+
+def _entry(place: str, line: str) -> tuple[str, list[str]]:
+    remedy = "Write a text, a comma, and the same text with spaces between its terms: 東京タワー,東京 タワー"
+    try:
+        text, terms, *_ = *next(csv.reader([line], skipinitialspace=True)), ""
+    except csv.Error as error:
+        raise GenError(f"{place}: not one line of CSV ({error}). {remedy}") from error
+    if not terms.split() or "".join(terms.split()) != "".join(text.split()):
+        raise GenError(f"{place}: the second column does not spell the first. {remedy}")
+    return text.strip(), terms.split()

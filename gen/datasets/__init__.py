@@ -1,0 +1,1 @@
+"""From files to a task's rows, their splits and their neighbours."""

@@ -1,0 +1,50 @@
+"""The training rows that take the place of a dev file."""
+
+import random
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from retrieval.neighbours import source_key
+
+FEWEST_ROWS, MOST_ROWS = 5, 500
+
+
+def held_out(keys: Iterable[Sequence[Sequence[str]]], rows: int, share: float) -> set[int]:
+    """The positions to hold out: whole groups, the same for every seed. `keys` has each `Row.group_keys`.
+
+    >>> sorted(held_out(([[str(row // 3)]] for row in range(30)), 30, 0.2))
+    [18, 19, 20, 27, 28, 29]
+    """
+    if (wanted := min(int(rows * share), MOST_ROWS)) < FEWEST_ROWS:
+        return set()
+    links: dict[int, list[tuple[int, int]]] = {}  # for each way to group: a row, and one of its keys
+    for row, ways in enumerate(keys):
+        for way, own in enumerate(ways):
+            links.setdefault(way, []).extend((row, source_key(key)) for key in own)
+    drawn = set[int]()
+    for each in links.values():
+        if len(drawn := _draw(_groups(each, rows), wanted)) >= max(wanted / 2, FEWEST_ROWS):
+            break
+    return drawn if len(drawn) >= FEWEST_ROWS else set()
+
+
+def _groups(links: Sequence[tuple[int, int]], rows: int) -> np.ndarray:
+    """The group of each row, numbered in the order of their first rows. Keys link rows through any number of others."""
+    members, keys = np.array(links, dtype=np.int64).T
+    nodes = rows + np.unique(keys, return_inverse=True)[1]
+    graph = coo_array((np.ones(len(links), dtype=bool), (members, nodes)), shape=(nodes.max() + 1,) * 2)
+    return np.asarray(connected_components(graph, directed=False)[1][:rows])
+
+
+def _draw(groups: np.ndarray, wanted: int) -> set[int]:
+    """The rows of some random groups. A group that would take far too many from training is passed over."""
+    sizes, taken, total = np.bincount(groups), [], 0
+    most = max(min(2 * wanted, len(groups) // 2), wanted)
+    for group in random.Random(0).sample(range(len(sizes)), min(wanted, len(sizes))):
+        if total < wanted and total + sizes[group] <= most:
+            taken.append(group)
+            total += sizes[group]
+    return set(np.flatnonzero(np.isin(groups, taken)).tolist())

@@ -1,0 +1,61 @@
+"""The `--input` of a command, in chunks."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Generic, NamedTuple
+
+from gen.datasets.reader import RowReader
+from gen.errors import GenError
+from gen.io.layouts import with_added
+from gen.io.records import Record, is_stream
+from gen.tasks.base import RowT
+
+# The first results come soon. Later chunks are larger, and so make batches with less padding.
+_FEWEST_ROWS, _MOST_ROWS = 256, 1024
+
+
+class Chunk(NamedTuple, Generic[RowT]):
+    records: list[Record]
+    rows: list[RowT]
+
+
+class Input(Generic[RowT]):
+    """The rows of an input. A file is checked whole at once, and a pipe, which is read only once, as it comes."""
+
+    def __init__(self, reader: RowReader[RowT], path: Path, added_fields: Sequence[str]) -> None:
+        self._reader, self._path = reader, path
+        self._rows, self._taken = reader.input(path, gold=False), 0
+        self.total: int | None = None
+        self.columns: list[str] = []  # of the output, if they can be known beforehand
+        if not is_stream(path):
+            self.total, names = 0, dict[str, None]()
+            for record, _ in reader.input(path, gold=False):
+                self.total += 1
+                names |= dict.fromkeys(record.fields)
+            self.columns = list(with_added(names, dict.fromkeys(added_fields)))
+
+    def all_rows(self) -> Iterator[RowT]:
+        """Every row of a file, read once more."""
+        return (row for _, row in self._reader.input(self._path, gold=False))
+
+    def skip(self, count: int) -> Iterator[Record]:
+        self._taken += count
+        return (record for record, _ in islice(self._rows, count))
+
+    def chunks(self, shares: int = 1) -> Iterator[Chunk[RowT]]:
+        """Chunks for `shares` processes. The rows before a bad one are given out before its error is raised."""
+        chunk = Chunk[RowT]([], [])
+        try:
+            for record, row in self._rows:
+                chunk.records.append(record)
+                chunk.rows.append(row)
+                if len(chunk.rows) >= min(max(self._taken, shares * _FEWEST_ROWS), shares * _MOST_ROWS):
+                    self._taken += len(chunk.rows)
+                    yield chunk
+                    chunk = Chunk([], [])
+        except GenError:
+            if chunk.rows:
+                yield chunk
+            raise
+        yield chunk

@@ -1,0 +1,43 @@
+"""New rows with their neighbours. A like row in the corpus is a fair help, and the row itself is none."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gen.corpus.corpus import Corpus
+from gen.tasks.base import AnyTask, Retrieves
+from gen.types import Item, Retrieved
+from gen.utils.console import log, share_of
+
+
+def with_neighbours(task: AnyTask, rows: Sequence[Any], corpus: Corpus | None) -> list[Item[Any]]:
+    """Rows to predict, with their neighbours. A row that brings its own examples is not searched for."""
+    k = task.config.retrieval.k
+    if isinstance(task, Retrieves) and not k and any(row.examples for row in rows):
+        log.warning("Rows bring `examples`, and the model is shown them. At retrieval.k=0 it may not know their use.")
+    if not (corpus and isinstance(task, Retrieves)):
+        return list(map(Item, rows))
+    found = iter(corpus.neighbours([task.document(row) for row in rows if row.examples is None], k))
+    return [Item(row, next(found) if row.examples is None else ()) for row in rows]
+
+
+def to_evaluate(task: AnyTask, rows: Sequence[Any], corpus: Corpus | None) -> list[Item[Any]]:
+    """Rows to score, with their neighbours. Each has one even at k=0, which only a baseline sees."""
+    if not (corpus and rows and isinstance(task, Retrieves)):
+        return list(map(Item, rows))
+    queries = list(map(task.document, rows))
+    is_known, skip = corpus.holds(queries), None
+    if any(is_known):
+        known = share_of(sum(is_known), len(rows), "row[|s] to score", "[is|are] among those that are retrieved from")
+        log.warning(f"{known}. Such a row is not shown its own answer, but the model may have been trained on it.")
+        gives_away = corpus.self_filter(queries)
+        skip = lambda query, other: is_known[query] and gives_away(query, other)  # noqa: E731
+    return list(map(Item, rows, corpus.neighbours(queries, max(task.config.retrieval.k, 1), skip)))
+
+
+def listed(neighbours: Sequence[Retrieved]) -> list[dict[str, Any]]:
+    """Neighbours as the commands write them."""
+    return [
+        {"id" if isinstance(row, str) else "row": row, "target": target, "score": score}
+        | ({} if label is None else {"label": label})
+        for row, target, score, _, label in neighbours
+    ]

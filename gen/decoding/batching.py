@@ -1,0 +1,48 @@
+"""Sources in batches of like length, as large as the device takes."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+
+from gen.config.schema import Decoding
+from gen.decoding.engines.base import Engine
+from gen.errors import GenError
+from gen.types import Hypothesis
+from gen.utils.console import log
+
+# Rows, and source tokens. On a CPU larger batches gain nothing, and wait longer for their last row.
+_LIMITS = {"cpu": (32, 4096), "mps": (32, 8192), "cuda": (256, 32768)}
+
+
+class Batcher:
+    def __init__(self, engine: Engine, decoding: Decoding, device: str) -> None:
+        rows, tokens = _LIMITS[device]
+        self._engine = engine
+        self._rows, self._tokens = decoding.batch_size or rows, decoding.batch_tokens or tokens
+
+    def generate(
+        self, sources: Sequence[list[int]], count: int, on_progress: Callable[[int], object]
+    ) -> list[list[Hypothesis]]:
+        # Longest first: if memory runs out, it does so at once.
+        order = sorted(range(len(sources)), key=lambda position: -len(sources[position]))
+        written: dict[int, list[Hypothesis]] = {}
+        while len(written) < len(order):
+            longest = len(sources[order[len(written)]])
+            size = max(min(self._rows, self._tokens // longest), 1) * self._engine.workers
+            batch = order[len(written) : len(written) + size]
+            try:
+                written.update(zip(batch, self._engine.generate([sources[each] for each in batch], count), strict=True))
+            except torch.OutOfMemoryError:
+                self._halve(len(batch), longest)
+            else:
+                on_progress(len(batch))
+        return [written[position] for position in range(len(sources))]
+
+    def _halve(self, rows: int, longest: int) -> None:
+        if rows <= self._engine.workers:
+            raise GenError(
+                f"one row of {longest:,} tokens does not fit in the device's memory. Lower lengths.source or "
+                "decoding.num_beams, or set device=cpu."
+            )
+        self._tokens = rows // self._engine.workers // 2 * longest
+        log.warning(f"Out of memory with {rows} rows. Going on with decoding.batch_tokens={self._tokens}.")

@@ -1,0 +1,38 @@
+"""What every engine offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+from tokenizers.models import WordPiece
+from transformers import GenerationConfig, TokenizersBackend
+
+from gen.decoding.postprocessing import without_added_spaces
+from gen.types import Hypothesis
+
+Beam = tuple[list[int], float]  # the tokens after the decoder's start, and the sum of their log-probabilities
+
+
+class Engine(ABC):
+    """Generates text from token ids, by the search that the settings name."""
+
+    workers = 1  # how many batches it runs side by side
+
+    def __init__(self, tokenizer: TokenizersBackend, settings: GenerationConfig) -> None:
+        self._tokenizer, self._settings, self._ends = tokenizer, settings, np.ravel(settings.eos_token_id).tolist()
+        self._penalty = 1 if settings.length_penalty is None else settings.length_penalty
+
+    def generate(self, sources: Sequence[list[int]], count: int = 1) -> list[list[Hypothesis]]:
+        """For each source, up to `count` hypotheses, best first. A search has no more of them than it has beams."""
+        found = self._search(sources, min(count, self._settings.num_beams))
+        return [[self._hypothesis(*beam) for beam in beams] for beams in found]
+
+    @abstractmethod
+    def _search(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]: ...
+
+    def _hypothesis(self, tokens: list[int], log_prob: float) -> Hypothesis:
+        # The clean-up would turn a target's "a , b" into "a, b".
+        text = str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
+        if isinstance(self._tokenizer.backend_tokenizer.model, WordPiece):
+            text = without_added_spaces(text)
+        return Hypothesis(text.strip(), log_prob / len(tokens) ** self._penalty, tokens[-1] in self._ends)

@@ -1,0 +1,93 @@
+"""transformers' own `generate`, which every other engine is held against."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import BatchEncoding, GenerationConfig, TokenizersBackend
+
+from gen.copying.model import ShortlistModel
+from gen.decoding.engines.base import Beam, Engine
+
+_TOKEN_SETTINGS = ("bos_token_id", "decoder_start_token_id", "eos_token_id", "forced_bos_token_id", "pad_token_id")
+
+
+class PlainEngine(Engine):
+    def __init__(self, model: Any, tokenizer: TokenizersBackend) -> None:
+        super().__init__(tokenizer, model.generation_config)
+        self._model = model
+
+    def _search(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]:
+        return _beams(self._model, self._batch(sources), deepcopy(self._settings), count)
+
+    def _batch(self, sources: Sequence[list[int]]) -> BatchEncoding:
+        return self._tokenizer.pad({"input_ids": list(sources)}, return_tensors="pt").to(self._model.device)
+
+
+class ShortlistEngine(PlainEngine):
+    """Searches a copying model over a vocabulary shortlist: the tokens of a batch's sources, and the model's own.
+
+    Any other token is less likely than each of these, so the search is the same.
+    """
+
+    def _search(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]:
+        model, settings, batch = self._model, deepcopy(self._settings), self._batch(sources)
+        named = {key: token for key in _TOKEN_SETTINGS if (token := getattr(settings, key)) is not None}
+        tokens = sorted({*model.config.own_vocabulary, *named.values(), *batch["input_ids"].unique().tolist()})
+        settings.update(**{key: tokens.index(token) for key, token in named.items()})
+        shortlisted = ShortlistModel(model, torch.tensor(tokens, device=model.device))
+        shortlisted.generation_config = settings
+        found = _beams(shortlisted, batch, settings, count, _without_the_rest)
+        return [[([tokens[place] for place in places], total) for places, total in beams] for beams in found]
+
+
+def _without_the_rest(_: Tensor, scores: Tensor) -> Tensor:
+    scores[:, -1] = -torch.inf
+    return scores
+
+
+def _beams(
+    model: Any, batch: BatchEncoding, settings: GenerationConfig, count: int, *more: Callable[[Tensor, Tensor], Tensor]
+) -> list[list[Beam]]:
+    totals = _LogProbTotals(settings)
+    # The totals need the scores renormalised, and that is too costly to do twice. Sampling does it last.
+    settings.update(num_return_sequences=count, renormalize_logits=settings.renormalize_logits and settings.do_sample)
+    sequences = model.eval().generate(**batch, generation_config=settings, logits_processor=[totals, *more]).tolist()
+    beams = [totals.beam(row // count, sequence) for row, sequence in enumerate(sequences)]
+    return [beams[start : start + count] for start in range(0, len(beams), count)]
+
+
+class _LogProbTotals:
+    """A logits processor that adds up the log-probabilities along each beam.
+
+    `generate` gives a sequence's score only with those of the whole vocabulary at every step, which take gigabytes.
+    """
+
+    def __init__(self, settings: GenerationConfig) -> None:
+        self._width, self._ends = settings.num_beams, torch.tensor(settings.eos_token_id).flatten().tolist()
+        self._normalises = settings.renormalize_logits or settings.num_beams == 1
+        self._steps: list[tuple[Tensor, Tensor, Tensor]] = []  # the beams, their totals, the ends' log-probabilities
+        self._last = torch.empty(0)
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        beams = input_ids.unflatten(0, (-1, self._width))  # (sources, beams, tokens)
+        totals = scores.new_zeros(beams.shape[:2])
+        if self._steps:
+            earlier, earlier_totals, _ = self._steps[-1]
+            parents = (beams[:, :, None, :-1] == earlier[:, None]).all(dim=3).int().argmax(dim=2)
+            sources = torch.arange(len(beams), device=beams.device)[:, None]
+            totals = earlier_totals[sources, parents] + self._last[sources, parents, beams[..., -1]]
+        scores = scores.log_softmax(dim=1) if self._normalises else scores
+        self._last = scores.unflatten(0, (-1, self._width))
+        self._steps.append((beams.clone(), totals, self._last[..., self._ends]))
+        return scores
+
+    def beam(self, source: int, sequence: list[int]) -> Beam:
+        """A sequence that the search returned, without its start and its padding."""
+        length = next((at for at, token in enumerate(sequence) if at and token in self._ends), len(sequence) - 1)
+        (beams, totals, ends), last = self._steps[length - 1], sequence[length]
+        parent = beams[source].tolist().index(sequence[:length])
+        step = ends[source, parent, self._ends.index(last)] if last in self._ends else self._last[source, parent, last]
+        return sequence[1 : length + 1], float(totals[source, parent] + step)

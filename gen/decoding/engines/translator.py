@@ -1,0 +1,94 @@
+"""CTranslate2, set to make the search that transformers would."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import numpy as np
+import torch
+from transformers import TokenizersBackend
+
+from gen.decoding.engines.base import Beam, Engine
+from gen.decoding.engines.conversion import as_tokens
+from gen.decoding.engines.stopping import FullSearch
+from gen.models.devices import Precision
+
+_COMPUTE_TYPES = {"fp32": "float32", "bf16": "bfloat16", "int8": "int8"}
+_THREADS_PER_WORKER = 4  # a decoder's small steps do not keep more of them busy
+_FIRST_STEPS, _ENOUGH_AT_FIRST = 20, 0.8  # the second is a share of the rows; the others are searched again
+
+
+class TranslatorEngine(Engine):
+    def __init__(
+        self, folder: Path, tokenizer: TokenizersBackend, settings: Any, device: torch.device, precision: Precision
+    ) -> None:
+        super().__init__(tokenizer, settings)
+        threads = torch.get_num_threads()
+        self.workers = max(threads // _THREADS_PER_WORKER, min(threads, 2)) if device.type == "cpu" else 1
+        self._translator = ctranslate2.Translator(
+            str(folder),
+            device=device.type,
+            device_index=device.index or 0,
+            compute_type=_COMPUTE_TYPES[precision],
+            inter_threads=self.workers,
+            intra_threads=threads // self.workers,
+        )
+        opening = [settings.decoder_start_token_id, settings.forced_bos_token_id]
+        self._opening = as_tokens(token for token in opening if token is not None)
+        self._options = {
+            "beam_size": settings.num_beams,
+            "no_repeat_ngram_size": settings.no_repeat_ngram_size or 0,
+            "min_decoding_length": settings.min_new_tokens or 0,
+            "suppress_sequences": [as_tokens([token]) for token in settings.suppress_tokens or []],
+            "max_input_length": 0,
+            "return_end_token": True,
+            "return_scores": True,
+            "asynchronous": True,
+        }
+        self._usual_steps = _FIRST_STEPS  # bears only on the speed
+
+    def _search(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]:
+        settings = self._settings
+        try:
+            if settings.num_beams > 1 and not settings.early_stopping:
+                return self._search_in_full(sources, count)
+            return [beams() for beams in self._submit(sources, settings.max_new_tokens, count, self._penalty)]
+        except RuntimeError as error:
+            if "out of memory" in str(error):
+                raise torch.OutOfMemoryError from error
+            raise
+
+    def _search_in_full(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]:
+        width, limit = self._settings.num_beams, self._settings.max_new_tokens
+        searches = [FullSearch(width, count, self._penalty, self._ends[0], limit, self._usual_steps) for _ in sources]
+        while wanted := {each.wanted for each in searches if each.wanted}:
+            submitted: list[tuple[int, Callable[[], list[Beam]]]] = []
+            for steps in sorted(wanted, reverse=True):
+                rows = [row for row, each in enumerate(searches) if each.wanted == steps]
+                # With so much patience the search takes all its steps.
+                results = self._submit([sources[row] for row in rows], steps, width * (steps + 1), 0, steps + 1)
+                submitted += zip(rows, results, strict=True)
+            for row, beams in submitted:
+                searches[row].add(beams())
+        longest = [max(len(tokens) for tokens, _ in each.best) for each in searches]
+        self._usual_steps = ceil(np.quantile(longest, _ENOUGH_AT_FIRST)) + 1
+        return [each.best[:count] for each in searches]
+
+    def _submit(
+        self, sources: Sequence[list[int]], steps: int, count: int, penalty: float, patience: float = 1
+    ) -> list[Callable[[], list[Beam]]]:
+        """Starts a search, and gives for each source a function that waits for its beams."""
+
+        def beams(pending: Any) -> list[Beam]:
+            result = pending.result()
+            found = zip(result.hypotheses, result.scores, strict=True)
+            return [(list(map(int, tokens)), score * len(tokens) ** penalty) for tokens, score in found]
+
+        options = {"max_decoding_length": steps, "num_hypotheses": count, "length_penalty": penalty}
+        options |= {"patience": patience, "max_batch_size": ceil(len(sources) / self.workers)}
+        tokens, openings = list(map(as_tokens, sources)), [self._opening] * len(sources)
+        results = self._translator.translate_batch(tokens, openings, **self._options | options)
+        return [partial(beams, each) for each in results]

@@ -1,0 +1,110 @@
+"""A model as tasks use it: prompts in, and hypotheses or the scores of candidates out."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from threading import Lock
+from typing import Any, TypeVar
+
+import torch
+from torch.overrides import TorchFunctionMode
+from transformers import PreTrainedModel, TokenizersBackend
+
+from gen.config.schema import Config
+from gen.decoding.batching import Batcher
+from gen.decoding.engines.selection import EngineChoice, choose
+from gen.decoding.settings import generation_config
+from gen.models.tokenization import EXAMPLES_TRUNCATED, Encoded, PromptEncoder
+from gen.types import Hypothesis, Prompt
+from gen.utils.console import Counts
+from templates.scoring.running import decoders, predicting
+from templates.scoring.scorer import CANDIDATES_AT_ONCE, target_log_probs
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that changes while one call predicts. `advance` takes a number of finished rows."""
+
+    advance: Callable[[int], object] = lambda rows: None
+    counts: Counts = field(default_factory=Counts)
+    rng: torch.Generator | None = None
+
+
+class Generator:
+    """A model with its tokenizer and engine. It keeps nothing of a call, so threads can share it."""
+
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        tokenizer: TokenizersBackend,
+        config: Config,
+        weights_digest: Callable[[], str] | None = None,
+    ) -> None:
+        self.model, self.tokenizer, self._config = model, tokenizer, config
+        self._weights_digest = weights_digest if config.generates else None
+        self.encoder = PromptEncoder(tokenizer, model.config, config)
+        # On the model itself, so that a run generates in the same way under plain transformers.
+        model.generation_config = generation_config(model, tokenizer, self.encoder.literal.target_frame, config)
+        self._built: dict[object, Any] = {}
+        self._lock = Lock()
+
+    def once(self, key: object, build: Callable[[], T]) -> T:
+        """Something that is costly to build for this model, and does not change afterwards."""
+        with self._lock:
+            if key not in self._built:
+                self._built[key] = build()
+        built: T = self._built[key]
+        return built
+
+    @property
+    def choice(self) -> EngineChoice:
+        decoding = self._config.decoding
+        return self.once(choose, lambda: choose(self.model, self.tokenizer, decoding, self._weights_digest))
+
+    def encode(self, prompts: Sequence[Prompt], job: Job) -> list[Encoded]:
+        inputs, limit = self.encoder.prompts(prompts), f"(lengths.source={self._config.lengths.source})."
+        truncated = sum(each.was_truncated for each in inputs)
+        job.counts.add(truncated, "source[|s]", limit, of=len(inputs), warns=False, opening="Cut ")
+        job.counts.add(sum(each.examples_truncated for each in inputs), *EXAMPLES_TRUNCATED)
+        return inputs
+
+    def generate(self, inputs: Sequence[Encoded], job: Job, count: int = 1) -> list[list[Hypothesis]]:
+        """For each input, up to `count` hypotheses, best first."""
+        with _SamplingFrom(job.rng) if self._config.decoding.do_sample else nullcontext():
+            found = self._batcher.generate([each.ids for each in inputs], count, job.advance)
+        limit = self.model.generation_config.max_new_tokens
+        remedy = f"[was|were] stopped at {limit} tokens. For longer ones, raise decoding.max_new_tokens."
+        job.counts.add(sum(not best.has_ended for best, *_ in found), "prediction[|s]", remedy, of=len(found))
+        return found
+
+    def score(self, inputs: Sequence[Encoded], candidates: Sequence[str], job: Job) -> list[list[float]]:
+        """For each input, the log-probability of each candidate as its target."""
+        targets, scores = [each.ids for each in self.encoder.targets(candidates)], [list[float]() for _ in inputs]
+        with predicting(self.model):
+            for group, decoder in decoders(self.model, [each.ids for each in inputs], tree=True):
+                queue = ((number, target) for number in range(len(group)) for target in targets)
+                while chunk := list(islice(queue, CANDIDATES_AT_ONCE)):
+                    log_probs = iter(target_log_probs(self.model, decoder, chunk).tolist())
+                    for number, target in chunk:
+                        scores[group[number]].append(sum(islice(log_probs, len(target))))
+                job.advance(len(group))
+        return scores
+
+    @cached_property
+    def _batcher(self) -> Batcher:
+        return Batcher(self.choice.engine, self._config.decoding, self.model.device.type)
+
+
+class _SamplingFrom(TorchFunctionMode):
+    """Makes transformers sample from a generator of our own in this thread. The global one is the caller's."""
+
+    def __init__(self, rng: torch.Generator | None) -> None:
+        super().__init__()
+        self._rng = rng
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return func(*args, **(kwargs or {}) | ({"generator": self._rng} if func is torch.multinomial else {}))

@@ -1,1 +1,0 @@
-"""`gen init`: a first config from a look at the data."""

@@ -1,0 +1,71 @@
+"""The `--run` and `--weight` options: one run, or an ensemble."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from hashlib import sha256
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gen.config.schema import Section
+from gen.config.sources import changed_keys, stored_keys
+from gen.corpus.stored import corpus_size
+from gen.errors import GenError
+from gen.inference.run_folder import RunFolder
+from gen.tasks.base import AnyTask, Combines
+from gen.tasks.loading import load_config
+from gen.tasks.registry import task_for
+
+if TYPE_CHECKING:
+    from gen.inference.predictor import Predictor
+
+_NO_BEARING: dict[str, Any] = {
+    "device": True,
+    "decoding": {"batch_size", "batch_tokens"},
+    "retrieval": {"url", "ca_file", "retry_seconds"},
+}
+
+
+class ChosenRuns:
+    """Checked runs that are not loaded yet. Overrides hold for all, and rows are read as the first reads them."""
+
+    def __init__(self, paths: Sequence[Path], weights: Sequence[float], overrides: Sequence[str]) -> None:
+        self._folders, self._weights = list(map(RunFolder, paths)), weights or [1] * len(paths)
+        if len(self._weights) != len(paths) or not all(0 < weight < inf for weight in weights):
+            raise GenError("give one --weight above 0 for each --run, in the same order, or none.")
+        self._tasks = [task_for(folder.read_config(overrides)) for folder in self._folders]
+        self.task, *others = self._tasks
+        if others and not isinstance(self.task, Combines):
+            raise GenError(f"runs of {self.task.config.task} cannot be combined into an ensemble. Give one --run.")
+        configs = [task.config for task in self._tasks]
+        if len({(each.task, each.retrieval.same, each.retrieval.earlier) for each in configs}) > 1:
+            raise GenError("the runs differ in task, retrieval.same or retrieval.earlier. Give runs that agree.")
+
+    def files(self) -> list[Path]:
+        return [path for folder in self._folders for path in folder.files()]
+
+    def digest(self, *more: Any) -> str:
+        """A digest of all that decides the predictions, but for rounding."""
+        settings = list(map(_settings, self._folders, self._tasks))
+        stored = [[folder.weights_digest(), corpus_size(folder.index)] for folder in self._folders]
+        return sha256(json.dumps([settings, stored, self._weights, more]).encode()).hexdigest()
+
+    def load(self) -> Predictor:
+        from gen.inference.predictor import Ensemble
+        from gen.inference.run import load_predictor
+
+        runs = list(map(load_predictor, self._folders, self._tasks))
+        return Ensemble(runs, self._weights) if len(runs) > 1 else runs[0]
+
+
+def _settings(folder: RunFolder, task: AnyTask) -> dict[str, Any]:
+    """A run's settings without keys that are newer than it, so that an upgrade leaves a digest as it is."""
+    stored, changed = stored_keys(folder.config), changed_keys(load_config(folder.config), task.config)
+    settings: dict[str, Any] = task.config.model_dump(mode="json", exclude=_NO_BEARING)
+    for name, section in task.config:
+        for key in type(section).model_fields if isinstance(section, Section) else ():
+            if not any(each.startswith(f"{name}.{key}") for each in (*stored, *changed)):
+                settings[name].pop(key, None)
+    return settings

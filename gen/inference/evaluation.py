@@ -1,0 +1,124 @@
+"""From predictions to scores: the object that `gen evaluate` prints, tuning on dev, and files of predictions."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
+
+from gen.datasets.fields import FieldMap
+from gen.datasets.items import listed
+from gen.datasets.reader import RowReader
+from gen.errors import GenError, suggest
+from gen.io.output import write_rows
+from gen.io.records import BadRow, Record
+from gen.io.values import Text, from_cell, number_as_text
+from gen.tasks.base import AnyTask, Diagnoses, HasBaselines, Tunes
+from gen.types import Item, Metrics, Retrieved
+
+
+class Predicted(NamedTuple):
+    items: Sequence[Item[Any]]
+    predictions: Sequence[Any]
+    evidence: Sequence[Any] = ()  # a file has none
+
+    @property
+    def rows(self) -> list[Any]:
+        return [item.row for item in self.items]
+
+
+class _Listed(BaseModel):
+    row: int | str = Field(validation_alias=AliasChoices("row", "id"))
+    target: str
+    score: float
+    label: str | None = None
+
+
+_LISTED = TypeAdapter(list[list[_Listed]])
+
+
+def summarise(task: AnyTask, predicted: Predicted, groups: Mapping[str, Sequence[int]] | None = None) -> Metrics:
+    """The scores of all rows, of the baselines, and of any groups of the rows."""
+    rows, metric = predicted.rows, task.metric()
+    statistics = list(map(metric.statistics, rows, predicted.predictions))
+    metrics = metric.summary(statistics)
+    if isinstance(task, Diagnoses) and predicted.evidence:
+        metrics |= task.diagnose(rows, predicted.evidence)
+    guesses = task.baselines(predicted.items) if isinstance(task, HasBaselines) else {}
+    baselines = {name: metric.evaluate(rows, each) for name, each in guesses.items()}
+    metrics |= {"rows": len(rows), "baselines": baselines, "signature": metric.signature}
+    if groups:
+        metrics["by"] = {
+            value: metric.summary(statistics[row] for row in group) | {"rows": len(group)}
+            for value, group in groups.items()
+        }
+    return metrics
+
+
+def groups_of(records: Sequence[Record], field: str) -> dict[str, list[int]]:
+    """The positions of the rows that have each value of the field."""
+    groups = defaultdict(list)
+    for position, (place, fields) in enumerate(records):
+        if field not in fields:
+            raise GenError(f"{place}: no field {field!r} for --by; {suggest(field, fields)}")
+        value = number_as_text(fields[field])
+        groups[value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)].append(position)
+    return dict(sorted(groups.items()))
+
+
+def write_predictions(path: Path, predicted: Predicted, k: int) -> None:
+    """Write scored rows under the task's field names, with the neighbours that the model was shown."""
+    rows = (
+        item.row.model_dump(mode="json", exclude_unset=True)
+        | {"prediction": to_jsonable_python(prediction), "neighbours": listed(item.neighbours[:k])}
+        for item, prediction in zip(predicted.items, predicted.predictions, strict=True)
+    )
+    write_rows(path, [list(rows)])
+
+
+def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] = ()) -> tuple[list[Record], Predicted]:
+    """Rows that hold gold fields and a `prediction`. Inputs and `neighbours`, if there, give the baselines."""
+    task, records = reader.task, list(reader.predictions(path, also))
+    row_type, renamed = task.row_type, task.config.data.fields
+    whole = [row_type.reshaped(each.fields) for each in records if isinstance(each, Record)]
+    inputs = [name for name in row_type.input_fields if all({name, renamed.get(name)} & each.keys() for each in whole)]
+    fields = FieldMap(row_type, [*row_type.gold_fields, *inputs], renamed, row_type.optional_gold_fields)
+    adapter = TypeAdapter(Text if task.prediction_type is str else task.prediction_type)
+
+    def with_prediction(record: Record, row: Any) -> tuple[Record, Any, Any] | BadRow:
+        remedy = "Give rows as `gen generate` writes them."
+        if "prediction" not in record.fields:
+            return BadRow(f"{record.place}: no field 'prediction'. {remedy}", record.fields)
+        try:
+            value = record.fields["prediction"]
+            return record, row, adapter.validate_python(value if task.prediction_type is str else from_cell(value))
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+            return BadRow(f"{record.place}: field 'prediction': {reason}. {remedy}", record.fields)
+
+    rows = (each if isinstance(each, BadRow) else with_prediction(*each) for each in fields.rows(records))
+    read = list(reader.bad_rows.without(rows))
+    kept = [record for record, _, _ in read]
+    items = list(map(Item, (row for _, row, _ in read), _neighbours(kept)))
+    return kept, Predicted(items, [prediction for _, _, prediction in read])
+
+
+def _neighbours(records: Sequence[Record]) -> list[list[Retrieved]]:
+    """The neighbours that `--explain` wrote, if every row has them: a user's column may hold anything."""
+    try:
+        found = _LISTED.validate_python([from_cell(record.fields.get("neighbours")) for record in records])
+    except ValidationError:
+        return [[] for _ in records]
+    return [[Retrieved(**dict(neighbour)) for neighbour in each] for each in found]
+
+
+def tune(task: AnyTask, scored: dict[str, Predicted]) -> tuple[AnyTask, dict[str, Predicted]]:
+    """The task with the settings that dev settles, such as a threshold, and the predictions under those."""
+    if not ((dev := scored.get("dev")) and isinstance(task, Tunes)):
+        return task, scored
+    tuned = type(task)(task.tuned(dev.rows, dev.evidence))
+    decided = {name: list(map(tuned.decide, each.rows, each.evidence)) for name, each in scored.items()}
+    return tuned, {name: each._replace(predictions=decided[name]) for name, each in scored.items()}

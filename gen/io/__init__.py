@@ -1,0 +1,1 @@
+"""File formats in and out. A reader gives records, which no task has looked at yet."""

@@ -1,0 +1,34 @@
+"""The formats that every task reads, and which of them a file has."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from gen.errors import GenError
+from gen.io.csv_files import is_own_table, read_csv
+from gen.io.json_files import read_json
+from gen.io.parquet import read_parquet
+from gen.io.records import Format, ending
+from gen.io.workbooks import read_workbook
+
+FORMATS = {
+    "jsonl": Format(read_json, (".jsonl", ".ndjson")),
+    "json": Format(read_json),
+    "csv": Format(read_csv, (".csv",)),
+    "tsv": Format(read_csv, (), (".tsv", ".tab")),
+    "plain-tsv": Format(partial(read_csv, separators="\t", quoted=False)),
+    "parquet": Format(read_parquet, (".parquet", ".pq")),
+    "xlsx": Format(read_workbook, (".xlsx", ".xlsm")),
+}
+NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst")
+
+
+def format_of(path: Path, formats: Mapping[str, Format] = FORMATS, setting: str | None = None) -> Format:
+    """The format that the file's ending names, or else that of the setting, or else the likeliest."""
+    if ending(path) in NOT_READ:
+        raise GenError(f"{path}: {ending(path)} files are not read. Save it as .xlsx, .csv or .jsonl, or use gzip.")
+    if is_own_table(path):
+        return FORMATS["csv"]
+    named = [name for name, format in formats.items() if ending(path) in format.endings]
+    likely = [name for name, format in formats.items() if ending(path) in format.likely_endings]
+    return formats[next(filter(None, [*named, setting, *likely]), "jsonl")]

@@ -1,0 +1,95 @@
+"""A text file, which may be gzipped or stdin, as lines that know their place."""
+
+import gzip
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from io import TextIOWrapper
+from typing import Any, NamedTuple, TextIO
+
+from gen.errors import GenError
+from gen.io.records import LONGEST_ROW, STANDARD_STREAM, BadRow, DataFile, Record, too_long, unreadable
+
+_UNDECODED = re.compile("[\x00\udc80-\udcff]")  # what bytes of another encoding become
+_UTF16_MARKS = ("\udcff\udcfe", "\udcfe\udcff")
+_FROM_EXCEL = "Add data.encoding=utf-16, and for Excel's Unicode Text (.txt) also data.format=tsv."
+
+
+class Line(NamedTuple):
+    place: str
+    text: str  # with its line break
+    fault: str = ""
+
+    def checked(self) -> str:
+        if self.fault:
+            raise GenError(f"{self.place}: {self.fault}")
+        return self.text
+
+
+def read_lines(source: DataFile, *, verbatim: bool = False) -> Iterator[Line]:
+    return whole(read_pieces(source, verbatim=verbatim))
+
+
+def whole(pieces: Iterable[Line]) -> Iterator[Line]:
+    for piece in pieces:
+        if len(piece.text) > LONGEST_ROW:
+            raise too_long(piece.place)
+        yield piece
+
+
+def read_pieces(source: DataFile, *, verbatim: bool = False) -> Iterator[Line]:
+    """Lines, of which those longer than any row come in several pieces. U+2028 and U+0085 end none.
+
+    Unless `verbatim`, what Windows leaves is dropped: a byte order mark on any line, and CRLF translated once more.
+    """
+    name, number, before = source.name, 0, "\n"
+    fault = (
+        f"not {source.encoding.upper()} text. Name its encoding, such as data.encoding=cp932 for Shift_JIS from Excel, "
+        "or save it as UTF-8. A gzipped file must end in .gz."
+    )
+    try:
+        with _open(source) as file:
+            for text in iter(partial(file.readline, LONGEST_ROW + 2), ""):
+                if not number and text.startswith(_UTF16_MARKS):
+                    raise GenError(f"{name}, line 1: not {source.encoding.upper()} text, but UTF-16. {_FROM_EXCEL}")
+                is_doubled = before == "\r" and text == "\r\n"
+                number += before in "\r\n" and not is_doubled
+                before = text[-1]
+                if verbatim or not is_doubled:
+                    kept = text if verbatim else text.removeprefix("\ufeff")
+                    yield Line(f"{name}, line {number}", kept, fault if _UNDECODED.search(text) else "")
+    except UnicodeError as error:
+        raise GenError(f"{name}: {fault}") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise GenError(f"{name} is not a whole gzip file ({error}). Copy or compress it again.") from error
+    except OSError as error:
+        raise unreadable(name, error) from error
+
+
+def record_of(lines: Sequence[Line], parse: Callable[..., Mapping[str, Any]], *arguments: Any) -> Record | BadRow:
+    """The fields that `parse(*arguments)` makes of these lines, or why it cannot."""
+    try:
+        for line in lines:
+            line.checked()
+        return Record(lines[0].place, parse(*arguments))
+    except GenError as error:
+        return BadRow(str(error), "".join(line.text for line in lines).rstrip("\r\n"))
+
+
+@contextmanager
+def _open(source: DataFile) -> Iterator[TextIO]:
+    options: dict[str, Any] = {"encoding": source.encoding, "errors": "surrogateescape", "newline": ""}
+    if source.path != STANDARD_STREAM:
+        opener: Any = gzip.open if source.path.suffix.lower() == ".gz" else open
+        with opener(source.path, "rt", **options) as file:
+            yield file
+        return
+    stdin = TextIOWrapper(sys.stdin.buffer, **options)
+    try:
+        yield stdin
+    finally:
+        if not stdin.closed:
+            stdin.detach()  # or it would close the real one

@@ -1,0 +1,103 @@
+"""Rows of cells to records: where the header is, and what its columns are called."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from gen.errors import GenError
+from gen.utils.console import say_once
+
+HEAD_ROWS = 20  # the header is one of these
+QUOTING = "A cell with a separator, a line break or a quote must stand in quotes, with its own quotes doubled."
+
+
+class Fit(NamedTuple):
+    """How like a table some rows look. Greater is better."""
+
+    named: int  # expected names in the header
+    has_columns: bool
+    regular: int  # rows as wide as the header
+    width: int
+    header: int  # its position
+
+
+def fit(head: Sequence[Sequence[str]], expected: Collection[str]) -> Fit:
+    """How well rows fit a table. The header is the first row with the most expected names, or else after titles.
+
+    >>> fit([["Export of May", ""], ["ID", " Source "], ["7", "source"]], ["source"]).header
+    1
+    """
+    if not head:
+        return Fit(0, False, 0, 0, 0)
+    keys = set(map(_key, expected))
+    named = [len(keys.intersection(map(_key, cells))) for cells in head]
+    header = named.index(max(named)) if any(named) else _after_titles(head)
+    width = len(head[header])
+    return Fit(named[header], width > 1, sum(len(cells) == width for cells in head[header:]), width, header)
+
+
+def column_names(place: str, header: Sequence[str], expected: Collection[str], titles: int = 0) -> list[str]:
+    """The header's names. One that differs from an expected one only in case, width or spaces becomes that."""
+    if titles:
+        say_once(f"{place} is read as the header, and what is above it as a title.")
+    names = [cell.strip() for cell in header]
+    spelling = {_key(name): name for name in expected if name not in names}
+    names = [name if name in expected else spelling.get(_key(name), name) for name in names]
+    if twice := sorted({name for name in names if name and names.count(name) > 1}):
+        raise GenError(f"{place}: the header has {', '.join(map(repr, twice))} twice. Give each column its own name.")
+    return names
+
+
+def by_name(names: Sequence[str], cells: Sequence[str]) -> dict[str, str]:
+    """A row's cells by their columns' names. A column with no name is kept where it has a value."""
+    columns = enumerate(zip_longest(names, cells, fillvalue=""), start=1)
+    return {name or f"column {number}": cell for number, (name, cell) in columns if name or cell}
+
+
+def is_empty(cells: Sequence[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def _key(name: str) -> str:
+    """
+    >>> _key(" Answer Start") == _key("ａｎｓｗｅｒ_start")
+    True
+    """
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _after_titles(head: Sequence[Sequence[str]]) -> int:
+    """The first row after any titles, which fill one cell above rows that mostly fill several."""
+    if len(head[0]) == 2 and not head[0][0].strip():  # a header after pandas' unnamed index
+        return 0
+    has_several = [sum(bool(cell.strip()) for cell in cells) > 1 for cells in head]
+    first = has_several.index(True) if any(has_several) else 0
+    below = has_several[first + 1 :]
+    return first if 2 * sum(below) > len(below) else 0
+
+
+BYTE_ORDER_MARK = "\ufeff"  # without it, Excel takes a file to be in the system's encoding
+
+# Japanese Excel also takes the wide signs.
+_FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r])")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+
+
+def guarded(cell: str) -> str:
+    """
+    >>> [guarded(cell) for cell in ("=1+1", "-5", "'@bo")]
+    ["'=1+1", '-5', "''@bo"]
+    """
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def unguarded(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def is_written_by_gen(header: Collection[str], has_mark: bool) -> bool:
+    """Whether the header has a column that a command adds. In any other table, an apostrophe is the user's."""
+    added = ("prediction", "neighbours", "cluster", "link") if has_mark else ("prediction", "neighbours")
+    return any(name in header for name in added)

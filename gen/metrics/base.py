@@ -1,0 +1,51 @@
+"""The one way from predictions to a score: statistics for each row, and a score from their sums."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Generic, TypeVar
+
+RowT = TypeVar("RowT")
+PredictionT = TypeVar("PredictionT")
+Statistics = Mapping[Any, float]
+
+
+class Metric(ABC, Generic[RowT, PredictionT]):
+    """Scores any set of rows, such as a group or a bootstrap sample, without looking at a row twice.
+
+    By default each statistic is one of `names`, from 0 to 1, and its score is its mean over the rows.
+    """
+
+    names: ClassVar[tuple[str, ...]]
+    main: ClassVar[str]  # which `gen compare` takes
+    signature: str  # how the scores are computed. Only those with the same signature can be compared
+
+    @abstractmethod
+    def statistics(self, row: RowT, prediction: PredictionT) -> Statistics:
+        """Numbers that can be added up over rows. One that is left out counts as 0."""
+
+    def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
+        """Each of `names` from 0 to 100, and anything else that is to be printed."""
+        return {name: percent(sums.get(name, 0), rows) for name in self.names}
+
+    def summary(self, statistics: Iterable[Statistics]) -> dict[str, Any]:
+        """The rounded scores of some rows."""
+        sums, rows = Counter[Any](), 0
+        for each in statistics:
+            sums.update(each)
+            rows += 1
+        return _rounded(self.scores(sums, rows))
+
+    def evaluate(self, rows: Iterable[RowT], predictions: Iterable[PredictionT]) -> dict[str, Any]:
+        return self.summary(self.statistics(*pair) for pair in zip(rows, predictions, strict=True))
+
+
+def percent(part: float, whole: float) -> float:
+    return 100 * (part / whole) if whole else 0.0
+
+
+def _rounded(scores: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: _rounded(each) if isinstance(each, Mapping) else round(each, 2) if isinstance(each, float) else each
+        for name, each in scores.items()
+    }

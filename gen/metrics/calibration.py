@@ -1,0 +1,64 @@
+"""What is fitted to dev rows: probabilities from log-odds, and the threshold that scores best."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_expit
+
+from gen.metrics.base import Metric, Statistics
+
+_LEAST_SCALE = 0.01  # a model that has learned nothing must not be turned around
+# Below these, what is fitted follows the few rows and not the data: the usual rule is ten events for a parameter.
+_FEWEST_ROWS, _FEWEST_OF_A_KIND = 50, 10
+NEEDS = f"for that, dev needs {_FEWEST_ROWS} rows, with {_FEWEST_OF_A_KIND} of each kind"
+
+
+def carries_tuning(kinds: Sequence[bool]) -> bool:
+    return len(kinds) >= _FEWEST_ROWS and min(sum(kinds), len(kinds) - sum(kinds)) >= _FEWEST_OF_A_KIND
+
+
+def auc(scores: Sequence[float], labels: Sequence[bool]) -> float:
+    """The area under the ROC curve: how often a positive row scores above a negative one.
+
+    >>> auc([0.1, 0.3, 0.2, 0.4], [False, False, True, True])
+    0.75
+    """
+    from scipy.stats import mannwhitneyu  # takes half a second
+
+    positive, negative = np.compress(labels, scores), np.compress(np.logical_not(labels), scores)
+    return float(mannwhitneyu(positive, negative).statistic / len(positive) / len(negative))
+
+
+def platt_scaling(log_odds: Sequence[float], labels: Sequence[bool]) -> tuple[float, float]:
+    """The scale and the bias (Platt, 1999). Labels are softened, so that a faultless dev set gives no certainties."""
+    positives = sum(labels)
+    wanted = np.where(labels, (positives + 1) / (positives + 2), 1 / (len(labels) - positives + 2))
+
+    def loss(weights: np.ndarray) -> float:
+        logits = weights[0] * np.asarray(log_odds) + weights[1]
+        return float(-np.mean(wanted * log_expit(logits) + (1 - wanted) * log_expit(-logits)))
+
+    scale, bias = minimize(loss, [1, 0], bounds=[(_LEAST_SCALE, None), (None, None)]).x
+    return float(scale), float(bias)
+
+
+def best_threshold(
+    metric: Metric[Any, Any], probabilities: Sequence[float], under: Sequence[Statistics], over: Sequence[Statistics]
+) -> float:
+    """The threshold with the best main score, and of equals the nearest to a half.
+
+    A row has its statistics in `over` if its probability is above the threshold, and otherwise those in `under`.
+    """
+    edges, ahead = np.unique([0, *probabilities, 1]), np.argsort(probabilities).tolist()[::-1]
+    sums, scores = Counter[Any](), dict[float, float]()
+    for each in over:
+        sums.update(each)
+    for threshold in [*(edges[:-1] + edges[1:]) / 2, 1]:
+        while ahead and probabilities[ahead[-1]] <= threshold:
+            sums.subtract(over[row := ahead.pop()])
+            sums.update(under[row])
+        scores[threshold] = round(metric.scores(sums, len(over))[metric.main], 7)
+    return float(f"{max(scores, key=lambda each: (scores[each], -abs(each - 0.5))):.12g}")

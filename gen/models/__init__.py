@@ -1,0 +1,1 @@
+"""Models and tokenizers: loading them, and the devices and processes that they run on."""

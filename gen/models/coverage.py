@@ -1,0 +1,88 @@
+"""Can this tokenizer read and write the data?"""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
+from functools import cache
+
+from gen.errors import GenError
+from gen.utils.console import counted, log, share_of
+from templates.text.tokens import LiteralTokenizer, one_line
+
+_MOST_UNKNOWN = 0.3
+_NAMED = 20
+UNREADABLE = ("row[|s]", "[is|are] mostly unknown to the tokenizer, and marked as unreadable.")
+_REMEDY = "Use a model made for the language, or a multilingual one such as FacebookAI/xlm-roberta-base."
+
+
+class Coverage:
+    """Counts the data's characters that the tokenizer lacks. A whole unknown sentence may be only one token."""
+
+    def __init__(self) -> None:
+        self._sources, self._targets = Counter[str](), Counter[str]()
+
+    def add(self, sources: Iterable[str], targets: Iterable[str] = ()) -> None:
+        for counts, texts in ((self._sources, sources), (self._targets, targets)):
+            counts.update(unicodedata.normalize("NFC", " ".join(map(one_line, texts))))
+            del counts[" "]
+
+    def check(self, tokenizer: LiteralTokenizer, model: str) -> None:
+        """Refuse data that is largely unknown to the tokenizer, and name the unknown characters of any other."""
+        _check(tokenizer, model, self._targets, "targets", "write")
+        _check(tokenizer, model, self._sources, "sources", "read")
+
+
+class Readability:
+    """Finds rows to predict that the tokenizer cannot read. Only letters and digits count: a row may be `<3`."""
+
+    def __init__(self, tokenizer: LiteralTokenizer, model: str) -> None:
+        self._model = model
+        self._is_unknown = cache(lambda letter: letter.isalnum() and bool(_unknown(tokenizer, Counter(letter))))
+
+    def is_unreadable(self, texts: Iterable[str]) -> bool:
+        """Whether much of any one of a row's texts is unknown."""
+        return any(unknown.total() > _MOST_UNKNOWN * letters for unknown, letters in map(self._count, texts))
+
+    def check(self, rows: Iterable[Collection[str]]) -> list[int]:
+        """Refuse rows that are mostly unreadable. Of any others, give the positions of those that are."""
+        unknown, positions, count = Counter[str](), [], 0
+        for count, texts in enumerate(rows, start=1):
+            if self.is_unreadable(texts):
+                positions.append(count - 1)
+                unknown.update(self._count(" ".join(texts))[0])
+        if 2 * len(positions) > count:
+            rows_lost = share_of(len(positions), count, "row[|s]")
+            raise GenError(
+                f"the tokenizer of {self._model} cannot read this data: much of the text of {rows_lost} becomes "
+                f"unknown tokens ({_named(unknown)}). {_REMEDY}"
+            )
+        return positions
+
+    def _count(self, text: str) -> tuple[Counter[str], int]:
+        """The unknown letters and, if there are any, the number of all."""
+        text = unicodedata.normalize("NFC", text)
+        if not any(map(self._is_unknown, set(text))):
+            return Counter(), 0
+        return Counter(filter(self._is_unknown, text)), sum(map(str.isalnum, text))
+
+
+def _check(tokenizer: LiteralTokenizer, model: str, counts: Counter[str], side: str, verb: str) -> None:
+    if not (unknown := _unknown(tokenizer, counts)):
+        return
+    if (share := unknown.total() / counts.total()) > _MOST_UNKNOWN:
+        raise GenError(
+            f"the tokenizer of {model} cannot {verb} this data: {share:.0%} of the characters in the {side} become "
+            f"unknown tokens ({_named(unknown)}). {_REMEDY}"
+        )
+    times = counted(unknown.total(), "time[|s]")
+    log.warning(f"{model} cannot {verb} these characters, found {times} in the {side}: {_named(unknown)}")
+
+
+def _named(unknown: Counter[str]) -> str:
+    named = " ".join(character for character, _ in unknown.most_common(_NAMED))
+    return f"{named} and {len(unknown) - _NAMED:,} more" if len(unknown) > _NAMED else named
+
+
+def _unknown(tokenizer: LiteralTokenizer, counts: Counter[str]) -> Counter[str]:
+    encodings = zip(counts.items(), tokenizer.encode(counts), strict=True)
+    return Counter(dict(count for count, encoding in encodings if tokenizer.unknown_id in encoding.ids))

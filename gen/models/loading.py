@@ -1,0 +1,166 @@
+"""Models and tokenizers from a hub name, a model folder or a run."""
+
+import logging
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import (
+    MODEL_FOR_MASKED_LM_MAPPING,
+    AutoConfig,
+    AutoModel,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedModel,
+    TokenizersBackend,
+)
+from transformers.utils.logging import set_tqdm_hook
+
+from gen.config.schema import Config
+from gen.config.sources import is_run
+from gen.copying import CopyingConfig, CopyingModel
+from gen.errors import GenError
+from retrieval.words import primary_language
+from templates.text.tokens import with_byte_fallback
+
+_DROPOUTS = (
+    "dropout_rate",
+    "dropout",
+    "attention_dropout",
+    "activation_dropout",
+    "hidden_dropout_prob",
+    "attention_probs_dropout_prob",
+)
+_LOST_WEIGHTS = re.compile(r"\|.*(MISSING|MISMATCH)")
+_FEWEST_TOKENS = 10
+_USABLE = "Use a T5, a BART or an encoder such as FacebookAI/xlm-roberta-base."
+
+
+def load_model_config(name: str | Path, config: Config, dropout: float | None = None) -> PreTrainedConfig:
+    with _loading(name):
+        # A config.json may otherwise name an attention kernel, which transformers would download and run.
+        model_config: PreTrainedConfig = AutoConfig.from_pretrained(
+            name, trust_remote_code=config.trust_remote_code, attn_implementation=None
+        )
+    if not (model_config.is_encoder_decoder or type(model_config) in MODEL_FOR_MASKED_LM_MAPPING):
+        raise GenError(f"model {name} is a {model_config.model_type}, not an encoder-decoder or an encoder. {_USABLE}")
+    if dropout is not None:
+        for part in (model_config, *(getattr(model_config, key) for key in model_config.sub_configs)):
+            part.update({key: dropout for key in _DROPOUTS if hasattr(part, key)})
+    return model_config
+
+
+def copies(model_config: PreTrainedConfig) -> bool:
+    """Whether the model has the copying decoder, or gets it when it is loaded."""
+    return isinstance(model_config, CopyingConfig) or not model_config.is_encoder_decoder
+
+
+def load_tokenizer(name: str | Path, config: Config) -> TokenizersBackend:
+    with _loading(name):
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=config.trust_remote_code)
+    if not isinstance(tokenizer, TokenizersBackend):
+        raise GenError(f"model {name} has a {type(tokenizer).__name__}, which gives no offsets. {_USABLE}")
+    # Without its files, transformers makes a tokenizer that knows the special tokens and nothing else.
+    if len(tokenizer) - len(tokenizer.all_special_tokens) < _FEWEST_TOKENS:
+        raise GenError(f"model {name} has no tokenizer files. Copy the whole folder again, with tokenizer.json.")
+    set_language_codes(tokenizer, config)
+    mended: TokenizersBackend = with_byte_fallback(tokenizer)
+    return mended
+
+
+def load_model(
+    name: str | Path, tokenizer: TokenizersBackend, config: Config, dropout: float | None = None, device: str = "cpu"
+) -> PreTrainedModel:
+    """A model in fp32, whatever the checkpoint holds: small updates vanish in half-precision weights."""
+    model_config = load_model_config(name, config, dropout)
+    kind = AutoModelForSeq2SeqLM if model_config.is_encoder_decoder else AutoModel
+    model: PreTrainedModel
+    with _loading(name), quiet_transformers():
+        model, report = kind.from_pretrained(
+            name,
+            config=model_config,
+            dtype=torch.float32,
+            trust_remote_code=config.trust_remote_code,
+            use_safetensors=is_run(name) or None,
+            output_loading_info=True,
+        )
+    if is_run(name) and (missing := sorted(report["missing_keys"])):
+        raise GenError(f"{name} is damaged: it has no weights for {missing[0]}. Copy the whole run again.")
+    if not model_config.is_encoder_decoder:
+        given = {} if dropout is None else {"dropout": dropout}
+        model = CopyingModel.from_encoder(model, tokenizer, reads_pairs=config.reads_pairs, **given)
+    torch.nn.Module.to(model, device)
+    return model
+
+
+def save_model(model: PreTrainedModel, tokenizer: TokenizersBackend, folder: Path) -> None:
+    try:
+        with quiet_transformers():
+            model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+    except Exception as error:  # safetensors and tokenizers have no OSError for a full disk
+        raise OSError(str(error)) from error
+    # safetensors makes files that only their owner can read, which would break a run that is shared or served.
+    for weights in folder.glob("*.safetensors"):
+        shutil.copymode(folder / "config.json", weights)
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hides the warnings that no user can act on, and the bars for weights. Downloads keep theirs."""
+    earlier = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    handlers = list(logging.getLogger("transformers").handlers)
+    for handler in handlers:
+        handler.addFilter(_is_of_use)
+    try:
+        yield
+    finally:
+        set_tqdm_hook(earlier)
+        for handler in handlers:
+            handler.removeFilter(_is_of_use)
+
+
+def _is_of_use(record: logging.LogRecord) -> bool:
+    message = record.getMessage()
+    if "LOAD REPORT" in message:  # an encoder's head and pooler are not used
+        return any(_LOST_WEIGHTS.search(line) and "pooler" not in line for line in message.splitlines())
+    return not any(words in message for words in ("tied weights mapping", "new PAD/BOS/EOS tokens"))
+
+
+@contextmanager
+def _loading(name: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:  # a damaged file gives anything from KeyError to the tokenizer's bare Exception
+        reason = str(error).strip().partition("\n")[0]
+        if "trust_remote_code" in str(error):
+            raise GenError(
+                f"model {name} needs code of its own. If you trust that, add trust_remote_code=true."
+            ) from error
+        if is_run(name):
+            raise GenError(f"{name} is damaged ({reason}). Copy the whole run again, or train a new one.") from error
+        raise GenError(
+            f"cannot load the model {name}. Give a hub name that this machine can download, a model folder or a "
+            f"finished run. transformers says: {reason}"
+        ) from error
+
+
+def set_language_codes(tokenizer: Any, config: Config) -> None:
+    if not hasattr(tokenizer, "lang_code_to_id"):
+        return
+    codes = {primary_language(code): code for code in tokenizer.lang_code_to_id}
+    for side, language in (("src_lang", config.language), ("tgt_lang", config.written_language)):
+        if not (code := codes.get(primary_language(language))):
+            raise GenError(
+                f"{config.model} has no code for the language {language}. Name the nearest of "
+                f"{', '.join(sorted(codes))}, or use a model such as FacebookAI/xlm-roberta-base."
+            )
+        setattr(tokenizer, side, code)
+        tokenizer.init_kwargs[side] = code  # which is what gets saved

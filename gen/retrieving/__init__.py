@@ -1,1 +1,0 @@
-"""From the `retrieval` section of a config to each row's neighbours."""

@@ -1,0 +1,161 @@
+"""One label for each text. Labels become words, and the model scores each of them as the text's target."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, field_validator
+from scipy.special import softmax
+
+from gen.config.schema import Config, Section
+from gen.errors import GenError
+from gen.io.values import Text, number_as_text
+from gen.metrics.labels import MacroF1
+from gen.tasks.base import Task, Vote
+from gen.tasks.guessing import Columns, Guess
+from gen.tasks.rows import RetrievingRow
+from gen.types import Item, Outcome, Prompt
+from retrieval.documents import Document
+from templates.ner.verbalizer import spelled
+
+if TYPE_CHECKING:
+    from gen.decoding.generator import Generator, Job
+    from gen.tasks.objectives import PairObjective
+
+_LABEL_NAMES = ("label", "category", "class", "intent", "topic", "sentiment", "ラベル", "カテゴリ", "分類")
+_MOST_LABELS, _MOST_LISTED = 1000, 20
+_QUESTION = "What is this text about?"
+
+
+def _as_label(value: Any) -> str:
+    """The same label from every format: pandas writes 1.0 in a column that has a gap, and a spreadsheet TRUE."""
+    if not (isinstance(text := number_as_text(value), str | bool) and (label := str(text).strip())):
+        raise ValueError("A label is one text or number, and is not empty")
+    if label.removesuffix(".0").isdecimal():
+        return label.removesuffix(".0")
+    return label.lower() if label.lower() in ("true", "false") else label
+
+
+Label = Annotated[Text, BeforeValidator(_as_label)]
+
+
+class ClassifyRow(RetrievingRow):
+    input_fields, gold_fields = ("text",), ("label",)
+
+    text: Text = ""
+    label: Label = ""
+
+    def gold_labels(self) -> list[str]:
+        return [self.label]
+
+
+class ClassPrediction(BaseModel):
+    label: Label
+    score: float | None = None
+
+    def __str__(self) -> str:
+        return self.label
+
+
+class ClassifySettings(Section):
+    labels: dict[Label, str] = Field(default={})  # to their words; an empty word means the default
+    question: str | None = None
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _a_list_takes_default_words(cls, labels: Any) -> Any:
+        return dict.fromkeys(map(_as_label, labels), "") if isinstance(labels, list | tuple) else labels
+
+    def word(self, label: str) -> str:
+        return self.labels.get(label) or spelled(label)
+
+
+class ClassifyConfig(Config):
+    classify: ClassifySettings = ClassifySettings()
+
+
+class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
+    config_type, row_type, prediction_type, metric_type = ClassifyConfig, ClassifyRow, ClassPrediction, MacroF1
+    english_model = "google/flan-t5-small"
+
+    def resolved(self, rows: Sequence[ClassifyRow]) -> ClassifyConfig:
+        """The config with every label and its word, and with a question if the model will not be trained."""
+        settings, training = self.config.classify, self.config.training
+        words = {label: settings.word(label) for label in sorted({*settings.labels, *(row.label for row in rows)})}
+        if not 2 <= len(words) <= _MOST_LABELS:
+            raise GenError(
+                f"classify takes 2 to {_MOST_LABELS:,} labels, and there are {len(words):,}. Check data.fields.label, "
+                "or name more in classify.labels."
+            )
+        question = settings.question
+        if question is None and not (training.epochs or training.max_steps):
+            options = f"Options: {', '.join(words.values())}."
+            question = f"{_QUESTION} {options}" if len(words) <= _MOST_LISTED else _QUESTION
+        return self.config.with_values("classify", labels=words, question=question or "")
+
+    def objective(self, generator: Generator) -> PairObjective:
+        from gen.tasks.objectives import PairObjective
+
+        self._words(generator)
+        word = self.config.classify.word
+        return PairObjective(generator, self.config, lambda item, _: [(self._prompt(item), word(item.row.label))])
+
+    def predict(
+        self, items: Sequence[Item[ClassifyRow]], generator: Generator, job: Job
+    ) -> list[Outcome[ClassPrediction]]:
+        inputs, labels = generator.encode(list(map(self._prompt, items)), job), self.config.classify.labels
+        scored = zip(inputs, generator.score(inputs, self._words(generator), job), strict=True)
+        return [_outcome(dict(zip(labels, softmax(row).tolist(), strict=True)), each.text) for each, row in scored]
+
+    def document(self, row: ClassifyRow) -> Document:
+        return Document(row.text, self.config.classify.word(row.label), *row.scope(), label=row.label)
+
+    def baselines(self, items: Sequence[Item[ClassifyRow]]) -> dict[str, list[ClassPrediction]]:
+        ((commonest, _),) = Counter(item.row.label for item in items).most_common(1)
+        baselines = {"commonest_label": [commonest] * len(items)}
+        if any(item.neighbours for item in items):
+            baselines["nearest_neighbour"] = [
+                next((each.label for each in item.neighbours if each.label), commonest) for item in items
+            ]
+        return {name: [ClassPrediction(label=label) for label in labels] for name, labels in baselines.items()}
+
+    def combine(
+        self, row: ClassifyRow, votes: Sequence[Vote[ClassPrediction, ClassifyConfig]]
+    ) -> Outcome[ClassPrediction]:
+        """The mean probability of each label. A run that lacks a label gives it 0."""
+        mean = Counter[str]()
+        for vote in votes:
+            mean.update({label: vote.weight * probability for label, probability in vote.outcome.evidence.items()})
+        return _outcome(dict(mean), votes[0].outcome.model_input)
+
+    def guess(self, columns: Columns) -> Guess | None:
+        """One text beside a column whose few values repeat. With a second text, the job is more likely to write it."""
+        few = [name for name in columns.names if columns.has_few_values(name)]
+        label = next(
+            (name for name in map(columns.named, _LABEL_NAMES) if name in few), few[0] if len(few) == 1 else None
+        )
+        if label and len(texts := columns.texts(*few)) == 1:
+            return Guess({"text": texts[0], "label": label}, "one text has one of a few values beside it")
+        return None
+
+    def _prompt(self, item: Item[ClassifyRow]) -> Prompt:
+        settings = self.config.classify
+        words = (settings.word(each.label) if each.label else each.target for each in item.neighbours)
+        return Prompt(f"{settings.question or ''} {item.row.text}", item.row.shown(words))
+
+    def _words(self, generator: Generator) -> list[str]:
+        labels, seen = self.config.classify.labels, dict[tuple[int, ...], str]()
+        words = list(map(self.config.classify.word, labels))
+        for label, target in zip(labels, generator.encoder.targets(words), strict=True):
+            if (other := seen.setdefault(tuple(target.ids), label)) != label:
+                raise GenError(
+                    f"the model cannot tell the label {label} from {other}. Give other words in classify.labels."
+                )
+        return words
+
+
+def _outcome(probabilities: dict[str, float], model_input: str) -> Outcome[ClassPrediction]:
+    label = max(probabilities, key=probabilities.__getitem__)
+    return Outcome(ClassPrediction(label=label, score=probabilities[label]), model_input, probabilities)

@@ -1,0 +1,60 @@
+"""The first rows of a file, as a task looks at them to tell whether they are its kind."""
+
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import regex
+
+from gen.io.entries import as_entry, entry_text
+
+_NOT_TEXT = regex.compile(r"(?i:(^|[\W_])(id|uuid|url|date|time|index))$|\p{Ll}I[Dd]$")
+_MOSTLY = 0.9
+
+
+class Guess(NamedTuple):
+    fields: dict[str, str]  # the task's name to the file's
+    reason: str
+    sections: Mapping[str, str] = {}  # to add to the config, each as YAML
+    encoder_sections: Mapping[str, str] = {}  # and for a language that gets an encoder
+
+
+class Columns:
+    def __init__(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        self.rows = rows
+        self.names = list(dict.fromkeys(name for row in rows for name in row))
+
+    def named(self, *wanted: str) -> str | None:
+        """The first of the wanted names that is there, in any case."""
+        return next((name for each in wanted for name in self.names if name.casefold() == each), None)
+
+    def mostly(self, name: str, holds: Callable[[Any], object]) -> bool:
+        """Whether something holds for nearly all values of a column. A few rows may be bad."""
+        return sum(name in row and bool(holds(row[name])) for row in self.rows) >= _MOSTLY * len(self.rows)
+
+    def has_few_values(self, name: str) -> bool:
+        """Whether it has several values, which mostly repeat."""
+        return 1 < len({self._text(row, name) for row in self.rows}) <= len(self.rows) / 2
+
+    def lies_within(self, part: str, whole: str) -> bool:
+        pairs = [(self._text(row, part), self._text(row, whole)) for row in self.rows]
+        return sum(inner in outer for inner, outer in pairs) >= _MOSTLY * len(pairs)
+
+    def length(self, name: str) -> float:
+        return fmean(len(self._text(row, name)) for row in self.rows)
+
+    def texts(self, *but: str | None) -> list[str]:
+        """The columns of words, longest first."""
+        names = [name for name in self.names if name not in but and not _NOT_TEXT.search(name)]
+        worded = [name for name in names if self.mostly(name, _is_text) and regex.search(r"\p{L}", self.joined(name))]
+        return sorted(worded, key=self.length, reverse=True)
+
+    def joined(self, name: str) -> str:
+        return " ".join(self._text(row, name) for row in self.rows)
+
+    def _text(self, row: Mapping[str, Any], name: str) -> str:
+        return entry_text(as_entry(row.get(name)), names=False)
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str | dict)

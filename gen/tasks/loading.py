@@ -1,0 +1,90 @@
+"""A checked config. Its keys depend on its task, which is why this is not under `gen.config`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from gen.config.schema import Config, Section
+from gen.config.server import CREDENTIALS, WHERE_SECRETS_GO
+from gen.config.sources import ConfigSource, flattened, read_settings
+from gen.errors import GenError, suggest
+from gen.tasks.base import AnyTask
+from gen.tasks.registry import TASKS, task_for
+
+
+def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
+    """Check a YAML file or a mapping, with `key.path=value` overrides, and report every error at once."""
+    name = "the config" if isinstance(source, Mapping) else str(source)
+    settings = read_settings(source, overrides)
+    task = TASKS.get(str(settings.get("task")))
+    config_type = task.config_type if task else Config
+    problems = list(_task_problems(settings))
+    if not task:
+        settings = {key: value for key, value in settings.items() if key not in TASKS}
+    try:
+        config = config_type.model_validate({"data": {}} | settings)
+    except ValidationError as error:
+        problems += [_describe(details, config_type) for details in error.errors()]
+    if problems:
+        raise GenError("\n  ".join([f"{name} needs mending:", *problems]))
+    return config
+
+
+def bare_task(name: str | None, overrides: Iterable[str] = ()) -> AnyTask:
+    """A task that only reads and scores, and so needs none of the keys for training."""
+    return task_for(load_config({"task": name, "model": "", "output": "", "data": {"train": ""}}, overrides))
+
+
+def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:
+    """The checks that need the table of tasks."""
+    if "task" not in settings:
+        return
+    name = str(settings["task"])
+    if name not in TASKS:
+        yield f"task: unknown task {name!r}; {suggest(name, TASKS)}"
+        return
+    task, flat = TASKS[name], dict(flattened(settings))
+    fields = task.row_type.model_fields
+    for key in flat:
+        if key.startswith("data.fields.") and (field := key.removeprefix("data.fields.")) not in fields:
+            yield f"{key}: {name} has no such field (the task's name goes on the left); {suggest(field, fields)}"
+    if (format := str(flat.get("data.format", "jsonl"))) not in task.formats:
+        yield f"data.format: {name} cannot read {format!r}; {suggest(format, task.formats)}"
+    for key, value in (("decoding.engine", "ctranslate2"), ("decoding.precision", "int8")):
+        if flat.get(key) == value and not task.config_type.generates:
+            yield f"{key}: {value} is for free text, and {name} scores its candidates; remove the setting"
+    metrics = ("loss", *task.metric_type.names)
+    if (metric := str(flat.get("training.metric_for_best_model", "loss"))) not in metrics:
+        yield f"training.metric_for_best_model: unknown metric {metric!r}; {suggest(metric, metrics)}"
+
+
+def _describe(error: ErrorDetails, config_type: type[Config]) -> str:
+    path = ".".join(map(str, error["loc"]))
+    if error["type"] == "missing":
+        return f"{path}: required, but missing"
+    if error["type"] == "extra_forbidden" and error["loc"][-1] in CREDENTIALS:
+        return f"{path}: credentials do not belong in a config; {WHERE_SECRETS_GO}"
+    if error["type"] == "extra_forbidden":
+        return f"{path}: unknown key; {_suggest_key(path, config_type)}"
+    if error["type"] == "model_type":
+        return f"{path}: expected a section of `key: value` lines, not {error['input']!r}"
+    given = "" if isinstance(error["input"], Mapping) or path == "retrieval.url" else f" (got {error['input']!r})"
+    return f"{path}: {error['msg'].removeprefix('Value error, ')}{given}"
+
+
+def _suggest_key(path: str, config_type: type[Config]) -> str:
+    """The same key in its proper section, or else a similar key in this one."""
+    known = list(_key_paths(config_type))
+    section, _, key = path.rpartition(".")
+    if elsewhere := [other for other in known if other.rpartition(".")[2] == key]:
+        return f"did you mean {' or '.join(elsewhere)}?"
+    return suggest(key, (name for parent, _, name in (other.rpartition(".") for other in known) if parent == section))
+
+
+def _key_paths(section: type[Section], prefix: str = "") -> Iterator[str]:
+    for key, field in section.model_fields.items():
+        yield prefix + key
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from _key_paths(field.annotation, f"{prefix}{key}.")

@@ -1,0 +1,66 @@
+"""A pair as a question, and the model's odds that the answer is yes."""
+
+from collections.abc import Sequence
+
+from gen.decoding.generator import Generator, Job
+from gen.errors import GenError
+from gen.io.entries import entry_text
+from gen.models.tokenization import EXAMPLES_TRUNCATED, truncate
+from gen.tasks.match.config import MatchConfig
+from gen.tasks.match.hints import hints
+from gen.tasks.match.rows import MatchRow
+from gen.types import Item, Prompt, Retrieved
+from templates.scoring.running import decoders, predicting, start_token
+from templates.text.tokens import one_line
+
+
+class PairScorer:
+    def __init__(self, generator: Generator, config: MatchConfig, job: Job) -> None:
+        self._generator, self._config, self._tokenizer = generator, config, generator.encoder.literal
+        self._job = job
+        self._size = config.lengths.source - self._tokenizer.source_frame.size
+        yes, no = (each.ids for each in generator.encoder.targets([config.match.yes_word, config.match.no_word]))
+        if yes == no:
+            raise GenError("match.yes_word and match.no_word are the same to this tokenizer. Choose other words.")
+        branch = next(place for place, (one, other) in enumerate(zip(yes, no, strict=False)) if one != other)
+        self._opening, self._options = (start_token(generator.model, yes), *yes[:branch]), [yes[branch], no[branch]]
+
+    def prompt(self, item: Item[MatchRow]) -> Prompt:
+        """The question, the hints and the pair. If the sides do not fit, the longer is truncated first."""
+        entries = item.row.sides(self._config.match.fields)
+        sides = list(map(entry_text, entries))
+        encodings = self._tokenizer.encode(sides)
+        hinted = hints(entries, encodings, self._tokenizer.unknown_id, self._config)
+        opening = " ".join([*self._config.match.question.split(), *hinted])
+        room = self._size - len(self._tokenizer.encode([f"{opening} A: B:"])[0])
+        if room < 2:
+            raise GenError("the question and its hints leave no room for the pair. Raise lengths.source.")
+        rooms = [max(room // 2, room - len(other)) for other in reversed(encodings)]
+        first, second = map(truncate, sides, encodings, rooms)
+        was_truncated = first.was_truncated or second.was_truncated
+        self._job.counts.add(was_truncated, "pair[|s]", "[was|were] cut to lengths.source.")
+        examples = item.row.shown(map(self._example, item.neighbours))
+        return Prompt(f"{opening} A: {first.text} B: {second.text}", examples)
+
+    def _example(self, neighbour: Retrieved) -> str:
+        """A neighbour as the model sees it. A long pair loses its end, and not the word for its label."""
+        settings, encoder = self._config.match, self._generator.encoder
+        text, word = f" {one_line(neighbour.target)}", f" {settings.word(settings.label_of(neighbour))}"
+        whole, suffix = self._tokenizer.encode([text, word])
+        if len(whole) <= encoder.longest_example:
+            return neighbour.target
+        self._job.counts.add(1, *EXAMPLES_TRUNCATED)
+        return truncate(text, whole, max(encoder.longest_example - len(suffix) - 4, 0)).text + word
+
+    def log_odds(self, sources: Sequence[Sequence[int]]) -> list[float]:
+        """The log-odds of yes, at the token where the words part. Equal sources run once: bf16 batches differ."""
+        model, found = self._generator.model, dict[tuple[int, ...], float]()
+        distinct = list(dict.fromkeys(map(tuple, sources)))
+        self._job.advance(len(sources) - len(distinct))
+        with predicting(model):
+            for group, decoder in decoders(model, distinct, tree=True):
+                prefixes = [(source, *self._opening) for source in range(len(group))]
+                yes, no = decoder.logits(prefixes, [self._options] * len(group)).T
+                found.update(zip((distinct[each] for each in group), (yes - no).tolist(), strict=True))
+                self._job.advance(len(group))
+        return [found[tuple(source)] for source in sources]

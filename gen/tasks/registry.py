@@ -1,0 +1,51 @@
+"""The tasks by name: our own, and those that installed packages declare."""
+
+from collections.abc import Iterator, Mapping
+from importlib.metadata import entry_points
+
+from gen.config.schema import Config
+from gen.errors import GenError
+from gen.tasks.base import AnyTask, Task
+from gen.tasks.classify import Classify
+from gen.tasks.match.task import Match
+from gen.tasks.ner.task import Ner
+from gen.tasks.qa.task import Qa
+from gen.tasks.seq2seq import Seq2Seq
+
+GROUP = "gen.tasks"
+# `gen init` asks the last one first, so those that fit the most files come first.
+_OWN: dict[str, type[AnyTask]] = {"seq2seq": Seq2Seq, "classify": Classify, "ner": Ner, "qa": Qa, "match": Match}
+
+
+class _Registry(Mapping[str, type[AnyTask]]):
+    """Tasks by name. A package's is imported only when it is asked for, and cannot replace one of ours."""
+
+    def __getitem__(self, name: str) -> type[AnyTask]:
+        if name in _OWN:
+            return _OWN[name]
+        declared = entry_points(group=GROUP)[name]
+        try:
+            task = declared.load()
+        except Exception as error:
+            raise GenError(
+                f"task {name}: cannot import {declared.value} ({error!r}). Mend or remove its package."
+            ) from error
+        if not (isinstance(task, type) and issubclass(task, Task)):
+            raise GenError(f"task {name}: {declared.value} is not a subclass of gen.tasks.Task. Mend its entry point.")
+        return task
+
+    def __contains__(self, name: object) -> bool:
+        return name in _OWN or name in entry_points(group=GROUP).names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*_OWN, *sorted(entry_points(group=GROUP).names - _OWN.keys())])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+TASKS = _Registry()
+
+
+def task_for(config: Config) -> AnyTask:
+    return TASKS[config.task](config)

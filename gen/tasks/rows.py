@@ -1,0 +1,96 @@
+"""The base of every task's row, and the fields that a row has for the sake of retrieval."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
+
+from gen.io.values import Text, list_from_cell, number_as_text
+from retrieval import Scope
+
+AS_TEXT = "as text"  # the context in which a row is dumped for a digest: a record is then the text that it spells
+_DAY = re.compile(r"^(\d{4})(?:[-/.年](\d\d?)[-/.月](\d\d?)日?|(\d\d)(\d\d)$)")
+_DATETIME = TypeAdapter(datetime)
+_EXAMPLES = TypeAdapter[list[str] | None](list[Text] | None)
+_LONGEST_GROUP = 1000  # characters; a server refuses a keyword of 32 kB
+
+
+def _as_group(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(text := number_as_text(value), str):
+        raise ValueError("retrieval.same needs a string or a number in every row")
+    return text
+
+
+def _as_date(value: Any) -> datetime:
+    """
+    >>> {_as_date(day).isoformat() for day in ["2020-01-05", "2020/1/5", "2020年1月5日", 20200105, 1578182400000]}
+    {'2020-01-05T00:00:00+00:00'}
+    """
+    text = _DAY.sub(
+        lambda day: "-".join(part.zfill(2) for part in day.groups() if part), str(number_as_text(value)).strip()
+    )
+    try:
+        date = _DATETIME.validate_python(text)
+    except ValidationError:
+        raise ValueError("retrieval.earlier needs a date such as 2020-01-05 or 2020-01-05T09:30+09:00") from None
+    return date if date.tzinfo else date.replace(tzinfo=UTC)
+
+
+def _as_examples(value: Any) -> Any:
+    try:
+        return _EXAMPLES.validate_python(None if value == "" else list_from_cell(value))
+    except ValueError:
+        raise ValueError(
+            "Examples are a list of texts, in a cell as JSON. If this column means something else, "
+            'add data.fields.examples="" to pass it through'
+        ) from None
+
+
+class Row(BaseModel):
+    """What a task reads from a record. Every field needs a default, since a file may hold only some of them."""
+
+    input_fields: ClassVar[tuple[str, ...]]
+    gold_fields: ClassVar[tuple[str, ...]]
+    optional_gold_fields: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def reshaped(cls, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A record's fields, with those that are made out of several."""
+        return fields
+
+    def input_texts(self) -> dict[str, str]:
+        return {field: getattr(self, field) for field in self.input_fields}
+
+    def gold_text(self) -> str:
+        """The right prediction, as a report shows it."""
+        return " ".join(str(getattr(self, field)) for field in self.gold_fields)
+
+    def gold_labels(self) -> list[str]:
+        """What `gen check` counts."""
+        return []
+
+    def group_keys(self) -> list[Sequence[str]]:
+        """Keys by which rows are held out together. Where one list of them leaves no hold-out, the next is tried.
+
+        The last list has one key, which is the same only for rows with the same input.
+        """
+        return [["\0".join(self.input_texts().values())]]
+
+
+class RetrievingRow(Row):
+    """A row of a task that retrieves."""
+
+    group: Annotated[str | None, Field(max_length=_LONGEST_GROUP), BeforeValidator(_as_group)] = None
+    date: Annotated[datetime | None, BeforeValidator(_as_date)] = None
+    examples: Annotated[list[Text] | None, BeforeValidator(_as_examples)] = None
+
+    def scope(self) -> Scope:
+        return Scope(self.group, round(self.date.timestamp() * 1000) if self.date else None)
+
+    def shown(self, retrieved: Iterable[str]) -> list[str]:
+        """The examples that the model sees: the row's own, or else the retrieved ones."""
+        return list(retrieved) if self.examples is None else self.examples

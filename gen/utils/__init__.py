@@ -1,0 +1,1 @@
+"""Small tools that know nothing of tasks, models or configs."""

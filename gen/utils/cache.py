@@ -1,0 +1,102 @@
+"""Work that is kept on disk for the next job. What is missing or cut short is made again, so it may be deleted."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Any, NamedTuple
+
+from platformdirs import user_cache_path
+
+from gen.errors import writing
+from gen.utils.console import log
+
+_KEPT = 6  # of each kind, the last used
+_ABANDONED_AFTER = 7 * 24 * 3600  # seconds
+_KEY_LENGTH = 32
+_OWNER_ONLY = 0o700  # entries hold training text
+_SIZES = "sizes.json"
+REMEDY = "Free some space, or set GEN_CACHE to another folder."
+
+
+class CacheEntry(NamedTuple):
+    folder: Path
+    is_new: bool
+
+
+def cached(kind: str, depends_on: Any, fill: Callable[[Path], object]) -> CacheEntry:
+    """A folder that `fill` has written, now or for an earlier job. It appears whole or not at all."""
+    user = os.getuid() if hasattr(os, "getuid") else None  # users who share the folder cannot read each other's entries
+    key = sha256(json.dumps([_code_digest(), user, depends_on]).encode()).hexdigest()[:_KEY_LENGTH]
+    folder = cache_root() / f"{kind}-{key}"
+    with writing(folder.parent, REMEDY):
+        if is_new := not _is_whole(folder):
+            with TemporaryDirectory(prefix="partial-", dir=folder.parent) as scratch:
+                (partial := Path(scratch, kind)).mkdir(_OWNER_ONLY)
+                fill(partial)
+                (partial / _SIZES).write_text(_sizes(partial))
+                for file in partial.iterdir():
+                    file.chmod(_OWNER_ONLY & 0o666)
+                _publish(partial, folder)
+        os.utime(folder)
+    _make_room(kind, folder.parent)
+    return CacheEntry(folder, is_new)
+
+
+def cache_root() -> Path:
+    given = _writable(Path(os.environ.get("GEN_CACHE") or user_cache_path("gen")))
+    return given if isinstance(given, Path) else Path(given.name)
+
+
+@cache
+def _writable(root: Path) -> Path | TemporaryDirectory[str]:
+    """The cache's folder, or a temporary one: a container's read-only home should not stop a job."""
+    try:
+        root.mkdir(_OWNER_ONLY, parents=True, exist_ok=True)
+        TemporaryFile(dir=root).close()
+    except OSError as error:
+        log.warning(f"Nothing can be kept in {root}: {error.strerror}. Set GEN_CACHE to another folder.")
+        return TemporaryDirectory(prefix="gen-")
+    # The folder may be the user's own and hold other things, so only gen's entries are closed.
+    for entry in root.glob("*-" + "[0-9a-f]" * _KEY_LENGTH):
+        with suppress(OSError):  # it is another user's
+            entry.chmod(_OWNER_ONLY)
+    return root
+
+
+@cache
+def _code_digest() -> str:
+    """A digest of our source. An install from git changes while its version stays."""
+    root, digest = Path(__file__).parents[2], sha256()
+    for path in sorted(file for name in ("gen", "retrieval", "templates") for file in (root / name).rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _sizes(folder: Path) -> str:
+    return json.dumps({path.name: path.stat().st_size for path in sorted(folder.iterdir()) if path.name != _SIZES})
+
+
+def _is_whole(folder: Path) -> bool:
+    return (folder / _SIZES).is_file() and (folder / _SIZES).read_bytes() == _sizes(folder).encode()
+
+
+def _publish(partial: Path, folder: Path) -> None:
+    if folder.exists() and not _is_whole(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):  # another job was faster
+        partial.rename(folder)
+
+
+def _make_room(kind: str, root: Path) -> None:
+    with suppress(FileNotFoundError):  # another job is at it too
+        by_use = sorted(root.glob(f"{kind}-*"), key=os.path.getmtime)
+        abandoned = [each for each in root.glob("partial-*") if time.time() - each.stat().st_mtime > _ABANDONED_AFTER]
+        for folder in by_use[:-_KEPT] + abandoned:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,132 @@
+"""Messages and progress. Both go to stderr, which leaves stdout to results."""
+
+import logging
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from logging.handlers import MemoryHandler
+from pathlib import Path
+from typing import Self
+
+from tqdm import tqdm
+
+_Note = tuple[int, str, str, str]
+
+
+class _AboveProgressBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+log = logging.getLogger("gen")
+log.addHandler(_AboveProgressBar())
+log.setLevel(logging.INFO)
+log.propagate = False
+logging.getLogger("retrieval").parent = log
+
+
+def counted(count: int, words: str) -> str:
+    """The count and the words that follow it, in which `[singular|plural]` agrees with the count.
+
+    >>> counted(1, "row[|s] [is|are] empty"), counted(1200, "row[|s] [is|are] empty")
+    ('1 row is empty', '1,200 rows are empty')
+    """
+    return f"{count:,} " + re.sub(r"\[([^][|]*)\|([^][|]*)]", r"\1" if count == 1 else r"\2", words)
+
+
+def share_of(count: int, total: int, noun: str, words: str = "") -> str:
+    """
+    >>> share_of(1, 5, "row[|s]", "[has|have] a link")
+    '1 of 5 rows has a link'
+    """
+    return counted(count, f"of {counted(total, noun)} {words}").rstrip()
+
+
+class Counts:
+    """What a job has to tell about its rows, added up until it reports."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[_Note] = Counter()
+        self._totals: Counter[_Note] = Counter()
+
+    def add(self, count: int, noun: str, words: str, *, of: int = 0, warns: bool = True, opening: str = "") -> None:
+        """Count towards a message, which is as `counted` makes it or, with `of`, as `share_of` does."""
+        note = (logging.WARNING if warns else logging.INFO, opening, noun, words)
+        self._counts[note] += count
+        self._totals[note] += of
+
+    def inform(self, count: int, noun: str, words: str) -> None:
+        self.add(count, noun, words, warns=False)
+
+    def update(self, other: Self) -> None:
+        self._counts.update(other._counts)
+        self._totals.update(other._totals)
+
+    def report(self) -> None:
+        for note, count in (+self._counts).items():
+            (level, opening, noun, words), total = note, self._totals[note]
+            message = share_of(count, total, noun, words) if total else counted(count, f"{noun} {words}")
+            log.log(level, opening + message)
+        self._counts.clear()
+        self._totals.clear()
+
+
+@lru_cache
+def say_once(message: str) -> None:
+    """Log a message once, though its file is read several times."""
+    log.info(message)
+
+
+def progress(description: str | None, total: int | None, unit: str, done: int = 0) -> tqdm:
+    """A bar with the time left. It is redrawn rarely when stderr is a file, and hidden without a description."""
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        initial=done,
+        mininterval=interval,
+        maxinterval=60,
+        smoothing=0.02,
+        file=sys.stderr,
+        disable=description is None or not log.isEnabledFor(logging.INFO),
+    )
+
+
+@contextmanager
+def captured() -> Iterator[list[str]]:
+    """Puts the block's messages into a list, once the block is over, and not on stderr."""
+    messages, shown, transcript = list[str](), log.handlers, Transcript()
+    log.handlers = [transcript]
+    try:
+        yield messages
+    finally:
+        log.handlers = shown
+        messages += [record.getMessage() for record in transcript.buffer]
+
+
+class Transcript(MemoryHandler):
+    """Keeps the messages from the start of a job, and appends them to a file once there is a place for one."""
+
+    def __init__(self) -> None:
+        super().__init__(capacity=1)
+
+    def __enter__(self) -> Self:
+        log.addHandler(self)
+        return self
+
+    def write_to(self, path: Path) -> None:
+        file = logging.FileHandler(path, encoding="utf-8")
+        file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        self.setTarget(file)
+        self.flush()
+
+    def __exit__(self, *_: object) -> None:
+        log.removeHandler(self)
+        if self.target:
+            with suppress(OSError):  # a full disk has been reported by the job itself
+                self.target.close()

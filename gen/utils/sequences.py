@@ -1,0 +1,74 @@
+"""Sequences that need not fit in memory: values made on demand, or kept as JSON in a memory-mapped Arrow file."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from mmap import ACCESS_READ, mmap
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any, TypeVar
+
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from gen.errors import writing
+from gen.utils.cache import REMEDY, cache_root
+
+T = TypeVar("T")
+_SCHEMA = pa.schema({"json": pa.large_binary()})
+_VALUES_AT_ONCE = 1024
+
+
+class LazySequence(Sequence[T]):
+    """
+    >>> squares = LazySequence(range(5), lambda number: number**2)
+    >>> squares[-1], squares[1:3], len(squares)
+    (16, [1, 4], 5)
+    """
+
+    def __init__(self, keys: Any, value: Callable[[Any], T]) -> None:
+        self._keys, self._value = keys, value
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __getitem__(self, place: Any) -> Any:
+        return list(map(self._value, self._keys[place])) if isinstance(place, slice) else self._value(self._keys[place])
+
+    def __iter__(self) -> Iterator[T]:
+        return map(self._value, self._keys)
+
+
+def in_chunks(values: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (values[start : start + size] for start in range(0, len(values), size))
+
+
+def write_arrow(path: Path, value_type: Any, values: Iterable[Any]) -> None:
+    with path.open("wb") as file:
+        _write(file, value_type, values)
+
+
+def open_arrow(path: Path, value_type: Any) -> LazySequence[Any]:
+    with path.open("rb") as file:
+        return _mapped(file, value_type)
+
+
+def memory_mapped(value_type: Any, values: Iterable[Any]) -> LazySequence[Any]:
+    """Values in a nameless file that goes when the sequence does. It is not in /tmp, which is often memory."""
+    with writing(cache_root(), REMEDY), TemporaryFile(dir=cache_root()) as file:
+        _write(file, value_type, values)
+        return _mapped(file, value_type)
+
+
+def _write(file: IO[bytes], value_type: Any, values: Iterable[Any]) -> None:
+    adapter = TypeAdapter(value_type)
+    encoded = (adapter.dump_json(value, exclude_unset=True) for value in values)
+    with pa.ipc.new_file(file, _SCHEMA) as writer:
+        while batch := list(islice(encoded, _VALUES_AT_ONCE)):
+            writer.write(pa.record_batch([batch], _SCHEMA))
+    file.flush()
+
+
+def _mapped(file: IO[bytes], value_type: Any) -> LazySequence[Any]:
+    column = pa.ipc.open_file(pa.py_buffer(mmap(file.fileno(), 0, access=ACCESS_READ))).read_all()["json"]
+    adapter = TypeAdapter(value_type)
+    return LazySequence(column, lambda cell: adapter.validate_json(cell.as_py()))

@@ -1,0 +1,60 @@
+"""From `--vary` to the config of every run."""
+
+import re
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+from zlib import crc32
+
+from gen.config.schema import Config
+from gen.config.sources import changed_keys
+from gen.errors import GenError
+from gen.tasks.loading import load_config
+
+_VALUE = re.compile(r"""(?:\[.*?\]|\{.*?\}|".*?"|'.*?'|[^,])+""")
+_NOT_VARIED = {"seed": "use --seeds", "output": "each run gets its own", "task": "their scores cannot be compared"}
+_LONGEST_NAME = 100
+
+
+class Setting(NamedTuple):
+    name: str
+    runs: list[Config]  # one for each seed
+
+
+def grid(path: Path, vary: Sequence[str], seeds: int, overrides: Sequence[str]) -> list[Setting]:
+    axes = [_choices(each) for each in vary]
+    if len({axis[0].partition("=")[0] for axis in axes}) < len(axes):
+        raise GenError("--vary names a key twice. Give all its values at once, with commas.")
+    configs = {" ".join(choice): (choice, load_config(path, [*overrides, *choice])) for choice in product(*axes)}
+    settings: list[Setting] = []
+    for name, (choice, config) in configs.items():
+        for earlier in settings:
+            if not changed_keys(configs[earlier.name][1], config):
+                raise GenError(f"--vary: {earlier.name} and {name} are the same setting. Remove one.")
+        folder = Path(f"{config.output}-compare", _folder_name(choice))
+        numbers = range(config.seed, config.seed + seeds)
+        runs = [config.model_copy(update={"seed": seed, "output": folder / f"seed-{seed}"}) for seed in numbers]
+        settings.append(Setting(name, runs))
+    if len(settings) < 2:
+        raise GenError("--vary gives only one setting. Name two values or more, such as retrieval.k=0,3.")
+    return settings
+
+
+def _choices(vary: str) -> list[str]:
+    """
+    >>> _choices("data.train=a.jsonl, [a.jsonl, b.jsonl]")
+    ['data.train=a.jsonl', 'data.train=[a.jsonl, b.jsonl]']
+    """
+    key, _, values = vary.partition("=")
+    if key in _NOT_VARIED:
+        raise GenError(f"--vary cannot take {key}: {_NOT_VARIED[key]}.")
+    if not (choices := [f"{key}={value.strip()}" for value in _VALUE.findall(values)]):
+        raise GenError(f"cannot read --vary {vary!r}: write key.path=a,b, such as retrieval.k=0,3.")
+    return choices
+
+
+def _folder_name(choice: Sequence[str]) -> str:
+    name = quote(",".join(sorted(choice)), safe="=,")
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}-{crc32(name.encode()):08x}"

@@ -1,0 +1,74 @@
+"""The table that `gen compare` prints, and the page of `--report`."""
+
+from math import ceil, floor, log10
+from typing import NamedTuple
+
+from gen.utils.console import counted
+from gen.utils.rendering import render
+from gen.workflows.compare import details
+from gen.workflows.compare.results import Comparison
+
+_MOST_TICKS = 7
+
+
+class Axis(NamedTuple):
+    ticks: list[float]
+
+    def percent(self, value: float) -> str:
+        return f"{100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]):.2f}%"
+
+
+def report_page(comparison: Comparison) -> str:
+    first, *others = comparison.results
+    ends = [first.mean + end for change in comparison.differences.values() for end in (change.low, change.high)]
+    return render(
+        "workflows/compare/report.html",
+        comparison=comparison,
+        language=comparison.task.config.language,
+        cells=cells(comparison),
+        caption=caption(comparison),
+        axis=_axis([*ends, *(score for result in comparison.results for score in result.by_seed)]),
+        bands=details.by_similarity(comparison),
+        borrowed=details.borrowed(comparison),
+        extremes={result.name: details.extremes(comparison, result) for result in others},
+    )
+
+
+def _axis(values: list[float]) -> Axis:
+    """
+    >>> _axis([50.3, 53.1]).ticks
+    [50.0, 50.5, 51.0, 51.5, 52.0, 52.5, 53.0, 53.5]
+    """
+    low, high = min(values) - 0.1, max(values) + 0.1
+    least = (high - low) / _MOST_TICKS
+    step = next(size for factor in (1, 2, 5, 10) if (size := factor * 10 ** floor(log10(least))) >= least)
+    return Axis([round(number * step, 6) for number in range(floor(low / step), ceil(high / step) + 1)])
+
+
+def cells(comparison: Comparison) -> list[list[str]]:
+    """The rows of the table, the header first."""
+    others = [name for name in comparison.task.metric_type.names if name != comparison.metric]
+    rows = [["setting", comparison.metric, "spread", "difference", "95% interval", "verdict", *others]]
+    for result in comparison.results:
+        spread = "" if result.spread is None else f"{result.spread:.2f}"
+        against_first = ["", "", ""]
+        if change := comparison.differences.get(result.name):
+            against_first = [f"{change.mean:+.2f}", f"{change.low:+.2f} to {change.high:+.2f}", change.verdict]
+        means = [f"{result.means[name]:.2f}" for name in others]
+        rows.append([result.name, f"{result.mean:.2f}", spread, *against_first, *means])
+    return rows
+
+
+def caption(comparison: Comparison) -> str:
+    seeds = len(comparison.results[0].predictions)
+    method = f"Means of {seeds} seeds, whose standard deviation is the spread. Intervals resample rows and seeds."
+    alone = "One seed, so the intervals resample only the rows, and are too narrow."
+    return f"{counted(len(comparison.rows), 'row[|s]')}. {method if seeds > 1 else alone}"
+
+
+def as_markdown(comparison: Comparison) -> str:
+    header, *rows = ([cell.replace("|", r"\|") for cell in row] for row in cells(comparison))
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = (map(str.ljust, row, widths) for row in (header, ["-" * width for width in widths], *rows))
+    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return f"{table}\n\n{caption(comparison)}\n{comparison.task.metric().signature}"

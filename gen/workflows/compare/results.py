@@ -1,0 +1,87 @@
+"""What the runs of each setting predicted and scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import Any
+
+from gen.datasets.reader import RowReader
+from gen.errors import GenError
+from gen.inference.evaluation import read_predictions
+from gen.inference.run_folder import RunFolder
+from gen.metrics.bootstrap import StatisticsTable, paired_interval
+from gen.tasks.registry import task_for
+from gen.tasks.rows import Row
+from gen.types import Item
+from gen.workflows.compare.grid import Setting
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    items: Sequence[Item[Any]]  # with the neighbours that the model was shown
+    predictions: list[Sequence[Any]]  # for each seed
+    tables: list[StatisticsTable]  # for each seed
+    means: dict[str, float]  # of every metric
+
+    @property
+    def by_seed(self) -> list[float]:
+        return [table.score() for table in self.tables]
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.by_seed)
+
+    @property
+    def spread(self) -> float | None:
+        return stdev(self.by_seed) if len(self.by_seed) > 1 else None
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A setting's mean minus that of the first, with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    @property
+    def verdict(self) -> str:
+        return "better" if self.low > 0 else "worse" if self.high < 0 else "not sure"
+
+
+class Comparison:
+    """The results of all settings, scored as the first one says, so that none wins by changing the metric."""
+
+    def __init__(self, settings: Sequence[Setting], items: Sequence[Sequence[Item[Any]]], metric: str) -> None:
+        """`items` has, for each setting, the rows that are scored with their neighbours."""
+        self.task, self.rows, self.metric = task_for(settings[0].runs[0]), [item.row for item in items[0]], metric
+        self.nearest = [item.neighbours[0] if item.neighbours else None for item in items[0]]
+        self.results = list(map(self._result, settings, items))
+        first, *others = self.results
+        self.differences = {
+            other.name: Difference(other.mean - first.mean, *paired_interval(first.tables, other.tables))
+            for other in others
+        }
+
+    def _read(self, run: RunFolder) -> Sequence[Any]:
+        task = task_for(self.task.config.with_values("data", fields={}, encoding="utf-8"))
+        _, predicted = read_predictions(RowReader(task), run.predictions)
+        if not same_rows(predicted.rows, self.rows):
+            raise GenError(f"{run.path} was scored on other rows than are held out now. Name another output.")
+        return predicted.predictions
+
+    def _result(self, setting: Setting, items: Sequence[Item[Any]]) -> Result:
+        metric, k = self.task.metric(), setting.runs[0].retrieval.k
+        predictions = [self._read(RunFolder(run.output)) for run in setting.runs]
+        statistics = [list(map(metric.statistics, self.rows, each)) for each in predictions]
+        tables = [StatisticsTable(metric, self.metric, each) for each in statistics]
+        scores = list(map(metric.summary, statistics))
+        means = {name: fmean(each[name] for each in scores) for name in metric.names}
+        return Result(setting.name, [item.nearest(k) for item in items], predictions, tables, means)
+
+
+def same_rows(first: Sequence[Row], second: Sequence[Row]) -> bool:
+    """Whether the gold fields agree. The input may come from another field of the same rows."""
+    one, other = ([row.model_dump(include=set(row.gold_fields)) for row in rows] for rows in (first, second))
+    return one == other

@@ -1,0 +1,27 @@
+"""`gen extend`"""
+
+from pathlib import Path
+
+from gen.corpus.stored import extend_corpus
+from gen.datasets.reader import RowReader
+from gen.errors import GenError
+from gen.inference.run_folder import RunFolder
+from gen.io.files import Files
+from gen.io.records import Flags
+from gen.tasks.base import Retrieves
+from gen.tasks.registry import task_for
+
+
+def extend(run: Path, input: Path, overrides: list[str], flags: Flags) -> dict[str, int]:
+    folder = RunFolder(run)
+    task = task_for(folder.read_config(overrides))
+    settings = task.config.retrieval
+    if not isinstance(task, Retrieves):
+        raise GenError(f"the task {task.config.task} does not retrieve, so {run} has no index to add to.")
+    if settings.index:
+        raise GenError(f"{run} searches your index {settings.index}, which gen never changes. Add the rows there.")
+    with Files([input, *folder.files()], flags) as files:
+        reader = RowReader(task, files.side_file(run))
+        rows = [task.document(row) for _, row in reader.input(input, gold=True)]
+    added, total = extend_corpus(folder.index, task.config, rows)
+    return {"added": added, "there_already": len(rows) - added, "rows": total}

@@ -1,0 +1,1 @@
+"""Named entities by scoring templates."""

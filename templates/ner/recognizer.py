@@ -1,0 +1,107 @@
+"""Named entities by scoring templates (Cui et al., Findings of ACL 2021)."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel, TokenizersBackend
+
+from templates.ner import losses
+from templates.ner.choices import Choices
+from templates.ner.examples import NerExample, SpanLabels, examples_of
+from templates.ner.search import exhaustive_search, fast_search, vote
+from templates.ner.settings import RecognizerSettings
+from templates.ner.spans import CandidateSpans, Entity, LabelledSpan, VotedSpan, select
+from templates.ner.suffixes import Suffixes
+from templates.scoring.decoder import PrefixDecoder
+from templates.scoring.running import decoders, positions, predicting, start_token
+from templates.text.tokens import LiteralTokenizer
+from templates.text.windows import Splitter, Window
+
+_SEARCHES = {"fast": fast_search, "exhaustive": exhaustive_search}
+_WRITING_SHARE = 0.125  # of the batches
+_SMALLEST_WINDOW = 8
+
+
+class Recognizer:
+    """Finds entities. `labels` may map to their words, `window` counts tokens, and `settings` are `ner:`'s."""
+
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        tokenizer: TokenizersBackend,
+        labels: Sequence[str] | Mapping[str, str],
+        *,
+        language: str = "en",
+        window: int = 128,
+        tree: bool = True,
+        **settings: Any,
+    ) -> None:
+        self.model, self._tree = model, tree
+        self._settings = RecognizerSettings.model_validate({"labels": labels, **settings}).filled(language)
+        literal = LiteralTokenizer(tokenizer)
+        start = start_token(model, literal.target_frame.around([]))
+        self._sets = [Suffixes(literal, start, each, self._settings.labels) for each in self._settings.templates]
+        self._frame = literal.source_frame
+        size = window - self._frame.size
+        if limit := positions(model):
+            size = min(size, limit - max(suffixes.longest for suffixes in self._sets))
+        if size < _SMALLEST_WINDOW:
+            raise ValueError(f"a window would hold only {size} tokens. Make it longer, or the templates shorter.")
+        self._splitter = Splitter(literal, language, size, self._settings.max_words)
+
+    def find(self, texts: Sequence[str]) -> list[list[Entity]]:
+        """The entities of each text, in their order."""
+        if isinstance(texts, str):
+            raise TypeError("texts must be a list of strings; put a single text in a list.")
+        settings, search = self._settings, _SEARCHES[self._settings.search]
+        owned = [(number, window) for number, text in enumerate(texts) for window in self._splitter.windows(text)]
+        found: list[list[VotedSpan]] = [[] for _ in texts]
+        with predicting(self.model):
+            for group, decoder, spans in self._groups([window for _, window in owned]):
+                scored_spans = defaultdict(list)
+                for suffixes in self._sets:
+                    for scored in search(Choices(decoder, spans, suffixes), settings):
+                        scored_spans[scored.window].append(scored)
+                for window, given in scored_spans.items():
+                    found[owned[group[window]][0]] += vote(spans[window], given, len(self._sets), settings.nested)
+        return [select(text, candidates, settings.nested) for text, candidates in zip(texts, found, strict=True)]
+
+    def lessons(self, text: str, entities: Iterable[tuple[int, int, str]]) -> list[NerExample]:
+        """The training examples of a text whose entities are `(start, end, label)`: one for each window."""
+        gold_spans = [LabelledSpan(*entity) for entity in entities]
+        for start, end, label in gold_spans:
+            if label not in self._settings.labels:
+                raise ValueError(f"the label {label!r} is not one of {', '.join(self._settings.labels)}. Add it.")
+            if not 0 <= start < end <= len(text):
+                raise ValueError(f"[{start}, {end}) is not a stretch of {text[:40]!r}. Offsets count characters.")
+        return list(examples_of(self._splitter, text, gold_spans))
+
+    def template_tokens(self) -> set[int]:
+        """The tokens of the templates and label words, which the model must write without finding them in a text."""
+        return {token for each in self._sets for suffix in each.all for token in each.prefix(0, suffix.tokens)[2:]}
+
+    def loss(self, batch: Sequence[NerExample]) -> Tensor:
+        """The mean loss of some examples. Negatives follow `random.seed`, and are fixed outside training."""
+        settings, terms = self._settings, list[Tensor]()
+        rng = random.Random(random.random() if self.model.training else 0)
+        for group, decoder, spans in self._groups([example.window for example in batch]):
+            choices = Choices(decoder, spans, rng.choice(self._sets))
+            labels_of = [
+                SpanLabels(each, batch[position].gold_spans) for each, position in zip(spans, group, strict=True)
+            ]
+            if settings.loss == "paper":
+                terms.append(losses.paper_loss(choices, labels_of, settings.negative_ratio, rng))
+            else:
+                terms.append(losses.choice_loss(choices, labels_of, settings.unmarked, rng))
+                if self.model.training and rng.random() < _WRITING_SHARE:
+                    terms[-1] = terms[-1] + losses.writing_loss(choices, labels_of, rng)
+        return torch.stack(terms).sum() / len(batch)
+
+    def _groups(self, windows: Sequence[Window]) -> Iterator[tuple[list[int], PrefixDecoder, list[CandidateSpans]]]:
+        sources = [self._frame.around(window.ids()) for window in windows]
+        for group, decoder in decoders(self.model, sources, self._tree):
+            yield group, decoder, [CandidateSpans(windows[position], self._settings.max_words) for position in group]

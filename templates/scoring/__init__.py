@@ -1,0 +1,1 @@
+"""The log-probabilities of many candidates, decoded as a trie."""

@@ -1,0 +1,98 @@
+"""Each source encoded once and each prefix decoded once.
+
+The prefixes of all sources form one sequence with no padding. Masks let a node see only its ancestors and its own
+source, and its position is its depth, so its state is the one that it would have in a row of its own.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, runtime_checkable
+
+import torch
+from torch import Tensor
+from transformers import DynamicCache, EncoderDecoderCache
+
+from templates.scoring import families
+from templates.scoring.decoder import LOGITS_AT_ONCE, PrefixDecoder
+from templates.scoring.trie import Prefix, Trie
+
+_NODES_AT_ONCE = 512
+# Every node attends over all that are kept, if only to mask them. Past this many it is cheaper to start again.
+_MOST_NODES = 1536
+
+
+class TreeDecoder(PrefixDecoder):
+    def __init__(self, model: Any, sources: Sequence[Sequence[int]]) -> None:
+        super().__init__(model, sources)
+        encoded = model.get_encoder()(input_ids=self._sources, attention_mask=self._is_token).last_hidden_state
+        self._owners, positions = self._is_token.nonzero().T  # the source of each packed token
+        self._encoded = encoded[self._owners, positions]  # (tokens, width)
+        self._source_ids = self._sources[self._owners, positions]
+        self._source_cache = DynamicCache()
+        self._start_again()
+
+    def _read(self, prefixes: list[Prefix], vocabulary: Tensor | None) -> Iterator[Tensor]:
+        width = self._width if vocabulary is None else len(vocabulary)
+        for start in range(0, len(prefixes), _NODES_AT_ONCE):
+            for states in self._states_of(prefixes[start : start + _NODES_AT_ONCE]).split(LOGITS_AT_ONCE // width):
+                yield self._logits(states, vocabulary)
+
+    def _states_of(self, prefixes: list[Prefix]) -> Tensor:
+        missing = self._trie.missing(prefixes)
+        if missing and len(self._trie) + len(missing) > _MOST_NODES:
+            self._start_again()
+            missing = self._trie.missing(prefixes)
+        for start in range(0, len(missing), _NODES_AT_ONCE):
+            self._grow(missing[start : start + _NODES_AT_ONCE])
+        return torch.cat(self._states)[self._tensor(list(map(self._trie.node, prefixes)))]
+
+    def _grow(self, prefixes: list[Prefix]) -> None:
+        self._trie.add(prefixes)
+        sources, tokens = self._tensor([(prefix[0], prefix[-1]) for prefix in prefixes]).T
+        self_mask, cross_mask = self._trie.ancestry(prefixes).to(self._device), sources[:, None] == self._owners
+        self._states.append(self._decode(tokens, self._tensor(self._trie.depths), self_mask, cross_mask))
+
+    def _decode(self, tokens: Tensor, depths: Tensor, self_mask: Tensor, cross_mask: Tensor) -> Tensor:
+        return families.decode(self._model, tokens, depths, self_mask, self._encoded, cross_mask, self._cache)
+
+    def _logits(self, states: Tensor, vocabulary: Tensor | None) -> Tensor:
+        return families.logits(self._model, states, vocabulary)
+
+    def _start_again(self) -> None:
+        self._trie, self._states = Trie(), list[Tensor]()
+        self._cache = EncoderDecoderCache(DynamicCache(), self._source_cache)
+
+
+@runtime_checkable
+class OffersTree(Protocol):
+    """Any seq2seq model with these two methods is scored through them. The sources lie end to end, unpadded."""
+
+    def decode_tree(
+        self,
+        tokens: Tensor,  # (new nodes)
+        depths: Tensor,  # (all nodes), the new ones last
+        sees: Tensor,  # (new nodes, all nodes): true for the node itself and its ancestors
+        encoded: Tensor,  # (source tokens, width), from `get_encoder()`
+        source_ids: Tensor,  # (source tokens)
+        reads: Tensor,  # (new nodes, source tokens): true for the node's own source
+        past: EncoderDecoderCache,  # the model's to fill; its self-attention part is empty when there are no nodes
+    ) -> Tensor:
+        """One row for each new node, in whatever form `tree_log_probs` takes."""
+        ...
+
+    def tree_log_probs(self, states: Tensor, source_ids: Tensor, vocabulary: Tensor | None) -> Tensor:
+        """(nodes, tokens): for the sorted tokens of `vocabulary`, or for all, but normalised over all either way."""
+        ...
+
+
+class OfferedDecoder(TreeDecoder):
+    def log_probs(self, prefixes: Sequence[Prefix], tokens: Sequence[int]) -> Tensor:
+        """The log-probabilities as the model normalised them, without the rest of the vocabulary."""
+        return self.logits(prefixes, [[token] for token in tokens])[:, 0]
+
+    def _decode(self, tokens: Tensor, depths: Tensor, self_mask: Tensor, cross_mask: Tensor) -> Tensor:
+        model: OffersTree = self._model
+        return model.decode_tree(tokens, depths, self_mask, self._encoded, self._source_ids, cross_mask, self._cache)
+
+    def _logits(self, states: Tensor, vocabulary: Tensor | None) -> Tensor:
+        model: OffersTree = self._model
+        return model.tree_log_probs(states, self._source_ids, vocabulary)

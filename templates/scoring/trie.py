@@ -1,0 +1,47 @@
+"""Prefix trees, one per source, laid out as a single sequence of nodes."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+Prefix = tuple[int, ...]  # the number of a source, and then the tokens that the decoder has read
+
+
+class Trie:
+    """
+    >>> trie = Trie()
+    >>> trie.add(trie.missing([(0, 7, 8), (0, 7, 9), (1, 7)]))
+    >>> trie.ancestry([(0, 7, 9), (1, 7)]).int().tolist()
+    [[1, 0, 1, 0], [0, 0, 0, 1]]
+    """
+
+    def __init__(self) -> None:
+        self.depths: list[int] = []
+        self._lineages: dict[Prefix, list[int]] = {}  # the nodes from the root to this one
+
+    def __len__(self) -> int:
+        return len(self.depths)
+
+    def node(self, prefix: Prefix) -> int:
+        return self._lineages[prefix][-1]
+
+    def missing(self, prefixes: Iterable[Prefix]) -> list[Prefix]:
+        """The nodes that these prefixes need and the trie lacks, parents first."""
+        missing = set()
+        for prefix in prefixes:
+            while len(prefix) > 1 and prefix not in self._lineages and prefix not in missing:
+                missing.add(prefix)
+                prefix = prefix[:-1]
+        return sorted(missing)
+
+    def add(self, prefixes: Iterable[Prefix]) -> None:
+        for prefix in prefixes:
+            self._lineages[prefix] = [*self._lineages.get(prefix[:-1], []), len(self)]
+            self.depths.append(len(prefix) - 2)
+
+    def ancestry(self, prefixes: Sequence[Prefix]) -> Tensor:
+        """(prefixes, nodes): true where the node is the prefix's own or one of its ancestors."""
+        places = [row * len(self) + node for row, prefix in enumerate(prefixes) for node in self._lineages[prefix]]
+        mask = torch.zeros(len(prefixes) * len(self), dtype=torch.bool)
+        return mask.index_fill_(0, torch.tensor(places), True).view(len(prefixes), -1)

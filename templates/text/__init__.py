@@ -1,0 +1,1 @@
+"""Words, tokens and windows, with their offsets in the user's text."""

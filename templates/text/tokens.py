@@ -1,0 +1,103 @@
+"""A tokenizer for users' text, in which `</s>` is four characters and not the end."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tokenizers import Encoding, Tokenizer, decoders
+
+if TYPE_CHECKING:
+    from transformers import TokenizersBackend
+
+# T5 marks its sentinels as special. In mT5 they are ordinary pieces, which start with a space.
+SENTINEL = re.compile(r"▁?<extra_id_\d+>")
+_BYTES = frozenset(f"<0x{byte:02X}>" for byte in range(256))
+_NEVER = -1000.0  # the score of a byte's piece, so that the text "<0x41>" is not read as an "A"
+
+Tokens = tuple[int, ...]
+
+
+class Frame(NamedTuple):
+    """The special tokens that a model expects around a text."""
+
+    before: list[int]
+    after: list[int]
+
+    @property
+    def size(self) -> int:
+        return len(self.before) + len(self.after)
+
+    def around(self, ids: Iterable[int]) -> list[int]:
+        return [*self.before, *ids, *self.after]
+
+
+def one_line(text: str) -> str:
+    """
+    >>> one_line(" New \\n York ")
+    'New York'
+    """
+    return " ".join(text.split())
+
+
+class LiteralTokenizer:
+    def __init__(self, tokenizer: TokenizersBackend) -> None:
+        self.source_frame = _frame(tokenizer("a", return_special_tokens_mask=True))
+        self.target_frame = _frame(tokenizer(text_target="a", return_special_tokens_mask=True))
+        self.unknown_id: int | None = tokenizer.unk_token_id
+        self._backend = _without_special_tokens(tokenizer.backend_tokenizer)
+
+    def encode(self, texts: Iterable[str]) -> list[Encoding]:
+        """Ids and offsets, without a frame. The texts must hold no newline."""
+        encodings: list[Encoding] = self._backend.encode_batch(list(texts), add_special_tokens=False)
+        return encodings
+
+
+def _frame(encoded: dict[str, list[int]]) -> Frame:
+    ids, special = encoded["input_ids"], encoded["special_tokens_mask"]
+    return Frame(ids[: special.index(0)], ids[len(ids) - special[::-1].index(0) :])
+
+
+def _without_special_tokens(backend: Tokenizer) -> Tokenizer:
+    """A copy with the same ids that never reads text as a special token.
+
+    `split_special_tokens` is not enough for SentencePiece models, whose ordinary vocabulary holds `</s>` too. In the
+    copy those entries start with a newline, which no text contains by the time it gets here.
+    """
+    state = json.loads(backend.to_str()) | {"truncation": None, "padding": None}
+    if state["model"]["type"] == "Unigram":
+        special = {token["content"] for token in state["added_tokens"] if token["special"]}
+        for token in state["added_tokens"]:
+            if token["special"]:
+                token["content"] = "\n" + token["content"]
+        for entry in state["model"]["vocab"]:
+            if entry[0] in special or SENTINEL.fullmatch(entry[0]):
+                entry[0] = "\n" + entry[0]
+    copy = Tokenizer.from_str(json.dumps(state))
+    copy.encode_special_tokens = True
+    return copy
+
+
+def with_byte_fallback(tokenizer: Any) -> Any:
+    """A tokenizer that keeps its byte fallback: the same one, or one of a general class that reloads whole."""
+    from transformers import TokenizersBackend  # here, so that words can be split without it
+
+    if not isinstance(tokenizer, TokenizersBackend) or tokenizer.backend_tokenizer.token_to_id("<0x00>") is None:
+        return tokenizer
+    state = json.loads(tokenizer.backend_tokenizer.to_str())
+    if state["model"]["type"] != "Unigram" or state["model"]["byte_fallback"]:
+        return tokenizer
+    pieces = [(piece, _NEVER if piece in _BYTES else score) for piece, score in state["model"]["vocab"]]
+    state["model"] |= {"byte_fallback": True, "vocab": pieces}
+    backend = Tokenizer.from_str(json.dumps(state))
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", left=1)]
+    backend.decoder = decoders.Sequence(steps)
+    return TokenizersBackend(
+        tokenizer_object=backend,
+        model_max_length=tokenizer.model_max_length,
+        model_input_names=tokenizer.model_input_names,
+        extra_special_tokens=tokenizer.extra_special_tokens,
+        **tokenizer.special_tokens_map,
+    )

@@ -1,0 +1,69 @@
+"""Words and sentences, as offsets into the user's text. An entity starts and ends where a word does."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from threading import local
+from typing import NamedTuple
+
+import fugashi
+import ipadic
+import regex
+
+_UNSPACED = r"[[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{Nl}]]"
+_SPACED = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
+_MARK = r"[\p{M}\u200c\u200d]"
+_ENDING = r"(?<=\p{L})['’](?:s|t|d|m|re|ve|ll)\b"  # one token to most tokenizers, and never half of an entity
+# Words are limited in length, so that any of them fits a window.
+_WORD = regex.compile(
+    rf"(?P<run>{_UNSPACED}[{_UNSPACED}{_MARK}]{{0,999}})|{_SPACED}[{_SPACED}{_MARK}]{{0,31}}|{_ENDING}"
+    rf"|[^\s\p{{Cc}}\p{{Cf}}]{_MARK}{{0,8}}",
+    regex.V1,
+)
+_THREAD = local()
+_LETTER = regex.compile(rf".{_MARK}{{0,8}}")
+# A missed end costs little and a false one may cut an entity, so "St. Louis" and "Yahoo! Japan" must not count.
+_SENTENCE_END = regex.compile(
+    r"[。！？।॥]++(?![」』）)”\"])|(?<=\b\p{Ll}{4,}|\d{4})[.!?][\"”’)]?(?=\s+[\"“‘(]?\p{Lu})|\n[^\S\n]*\n|\u2029"
+)
+
+
+class Word(NamedTuple):
+    start: int
+    end: int
+
+
+def primary_language(language: str) -> str:
+    return language.replace("_", "-").partition("-")[0].lower()
+
+
+def split_words(text: str, language: str) -> list[Word]:
+    """The words of a text, with punctuation marks, and single letters of unspaced scripts other than Japanese.
+
+    >>> text = "Café東京でU.S.'s"
+    >>> [text[start:end] for start, end in split_words(text, "ja")]
+    ['Café', '東京', 'で', 'U', '.', 'S', '.', "'", 's']
+    """
+    split_run = _japanese_words if primary_language(language) == "ja" else _LETTER.findall
+    words = []
+    for match in _WORD.finditer(text):
+        start = match.start()
+        for piece in split_run(match[0]) if match["run"] else [match[0]]:
+            words.append(Word(start, start + len(piece)))
+            start += len(piece)
+    return words
+
+
+def split_sentences(text: str, words: Sequence[Word], unbroken: Sequence[Word] = ()) -> Iterator[Sequence[Word]]:
+    """The words of each sentence. No sentence ends inside one of the `unbroken` stretches."""
+    ends = [match.end() for match in _SENTENCE_END.finditer(text)]
+    inside = {end for first, last in unbroken for end in ends[bisect_right(ends, first) : bisect_left(ends, last)]}
+    ends = [end for end in ends if end not in inside]
+    cuts = sorted({0, len(words), *(bisect_left(words, (end,)) for end in ends)})
+    return (words[first:last] for first, last in pairwise(cuts))
+
+
+def _japanese_words(run: str) -> list[str]:
+    if not hasattr(_THREAD, "tagger"):  # a tagger's tokens point into its last result
+        _THREAD.tagger = fugashi.GenericTagger(ipadic.MECAB_ARGS)
+    return [token.surface for token in _THREAD.tagger(run)]

@@ -1,0 +1,42 @@
+import pytest
+
+from templates.ner.search import ScoredSpan, vote
+from templates.ner.spans import CandidateSpans, VotedSpan, select
+from templates.text.windows import Window
+from templates.text.words import split_words
+
+
+def entities(text, scored_spans, voters=1, nested=False):
+    """Each word is one token: its first letter."""
+    words = split_words(text, "en")
+    spans = CandidateSpans(Window(words, [(ord(text[word.start]),) for word in words], 0, len(words) - 1), 3)
+    given = [ScoredSpan(0, tuple(map(ord, initials)), label, score) for initials, label, score in scored_spans]
+    return [(each.text, each.label) for each in select(text, vote(spans, given, voters, nested), nested)]
+
+
+@pytest.mark.parametrize(
+    ("nested", "expected"),
+    [(False, [("Bank of Japan", "ORG")]), (True, [("Bank of Japan", "ORG"), ("Japan", "LOC")])],
+)
+def test_overlaps_go_to_the_best_score_unless_nested(nested, expected):
+    scored_spans = [("BoJ", "ORG", 0.9), ("J", "LOC", 0.8), ("BoJ", "LOC", 0.6)]
+    assert entities("the Bank of Japan", scored_spans, nested=nested) == expected
+
+
+def test_a_name_that_stands_twice_is_two_entities():
+    assert entities("Paris and Paris", [("P", "LOC", 0.9)]) == [("Paris", "LOC")] * 2
+
+
+def test_a_short_name_does_not_break_up_the_long_one():
+    found = entities("Ann Lee came , Lee said", [("AL", "PER", 0.8), ("L", "PER", 0.9)])
+    assert found == [("Ann Lee", "PER"), ("Lee", "PER")]
+
+
+def test_an_entity_needs_half_of_the_votes_and_more_votes_beat_a_better_score():
+    scored_spans = [("A", "PER", 0.99), *[("B", "LOC", 0.6)] * 3, *[("BC", "ORG", 0.99)] * 2]
+    assert entities("Ann Bay City", scored_spans, voters=3) == [("Bay", "LOC")]
+
+
+def test_an_entitys_text_is_the_slice():
+    (entity,) = select("😀 New  York", [VotedSpan(1, 0.7, 2, 11, "LOC")], nested=False)
+    assert (entity.text, entity.score) == ("New  York", 0.7)
