@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from math import log
 from threading import Lock
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 from transformers import PreTrainedModel, TokenizersBackend
@@ -19,8 +20,8 @@ from gen.decoding.settings import generation_config
 from gen.models.tokenization import EXAMPLES_TRUNCATED, Encoded, PromptEncoder
 from gen.types import Hypothesis, Prompt
 from gen.utils.console import Counts
-from templates.scoring.running import decoders, predicting
-from templates.scoring.scorer import CANDIDATES_AT_ONCE, target_log_probs
+from templates.scoring.decoder import PrefixDecoder
+from templates.scoring.running import decoders, predicting, start_token
 
 T = TypeVar("T")
 
@@ -81,22 +82,33 @@ class Generator:
         job.counts.add(sum(not best.has_ended for best, *_ in found), "prediction[|s]", remedy, of=len(found))
         return found
 
-    def score(self, inputs: Sequence[Encoded], candidates: Sequence[str], job: Job) -> list[list[float]]:
-        """For each input, the log-probability of each candidate as its target."""
-        targets, scores = [each.ids for each in self.encoder.targets(candidates)], [list[float]() for _ in inputs]
+    def score(
+        self, inputs: Sequence[Encoded], candidates: Sequence[str], job: Job, prune: float = 0
+    ) -> list[list[float]]:
+        """For each input, the log-probability of each candidate, or -inf if it is below `prune` times the best."""
+        targets, scores = [each.ids for each in self.encoder.targets(candidates)], dict[int, list[float]]()
+        start = start_token(self.model, targets[0])
         with predicting(self.model):
             for group, decoder in decoders(self.model, [each.ids for each in inputs], tree=True):
-                queue = ((number, target) for number in range(len(group)) for target in targets)
-                while chunk := list(islice(queue, CANDIDATES_AT_ONCE)):
-                    log_probs = iter(target_log_probs(self.model, decoder, chunk).tolist())
-                    for number, target in chunk:
-                        scores[group[number]].append(sum(islice(log_probs, len(target))))
+                scores.update(zip(group, _best_first(decoder, len(group), start, targets, prune), strict=True))
                 job.advance(len(group))
-        return scores
+        return [scores[position] for position in range(len(inputs))]
 
     @cached_property
     def _batcher(self) -> Batcher:
         return Batcher(self.choice.engine, self._config.decoding, self.model.device.type)
+
+
+def _best_first(decoder: PrefixDecoder, sources: int, start: int, targets: Sequence[list[int]], prune: float) -> Any:
+    """Reads a target's next token only while it may still matter. Its probability can only fall as it grows."""
+    lengths, totals = np.array(list(map(len, targets))), np.zeros((sources, len(targets)))
+    read, margin = np.zeros_like(totals, dtype=int), log(prune) if prune else -np.inf
+    while live := np.argwhere((read < lengths) & (totals >= totals.max(axis=1, keepdims=True) + margin)).tolist():
+        prefixes = [(source, start, *targets[each][: read[source, each]]) for source, each in live]
+        tokens, places = [targets[each][read[source, each]] for source, each in live], tuple(np.transpose(live))
+        totals[places] += decoder.log_probs(prefixes, tokens).tolist()
+        read[places] += 1
+    return np.where(read == lengths, totals, -np.inf).tolist()
 
 
 class _SamplingFrom(TorchFunctionMode):

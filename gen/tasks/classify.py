@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field, field_validator
 from scipy.special import softmax
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _LABEL_NAMES = ("label", "category", "class", "intent", "topic", "sentiment", "ラベル", "カテゴリ", "分類")
 _MOST_LABELS, _MOST_LISTED = 1000, 20
+_LEFT_OUT = 1e-3  # the most probability that the labels which are not read to their end may have together
 _QUESTION = "What is this text about?"
 
 
@@ -75,6 +77,10 @@ class ClassifySettings(Section):
 class ClassifyConfig(Config):
     classify: ClassifySettings = ClassifySettings()
 
+    @property
+    def is_trained(self) -> bool:
+        return bool(self.training.epochs or self.training.max_steps)
+
 
 class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
     config_type, row_type, prediction_type, metric_type = ClassifyConfig, ClassifyRow, ClassPrediction, MacroF1
@@ -82,7 +88,7 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
 
     def resolved(self, rows: Sequence[ClassifyRow]) -> ClassifyConfig:
         """The config with every label and its word, and with a question if the model will not be trained."""
-        settings, training = self.config.classify, self.config.training
+        settings = self.config.classify
         words = {label: settings.word(label) for label in sorted({*settings.labels, *(row.label for row in rows)})}
         if not 2 <= len(words) <= _MOST_LABELS:
             raise GenError(
@@ -90,7 +96,7 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
                 "or name more in classify.labels."
             )
         question = settings.question
-        if question is None and not (training.epochs or training.max_steps):
+        if question is None and not self.config.is_trained:
             options = f"Options: {', '.join(words.values())}."
             question = f"{_QUESTION} {options}" if len(words) <= _MOST_LISTED else _QUESTION
         return self.config.with_values("classify", labels=words, question=question or "")
@@ -106,8 +112,13 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
         self, items: Sequence[Item[ClassifyRow]], generator: Generator, job: Job
     ) -> list[Outcome[ClassPrediction]]:
         inputs, labels = generator.encode(list(map(self._prompt, items)), job), self.config.classify.labels
-        scored = zip(inputs, generator.score(inputs, self._words(generator), job), strict=True)
-        return [_outcome(dict(zip(labels, softmax(row).tolist(), strict=True)), each.text) for each, row in scored]
+        words, is_trained = self._words(generator), self.config.is_trained
+        prune = _LEFT_OUT / len(labels) if is_trained else 0
+        scores = np.reshape(generator.score(inputs, words, job, prune), (-1, len(words)))
+        if not is_trained:
+            scores -= generator.once(Classify, lambda: self._priors(generator, words))
+        shares = (dict(zip(labels, softmax(row).tolist(), strict=True)) for row in scores)
+        return list(map(_outcome, shares, (each.text for each in inputs)))
 
     def document(self, row: ClassifyRow) -> Document:
         return Document(row.text, self.config.classify.word(row.label), *row.scope(), label=row.label)
@@ -144,6 +155,12 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
         settings = self.config.classify
         words = (settings.word(each.label) if each.label else each.target for each in item.neighbours)
         return Prompt(f"{settings.question or ''} {item.row.text}", item.row.shown(words))
+
+    def _priors(self, generator: Generator, words: list[str]) -> list[list[float]]:
+        """How likely each word is for a text that says nothing: contextual calibration (Zhao et al., 2021)."""
+        from gen.decoding.generator import Job
+
+        return generator.score(generator.encode([self._prompt(Item(ClassifyRow(text="N/A")))], Job()), words, Job())
 
     def _words(self, generator: Generator) -> list[str]:
         labels, seen = self.config.classify.labels, dict[tuple[int, ...], str]()

@@ -1,9 +1,16 @@
+import numpy as np
 import pytest
 from transformers import GenerationConfig
 
 import gen
 from gen.config.schema import Decoding
+from gen.decoding.generator import Job
 from gen.decoding.settings import OWN_KEYS
+from gen.inference.run import load_predictor
+from gen.inference.run_folder import RunFolder
+from gen.tasks.registry import task_for
+from gen.types import Prompt
+from templates import Scorer
 from tests import toy
 
 ROWS = toy.rows(20, seed=9)
@@ -49,3 +56,20 @@ def test_calls_draw_other_samples_and_a_new_run_repeats_them(run_folder):
     calls = [first.predict(ROWS), first.predict(ROWS)]
     assert calls[0] != calls[1]
     assert [second.predict(ROWS), second.predict(ROWS)] == calls
+
+
+def test_pruning_drops_only_candidates_that_are_far_below_the_best(run_folder):
+    run, rows = RunFolder(run_folder), toy.rows(12, seed=2)
+    generator = load_predictor(run, task_for(run.read_config())).generator
+    inputs, candidates = (
+        generator.encode([Prompt(row["source"]) for row in rows], Job()),
+        [row["target"] for row in rows],
+    )
+    plain = Scorer(generator.model, generator.tokenizer, tree=False)
+    whole = np.array(plain.score_batch([each.text for each in inputs], [candidates] * len(rows), normalize=False))
+    assert generator.score(inputs, candidates, Job()) == pytest.approx(whole, abs=1e-3)
+    pruned = np.array(generator.score(inputs, candidates, Job(), prune=0.1))
+    kept = np.isfinite(pruned)
+    assert pruned[kept] == pytest.approx(whole[kept], abs=1e-3)
+    assert not kept.all()
+    assert kept[whole > whole.max(axis=1, keepdims=True) + np.log(0.1)].all()

@@ -40,7 +40,7 @@ def test_the_score_is_the_label_s_share_of_the_probability_of_all_labels(save, t
             shares = torch.tensor([-run.model(**source, labels=ids).loss * ids.numel() for ids in targets]).softmax(0)
         assert prediction == {
             "label": list(WORDS)[shares.argmax()],
-            "score": pytest.approx(shares.max().item(), abs=1e-4),
+            "score": pytest.approx(shares.max().item(), abs=1e-3),
         }
 
 
