@@ -23,10 +23,11 @@ from transformers import (
     set_seed,
 )
 
+from gen.io.annotations.conll import read_conll
+from gen.io.annotations.tokens import tagged_spans
 from gen.io.records import BadRows, DataFile
 from gen.metrics.labels import SpanF1
 from gen.models.devices import has_bf16
-from gen.tasks.ner.conll import read_conll, tagged_spans
 from gen.tasks.ner.rows import NerRow
 from templates.ner.spans import LabelledSpan
 from templates.text.words import Word

@@ -22,6 +22,8 @@ app = Typer(
 
 _INTERRUPTED = 130  # the status that typer gives for Ctrl-C
 
+_OUTPUT_FORMATS = "For spans: conll, doccano, label-studio, or entities for one row each."
+
 Overrides = Annotated[list[str] | None, Argument(metavar="KEY.PATH=VALUE", help="Overrides of config keys.")]
 ConfigFile = Annotated[Path, Option(metavar="FILE", help="The YAML file.")]
 RunDir = Annotated[Path, Option(metavar="DIR", help="The output folder of `gen train`.")]
@@ -29,7 +31,9 @@ RUNS = Option(metavar="DIR", help="The output folder of `gen train`. Repeat it f
 Weights = Annotated[list[float] | None, Option(metavar="N", help="One for each --run of an ensemble.")]
 INPUT = Option(metavar="FILE", help="JSONL, JSON, CSV, TSV, Parquet, xlsx or a format of the task; - is stdin.")
 InputFile = Annotated[Path, INPUT]
-OutputFile = Annotated[Path, Option(metavar="FILE", help="JSONL, or by its ending CSV or TSV; - is stdout.")]
+OutputFile = Annotated[
+    Path, Option(metavar="FILE", help="JSONL, or by its ending CSV, TSV, xlsx or Parquet; - is stdout.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output, or the side file of bad rows.")]
 Skip = Annotated[bool, Option("--skip-bad-rows", help="Put bad rows in a side file, with the reason, and go on.")]
 
@@ -47,7 +51,7 @@ def init(
     overwrite: Overwrite = False,
     overrides: Overrides = None,
 ) -> None:
-    """Write a first config for a file. It takes task=, language=, data.encoding= and data.format=."""
+    """Write a first config for a file. It takes settings such as task=, language= and data.encoding=."""
     from gen.workflows.init import init
 
     init(data, output, overrides or [], Flags(overwrite))
@@ -80,6 +84,7 @@ def generate(
     input: InputFile,
     output: OutputFile,
     weight: Weights = None,
+    output_format: Annotated[str | None, Option(metavar="NAME", help=_OUTPUT_FORMATS)] = None,
     explain: Annotated[bool, Option("--explain", help="Add the neighbours and the text that the model saw.")] = False,
     overwrite: Overwrite = False,
     skip: Skip = False,
@@ -89,7 +94,9 @@ def generate(
     from gen.inference.chosen_runs import ChosenRuns
     from gen.workflows.generate import generate
 
-    generate(ChosenRuns(run, weight or [], overrides or []), input, output, explain, Flags(overwrite, skip))
+    generate(
+        ChosenRuns(run, weight or [], overrides or []), input, output, output_format, explain, Flags(overwrite, skip)
+    )
 
 
 @app.command()

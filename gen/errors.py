@@ -14,6 +14,10 @@ class BadRowError(GenError):
     """A fault of one row, which `--skip-bad-rows` would pass over."""
 
 
+class AmbiguousFileError(GenError):
+    """A file whose layout is recognised, but which cannot be read without a setting."""
+
+
 def suggest(wrong: str, choices: Iterable[str]) -> str:
     """
     >>> suggest("retreival", ["model", "retrieval"])

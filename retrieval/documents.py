@@ -120,8 +120,9 @@ class Documents:
             file.write(self._table)
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        file = pa.ipc.open_file(pa.memory_map(str(path)))
+    def load(cls, path: Path, *, maps: bool = True) -> Self:
+        """The rows of a file, which stays open unless they are read into memory. Windows cannot replace an open one."""
+        file = pa.ipc.open_file(pa.memory_map(str(path)) if maps else pa.py_buffer(path.read_bytes()))
         check_version(path, int(file.schema.metadata[b"format_version"]), FORMAT_VERSION)
         table = file.read_all()
         for field in _SCHEMA:

@@ -54,7 +54,7 @@ class JapaneseAnalyzer:
             raise TypeError(
                 f"the user dictionary must give a list of terms for {wrong[0]}; put a single one in a list."
             )
-        self._entries = {_fold_width(text): list(map(_fold_width, terms)) for text, terms in entries if text}
+        self._entries = folded(user_dictionary or {})
         # A named list takes the longest entry first.
         self._entry = regex.compile(r"(\L<entries>)", entries=self._entries) if self._entries else None
 
@@ -66,6 +66,11 @@ class JapaneseAnalyzer:
         return [
             term[:-1] if _LONG_KATAKANA.fullmatch(term) else term.lower() for term in terms if term not in _STOP_WORDS
         ]
+
+
+def folded(user_dictionary: UserDictionary) -> dict[str, list[str]]:
+    """The entries in one width. Kuromoji folds a text before it looks them up, and does not fold them."""
+    return {_fold_width(text): list(map(_fold_width, terms)) for text, terms in user_dictionary.items() if text}
 
 
 def _fold_width(text: str) -> str:

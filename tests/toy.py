@@ -16,15 +16,27 @@ from transformers import (
     BartTokenizer,
     BertConfig,
     BertForMaskedLM,
+    BertJapaneseTokenizer,
     BertTokenizer,
+    ByT5Tokenizer,
+    GemmaTokenizer,
+    M2M100Config,
+    M2M100ForConditionalGeneration,
+    M2M100Tokenizer,
+    MarianConfig,
+    MarianMTModel,
+    MarianTokenizer,
     MBart50Tokenizer,
     MBartConfig,
     MBartForConditionalGeneration,
     MBartTokenizer,
     MT5Config,
     MT5ForConditionalGeneration,
+    NllbTokenizer,
     T5Config,
     T5ForConditionalGeneration,
+    T5GemmaConfig,
+    T5GemmaForConditionalGeneration,
     T5Tokenizer,
     XLMRobertaConfig,
     XLMRobertaForMaskedLM,
@@ -41,6 +53,7 @@ CITIES, WEATHER = ["東京", "大阪", "京都", "札幌", "福岡", "横浜"], 
 _JAPANESE = "".join(CITIES + WEATHER) + "で「」。は地名です固有表現ではありません"
 _LETTERS = string.ascii_letters + string.digits + ".,:#|/>_-"
 _TEXT = [" " + " ".join(WORDS + COLOURS)] * 20 + [" ".join(_LETTERS)]
+_NO_LAYER_DROP = {"encoder_layerdrop": 0, "decoder_layerdrop": 0}
 _ENCODER_SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4, "intermediate_size": 64}
 
 
@@ -180,6 +193,65 @@ def save_bert(folder):
     (folder / "vocab.txt").write_text("\n".join(pieces + [f"##{letter}" for letter in letters]), encoding="utf-8")
     tokenizer = BertTokenizer.from_pretrained(folder, do_lower_case=False)
     return _save(BertForMaskedLM, BertConfig(vocab_size=len(tokenizer), **_ENCODER_SIZES), tokenizer, folder)
+
+
+def save_tohoku(folder, dictionary="ipadic", subwords="wordpiece"):
+    """A BERT whose tokenizer splits words with MeCab, in Python."""
+    save_bert(folder)
+    (folder / "tokenizer.json").unlink()
+    options = {"mecab_kwargs": {"mecab_dic": dictionary}, "subword_tokenizer_type": subwords}
+    BertJapaneseTokenizer(str(folder / "vocab.txt"), word_tokenizer_type="mecab", **options).save_pretrained(folder)
+    return folder
+
+
+def save_byt5(folder):
+    tokenizer, sizes = ByT5Tokenizer(), {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 1, "num_heads": 4}
+    config = T5Config(vocab_size=len(tokenizer), decoder_start_token_id=0, **sizes)
+    return _save(T5ForConditionalGeneration, config, tokenizer, folder)
+
+
+def save_marian(folder):
+    """The two sides split a text in other ways, as they do in the real ones."""
+    _save_pieces(source := folder / "source.spm", _JAPANESE)
+    _save_pieces(target := folder / "target.spm", _JAPANESE, symbols=CITIES + WEATHER)
+    vocabulary = _save_vocabulary(folder, ["</s>", "<unk>", "<pad>"], source, target)
+    tokenizer = MarianTokenizer(str(source), str(target), str(vocabulary))
+    tokens = {"eos_token_id": 0, "pad_token_id": 2, "decoder_start_token_id": 2, "forced_eos_token_id": 0}
+    return _save(
+        MarianMTModel,
+        MarianConfig(vocab_size=len(tokenizer), scale_embedding=True, **tokens, **_bart_sizes(1)),
+        tokenizer,
+        folder,
+    )
+
+
+def save_m2m100(folder):
+    _save_pieces(pieces := folder / "sentencepiece.bpe.model", _JAPANESE)
+    tokenizer = M2M100Tokenizer(str(_save_vocabulary(folder, ["<s>", "<pad>", "</s>", "<unk>"], pieces)), str(pieces))
+    config = M2M100Config(vocab_size=max(tokenizer.lang_code_to_id.values()) + 9, **_bart_sizes(1), **_NO_LAYER_DROP)
+    return _save(M2M100ForConditionalGeneration, config, tokenizer, folder)
+
+
+def save_nllb(folder):
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁", *sorted(set(_LETTERS + _JAPANESE))]
+    tokenizer = NllbTokenizer({piece: number for number, piece in enumerate(pieces)})
+    config = M2M100Config(vocab_size=len(tokenizer), **_bart_sizes(1), **_NO_LAYER_DROP)
+    return _save(M2M100ForConditionalGeneration, config, tokenizer, folder)
+
+
+def save_t5gemma(folder):
+    pieces = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", "▁", *sorted(set(_LETTERS + _JAPANESE))]
+    tokenizer = GemmaTokenizer({piece: number for number, piece in enumerate(pieces)}, [])
+    side = {"vocab_size": len(tokenizer), "num_key_value_heads": 4, "head_dim": 8, **_ENCODER_SIZES}
+    config = T5GemmaConfig(encoder=side, decoder=side, vocab_size=len(tokenizer))
+    return _save(T5GemmaForConditionalGeneration, config, tokenizer, folder)
+
+
+def _save_vocabulary(folder, special, *models):
+    processors = [sentencepiece.SentencePieceProcessor(str(path)) for path in models]
+    pieces = dict.fromkeys([*special, *(each.id_to_piece(at) for each in processors for at in range(3, len(each)))])
+    (folder / "vocab.json").write_text(json.dumps({piece: number for number, piece in enumerate(pieces)}))
+    return folder / "vocab.json"
 
 
 def save_bart(folder, layers=1):

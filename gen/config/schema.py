@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from gen.config.server import checked_url
+from gen.config.server import checked_fingerprint, checked_url
 
 _COUNTRY_CODES = {"jp": "ja", "cn": "zh", "kr": "ko"}
 
@@ -101,6 +101,7 @@ class Retrieval(Section):
     backend: Literal["embedded", "elasticsearch", "opensearch"] = "embedded"
     url: Annotated[str, AfterValidator(checked_url)] | None = None
     ca_file: Path | None = None
+    ca_fingerprint: Annotated[str, AfterValidator(checked_fingerprint)] | None = None
     retry_seconds: NonNegativeFloat = 120
     analyzer: Name | None = None
     index_prefix: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_.-]{0,99}$")] = "gen"

@@ -1,6 +1,7 @@
 """A search server's address, and the credentials, which come from the environment alone."""
 
 import os
+import re
 from urllib.parse import urlsplit
 
 URL = "GEN_SEARCH_URL"
@@ -28,3 +29,10 @@ def checked_url(url: str) -> str:
     if not is_whole:
         raise ValueError("give a scheme, a host and a port, such as https://search.example.com:443")
     return url.rstrip("/")
+
+
+def checked_fingerprint(fingerprint: str) -> str:
+    """A SHA-256 in hex, without the colons that openssl prints."""
+    if not re.fullmatch("[0-9a-f]{64}", plain := fingerprint.strip().replace(":", "").lower()):
+        raise ValueError("give the 64 hex digits that `openssl x509 -fingerprint -sha256 -in CERTIFICATE` prints")
+    return plain

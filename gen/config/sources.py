@@ -114,7 +114,7 @@ def _read(path: Path) -> Mapping[str, Any]:
         return settings
     untrusted = _merged(settings, {"trust_remote_code": None})
     if environment_names_a_server() and isinstance(settings.get("retrieval"), Mapping):
-        return _merged(untrusted, {"retrieval": {"url": None}})
+        return _merged(untrusted, {"retrieval": {"url": None, "ca_fingerprint": None}})
     return untrusted
 
 

@@ -85,7 +85,7 @@ def extend_corpus(folder: Path, config: Config, rows: Sequence[Document]) -> tup
                 documents = Documents.of(new.values())
                 save_corpus(Corpus(settings, config.language, documents, read_user_dictionary(config)), folder)
                 return len(new), len(new)
-            corpus, characters = _load(folder, settings)
+            corpus, characters = _load(folder, settings, maps=False)
             for known in corpus.documents:
                 new.pop(_identity(known), None)
             if new:
@@ -100,11 +100,12 @@ def extend_corpus(folder: Path, config: Config, rows: Sequence[Document]) -> tup
     return len(new), len(corpus.documents)
 
 
-def _load(folder: Path, settings: Retrieval) -> tuple[Corpus, int | None]:
+def _load(folder: Path, settings: Retrieval, *, maps: bool = True) -> tuple[Corpus, int | None]:
     with _reading(folder):
         header = json.loads((folder / _HEADER).read_bytes())
         check_version(folder, header["format_version"], FORMAT_VERSION)
-        corpus = Corpus(settings, header["language"], Documents.load(folder / _DOCUMENTS), header["user_dictionary"])
+        documents = Documents.load(folder / _DOCUMENTS, maps=maps)
+        corpus = Corpus(settings, header["language"], documents, header["user_dictionary"])
         characters, snapshot = header.get("source_characters"), _snapshot(corpus.documents, folder)
         if characters is not None or (settings.backend == "embedded" and snapshot.exists()):
             corpus.index = Index.load(snapshot)

@@ -2,15 +2,14 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from reprlib import repr as short_repr
-from typing import Any, Generic
+from typing import Generic
 
 from pydantic import AliasChoices, BaseModel, ValidationError
 
 from gen.errors import GenError
+from gen.io.layouts import Fields
 from gen.io.records import BadRow, Record
 from gen.tasks.base import RowT
-
-Fields = Mapping[str, Any]
 
 
 class FieldMap(Generic[RowT]):

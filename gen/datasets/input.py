@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple
 
 from gen.datasets.reader import RowReader
 from gen.errors import GenError
-from gen.io.layouts import with_added
+from gen.io.encoders import with_added
 from gen.io.records import Record, is_stream
 from gen.tasks.base import RowT
 

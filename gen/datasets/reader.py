@@ -1,14 +1,15 @@
 """The one reader of every task and command."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Generic, Literal
 
 from gen.datasets.fields import FieldMap, names_of
 from gen.errors import GenError
 from gen.io.formats import FORMATS, format_of
+from gen.io.layouts import Wanted, laid_out
 from gen.io.objects import Rows, read_objects
-from gen.io.records import BadRows, DataFile, Format, Record, Records
+from gen.io.records import BadRow, BadRows, DataFile, Format, Record, Records
 from gen.tasks.base import RowT, Task
 from gen.tasks.rows import RetrievingRow
 
@@ -25,14 +26,15 @@ class RowReader(Generic[RowT]):
 
     def input(self, path: Path, *, gold: bool, also: Collection[str] = ()) -> Iterator[tuple[Record, RowT]]:
         """New rows, under the file's names or the task's. `also` names other columns that are wanted."""
-        return self.bad_rows.without(self._fields(gold).rows(self.records(path, also)))
+        return self.bad_rows.without(self._fields(gold).rows(self.records(path, also, gold=gold)))
 
     def objects(self, rows: Rows, *, gold: bool) -> list[RowT]:
-        return list(map(self._fields(gold).row, read_objects(rows, expected=self._expected())))
+        records = self._laid_out(read_objects(rows, expected=self._expected()), self._source(Path("rows"), ()), gold)
+        return list(map(self._fields(gold).row, BadRows().without(records)))
 
     def file(self, path: Path) -> Iterator[tuple[Record, RowT]]:
         """The rows of a file that the config names, which must use the names in `data.fields`."""
-        strict = not self._format(path).names_its_fields
+        strict = not self.format(path).names_its_fields
         return self.bad_rows.without(self._fields(gold=True).rows(self.records(path), strict=strict))
 
     def split(self, split: SplitName) -> Iterator[RowT]:
@@ -53,18 +55,24 @@ class RowReader(Generic[RowT]):
     def table(self, path: Path, wanted: Collection[str]) -> Iterator[Record]:
         """Records that are not the task's rows."""
         setting = self.task.config.data.format
-        format = format_of(path, FORMATS, setting if setting in FORMATS else None)
-        return self.bad_rows.without(format.read(self._source(path, wanted)))
+        format = format_of(source := self._source(path, wanted), FORMATS, setting if setting in FORMATS else None)
+        return self.bad_rows.without(format.read(source))
 
     def predictions(self, path: Path, also: Collection[str] = ()) -> Records:
         """The records of a file that `gen generate` wrote, whatever format the run read."""
-        return format_of(path).read(self._source(path, [*self._expected(), "prediction", *also]))
+        source = self._source(path, [*self._expected(), "prediction", *also])
+        return self._laid_out(format_of(source).read(source), source, gold=True)
 
-    def records(self, path: Path, also: Collection[str] = ()) -> Records:
-        """The records as the format gives them, with the bad ones."""
+    def records(self, path: Path, also: Collection[str] = (), *, gold: bool = True) -> Records:
+        """The records of a file, whatever its format and layout, with the bad ones."""
+        source = self._source(path, [*self._expected(), *also])
         if path in self._given:
-            return read_objects(self._given[path], str(path), self._expected())
-        return self._format(path).read(self._source(path, [*self._expected(), *also]))
+            return self._laid_out(read_objects(self._given[path], str(path), self._expected()), source, gold)
+        return self._laid_out(self.format(path).read(source), source, gold)
+
+    def _laid_out(self, records: Iterable[Record | BadRow], source: DataFile, gold: bool) -> Records:
+        wanted = Wanted(source, gold, self.task.config.data.fields, self.task.row_type.input_fields[-1])
+        return laid_out(records, self.task.layouts, wanted)
 
     def _fields(self, gold: bool) -> FieldMap[RowT]:
         row, scope = self.task.row_type, self._scope()
@@ -85,9 +93,9 @@ class RowReader(Generic[RowT]):
         names = [name for field in own for name in names_of(row, field)]
         return [*names, *self._scope().values(), *filter(None, task.config.data.fields.values())]
 
-    def _format(self, path: Path) -> Format:
-        return format_of(path, self.task.formats, self.task.config.data.format)
+    def format(self, path: Path) -> Format:
+        return format_of(self._source(path, ()), self.task.formats, self.task.config.data.format)
 
     def _source(self, path: Path, expected: Collection[str]) -> DataFile:
         data = self.task.config.data
-        return DataFile(path, data.encoding_of(path), expected, is_format_given=data.format is not None)
+        return DataFile(path, data.encoding_of(path), expected, data.format is not None, self.task.config)

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-import torch
-
 from gen.config.schema import Decoding
 from gen.decoding.engines.base import Engine
 from gen.errors import GenError
+from gen.models.devices import is_out_of_memory
 from gen.types import Hypothesis
 from gen.utils.console import log
 
@@ -32,7 +31,9 @@ class Batcher:
             batch = order[len(written) : len(written) + size]
             try:
                 written.update(zip(batch, self._engine.generate([sources[each] for each in batch], count), strict=True))
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 self._halve(len(batch), longest)
             else:
                 on_progress(len(batch))

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import log
 from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
-from transformers import PreTrainedModel, TokenizersBackend
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from gen.config.schema import Config
 from gen.decoding.batching import Batcher
@@ -20,10 +19,12 @@ from gen.decoding.settings import generation_config
 from gen.models.tokenization import EXAMPLES_TRUNCATED, Encoded, PromptEncoder
 from gen.types import Hypothesis, Prompt
 from gen.utils.console import Counts
+from gen.utils.sequences import in_chunks
 from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.running import decoders, predicting, start_token
 
 T = TypeVar("T")
+_CANDIDATES_AT_ONCE = 400  # of all inputs, whose nodes attend over each other if only to mask them
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Generator:
     def __init__(
         self,
         model: PreTrainedModel,
-        tokenizer: TokenizersBackend,
+        tokenizer: PreTrainedTokenizerBase,
         config: Config,
         weights_digest: Callable[[], str] | None = None,
     ) -> None:
@@ -85,13 +86,16 @@ class Generator:
     def score(
         self, inputs: Sequence[Encoded], candidates: Sequence[str], job: Job, prune: float = 0
     ) -> list[list[float]]:
-        """For each input, the log-probability of each candidate, or -inf if it is below `prune` times the best."""
+        """For each input, the log-probability of each candidate. Some that sum to `prune` of the best get -inf."""
         targets, scores = [each.ids for each in self.encoder.targets(candidates)], dict[int, list[float]]()
         start = start_token(self.model, targets[0])
+        order = sorted(range(len(inputs)), key=lambda at: len(inputs[at].ids))
         with predicting(self.model):
-            for group, decoder in decoders(self.model, [each.ids for each in inputs], tree=True):
-                scores.update(zip(group, _best_first(decoder, len(group), start, targets, prune), strict=True))
-                job.advance(len(group))
+            for chunk in in_chunks(order, max(_CANDIDATES_AT_ONCE // len(targets), 1)):
+                for group, decoder in decoders(self.model, [inputs[at].ids for at in chunk], tree=True):
+                    found = _best_first(decoder, len(group), start, targets, prune)
+                    scores.update(zip((chunk[at] for at in group), found, strict=True))
+                job.advance(len(chunk))
         return [scores[position] for position in range(len(inputs))]
 
     @cached_property
@@ -102,13 +106,16 @@ class Generator:
 def _best_first(decoder: PrefixDecoder, sources: int, start: int, targets: Sequence[list[int]], prune: float) -> Any:
     """Reads a target's next token only while it may still matter. Its probability can only fall as it grows."""
     lengths, totals = np.array(list(map(len, targets))), np.zeros((sources, len(targets)))
-    read, margin = np.zeros_like(totals, dtype=int), log(prune) if prune else -np.inf
-    while live := np.argwhere((read < lengths) & (totals >= totals.max(axis=1, keepdims=True) + margin)).tolist():
+    read = np.zeros_like(totals, dtype=int)
+    while True:
+        shares = np.where(read < lengths, np.exp(totals - totals.max(axis=1, keepdims=True)), 0)
+        with_all_below = np.take_along_axis(np.sort(shares).cumsum(axis=1), shares.argsort().argsort(), axis=1)
+        if not (live := np.argwhere((read < lengths) & (with_all_below >= prune)).tolist()):
+            return np.where(read == lengths, totals, -np.inf).tolist()
         prefixes = [(source, start, *targets[each][: read[source, each]]) for source, each in live]
         tokens, places = [targets[each][read[source, each]] for source, each in live], tuple(np.transpose(live))
         totals[places] += decoder.log_probs(prefixes, tokens).tolist()
         read[places] += 1
-    return np.where(read == lengths, totals, -np.inf).tolist()
 
 
 class _SamplingFrom(TorchFunctionMode):

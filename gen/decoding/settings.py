@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from transformers import GenerationConfig, PreTrainedModel, TokenizersBackend
+from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from gen.config.schema import Config
 from gen.errors import GenError
@@ -17,7 +17,7 @@ _INHERITED = ("bos_token_id", "eos_token_id", "pad_token_id")
 
 
 def generation_config(
-    model: PreTrainedModel, tokenizer: TokenizersBackend, frame: Frame, config: Config
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, frame: Frame, config: Config
 ) -> GenerationConfig:
     decoding = config.decoding
     settings: dict[str, Any] = {name: getattr(model.generation_config, name) for name in _INHERITED}
@@ -31,6 +31,8 @@ def generation_config(
     sentinels = sorted(token for piece, token in tokenizer.get_vocab().items() if SENTINEL.fullmatch(piece))
     # Nor is the language code that starts mBART's decoder part of any text, and the engines would count it otherwise.
     code = {settings["decoder_start_token_id"]} - set(np.ravel([settings["eos_token_id"]])) - {settings["pad_token_id"]}
+    if model.config.model_type == "marian":  # which starts with padding, and was never taught not to write it
+        code = {settings["pad_token_id"]}
     settings["suppress_tokens"] = [*(decoding.suppress_tokens or []), *sentinels, *code] or None
     # `max_length` counts the token that starts the decoder.
     settings.setdefault("max_new_tokens", decoding.max_length - 1 if decoding.max_length else config.lengths.target)

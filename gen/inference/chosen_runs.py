@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _NO_BEARING: dict[str, Any] = {
     "device": True,
     "decoding": {"batch_size", "batch_tokens"},
-    "retrieval": {"url", "ca_file", "retry_seconds"},
+    "retrieval": {"url", "ca_file", "ca_fingerprint", "retry_seconds"},
 }
 
 

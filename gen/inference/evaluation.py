@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_origin
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
@@ -13,6 +13,8 @@ from gen.datasets.fields import FieldMap
 from gen.datasets.items import listed
 from gen.datasets.reader import RowReader
 from gen.errors import GenError, suggest
+from gen.inference.output_rows import prediction_fields
+from gen.io.flat import ENTITY_FIELDS, unflat, with_entities_gathered
 from gen.io.output import write_rows
 from gen.io.records import BadRow, Record
 from gen.io.values import Text, from_cell, number_as_text
@@ -83,6 +85,9 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
     """Rows that hold gold fields and a `prediction`. Inputs and `neighbours`, if there, give the baselines."""
     task, records = reader.task, list(reader.predictions(path, also))
     row_type, renamed = task.row_type, task.config.data.fields
+    good = [each for each in records if isinstance(each, Record)]
+    if get_origin(task.prediction_type) is list and good and unflat("prediction", good[0].fields, ENTITY_FIELDS):
+        records = [*(each for each in records if isinstance(each, BadRow)), *with_entities_gathered(good)]
     whole = [row_type.reshaped(each.fields) for each in records if isinstance(each, Record)]
     inputs = [name for name in row_type.input_fields if all({name, renamed.get(name)} & each.keys() for each in whole)]
     fields = FieldMap(row_type, [*row_type.gold_fields, *inputs], renamed, row_type.optional_gold_fields)
@@ -93,7 +98,7 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
         if "prediction" not in record.fields:
             return BadRow(f"{record.place}: no field 'prediction'. {remedy}", record.fields)
         try:
-            value = record.fields["prediction"]
+            value = unflat("prediction", record.fields, prediction_fields(task)) or record.fields["prediction"]
             return record, row, adapter.validate_python(value if task.prediction_type is str else from_cell(value))
         except ValidationError as error:
             reason = error.errors()[0]["msg"].removeprefix("Value error, ")

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 import torch
-from transformers import PreTrainedModel, TokenizersBackend
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from gen.corpus.corpus import Corpus
 from gen.datasets.items import to_evaluate, with_neighbours
@@ -33,7 +33,7 @@ class Predictor:
         self,
         task: AnyTask,
         model: PreTrainedModel,
-        tokenizer: TokenizersBackend,
+        tokenizer: PreTrainedTokenizerBase,
         corpus: Corpus | None,
         weights_digest: Callable[[], str] | None = None,
     ) -> None:

@@ -6,7 +6,7 @@ the bytes before it. So whatever a kill leaves is known to be ours, and is compl
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from gen.datasets.input import Input
 from gen.errors import GenError, writing
-from gen.io.layouts import Layout, Rows
+from gen.io.encoders import RowEncoder, Rows
 from gen.io.output import REMEDY, beside, is_unfinished
 from gen.io.records import Record
 from gen.io.values import Number
@@ -43,19 +43,19 @@ class ResumableOutput:
 
     def __init__(self, path: Path, job: str, source: Input[Any], *, overwrite: bool) -> None:
         self._path, self._journal, self._job = path, beside(path, "journal"), job
-        self._layout, self._read, self._written = Layout(path, source.columns), sha256(), sha256()
+        self._encoder, self._read, self._written = RowEncoder(path, source.columns), sha256(), sha256()
         self.rows = self._size = 0
         if is_unfinished(path) and not overwrite:
             with writing(path, REMEDY):
                 self._resume(source)
 
-    def append(self, records: Iterable[Record], rows: Rows) -> None:
-        data = self._layout.encode(rows)
+    def append(self, records: Sequence[Record], rows: Rows) -> None:
+        data = self._encoder.encode(rows)
         self._count_input(records)
         entry = _Entry(
             job=self._job,
-            columns=self._layout.columns,
-            rows=self.rows + len(rows),
+            columns=self._encoder.columns,
+            rows=self.rows + len(records),
             input_digest=self._read.hexdigest(),
             size_before=self._size,
             digest_before=self._written.hexdigest(),
@@ -69,8 +69,12 @@ class ResumableOutput:
             self._extend(data)
         self.rows = entry.rows
 
+    @property
+    def columns(self) -> list[str]:
+        return self._encoder.columns
+
     def add_column(self, name: str) -> None:
-        self._layout.add_column(name)
+        self._encoder.add_column(name)
 
     def finish(self) -> None:
         self._journal.unlink(missing_ok=True)
@@ -90,7 +94,7 @@ class ResumableOutput:
             raise self._refusal("has been changed since its job stopped")
         self._count_output(tail)
         self._extend(chunk[len(tail) :])
-        self.rows, self._layout = entry.rows, Layout(self._path, entry.columns, is_started=bool(entry.columns))
+        self.rows, self._encoder = entry.rows, RowEncoder(self._path, entry.columns, is_started=bool(entry.columns))
         log.info(f"Going on after the {counted(self.rows, 'row[|s]')} that {self._path} holds.")
 
     def _read_journal(self) -> tuple[_Entry, bytes]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
-from transformers import PreTrainedModel, TokenizersBackend
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from gen.corpus.stored import load_corpus
 from gen.datasets.reader import RowReader
@@ -35,7 +35,7 @@ class Run:
         return self._predictor.model
 
     @property
-    def tokenizer(self) -> TokenizersBackend:
+    def tokenizer(self) -> PreTrainedTokenizerBase:
         return self._predictor.tokenizer
 
     def predict(self, rows: Rows) -> list[Any]:

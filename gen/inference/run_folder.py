@@ -39,15 +39,17 @@ _MAY_CHANGE_ON_RESUMING = (
     "trust_remote_code",
     "retrieval.url",
     "retrieval.ca_file",
+    "retrieval.ca_fingerprint",
     "retrieval.retry_seconds",
 )
-_OWN_ENDINGS = (".json", ".yaml", ".md", ".log", ".safetensors", ".model", ".bin", ".py")
+_OWN_ENDINGS = (".json", ".yaml", ".md", ".log", ".safetensors", ".model", ".bin", ".py", ".spm")
 _MODEL_FILES = (
     "config.json",
     "*.safetensors",
     "pytorch_model*.bin",
     "tokenizer*.json",
     "*.model",
+    "*.spm",
     "vocab.*",
     "merges.txt",
 )
@@ -98,7 +100,7 @@ class RunFolder:
     def files(self) -> list[Path]:
         """The files that make up the run. A user's outputs may lie beside them."""
         own = (path for path in self.path.glob("*") if path.suffix in _OWN_ENDINGS and not path.name.startswith("."))
-        return [*own, self.predictions, *self.index.rglob("*")]
+        return [*own, *self.path.glob("vocab.txt"), self.predictions, *self.index.rglob("*")]
 
     def read_config(self, overrides: Iterable[str] = ()) -> Config:
         """The settings of a finished run, with overrides of those that steer prediction."""

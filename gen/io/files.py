@@ -12,19 +12,15 @@ from typing import IO, Any, Self
 from filelock import FileLock, Timeout
 
 from gen.errors import GenError, writing
-from gen.io.formats import FORMATS, NOT_READ
-from gen.io.layouts import json_lines
-from gen.io.output import REMEDY, beside, is_unfinished, publish
+from gen.io.annotations.conll import CONLL
+from gen.io.encoders import json_lines
+from gen.io.formats import NOT_READ
+from gen.io.output import CONVERTERS, REMEDY, beside, is_unfinished, publish
 from gen.io.records import STANDARD_STREAM, BadRow, BadRows, Flags, ending, is_stream
 from gen.utils.console import log
 
-_NOT_WRITTEN = {
-    *NOT_READ,
-    *FORMATS["xlsx"].endings,
-    *FORMATS["parquet"].endings,
-    *(".conll", ".iob", ".iob2", ".bio", ".bioes", ".arrow", ".feather"),
-}
-_OWN_FILES = ("lock", "partial", "journal")
+_NOT_WRITTEN = {*NOT_READ, *CONLL.endings, ".xlsm", ".ann", ".arrow", ".feather"}
+_OWN_FILES = ("lock", "partial", "journal", "rows")
 
 
 class SideFile(BadRows):
@@ -95,10 +91,16 @@ class Files(ExitStack):
         if _identity(sys.stdout) in self._read_files:
             raise GenError("stdout is redirected to a file that is also an input. Name another file.")
 
-    def rows(self, path: Path, *, resumes: bool = False) -> None:
+    def rows(self, path: Path, *, resumes: bool = False, as_conll: bool = False) -> None:
         """Claim the `--output` of a command that writes rows."""
-        if ending(path) in _NOT_WRITTEN:
-            raise GenError(f"--output {path}: {ending(path)} files are not written. Use .jsonl, or .csv for Excel.")
+        if ending(path) in _NOT_WRITTEN and not (as_conll and ending(path) in CONLL.endings):
+            raise GenError(
+                f"--output {path}: {ending(path)} files are not written. Use .jsonl, .csv, .xlsx or .parquet."
+            )
+        if ending(path) in CONVERTERS and (path.suffix.lower() == ".gz" or is_stream(path)):
+            raise GenError(
+                f"--output {path}: a {ending(path)} file is written whole, and compressed. Name a plain file."
+            )
         self.claim(path, "--output", may_exist=resumes and is_unfinished(path))
 
     def report(self, path: Path | None) -> None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
+from itertools import chain
 
 from gen.errors import GenError
 from gen.io.csv_files import is_own_table, read_csv
 from gen.io.json_files import read_json
 from gen.io.parquet import read_parquet
-from gen.io.records import Format, ending
+from gen.io.records import DataFile, Format, ending
 from gen.io.workbooks import read_workbook
 
 FORMATS = {
@@ -23,12 +23,13 @@ FORMATS = {
 NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst")
 
 
-def format_of(path: Path, formats: Mapping[str, Format] = FORMATS, setting: str | None = None) -> Format:
+def format_of(source: DataFile, formats: Mapping[str, Format] = FORMATS, setting: str | None = None) -> Format:
     """The format that the file's ending names, or else that of the setting, or else the likeliest."""
-    if ending(path) in NOT_READ:
-        raise GenError(f"{path}: {ending(path)} files are not read. Save it as .xlsx, .csv or .jsonl, or use gzip.")
-    if is_own_table(path):
+    if (suffix := ending(source.path)) in NOT_READ:
+        raise GenError(f"{source.path}: {suffix} files are not read. Save it as .xlsx, .csv or .jsonl, or use gzip.")
+    if is_own_table(source.path):
         return FORMATS["csv"]
-    named = [name for name, format in formats.items() if ending(path) in format.endings]
-    likely = [name for name, format in formats.items() if ending(path) in format.likely_endings]
-    return formats[next(filter(None, [*named, setting, *likely]), "jsonl")]
+    named = [name for name, format in formats.items() if suffix in format.endings]
+    recognised = (name for name, format in formats.items() if format.recognises and format.recognises(source))
+    likely = [name for name, format in formats.items() if suffix in format.likely_endings]
+    return formats[next(filter(None, chain(named, [setting], recognised, likely)), "jsonl")]

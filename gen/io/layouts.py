@@ -1,102 +1,98 @@
-"""Rows as bytes: JSONL, or a table for a spreadsheet, by the file's ending."""
+"""Layouts: the ways in which other tools arrange a task's fields in records, whatever format holds those."""
 
-import csv
-import gzip
-from collections.abc import Iterable, Mapping, Sequence
-from decimal import Decimal
-from io import StringIO
-from itertools import count
-from pathlib import Path
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, groupby
+from typing import Any, NamedTuple
 
-import simplejson
-from pydantic_core import to_jsonable_python
+from gen.errors import AmbiguousFileError, GenError
+from gen.io.records import BadRow, DataFile, Record, Records
+from gen.utils.console import counted, say_once
 
-from gen.errors import GenError
-from gen.io.csv_files import SEPARATORS
-from gen.io.records import ending
-from gen.io.tables import BYTE_ORDER_MARK, guarded
-from gen.utils.console import say_once
-
-Rows = Sequence[Mapping[str, Any]]
-
-_LONGEST_EXCEL_CELL = 32767
+Fields = Mapping[str, Any]
 
 
-class Layout:
-    """Encodes the rows of one output. With no `columns`, a table gets those of its first rows."""
+class Wanted(NamedTuple):
+    """What a layout is to make of a file. Rows to predict need no `gold` fields, and none of them is left out."""
 
-    def __init__(self, path: Path, columns: Sequence[str] = (), *, is_started: bool = False) -> None:
-        self._path, self.columns, self._is_started = path, list(columns), is_started
-        self._later: list[str] = []
+    source: DataFile
+    gold: bool
+    renamed: Mapping[str, str]  # `data.fields`
+    text_field: str = "text"  # the task's name for the text that spans lie in
 
-    def encode(self, rows: Rows) -> bytes:
-        """The bytes of rows that follow those encoded before."""
-        data = self._table(rows) if ending(self._path) in SEPARATORS else json_lines(rows)
-        # gzip reads members that follow each other as one file.
-        return gzip.compress(data, compresslevel=6, mtime=0) if self._path.suffix.lower() == ".gz" else data
+    def name(self, field: str) -> str:
+        """The name under which a field is looked for."""
+        return self.renamed.get(field) or field
 
-    def add_column(self, name: str) -> None:
-        """Add a column that only later rows may have, if the header is still to come."""
-        self._later.append(name)
-
-    def _table(self, rows: Rows) -> bytes:
-        names = dict.fromkeys(name for row in rows for name in row)
-        self.columns = self.columns or list(names)
-        if self.columns and not self._is_started:
-            self.columns += [name for name in self._later if name not in self.columns]
-        if late := [name for name in names if name not in self.columns]:
-            raise GenError(f"{self._path} has no column for {late[0]!r}, which the first rows lack. Write .jsonl.")
-        text = StringIO()
-        writer = csv.writer(text, delimiter=SEPARATORS[ending(self._path)])
-        if self.columns and not self._is_started:
-            text.write(BYTE_ORDER_MARK)
-            writer.writerow(map(_cell, self.columns))
-            self._is_started = True
-        cells = [[_cell(row.get(name)) for name in self.columns] for row in rows]
-        if any(len(cell) > _LONGEST_EXCEL_CELL for row in cells for cell in row):
-            say_once(f"{self._path} has cells of over {_LONGEST_EXCEL_CELL:,} characters, which Excel cannot show.")
-        writer.writerows(cells)
-        return _utf8(text.getvalue())
+    @property
+    def text(self) -> str:
+        return self.name(self.text_field)
 
 
-def with_added(fields: Mapping[str, Any], added: Mapping[str, Any]) -> dict[str, Any]:
-    """A row with what a command adds to it. A field of the same name is kept, as `input_NAME`.
-
-    >>> with_added({"name": "Acme", "link": "acme.example"}, {"link": None})
-    {'name': 'Acme', 'input_link': 'acme.example', 'link': None}
-    """
-    taken, renamed = {*fields, *added}, {}
-    for name in fields.keys() & added.keys():
-        renamed[name] = next(other for times in count(1) if (other := "input_" * times + name) not in taken)
-        say_once(f"The input has a field {name} too. The output keeps it as {renamed[name]}.")
-    return {renamed.get(name, name): value for name, value in fields.items()} | dict(added)
+class LeftOut(Exception):
+    """A record that is no example. The argument finishes a sentence about such rows."""
 
 
-def json_lines(rows: Iterable[Mapping[str, Any]]) -> bytes:
-    return _utf8("".join(_json(row) + "\n" for row in rows))
+class Layout(NamedTuple):
+    """`rows` makes any number of rows out of one record or, with `key`, out of a run of records that share it."""
+
+    name: str  # for messages; empty for one that looks at every file
+    recognises: Callable[[Fields, Wanted], object]  # by the file's first record
+    rows: Callable[[list[Fields], Wanted], Iterable[Fields]]
+    key: Callable[[Fields], object] | None = None  # None, for a record, continues the run
 
 
-def _cell(value: Any) -> str:
-    """
-    >>> [_cell(value) for value in ("=1+1", "-5", None, {"match": True})]
-    ["'=1+1", '-5', '', '{"match": true}']
-    """
-    if not isinstance(value, str | int | float | Decimal | list | dict | None):
-        value = _jsonable(value)
-    return guarded(value if isinstance(value, str) else "" if value is None else _json(value))
+def laid_out(records: Iterable[Record | BadRow], layouts: Iterable[Layout], wanted: Wanted) -> Records:
+    """Records with the task's own fields added, by each of the layouts that recognises them."""
+    for layout in layouts:
+        records = _through(iter(records), layout, wanted)
+    return iter(records)
 
 
-def _json(value: Any) -> str:
-    """A value as JSON. The standard library cannot write a decimal's own digits."""
-    return simplejson.dumps(value, ensure_ascii=False, ignore_nan=True, encoding=None, default=_jsonable)  # type: ignore[call-overload, no-any-return, unused-ignore]
+def _through(records: Records, layout: Layout, wanted: Wanted) -> Records:
+    for first in records:
+        if isinstance(first, Record):
+            break
+        yield first
+    else:
+        return
+    if not layout.recognises(first.fields, wanted):
+        yield from chain([first], records)
+        return
+    if layout.name:
+        say_once(f"{wanted.source.name} is read as {layout.name}.")
+    left_out = Counter[str]()
+    for run in _runs(chain([first], records), layout.key):
+        yield from (each for each in run if isinstance(each, BadRow))
+        if good := [each for each in run if isinstance(each, Record)]:
+            try:
+                made = list(layout.rows([each.fields for each in good], wanted))
+            except LeftOut as reason:
+                left_out[str(reason)] += 1
+            except AmbiguousFileError:
+                raise
+            except (GenError, ValueError, TypeError, KeyError, AttributeError, IndexError) as error:
+                cause = error if isinstance(error, GenError) else f"not {layout.name} ({error!r})."
+                yield BadRow(f"{good[0].place}: {cause} Mend or remove the row.", good[0].fields)
+            else:
+                yield from (Record(good[0].place, fields) for fields in made)
+    for words, count in left_out.items():
+        say_once(f"{wanted.source.name}: {counted(count, f'row[ is|s are] left out, because {words}')}.")
 
 
-def _jsonable(value: Any) -> Any:
-    """A JSON value for our own predictions, and for Parquet's dates and bytes."""
-    return to_jsonable_python(value, bytes_mode="base64", fallback=str)
+def _runs(records: Iterable[Record | BadRow], key: Callable[[Fields], object] | None) -> Iterator[list[Any]]:
+    last: object = None
+
+    def carried(record: Record | BadRow) -> object:
+        nonlocal last
+        own = key(record.fields) if key and isinstance(record, Record) else None
+        last = last if own in (None, "") else own
+        return last
+
+    return (list(run) for _, run in groupby(records, carried)) if key else ([record] for record in records)
 
 
-def _utf8(text: str) -> bytes:
-    # A bad row may hold bytes of another encoding, or half of a surrogate pair.
-    return text.encode("utf-8", errors="backslashreplace")
+def named(fields: Fields, *wanted: str) -> str | None:
+    """The first of the wanted names that a record has, in any case and with spaces for underscores."""
+    names = {"_".join(str(name).casefold().split()): name for name in fields}
+    return next((names[each] for each in wanted if each in names), None)

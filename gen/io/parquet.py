@@ -1,16 +1,31 @@
 """Parquet files."""
 
-from typing import Any
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from gen.errors import GenError
 from gen.io.records import LONGEST_ROW, DataFile, Record, Records, too_long, unreadable
 from gen.io.tables import column_names
-from gen.io.values import plain
+from gen.io.values import Number, as_text, plain
 
 _ROWS_AT_ONCE = 256
+_ROWS_PER_GROUP = 4096
 _BYTES_PER_CHARACTER = 4
+# The first that holds all the kinds of a column's values. A "long" is too large for a float.
+_TYPES = {
+    pa.bool_(): {"bool"},
+    pa.int64(): {"int", "long"},
+    pa.float64(): {"int", "float"},
+    pa.list_(pa.string()): {"texts"},
+}
 
 
 def read_parquet(source: DataFile) -> Records:
@@ -38,3 +53,53 @@ def _check_sizes(source: DataFile, metadata: Any) -> None:
         group = metadata.row_group(number)
         if group.total_byte_size > max(group.num_rows, 1) * LONGEST_ROW * _BYTES_PER_CHARACTER:
             raise too_long(f"{source.name}, row group {number + 1}")
+
+
+@lru_cache(8)
+def _features(path: Path, _changed: int) -> Any:
+    from pyarrow.parquet import read_schema
+
+    return json.loads((read_schema(path).metadata or {})[b"huggingface"])["info"]["features"]
+
+
+def class_names(path: Path, column: str) -> list[str]:
+    """What the numbers in a column's lists stand for, if Hugging Face's `datasets` wrote that into the file."""
+    if path.suffix.lower() not in (".parquet", ".pq"):
+        return []
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        feature = _features(path, path.stat().st_mtime_ns)[column]
+        return list((feature[0] if isinstance(feature, list) else feature["feature"])["names"])
+    return []
+
+
+def write_parquet(rows: Callable[[], Iterable[Mapping[str, Any]]], file: BinaryIO) -> None:
+    """A column whose values are all of one plain type gets that type. Any other holds text, or JSON as text."""
+    from pyarrow.parquet import ParquetWriter
+
+    kinds = defaultdict[str, set[str]](set)
+    for row in rows():
+        for name, value in row.items():
+            kinds[name].update(() if value is None else [_kind(value)])
+    fitting = {name: [each for each, held in _TYPES.items() if own and own <= held] for name, own in kinds.items()}
+    schema = pa.schema({name: next(iter(each), pa.string()) for name, each in fitting.items()})
+    with ParquetWriter(file, schema) as writer:
+        remaining = iter(rows())
+        while batch := list(islice(remaining, _ROWS_PER_GROUP)):
+            columns = [[_as(field.type, row.get(field.name)) for row in batch] for field in schema]
+            writer.write_batch(pa.record_batch(columns, schema=schema))
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, list):
+        return "texts" if all(isinstance(each, str) for each in value) else "other"
+    if isinstance(value, Number):
+        return "float" if value.fits_a_float else "other"
+    if isinstance(value, int) and abs(value) > 2**53:
+        return "long" if abs(value) < 2**63 else "other"
+    return type(value).__name__
+
+
+def _as(arrow_type: pa.DataType, value: Any) -> Any:
+    if value is None:
+        return None
+    return as_text(value) if arrow_type == pa.string() else float(value) if arrow_type == pa.float64() else value

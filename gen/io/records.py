@@ -23,6 +23,7 @@ class DataFile(NamedTuple):
     encoding: str = "utf-8"
     expected: Collection[str] = ()  # field names, by which a table's header is known
     is_format_given: bool = False
+    config: Any = None  # of the job, for a layout that has settings
 
     @property
     def name(self) -> str:
@@ -48,6 +49,7 @@ class Format(NamedTuple):
     read: Callable[[DataFile], Records]
     endings: tuple[str, ...] = ()
     likely_endings: tuple[str, ...] = ()  # those that `data.format` overrules
+    recognises: Callable[[DataFile], bool] | None = None  # a file that no ending marks, by those beside it
     names_its_fields: bool = False  # as the task does, so `data.fields` is for other files
 
 

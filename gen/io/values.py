@@ -9,7 +9,9 @@ from itertools import chain
 from math import isfinite
 from typing import Annotated, Any
 
+import simplejson
 from pydantic import BeforeValidator, Field
+from pydantic_core import to_jsonable_python
 
 DEEPEST = 100
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -26,6 +28,10 @@ class Number(Decimal):
         return self._spelling
 
     __repr__ = __str__
+
+    @property
+    def fits_a_float(self) -> bool:
+        return Decimal(repr(float(self))) == self
 
 
 # NaN and Infinity are not JSON, but Python writes them, and pandas means a missing value by NaN.
@@ -120,3 +126,20 @@ def _from_repr(cell: str) -> Any:
     except (SyntaxError, TypeError, MemoryError, *JSON_ERRORS):
         return cell
     return plain(value) if isinstance(value, list | dict) and repr(value) == cell.strip() else cell
+
+
+def as_text(value: Any) -> str:
+    """A value as a table's cell holds it: a text as it is, nothing for None, and anything else as JSON."""
+    if not isinstance(value, str | int | float | Decimal | list | dict | None):
+        value = _jsonable(value)
+    return value if isinstance(value, str) else "" if value is None else as_json(value)
+
+
+def as_json(value: Any) -> str:
+    """A value as JSON. The standard library cannot write a decimal's own digits."""
+    return simplejson.dumps(value, ensure_ascii=False, ignore_nan=True, encoding=None, default=_jsonable)  # type: ignore[call-overload, no-any-return, unused-ignore]
+
+
+def _jsonable(value: Any) -> Any:
+    """A JSON value for our own predictions, and for Parquet's dates and bytes."""
+    return to_jsonable_python(value, bytes_mode="base64", fallback=str)

@@ -3,20 +3,25 @@
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from datetime import datetime, time
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 from xml.parsers.expat import ParserCreate
 from zipfile import ZipFile
 
 from gen.errors import GenError
 from gen.io.records import LARGEST_UNSTREAMED, LONGEST_ROW, BadRow, DataFile, Record, Records, too_long, unreadable
 from gen.io.tables import HEAD_ROWS, Fit, by_name, column_names, fit, is_empty
+from gen.io.values import Number, as_text
 from gen.utils.console import say_once
 
 _ASKS_FOR_CALCULATION = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
+LONGEST_CELL, _MOST_ROWS, _MOST_COLUMNS = 32_767, 1_048_576, 16_384  # Excel's
+_MOST_DIGITS = 15
+# What XML cannot hold or would change, and a text that would pass for the escape of such a character.
+_ESCAPED = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _PADDING = re.compile(r"0[0 -]*0")
 
 
@@ -175,3 +180,43 @@ def _padded(number: int, number_format: str) -> str:
             shown = [digits.pop() if sign == "0" else sign for sign in reversed(pattern)]
             return "".join(digits + shown[::-1])
     return str(number)
+
+
+def write_workbook(rows: Callable[[], Iterable[Mapping[str, Any]]], file: BinaryIO) -> None:
+    """One sheet with a header. A text is stored as a text, so it is never a formula and needs no apostrophe."""
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    names, number = dict[str, None](), 0
+    for number, row in enumerate(rows(), start=1):
+        names |= dict.fromkeys(row)
+        for name, value in row.items():
+            if isinstance(stored := _stored(value), str) and len(stored.encode("utf-16-le")) > 2 * LONGEST_CELL:
+                raise GenError(
+                    f"{name!r} of row {number:,} is over the {LONGEST_CELL:,} characters of a workbook's cell."
+                )
+    if number >= _MOST_ROWS or len(names) > _MOST_COLUMNS:
+        raise GenError(f"a sheet holds {_MOST_ROWS - 1:,} rows and {_MOST_COLUMNS:,} columns, and there are more.")
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("rows")
+    sheet.freeze_panes = "A2"
+
+    def cell(value: Any) -> Any:
+        made = WriteOnlyCell(sheet, stored := _stored(value))
+        if isinstance(stored, str):
+            made.data_type = "s"
+        return made
+
+    sheet.append(list(map(cell, names)))
+    for row in rows():
+        sheet.append([cell(row.get(name)) for name in names])
+    book.save(file)
+
+
+def _stored(value: Any) -> str | float | None:
+    """A number as a number where Excel keeps its digits, and anything else as escaped text."""
+    if value is None or (isinstance(value, int) and abs(value) < 10**_MOST_DIGITS):
+        return value
+    if isinstance(value, Number) and value.fits_a_float:
+        return float(value)
+    return _ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", as_text(value))

@@ -36,8 +36,13 @@ class Rouge(Metric[_WithTarget, str]):
         self.signature = f"rouge-score:{version('rouge-score')}|{method}"
 
     def statistics(self, row: _WithTarget, prediction: str) -> Statistics:
-        ngrams = {name: score.fmeasure for name, score in self._scorer.score(row.target, prediction).items()}
-        return ngrams | {"rougeL": _rouge_l(self._words(row.target), self._words(prediction))}
+        """Each score against the reference that suits it best."""
+        each = [self._against(target, prediction) for target in (row.target, *getattr(row, "other_targets", ()))]
+        return {name: max(scores[name] for scores in each) for name in self.names}
+
+    def _against(self, target: str, prediction: str) -> Statistics:
+        ngrams = {name: score.fmeasure for name, score in self._scorer.score(target, prediction).items()}
+        return ngrams | {"rougeL": _rouge_l(self._words(target), self._words(prediction))}
 
     @cached_property
     def _scorer(self) -> Any:

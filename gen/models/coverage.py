@@ -67,7 +67,7 @@ class Readability:
 
 
 def _check(tokenizer: LiteralTokenizer, model: str, counts: Counter[str], side: str, verb: str) -> None:
-    if not (unknown := _unknown(tokenizer, counts)):
+    if not (unknown := _unknown(tokenizer, counts, as_targets=side == "targets")):
         return
     if (share := unknown.total() / counts.total()) > _MOST_UNKNOWN:
         raise GenError(
@@ -83,6 +83,6 @@ def _named(unknown: Counter[str]) -> str:
     return f"{named} and {len(unknown) - _NAMED:,} more" if len(unknown) > _NAMED else named
 
 
-def _unknown(tokenizer: LiteralTokenizer, counts: Counter[str]) -> Counter[str]:
-    encodings = zip(counts.items(), tokenizer.encode(counts), strict=True)
+def _unknown(tokenizer: LiteralTokenizer, counts: Counter[str], *, as_targets: bool = False) -> Counter[str]:
+    encodings = zip(counts.items(), tokenizer.encode(counts, as_targets=as_targets), strict=True)
     return Counter(dict(count for count, encoding in encodings if tokenizer.unknown_id in encoding.ids))

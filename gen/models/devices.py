@@ -1,5 +1,6 @@
 """Which device and precision to use."""
 
+import os
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,11 +28,14 @@ def pick_device(setting: str) -> str:
 
 
 def training_precision(training: Training, device: str, model_type: str) -> Precision:
-    if training.fp16:
+    # The Trainer takes this from `accelerate launch` wherever it is given no precision of its own.
+    is_launched_so = os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower() == "fp16" and not training.bf16
+    if training.fp16 or is_launched_so:
+        setting = "training.fp16" if training.fp16 else "mixed_precision: fp16 in accelerate's config"
         if model_type in T5_FAMILY:
-            raise GenError("training.fp16: T5 overflows in fp16 and its loss turns NaN. Remove the setting.")
+            raise GenError(f"{setting}: T5 overflows in fp16 and its loss turns NaN. Remove the setting.")
         if device != "cuda":
-            raise GenError("training.fp16 needs a CUDA GPU. Remove the setting.")
+            raise GenError(f"{setting} needs a CUDA GPU. Remove the setting.")
         return "fp16"
     return "bf16" if (has_bf16(device) if training.bf16 is None else training.bf16) else "fp32"
 
@@ -47,11 +51,20 @@ def is_worth_speeding_up(model: Any) -> bool:
     return bool(model.get_input_embeddings().embedding_dim >= _NARROWEST_WORTH_IT)
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether a device's memory ran out. MPS and CTranslate2 say so in a plain RuntimeError."""
+    return isinstance(error, torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError) and "out of memory" in str(error)
+    )
+
+
 @contextmanager
 def within_memory(remedy: str) -> Iterator[None]:
     try:
         yield
-    except torch.OutOfMemoryError as error:
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         raise GenError(f"the device ran out of memory. {remedy}") from error
 
 

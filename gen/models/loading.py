@@ -3,8 +3,8 @@
 import logging
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from transformers import (
     AutoTokenizer,
     PreTrainedConfig,
     PreTrainedModel,
-    TokenizersBackend,
+    PreTrainedTokenizerBase,
 )
 from transformers.utils.logging import set_tqdm_hook
 
@@ -25,6 +25,8 @@ from gen.config.schema import Config
 from gen.config.sources import is_run
 from gen.copying import CopyingConfig, CopyingModel
 from gen.errors import GenError
+from gen.models.devices import is_out_of_memory
+from gen.utils.extras import require
 from retrieval.words import primary_language
 from templates.text.tokens import with_byte_fallback
 
@@ -38,6 +40,7 @@ _DROPOUTS = (
 )
 _LOST_WEIGHTS = re.compile(r"\|.*(MISSING|MISMATCH)")
 _FEWEST_TOKENS = 10
+_NLLB_CODE = re.compile("[a-z]{3}_[A-Z][a-z]{3}")
 _USABLE = "Use a T5, a BART or an encoder such as FacebookAI/xlm-roberta-base."
 
 
@@ -60,21 +63,23 @@ def copies(model_config: PreTrainedConfig) -> bool:
     return isinstance(model_config, CopyingConfig) or not model_config.is_encoder_decoder
 
 
-def load_tokenizer(name: str | Path, config: Config) -> TokenizersBackend:
+def load_tokenizer(name: str | Path, config: Config) -> PreTrainedTokenizerBase:
     with _loading(name):
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=config.trust_remote_code)
-    if not isinstance(tokenizer, TokenizersBackend):
-        raise GenError(f"model {name} has a {type(tokenizer).__name__}, which gives no offsets. {_USABLE}")
     # Without its files, transformers makes a tokenizer that knows the special tokens and nothing else.
     if len(tokenizer) - len(tokenizer.all_special_tokens) < _FEWEST_TOKENS:
         raise GenError(f"model {name} has no tokenizer files. Copy the whole folder again, with tokenizer.json.")
     set_language_codes(tokenizer, config)
-    mended: TokenizersBackend = with_byte_fallback(tokenizer)
+    mended: PreTrainedTokenizerBase = with_byte_fallback(tokenizer)
     return mended
 
 
 def load_model(
-    name: str | Path, tokenizer: TokenizersBackend, config: Config, dropout: float | None = None, device: str = "cpu"
+    name: str | Path,
+    tokenizer: PreTrainedTokenizerBase,
+    config: Config,
+    dropout: float | None = None,
+    device: str = "cpu",
 ) -> PreTrainedModel:
     """A model in fp32, whatever the checkpoint holds: small updates vanish in half-precision weights."""
     model_config = load_model_config(name, config, dropout)
@@ -98,7 +103,7 @@ def load_model(
     return model
 
 
-def save_model(model: PreTrainedModel, tokenizer: TokenizersBackend, folder: Path) -> None:
+def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
     try:
         with quiet_transformers():
             model.save_pretrained(folder)
@@ -136,9 +141,11 @@ def _is_of_use(record: logging.LogRecord) -> bool:
 def _loading(name: str | Path) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, torch.OutOfMemoryError):
-        raise
     except Exception as error:  # a damaged file gives anything from KeyError to the tokenizer's bare Exception
+        if isinstance(error, MemoryError) or is_out_of_memory(error):
+            raise
+        if isinstance(error, ImportError) and "unidic_lite" in str(error):
+            require("unidic_lite", f"the tokenizer of {name}")
         reason = str(error).strip().partition("\n")[0]
         if "trust_remote_code" in str(error):
             raise GenError(
@@ -153,14 +160,36 @@ def _loading(name: str | Path) -> Iterator[None]:
 
 
 def set_language_codes(tokenizer: Any, config: Config) -> None:
-    if not hasattr(tokenizer, "lang_code_to_id"):
+    """Tell mBART, M2M100 or NLLB its two languages, by the codes that it has for them."""
+    extra = map(str, getattr(tokenizer, "extra_special_tokens", None) or ())
+    known = list(getattr(tokenizer, "lang_code_to_id", None) or filter(_NLLB_CODE.fullmatch, extra))
+    if not known:
         return
-    codes = {primary_language(code): code for code in tokenizer.lang_code_to_id}
     for side, language in (("src_lang", config.language), ("tgt_lang", config.written_language)):
-        if not (code := codes.get(primary_language(language))):
+        if not (code := _language_code(language, known)):
             raise GenError(
                 f"{config.model} has no code for the language {language}. Name the nearest of "
-                f"{', '.join(sorted(codes))}, or use a model such as FacebookAI/xlm-roberta-base."
+                f"{', '.join(sorted(known))}, or use a model such as FacebookAI/xlm-roberta-base."
             )
         setattr(tokenizer, side, code)
         tokenizer.init_kwargs[side] = code  # which is what gets saved
+
+
+def _language_code(language: str, known: Sequence[str]) -> str | None:
+    """
+    >>> [_language_code(each, ["arb_Latn", "arb_Arab", "zho_Hans", "zho_Hant"]) for each in ("ar", "zh-TW", "de")]
+    ['arb_Arab', 'zho_Hant', None]
+    """
+    if language in known:
+        return language
+    if not any(map(_NLLB_CODE.fullmatch, known)):
+        return {primary_language(code): code for code in known}.get(primary_language(language))
+    from langcodes import Language
+
+    def key(code: str) -> tuple[str | None, str | None]:
+        full = Language.get(code).prefer_macrolanguage().maximize()
+        return full.language, {"Kore": "Hang"}.get(full.script or "", full.script)
+
+    with suppress(ValueError):
+        return next((code for code in known if key(code) == key(language)), None)
+    return None

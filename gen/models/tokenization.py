@@ -3,15 +3,15 @@
 import re
 from collections.abc import Sequence
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tokenizers import Encoding
-from transformers import PreTrainedConfig, TokenizersBackend
+from tokenizers.models import WordPiece
+from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.types import Prompt
-from templates.text.tokens import SENTINEL, LiteralTokenizer, one_line
+from templates.text.tokens import SENTINEL, Encoding, LiteralTokenizer, one_line
 
 EXAMPLES_TRUNCATED = "retrieved target[|s]", "[was|were] cut. Each may be as long as lengths.source or lengths.target."
 _BUDGET = 2048  # tokens for all the examples of a row, in a model whose positions have no end
@@ -25,7 +25,7 @@ class Encoded(NamedTuple):
 
 
 class PromptEncoder:
-    def __init__(self, tokenizer: TokenizersBackend, model_config: PreTrainedConfig, config: Config) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, model_config: PreTrainedConfig, config: Config) -> None:
         self.literal = LiteralTokenizer(tokenizer)
         self._lengths = config.lengths
         self.longest_example = max(config.lengths.source, config.lengths.target)
@@ -47,7 +47,7 @@ class PromptEncoder:
         frame = self.literal.target_frame
         texts = list(map(one_line, targets))
         room = self._lengths.target - frame.size
-        kept = map(truncate, texts, self.literal.encode(texts), repeat(room))
+        kept = map(truncate, texts, self.literal.encode(texts, as_targets=True), repeat(room))
         return [target._replace(ids=frame.around(target.ids)) for target in kept]
 
     def _prompt(self, source: str, encoding: Encoding, examples: list[str]) -> Encoded:
@@ -80,7 +80,7 @@ def truncate(text: str, encoding: Encoding, room: int) -> Encoded:
     return Encoded(encoding.ids[:room], text[: offsets[room][0]].rstrip(), was_truncated=True)
 
 
-def _split_separator(separator: str, tokenizer: TokenizersBackend) -> tuple[list[int], str]:
+def _split_separator(separator: str, tokenizer: PreTrainedTokenizerBase) -> tuple[list[int], str]:
     """The ids up to the last special token, and the rest, which is tokenised with the example that follows it."""
     if tokenizer.unk_token_id in tokenizer.encode(separator, add_special_tokens=False):
         raise GenError(
@@ -90,3 +90,18 @@ def _split_separator(separator: str, tokenizer: TokenizersBackend) -> tuple[list
     special = [token for token in tokenizer.all_special_tokens if token in separator] + SENTINEL.findall(separator)
     end = max((separator.rfind(token) + len(token) for token in special), default=0)
     return list(tokenizer.encode(separator[:end], add_special_tokens=False)), separator[end:]
+
+
+def tokenizer_state(tokenizer: Any) -> str:
+    """All that decides a tokenizer's ids, as text."""
+    if hasattr(tokenizer, "backend_tokenizer"):
+        return str(tokenizer.backend_tokenizer.to_str())
+    pieces = [each.serialized_model_proto() for each in vars(tokenizer).values() if hasattr(each, "EncodeAsPieces")]
+    return repr([type(tokenizer).__name__, tokenizer.init_kwargs, tokenizer.get_vocab(), pieces])
+
+
+def loses_spaces(tokenizer: Any) -> bool:
+    """Whether it decodes with a space between any two words, as WordPiece does."""
+    if hasattr(tokenizer, "backend_tokenizer"):
+        return isinstance(tokenizer.backend_tokenizer.model, WordPiece)
+    return getattr(tokenizer, "subword_tokenizer_type", None) in ("wordpiece", "character")

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from gen.config.schema import Config
+from gen.io.annotations.spans import Annotation
 from gen.io.entries import Entry
 from gen.io.formats import FORMATS
+from gen.io.layouts import Layout
 from gen.io.records import Format
 from gen.metrics.base import Metric
 from gen.tasks.guessing import Columns, Guess
@@ -40,6 +42,7 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     prediction_type: type[PredictionT]
     metric_type: ClassVar[type[Metric[Any, Any]]]
     formats: ClassVar[Mapping[str, Format]] = FORMATS
+    layouts: ClassVar[Sequence[Layout]] = ()
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config
@@ -138,6 +141,13 @@ class Combines(Protocol):
 class Reports(Protocol):
     def report(self, rows: Sequence[Any], predictions: Sequence[Any], metrics: Metrics) -> str:
         """The self-contained HTML page of `gen evaluate --report`."""
+
+
+@runtime_checkable
+class Annotates(Protocol):
+    """A task whose predictions are spans, which annotation tools can show."""
+
+    def annotation(self, row: Any, prediction: Any) -> Annotation: ...
 
 
 @runtime_checkable

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _LABEL_NAMES = ("label", "category", "class", "intent", "topic", "sentiment", "ラベル", "カテゴリ", "分類")
 _MOST_LABELS, _MOST_LISTED = 1000, 20
-_LEFT_OUT = 1e-3  # the most probability that the labels which are not read to their end may have together
+_LEFT_OUT = 0.01  # the most probability that the labels which are not read to their end may have together
 _QUESTION = "What is this text about?"
 
 
@@ -113,7 +113,7 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
     ) -> list[Outcome[ClassPrediction]]:
         inputs, labels = generator.encode(list(map(self._prompt, items)), job), self.config.classify.labels
         words, is_trained = self._words(generator), self.config.is_trained
-        prune = _LEFT_OUT / len(labels) if is_trained else 0
+        prune = _LEFT_OUT if is_trained else 0
         scores = np.reshape(generator.score(inputs, words, job, prune), (-1, len(words)))
         if not is_trained:
             scores -= generator.once(Classify, lambda: self._priors(generator, words))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import regex
 
 from gen.io.entries import as_entry, entry_text
+from templates.ner.verbalizer import spelled
 
 _NOT_TEXT = regex.compile(r"(?i:(^|[\W_])(id|uuid|url|date|time|index))$|\p{Ll}I[Dd]$")
 _MOSTLY = 0.9
@@ -17,6 +18,7 @@ class Guess(NamedTuple):
     reason: str
     sections: Mapping[str, str] = {}  # to add to the config, each as YAML
     encoder_sections: Mapping[str, str] = {}  # and for a language that gets an encoder
+    writes: str | None = None  # a field that may be in another language than the input
 
 
 class Columns:
@@ -27,6 +29,11 @@ class Columns:
     def named(self, *wanted: str) -> str | None:
         """The first of the wanted names that is there, in any case."""
         return next((name for each in wanted for name in self.names if name.casefold() == each), None)
+
+    def with_word(self, *wanted: str) -> str | None:
+        """The first column of texts whose name has one of the words, as `source_text` and `targetText` do."""
+        words = {name: spelled(name).casefold().split() for name in self.texts()}
+        return next((name for each in wanted for name in words if each in words[name]), None)
 
     def mostly(self, name: str, holds: Callable[[Any], object]) -> bool:
         """Whether something holds for nearly all values of a column. A few rows may be bad."""
@@ -57,4 +64,4 @@ class Columns:
 
 
 def _is_text(value: Any) -> bool:
-    return isinstance(value, str | dict)
+    return isinstance(value, str | dict) or (isinstance(value, list) and all(isinstance(each, str) for each in value))

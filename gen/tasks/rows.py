@@ -14,6 +14,7 @@ AS_TEXT = "as text"  # the context in which a row is dumped for a digest: a reco
 _DAY = re.compile(r"^(\d{4})(?:[-/.年](\d\d?)[-/.月](\d\d?)日?|(\d\d)(\d\d)$)")
 _DATETIME = TypeAdapter(datetime)
 _EXAMPLES = TypeAdapter[list[str] | None](list[Text] | None)
+_SHOWN = 200  # characters
 _LONGEST_GROUP = 1000  # characters; a server refuses a keyword of 32 kB
 
 
@@ -68,6 +69,11 @@ class Row(BaseModel):
     def gold_text(self) -> str:
         """The right prediction, as a report shows it."""
         return " ".join(str(getattr(self, field)) for field in self.gold_fields)
+
+    def in_brief(self) -> dict[str, str]:
+        """The row as it was understood, for a person to check."""
+        texts = self.input_texts() | {self.gold_fields[0]: self.gold_text()}
+        return {name: text if len(text) <= _SHOWN else f"{text[:_SHOWN]}…" for name, text in texts.items()}
 
     def gold_labels(self) -> list[str]:
         """What `gen check` counts."""

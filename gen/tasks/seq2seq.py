@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import not_
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any, TypeGuard
 
-from pydantic import ValidationInfo, field_validator
+import regex
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from gen.config.schema import Config, Section
 from gen.decoding.postprocessing import with_closed_brackets
-from gen.io.values import Text
+from gen.io.formats import FORMATS
+from gen.io.layouts import Fields, Layout, Wanted
+from gen.io.parallel import PARALLEL
+from gen.io.values import Text, list_from_cell
 from gen.metrics.rouge import Rouge
 from gen.tasks.base import Task
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.rows import RetrievingRow
 from gen.types import Item, Outcome, Prompt
 from retrieval.documents import Document
-from retrieval.words import primary_language, split_words
+from retrieval.words import UNSPACED, primary_language, split_words
 
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
@@ -26,17 +31,51 @@ if TYPE_CHECKING:
 
 _SOURCE_NAMES = ["article", "document", "input", "body", "text", "本文", "記事"]
 _TARGET_NAMES = ["target", "headline", "summary", "output", "title", "label", "見出し", "要約", "タイトル"]
+# As parts of a name, such as `source_text`.
+_SOURCE_WORDS = ("source", "src", "input", "prompt", "question", "query", "原文")
+_TARGET_WORDS = ("target", "tgt", "output", "summary", "response", "reply", "answer", "completion", "reference", "訳文")
+_NOT_TARGETS = (
+    "question",
+    "query",
+    "author",
+    "user",
+    "username",
+    "language",
+    "lang",
+    "address",
+    "city",
+    "email",
+    "質問",
+)
+_AFTER_UNSPACED = regex.compile(rf"(?<={UNSPACED}|[。！？」])\0", regex.V1)
 
 
 class Seq2SeqRow(RetrievingRow):
-    input_fields, gold_fields = ("source",), ("target",)
+    input_fields, gold_fields, optional_gold_fields = ("source",), ("target",), ("other_targets",)
 
     source: Text = ""
     target: Text = ""
+    # Left out of a dump when empty, since runs store digests of their rows.
+    other_targets: Annotated[list[Text], BeforeValidator(list_from_cell)] = Field(default=[], exclude_if=not_)
 
     def gold_labels(self) -> list[str]:
         """A target of one word, which may well be a label."""
         return [self.target] if re.fullmatch(r"[A-Za-z]+|\w{1,8}", self.target) else []
+
+
+def _from_lists(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
+    """A source that is a list of sentences is joined. Of a list of targets, the first is the one to learn."""
+    fields = dict(records[0])
+    source, target = (wanted.name(field) if wanted.name(field) in fields else field for field in ("source", "target"))
+    if _are_texts(sentences := fields.get(source)):
+        fields[source] = _AFTER_UNSPACED.sub("", "\0".join(map(str.strip, sentences))).replace("\0", " ")
+    if _are_texts(references := fields.get(target)):
+        fields[target], *fields["other_targets"] = references
+    yield fields
+
+
+def _are_texts(value: Any) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and bool(value) and all(isinstance(each, str) and "\0" not in each for each in value)
 
 
 class Seq2SeqSettings(Section):
@@ -62,6 +101,8 @@ class Seq2SeqConfig(Config):
 
 class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
     config_type, row_type, prediction_type, metric_type = Seq2SeqConfig, Seq2SeqRow, str, Rouge
+    formats = FORMATS | {"parallel": PARALLEL}
+    layouts = (Layout("", lambda *_: True, _from_lists),)
     english_model = "google-t5/t5-small"
 
     def metric(self) -> Rouge:
@@ -84,15 +125,23 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         return Document(row.source, row.target, *row.scope())
 
     def guess(self, columns: Columns) -> Guess | None:
-        target = columns.named(*_TARGET_NAMES)
+        """Names count before lengths. With no name to go by, the file must have just two texts."""
+        target = columns.named(*_TARGET_NAMES) or columns.with_word(*_TARGET_WORDS)
         # Beside a headline, `source` is often the newspaper.
-        names = ["source", *_SOURCE_NAMES] if columns.named("target") else _SOURCE_NAMES
-        source = columns.named(*names) or next(iter(columns.texts(target)), None)
-        if source and (target := target or next(iter(columns.texts(source)), None)):
-            retrieval = {"retrieval": "{k: 3}   # the model is also shown the targets of 3 similar rows; 0 for none"}
-            fields = {"source": source, "target": target}
-            return Guess(fields, "the rows are two texts, and fit no other task", retrieval)
-        return None
+        is_paired = target and target == columns.with_word(*_TARGET_WORDS[:3])
+        source = (is_paired and columns.with_word(*_SOURCE_WORDS[:3])) or columns.named(*_SOURCE_NAMES)
+        source = source or (target and columns.with_word(*_SOURCE_WORDS[1:])) or next(iter(columns.texts(target)), None)
+        if not target and len(others := columns.texts(source, columns.named("source"))) == 1:
+            target = None if others[0].casefold() in _NOT_TARGETS else others[0]
+        if not (source and target and source != target and columns.joined(target).strip()):
+            return None
+        retrieval = {"retrieval": "{k: 3}   # the model is also shown the targets of 3 similar rows; 0 for none"}
+        return Guess(
+            {"source": source, "target": target},
+            "the rows are two texts, and fit no other task",
+            retrieval,
+            writes="target",
+        )
 
     def baselines(self, items: Sequence[Item[Seq2SeqRow]]) -> dict[str, list[str]]:
         language, baselines = self.config.language, {}

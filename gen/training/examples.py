@@ -14,6 +14,7 @@ from gen.config.schema import Config
 from gen.datasets.splits import Splits
 from gen.decoding.generator import Generator
 from gen.errors import GenError
+from gen.models.tokenization import tokenizer_state
 from gen.tasks.base import Objective
 from gen.utils.cache import cached
 from gen.utils.console import Transcript, log
@@ -48,7 +49,7 @@ def store_examples(splits: Splits, objective: Objective[Any], generator: Generat
         np.save(folder / "lengths.npy", np.array(lengths, dtype=np.int32))
         (folder / "messages.json").write_text(json.dumps([[each.levelno, each.msg] for each in transcript.buffer]))
 
-    model = [generator.model.config.to_json_string(), generator.tokenizer.backend_tokenizer.to_str()]
+    model = [generator.model.config.to_json_string(), tokenizer_state(generator.tokenizer)]
     code = Path(getfile(type(splits.task))).read_text(encoding="utf-8")  # that of a task from another package
     settings = config.model_dump(mode="json", exclude=_NO_BEARING)
     folder, is_new = cached("examples", [settings, splits.identity, model, code], fill)

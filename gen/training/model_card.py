@@ -15,7 +15,8 @@ def model_card(task: AnyTask, training_rows: int, metrics: Mapping[str, Metrics]
     languages = dict.fromkeys(map(primary_language, (config.language, config.written_language)))
     header = {"library_name": "transformers", "language": list(languages), "tags": ["gen", config.task]}
     # A search server's address is the user's own affair, and a card is made to be published.
-    settings = config.model_dump(mode="json", exclude_defaults=True, exclude={"retrieval": {"url", "ca_file"}})
+    private = {"retrieval": {"url", "ca_file", "ca_fingerprint"}}
+    settings = config.model_dump(mode="json", exclude_defaults=True, exclude=private)
     return render(
         "training/model_card.md",
         header=as_yaml(header),

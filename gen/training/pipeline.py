@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from transformers import PreTrainedModel, TokenizersBackend, set_seed
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, set_seed
 
 from gen.config.schema import Config
 from gen.config.sources import ConfigSource, changed_keys
@@ -98,7 +98,7 @@ def _origin(splits: Splits) -> Origin:
 
 
 def _trained(
-    task: AnyTask, tokenizer: TokenizersBackend, splits: Splits, scored: ScoredItems, start: Callable[[], None]
+    task: AnyTask, tokenizer: PreTrainedTokenizerBase, splits: Splits, scored: ScoredItems, start: Callable[[], None]
 ) -> PreTrainedModel:
     """The trained model. `start` is called once every check has passed."""
     config, dev, folder = task.config, scored.get("dev", []), RunFolder(task.config.output)
@@ -125,7 +125,7 @@ def _trained(
     return _read_afresh(config, tokenizer, kept)
 
 
-def _read_afresh(config: Config, tokenizer: TokenizersBackend, checkpoint: Path | None) -> PreTrainedModel:
+def _read_afresh(config: Config, tokenizer: PreTrainedTokenizerBase, checkpoint: Path | None) -> PreTrainedModel:
     """The model from its checkpoint. The trained object is wrapped for mixed precision, and past its best."""
     device = pick_device(config.device)
     if checkpoint and config.training.lora.r:
@@ -133,7 +133,7 @@ def _read_afresh(config: Config, tokenizer: TokenizersBackend, checkpoint: Path 
     return load_model(checkpoint or config.model, tokenizer, config, device=device)
 
 
-def _save(model: PreTrainedModel, tokenizer: TokenizersBackend, splits: Splits, folder: RunFolder) -> None:
+def _save(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, splits: Splits, folder: RunFolder) -> None:
     with folder.writing():
         save_model(model, tokenizer, folder.path)
         if splits.corpus and splits.task.config.retrieval.k:

@@ -9,6 +9,7 @@ _PACKAGES = {
     "ctranslate2": "ctranslate2>=4.9",
     "elasticsearch": "elasticsearch>=8.15,<10",
     "opensearchpy": "opensearch-py>=2.8,<4",
+    "unidic_lite": "unidic-lite>=1.0.8",
     "peft": "peft>=0.18",
 }
 

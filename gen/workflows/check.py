@@ -27,7 +27,10 @@ _SHOWN_INPUTS, _SHOWN_LABELS, _ROWS_AT_ONCE = 3, 100, 1024
 def check(path: Path, overrides: list[str], flags: Flags) -> dict[str, Any]:
     """A report on the data. It has `refused`, with the reason, if training would stop at this data."""
     splits = read_splits(path, load_config(path, overrides), flags)
-    report: dict[str, Any] = {"rows_in_training_files": len(splits.rows.train)}
+    report: dict[str, Any] = {
+        "rows_in_training_files": len(splits.rows.train),
+        "first_row": splits.rows.train[0].in_brief(),
+    }
 
     from gen.decoding.generator import Generator
     from gen.models.loading import load_model, load_tokenizer

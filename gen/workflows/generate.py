@@ -2,24 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain, count, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from pydantic_core import to_jsonable_python
-
-from gen.datasets.input import Chunk, Input
-from gen.datasets.items import listed
+from gen.datasets.input import Input
 from gen.datasets.reader import RowReader
 from gen.inference.chosen_runs import ChosenRuns
+from gen.inference.output_rows import UNREADABLE_FIELD, OutputRows
 from gen.inference.resumable import ResumableOutput
+from gen.io.encoders import RowEncoder, Rows
 from gen.io.files import Files
-from gen.io.layouts import Layout, Rows, with_added
-from gen.io.output import opened
+from gen.io.output import beside, convert, opened
 from gen.io.records import Flags, Record, is_stream
 from gen.models import processes
-from gen.types import Item, Outcome
-
-_MARK = "unreadable"
 
 
 class _Ends(NamedTuple):
@@ -29,15 +26,16 @@ class _Ends(NamedTuple):
     done: int = 0  # rows that an earlier job wrote
 
 
-def generate(runs: ChosenRuns, input: Path, output: Path, explain: bool, flags: Flags) -> None:
+def generate(runs: ChosenRuns, input: Path, output: Path, format: str | None, explain: bool, flags: Flags) -> None:
+    written = OutputRows(runs.task, output, format, explain)
     with processes.joined(runs.task.config.device), ExitStack() as stack:
-        ends = processes.only_on_main(lambda: stack.enter_context(_ends(runs, input, output, explain, flags)))
+        ends = processes.only_on_main(lambda: stack.enter_context(_ends(runs, input, output, written, flags)))
         total, done = processes.broadcast(ends and (ends.source.total, ends.done))
-        predictor = runs.load()
+        predictor, numbers = runs.load(), count(done + 1)
         rows = ends.source.all_rows() if ends and total is not None else ()
         # A table's header comes first, so it must be known now whether any row will be marked.
         if processes.only_on_main(lambda: total is None or predictor.check_readable(rows)) and ends:
-            ends.add_column(_MARK)
+            ends.add_column(UNREADABLE_FIELD)
         chunks = processes.broadcast_each(ends.source.chunks(processes.count()) if ends else ())
         with predictor.job("Generating", total, done) as job:
             for number, chunk in enumerate(chunks):
@@ -46,33 +44,42 @@ def generate(runs: ChosenRuns, input: Path, output: Path, explain: bool, flags: 
                 items = predictor.items(chunk.rows)
                 outcomes = predictor.outcomes(items, job)
                 if ends:
-                    ends.append(chunk.records, list(_results(chunk, items, outcomes, explain)))
+                    fields = [record.fields for record in chunk.records]
+                    results = map(written.rows, islice(numbers, len(items)), fields, items, outcomes)
+                    ends.append(chunk.records, list(chain.from_iterable(results)))
 
 
 @contextmanager
-def _ends(runs: ChosenRuns, input: Path, output: Path, explain: bool, flags: Flags) -> Iterator[_Ends]:
-    added = ["prediction", "neighbours", "model_input"] if explain else ["prediction"]
+def _ends(runs: ChosenRuns, input: Path, output: Path, written: OutputRows, flags: Flags) -> Iterator[_Ends]:
     with Files([input, *runs.files()], flags) as files:
-        files.rows(output, resumes=True)
+        files.rows(output, resumes=True, as_conll=written.format == "conll")
         bad_rows = files.side_file(output)
-        source = Input(RowReader(runs.task, bad_rows), input, added)
-        digest = None if is_stream(output) else runs.digest(added)
-        resumable = digest and ResumableOutput(output, digest, source, overwrite=flags.overwrite)
+        source = Input(RowReader(runs.task, bad_rows), input, written.columns)
+        if is_stream(output) and not written.converter:
+            if not is_stream(input):
+                bad_rows.publish()
+            encoder = RowEncoder(output, source.columns)
+            with opened(output) as file:
+                yield _Ends(
+                    source, lambda _, rows: (file.write(encoder.encode(rows)), file.flush()), encoder.add_column
+                )
+            return
+        # What cannot be appended to is gathered as JSONL, so that such a job too goes on after a kill.
+        gathered = (
+            Path(files.enter_context(TemporaryDirectory()), "rows") if is_stream(output) else beside(output, "rows")
+        )
+        path = gathered if written.converter else output
+        resumable = ResumableOutput(path, runs.digest(written.identity), source, overwrite=flags.overwrite)
+        written.continue_table(resumable.columns)
         if not is_stream(input):
             bad_rows.publish()
-        if resumable:
-            yield _Ends(source, resumable.append, resumable.add_column, resumable.rows)
-            resumable.finish()
-            return
-        layout = Layout(output, source.columns)
-        with opened(output) as file:
-            yield _Ends(source, lambda _, rows: (file.write(layout.encode(rows)), file.flush()), layout.add_column)
 
+        def append(records: Sequence[Record], rows: Rows) -> None:
+            resumable.append(records, rows)
+            if path != output and output.is_file():
+                output.write_bytes(b"")  # or going on would need --overwrite, which starts again
 
-def _results(
-    chunk: Chunk[Any], items: Sequence[Item[Any]], outcomes: Sequence[Outcome[Any]], explain: bool
-) -> Iterator[dict[str, Any]]:
-    for record, item, outcome in zip(chunk.records, items, outcomes, strict=True):
-        details = {"neighbours": listed(item.neighbours), "model_input": outcome.model_input} if explain else {}
-        mark = {_MARK: True} if outcome.is_unreadable else {}
-        yield with_added(record.fields, {"prediction": to_jsonable_python(outcome.prediction), **details, **mark})
+        yield _Ends(source, append, resumable.add_column, resumable.rows)
+        if written.converter:
+            convert(path, output, written.converter)
+        resumable.finish()

@@ -3,6 +3,9 @@
 task: {{ task }}   # assumed, because {{ reason }}
 model: {{ model | yaml }}   # {{ why_model }}
 language: {{ language }}   # {{ why_language }}
+{% if written %}
+target_language: {{ written | yaml }}
+{% endif %}
 output: {{ output | yaml }}
 data:
   train: {{ train | yaml }}

@@ -10,8 +10,8 @@ from gen.datasets.items import listed
 from gen.datasets.reader import RowReader
 from gen.datasets.splits import training_retrieval
 from gen.errors import GenError
+from gen.io.encoders import Rows, with_added
 from gen.io.files import Files
-from gen.io.layouts import Rows, with_added
 from gen.io.output import write_rows
 from gen.io.records import Flags, Record, is_stream
 from gen.tasks.base import Retrieves

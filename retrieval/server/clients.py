@@ -1,11 +1,13 @@
 """The two official clients, made to look alike."""
 
+import re
+import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 PARALLEL_REQUESTS = 4
-_TIMEOUT = 120  # seconds, for one request
+_VERSIONED = re.compile(r"vnd\.elasticsearch\+|;\s*compatible-with=\d+")
 
 
 @dataclass(frozen=True)
@@ -16,32 +18,65 @@ class Access:
     username: str = ""
     password: str = field(default="", repr=False)
     ca_file: Path | None = None
+    ca_fingerprint: str | None = None  # the SHA-256 of a certificate, in hex
 
 
 class Client(NamedTuple):
     api: Any  # both take the same calls, given `body=`
     errors: tuple[type[Exception], ...]
     tls_error: type[Exception]
+    timeout_error: type[Exception]
 
 
-def open_client(access: Access) -> Client:
+def open_client(access: Access, timeout: float) -> Client:
     """A client without retries of its own, which would neither wait nor see the items that failed."""
-    settings: dict[str, Any] = {"max_retries": 0, **({"ca_certs": str(access.ca_file)} if access.ca_file else {})}
     login = (access.username, access.password) if access.password and not access.api_key else None
+    settings: dict[str, Any] = {"max_retries": 0, **_tls(access)}
     if access.backend == "elasticsearch":
-        from elasticsearch import ApiError, Elasticsearch, SSLError, TransportError
+        from elasticsearch import ApiError, ConnectionTimeout, Elasticsearch, SSLError, TransportError
 
-        api = Elasticsearch(
-            access.url, api_key=access.api_key or None, basic_auth=login, request_timeout=_TIMEOUT, **settings
-        )
-        return Client(api, (ApiError, TransportError), SSLError)
+        settings |= {"api_key": access.api_key or None, "basic_auth": login, "request_timeout": timeout}
+        api = Elasticsearch(access.url, node_class=_unversioned_node(), **settings)
+        return Client(api, (ApiError, TransportError), SSLError, ConnectionTimeout)
 
     import opensearchpy
 
-    settings |= {"http_auth": login, "timeout": _TIMEOUT, "pool_maxsize": PARALLEL_REQUESTS}
+    settings |= {"http_auth": login, "timeout": timeout, "pool_maxsize": PARALLEL_REQUESTS}
     headers = {"Authorization": f"ApiKey {access.api_key}"} if access.api_key else None
-    errors = (opensearchpy.OpenSearchException,)
-    return Client(opensearchpy.OpenSearch(access.url, headers=headers, **settings), errors, opensearchpy.SSLError)
+    other = opensearchpy.OpenSearch(access.url, headers=headers, **settings)
+    return Client(other, (opensearchpy.OpenSearchException,), opensearchpy.SSLError, opensearchpy.ConnectionTimeout)
+
+
+def _tls(access: Access) -> dict[str, Any]:
+    if access.ca_fingerprint and access.backend == "elasticsearch":
+        return {"ssl_assert_fingerprint": access.ca_fingerprint}
+    if access.ca_fingerprint:
+        unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # urllib3 compares the fingerprint in place of these
+        unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
+        return {"ssl_assert_fingerprint": access.ca_fingerprint, "ssl_context": unchecked}
+    if not access.ca_file:
+        return {}
+    context = ssl.create_default_context(cafile=access.ca_file)
+    # Python 3.13 turns this on, and the CA that Elasticsearch makes for itself lacks the key usage that it asks for.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return {"ssl_context": context}
+
+
+def _unversioned_node() -> Any:
+    """Sends plain JSON, which every server takes. Client 9 names its own version, and a server 8 refuses that."""
+    from elastic_transport import HttpHeaders, Urllib3HttpNode
+
+    class Node(Urllib3HttpNode):
+        def perform_request(
+            self, method: str, target: str, body: Any = None, headers: Any = None, *more: Any, **named: Any
+        ) -> Any:
+            plain = HttpHeaders(headers or {})
+            plain.update(
+                {name: _VERSIONED.sub("", plain[name]) for name in ("accept", "content-type") if name in plain}
+            )
+            return super().perform_request(method, target, body, plain, *more, **named)
+
+    return Node
 
 
 def status_and_reason(error: Any) -> tuple[int | None, Any]:

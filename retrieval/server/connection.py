@@ -1,13 +1,15 @@
 """Requests that are tried again until they succeed, or fail with a message that holds no secret."""
 
 import logging
+import re
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, TypeVar
 
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential
 
-from retrieval.server.clients import Access, open_client, status_and_reason
+from retrieval.server.clients import Access, Client, open_client, status_and_reason
 
 log = logging.getLogger("retrieval")
 
@@ -17,6 +19,9 @@ ResultT = TypeVar("ResultT")
 _FIRST_PATIENCE = 3  # seconds. A server that has never answered is most likely not there.
 _PASSING = (408, 429)  # and every status from 500
 _LONGEST_REASON = 400
+_SHORTEST_TIMEOUT = 10  # seconds
+_TOO_LARGE = 413
+_UNSIGNED = re.compile(r"anonymous is not authorized|Missing Authentication Token|\.aoss\.amazonaws\.com")
 
 
 class ServerError(Exception):
@@ -29,27 +34,46 @@ class Unavailable(ServerError):
     """A failure that may pass."""
 
 
+class TimedOut(Unavailable):
+    """A request that hung, or was only slow."""
+
+
 class Connection:
     """A client that retries. `patience` is how many seconds a request is tried for."""
 
     def __init__(self, access: Access, patience: float) -> None:
         self.backend, self.url = access.backend, access.url
-        self._client, self._patience, self._has_answered = open_client(access), patience, False
+        self._client, self._patience, self._has_answered = cache(partial(open_client, access)), patience, False
         login = b64encode(f"{access.username}:{access.password}".encode()).decode() if access.password else ""
         self._secrets = list(filter(None, [login, access.api_key, access.password]))
 
     def call(self, request: Callable[[Any], ResultT]) -> ResultT:
         """Make a request, which is given the client and may itself raise a `failure`."""
         patience = self._patience if self._has_answered else min(self._patience, _FIRST_PATIENCE)
+        timeouts = 0
+
+        def attempt() -> ResultT:
+            nonlocal timeouts
+            try:
+                # A share of the patience, so that there is time to try again, and then longer, in case it is only slow.
+                return self._attempt(request, self._client(max(self._patience / 4, _SHORTEST_TIMEOUT) * 2**timeouts))
+            except TimedOut:
+                timeouts += 1
+                raise
+
+        def is_late(state: RetryCallState) -> bool:
+            is_first_timeout = timeouts == 1 and state.outcome and isinstance(state.outcome.exception(), TimedOut)
+            return (state.seconds_since_start or 0) >= patience and not (is_first_timeout and patience)
+
         retrying = Retrying(
             retry=retry_if_exception_type(Unavailable),
-            stop=stop_after_delay(patience),
+            stop=is_late,
             wait=wait_exponential(0.1, max=5),
             before_sleep=_warn_once,
             reraise=True,
         )
         try:
-            return retrying(lambda: self._attempt(request))
+            return retrying(attempt)
         except Unavailable as error:
             remedy = "Check the address and that the server is up, and run the command again."
             raise ServerError(f"{error} Gave up after {patience:g} seconds. {remedy}", error.status) from None
@@ -67,7 +91,15 @@ class Connection:
             if failed := [answer for place, answer in answers.items() if place not in done]:
                 raise self.failure(failed[0].get("status"), failed[0].get("error", "part of the index did not answer"))
 
-        self.call(send_the_rest)
+        try:
+            self.call(send_the_rest)
+        except ServerError as error:
+            if error.status != _TOO_LARGE:
+                raise
+            if len(items) == 1:
+                raise ServerError(f"{error} One row is too long for it. Raise its http.max_content_length.") from None
+            halves = items[: len(items) // 2], items[len(items) // 2 :]
+            return [answer for half in halves for answer in self.call_each(half, send, is_done)]
         return [done[place] for place in range(len(items))]
 
     def failure(self, status: int | None, reason: Any) -> ServerError:
@@ -77,16 +109,23 @@ class Connection:
         answered = f"answered {status}" if status else "cannot be reached"
         is_lasting = status is not None and 300 <= status < 500 and status not in _PASSING
         message = f"The server at {self.url} {answered}: {text[:_LONGEST_REASON].rstrip('.')}."
+        if status == 403 and _UNSIGNED.search(message):
+            remedy = "Use a login of its fine-grained access control, or a proxy that signs, such as aws-sigv4-proxy."
+            return ServerError(f"{message} It wants requests signed with AWS SigV4, which gen does not do. {remedy}")
         return (ServerError if is_lasting else Unavailable)(message, status)
 
-    def _attempt(self, request: Callable[[Any], ResultT]) -> ResultT:
+    def _attempt(self, request: Callable[[Any], ResultT], client: Client) -> ResultT:
         try:
-            result = request(self._client.api)
-        except self._client.errors as error:
+            result = request(client.api)
+        except client.errors as error:
             failure = self.failure(*status_and_reason(error))
             self._has_answered |= failure.status is not None
-            if isinstance(error, self._client.tls_error):
-                failure = ServerError(f"{failure} If it has a certificate of its own, name the CA's file.")
+            if isinstance(error, client.tls_error):
+                failure = ServerError(
+                    f"{failure} If it has a certificate of its own, name the CA's file or its fingerprint."
+                )
+            elif isinstance(error, client.timeout_error):
+                failure = TimedOut(str(failure))
             elif failure.status == 200:  # the Elasticsearch client refuses other products
                 failure = ServerError(f"{failure} If it is OpenSearch, use that back end.")
         else:

@@ -1,6 +1,7 @@
 """A user's own index. It is only ever read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from retrieval.neighbours import Finder, Neighbour
 from retrieval.search import Scope
@@ -17,7 +18,7 @@ class ExistingIndex(Finder):
         self, connection: Connection, name: str, source: str, target: str, group: str | None, time: str | None
     ) -> None:
         self._source, self._target = source, target
-        self._search = Search(connection, name, source, group, time, {"fields": [source, target]})
+        self._search = Search(connection, name, source, group, time, {"fields": [source, target], "_source": [target]})
         # A query on a field of the wrong kind is no error to the server. It just finds nothing.
         types = _field_types(connection, name)
         wanted = [
@@ -30,6 +31,16 @@ class ExistingIndex(Finder):
             if field and not (field in types and fits(types[field])):
                 fitting = ", ".join(other for other, each in sorted(types.items()) if fits(each)) or "none"
                 raise ServerError(f"the index {name} has no field {field!r} {kind}. Name one of these: {fitting}.")
+        nested = tuple(f"{field}." for field, kinds in types.items() if "nested" in kinds)
+        if inside := [field for field in (source, group, time) if field and field.startswith(nested)]:
+            raise ServerError(f"{inside[0]} lies in a nested field, which a plain query cannot search. Name another.")
+        self._check_target(connection, name)
+
+    def _check_target(self, connection: Connection, name: str) -> None:
+        body = {"query": {"exists": {"field": self._target}}, "size": 10, **self._search.options}
+        (answer,) = connection.call(lambda client: client.msearch(index=name, body=[{}, body]))["responses"]
+        if (hits := answer.get("hits", {}).get("hits")) and not any(_text(hit, self._target) for hit in hits):
+            raise ServerError(f"the index {name} gives back no text for {self._target}. Name a field that it stores.")
 
     def _best(self, queries: Sequence[str], k: int, scopes: Sequence[Scope]) -> list[list[Neighbour]]:
         return [
@@ -44,4 +55,20 @@ def _field_types(connection: Connection, index: str) -> dict[str, set[str]]:
 
 
 def _text(hit: Json, field: str) -> str:
-    return " ".join(map(str, hit.get("fields", {}).get(field, [])))
+    """The values of a field, joined. `fields` has aliases and subfields, and only `_source` has what is nested."""
+    return " ".join(map(str, hit.get("fields", {}).get(field) or _values(hit.get("_source"), field)))
+
+
+def _values(value: Any, path: str) -> Iterator[Any]:
+    """
+    >>> list(_values({"a": [{"b": "x"}, {"b": ["y"]}], "a.b": "z"}, "a.b"))
+    ['x', 'y', 'z']
+    """
+    if isinstance(value, list):
+        yield from (found for each in value for found in _values(each, path))
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            if f"{path}.".startswith(f"{key}."):
+                yield from _values(each, path[len(key) + 1 :])
+    elif value is not None and not path:
+        yield value

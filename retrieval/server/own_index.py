@@ -7,13 +7,13 @@ exactly when it has them all, any number of jobs may fill it at once, and nothin
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from typing import Any
 
 from retrieval.documents import Documents
-from retrieval.kuromoji import UserDictionary
+from retrieval.kuromoji import UserDictionary, folded
 from retrieval.search import Hit, Scope, check_texts
 from retrieval.server.clients import PARALLEL_REQUESTS
 from retrieval.server.connection import Connection, Json, ServerError, log
@@ -23,6 +23,8 @@ from retrieval.words import primary_language
 FORMAT_VERSION = 1
 _ANALYZERS = {"ja": "kuromoji", "en": "english", "zh": "cjk"}
 _ROWS_PER_REQUEST = 200
+_BYTES_PER_REQUEST = 2**22  # the smallest servers on AWS take 10 MiB
+_SHARD_SETTINGS = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}  # each shard has BM25 statistics of its own
 _CREATED, _THERE_ALREADY = 201, 409
 
 
@@ -56,12 +58,16 @@ class ServerIndex:
 
     def _make_whole(self) -> None:
         place, rows = f"the index {self.name} at {self._connection.url}", len(self._documents)
-        if not self._connection.call(lambda client: client.indices.exists(index=self.name)):
+        try:  # not HEAD, whose refusals have no body to say why
+            self._connection.call(lambda client: client.indices.get_mapping(index=self.name))
+        except ServerError as error:
+            if error.status != 404:
+                raise
             self._create()
         if (count := self._count()) < rows:
             log.info(f"Filling {place}, up to row {rows:,}.")
             with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-                list(pool.map(self._load_from, range(0, rows, _ROWS_PER_REQUEST)))
+                list(pool.map(self._load, _batches(self._documents.sources)))
             self._connection.call(lambda client: self._whole(client.indices.refresh(index=self.name)))
             count = self._count()
         if count != rows:
@@ -73,7 +79,12 @@ class ServerIndex:
             self._connection.call(lambda client: client.indices.create(index=self.name, body=self._definition))
         except ServerError as error:
             if "resource_already_exists" in str(error):  # another job was quicker
-                return
+                return None
+            settings = self._definition["settings"]
+            if error.status == 400 and any(key in settings and key in str(error) for key in _SHARD_SETTINGS):
+                # Serverless services choose their own shards.
+                self._definition["settings"] = {key: settings[key] for key in settings.keys() - _SHARD_SETTINGS.keys()}
+                return self._create()
             if "analyzer" not in str(error).lower():
                 raise
             backend = self._connection.backend
@@ -96,7 +107,7 @@ class ServerIndex:
             raise self._connection.failure(503, f"the index {self.name} is not ready")
         return answer
 
-    def _load_from(self, start: int) -> None:
+    def _load(self, batch: range) -> None:
         documents = self._documents
 
         def send(client: Any, rows: list[int]) -> list[Json]:
@@ -106,15 +117,23 @@ class ServerIndex:
             lines = [line for pair in zip(actions, fields, strict=True) for line in pair]
             return [item["create"] for item in client.bulk(index=self.name, body=lines)["items"]]
 
-        rows = range(start, min(start + _ROWS_PER_REQUEST, len(documents)))
-        self._connection.call_each(rows, send, lambda item: item["status"] in (_CREATED, _THERE_ALREADY))
+        self._connection.call_each(batch, send, lambda item: item["status"] in (_CREATED, _THERE_ALREADY))
+
+
+def _batches(sources: Sequence[str]) -> Iterator[range]:
+    start = size = 0
+    for row, source in enumerate(sources):
+        size += (own := len(source.encode()))
+        if row > start and (row - start == _ROWS_PER_REQUEST or size > _BYTES_PER_REQUEST):
+            yield range(start, row)
+            start, size = row, own
+    yield range(start, len(sources))
 
 
 def _definition(analyzer: str, user_dictionary: UserDictionary | None) -> Json:
-    # One shard, because each has BM25 statistics of its own.
-    settings: Json = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}
+    settings: Json = dict(_SHARD_SETTINGS)
     if user_dictionary:
-        rules = [_rule(text, terms) for text, terms in user_dictionary.items()]
+        rules = [_rule(text, terms) for text, terms in folded(user_dictionary).items()]
         settings["analysis"] = {"analyzer": {"with_dictionary": {"type": analyzer, "user_dictionary_rules": rules}}}
     properties = {
         "source": {"type": "text", "analyzer": "with_dictionary" if user_dictionary else analyzer},

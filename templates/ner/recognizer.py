@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel, TokenizersBackend
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from templates.ner import losses
 from templates.ner.choices import Choices
@@ -32,7 +32,7 @@ class Recognizer:
     def __init__(
         self,
         model: PreTrainedModel,
-        tokenizer: TokenizersBackend,
+        tokenizer: PreTrainedTokenizerBase,
         labels: Sequence[str] | Mapping[str, str],
         *,
         language: str = "en",
@@ -43,6 +43,7 @@ class Recognizer:
         self.model, self._tree = model, tree
         self._settings = RecognizerSettings.model_validate({"labels": labels, **settings}).filled(language)
         literal = LiteralTokenizer(tokenizer)
+        literal.check_copies()
         start = start_token(model, literal.target_frame.around([]))
         self._sets = [Suffixes(literal, start, each, self._settings.labels) for each in self._settings.templates]
         self._frame = literal.source_frame

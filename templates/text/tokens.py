@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
-from tokenizers import Encoding, Tokenizer, decoders
+from tokenizers import Tokenizer, decoders
 
-if TYPE_CHECKING:
-    from transformers import TokenizersBackend
+from templates.text.alignment import AligningTokenizer
 
 # T5 marks its sentinels as special. In mT5 they are ordinary pieces, which start with a space.
 SENTINEL = re.compile(r"▁?<extra_id_\d+>")
@@ -42,17 +41,50 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-class LiteralTokenizer:
-    def __init__(self, tokenizer: TokenizersBackend) -> None:
-        self.source_frame = _frame(tokenizer("a", return_special_tokens_mask=True))
-        self.target_frame = _frame(tokenizer(text_target="a", return_special_tokens_mask=True))
-        self.unknown_id: int | None = tokenizer.unk_token_id
-        self._backend = _without_special_tokens(tokenizer.backend_tokenizer)
+class Encoding(Protocol):
+    """The tokens of a text, each with its offsets in it."""
 
-    def encode(self, texts: Iterable[str]) -> list[Encoding]:
+    @property
+    def ids(self) -> list[int]: ...
+
+    @property
+    def offsets(self) -> list[tuple[int, int]]: ...
+
+    def __len__(self) -> int: ...
+
+
+class LiteralTokenizer:
+    """Any tokenizer of transformers, with offsets and the frames that its model expects."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self.source_frame = _frame(tokenizer("a", return_special_tokens_mask=True))
+        target = _frame(tokenizer(text_target="a", return_special_tokens_mask=True))
+        # T5Gemma's adds no end token, and a model that is never taught one never stops.
+        self.target_frame = target if target.after else Frame(target.before, [tokenizer.eos_token_id])
+        self.unknown_id: int | None = tokenizer.unk_token_id
+        self.splits_targets_otherwise = hasattr(tokenizer, "spm_target")  # as Marian's does
+        self._backend: Tokenizer | None = None
+        if hasattr(tokenizer, "backend_tokenizer"):
+            self._backend = _without_special_tokens(tokenizer.backend_tokenizer)
+        else:
+            self._sides = (
+                AligningTokenizer(tokenizer),
+                AligningTokenizer(tokenizer, of_targets=self.splits_targets_otherwise),
+            )
+
+    def encode(self, texts: Iterable[str], *, as_targets: bool = False) -> Sequence[Encoding]:
         """Ids and offsets, without a frame. The texts must hold no newline."""
-        encodings: list[Encoding] = self._backend.encode_batch(list(texts), add_special_tokens=False)
+        if self._backend is None:
+            return list(map(self._sides[as_targets].encode, texts))
+        encodings: Sequence[Encoding] = self._backend.encode_batch(list(texts), add_special_tokens=False)
         return encodings
+
+    def check_copies(self) -> None:
+        """Refuse a model that cannot write a part of its source with the source's own tokens."""
+        if self.splits_targets_otherwise:
+            raise ValueError(
+                "this model writes other tokens than it reads, so it cannot copy. Use T5, BART or an encoder."
+            )
 
 
 def _frame(encoded: dict[str, list[int]]) -> Frame:

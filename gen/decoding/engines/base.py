@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
-from tokenizers.models import WordPiece
-from transformers import GenerationConfig, TokenizersBackend
+from transformers import GenerationConfig, PreTrainedTokenizerBase
 
 from gen.decoding.postprocessing import without_added_spaces
+from gen.models.tokenization import loses_spaces
 from gen.types import Hypothesis
 
 Beam = tuple[list[int], float]  # the tokens after the decoder's start, and the sum of their log-probabilities
@@ -18,7 +18,7 @@ class Engine(ABC):
 
     workers = 1  # how many batches it runs side by side
 
-    def __init__(self, tokenizer: TokenizersBackend, settings: GenerationConfig) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, settings: GenerationConfig) -> None:
         self._tokenizer, self._settings, self._ends = tokenizer, settings, np.ravel(settings.eos_token_id).tolist()
         self._penalty = 1 if settings.length_penalty is None else settings.length_penalty
 
@@ -31,8 +31,10 @@ class Engine(ABC):
     def _search(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]: ...
 
     def _hypothesis(self, tokens: list[int], log_prob: float) -> Hypothesis:
+        # M2M100's language code is not among its special tokens.
+        own = tokens[1:] if tokens[0] == self._settings.forced_bos_token_id else tokens
         # The clean-up would turn a target's "a , b" into "a, b".
-        text = str(self._tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False))
-        if isinstance(self._tokenizer.backend_tokenizer.model, WordPiece):
+        text = str(self._tokenizer.decode(own, skip_special_tokens=True, clean_up_tokenization_spaces=False))
+        if loses_spaces(self._tokenizer):
             text = without_added_spaces(text)
         return Hypothesis(text.strip(), log_prob / len(tokens) ** self._penalty, tokens[-1] in self._ends)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import BatchEncoding, GenerationConfig, TokenizersBackend
+from transformers import BatchEncoding, GenerationConfig, PreTrainedTokenizerBase
 
 from gen.copying.model import ShortlistModel
 from gen.decoding.engines.base import Beam, Engine
@@ -15,7 +15,7 @@ _TOKEN_SETTINGS = ("bos_token_id", "decoder_start_token_id", "eos_token_id", "fo
 
 
 class PlainEngine(Engine):
-    def __init__(self, model: Any, tokenizer: TokenizersBackend) -> None:
+    def __init__(self, model: Any, tokenizer: PreTrainedTokenizerBase) -> None:
         super().__init__(tokenizer, model.generation_config)
         self._model = model
 

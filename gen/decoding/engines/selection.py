@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from transformers import TokenizersBackend
+from transformers import PreTrainedTokenizerBase
 
 from gen.config.schema import Decoding
 from gen.copying import CopyingModel
@@ -43,7 +43,7 @@ class EngineChoice(NamedTuple):
 
 
 def choose(
-    model: Any, tokenizer: TokenizersBackend, decoding: Decoding, weights_digest: Callable[[], str] | None
+    model: Any, tokenizer: PreTrainedTokenizerBase, decoding: Decoding, weights_digest: Callable[[], str] | None
 ) -> EngineChoice:
     """The fastest engine that makes the same search. Weights with no digest are in training, and not converted."""
     plain = EngineChoice(PlainEngine(model, tokenizer), "transformers", prediction_precision(decoding, model))

@@ -9,7 +9,7 @@ from typing import Any
 import ctranslate2
 import numpy as np
 import torch
-from transformers import TokenizersBackend
+from transformers import PreTrainedTokenizerBase
 
 from gen.decoding.engines.base import Beam, Engine
 from gen.decoding.engines.conversion import as_tokens
@@ -23,7 +23,12 @@ _FIRST_STEPS, _ENOUGH_AT_FIRST = 20, 0.8  # the second is a share of the rows; t
 
 class TranslatorEngine(Engine):
     def __init__(
-        self, folder: Path, tokenizer: TokenizersBackend, settings: Any, device: torch.device, precision: Precision
+        self,
+        folder: Path,
+        tokenizer: PreTrainedTokenizerBase,
+        settings: Any,
+        device: torch.device,
+        precision: Precision,
     ) -> None:
         super().__init__(tokenizer, settings)
         threads = torch.get_num_threads()
@@ -52,14 +57,9 @@ class TranslatorEngine(Engine):
 
     def _search(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]:
         settings = self._settings
-        try:
-            if settings.num_beams > 1 and not settings.early_stopping:
-                return self._search_in_full(sources, count)
-            return [beams() for beams in self._submit(sources, settings.max_new_tokens, count, self._penalty)]
-        except RuntimeError as error:
-            if "out of memory" in str(error):
-                raise torch.OutOfMemoryError from error
-            raise
+        if settings.num_beams > 1 and not settings.early_stopping:
+            return self._search_in_full(sources, count)
+        return [beams() for beams in self._submit(sources, settings.max_new_tokens, count, self._penalty)]
 
     def _search_in_full(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]:
         width, limit = self._settings.num_beams, self._settings.max_new_tokens

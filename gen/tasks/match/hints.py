@@ -7,12 +7,12 @@ from decimal import Decimal
 
 from anyascii import anyascii
 from rapidfuzz.distance import Indel, LCSseq, Levenshtein
-from tokenizers import Encoding
 
 from gen.io.entries import Entry, entry_text
 from gen.tasks.match.config import MatchConfig
 from retrieval import japanese
 from retrieval.words import primary_language
+from templates.text.tokens import Encoding
 
 _MOST_SHARED = 16  # subwords in the hint
 _COMPARED = 10_000  # characters of each side

@@ -1,5 +1,6 @@
 """A pair with its label, a prediction for one, and how a file's columns are known for pairs."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
@@ -15,6 +16,11 @@ _FOR_ENCODERS = {
     "match": '{question: "", hints: [abbreviation, sound]}   # for names. Without hints it may stay at chance',
     "training": "{epochs: 2, freeze_layers: 8, decoder_learning_rate: 2e-4}",
 }
+# Ours and DeepMatcher's, and Magellan's.
+_PREFIXES = {
+    "left": re.compile(r"(?:left_|ltable[_.])(.*)", re.IGNORECASE | re.DOTALL),
+    "right": re.compile(r"(?:right_|rtable[_.])(.*)", re.IGNORECASE | re.DOTALL),
+}
 LABELS = dict.fromkeys(["1", "1.0", "true", "yes"], True) | dict.fromkeys(["0", "0.0", "false", "no"], False)
 
 
@@ -22,6 +28,11 @@ def _as_label(value: Any) -> bool:
     if (label := LABELS.get(str(value).strip().lower())) is None:
         raise ValueError("A label is 1, true or yes for a match, and otherwise 0, false or no")
     return label
+
+
+def _record(fields: Mapping[str, Any], side: str) -> dict[str, Any]:
+    found = ((_PREFIXES[side].fullmatch(str(name)), value) for name, value in fields.items())
+    return {each[1]: value for each, value in found if each and each[1].lower() != "id"}
 
 
 class MatchRow(RetrievingRow):
@@ -37,16 +48,8 @@ class MatchRow(RetrievingRow):
 
     @classmethod
     def reshaped(cls, fields: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The fields, with `left_name`, `left_city` and so on as the record `left`, without its id."""
-        records = {
-            side: {
-                name[len(side) + 1 :]: value
-                for name, value in fields.items()
-                if str(name).lower().startswith(f"{side}_") and name.lower() != f"{side}_id"
-            }
-            for side in ("left", "right")
-            if side not in fields
-        }
+        """The fields, with `left_name` or `ltable_name` and the like as the record `left`, without its id."""
+        records = {side: _record(fields, side) for side in _PREFIXES if side not in fields}
         return {**fields, **{side: record for side, record in records.items() if record}}
 
     def input_texts(self) -> dict[str, str]:
@@ -83,7 +86,7 @@ class MatchPrediction(BaseModel):
 
 def guess_pairs(columns: Columns) -> Guess | None:
     flags = [name for name in columns.names if columns.mostly(name, lambda value: str(value).strip().lower() in LABELS)]
-    named = columns.named("label", "match", "is_match", "is_duplicate", "same")
+    named = columns.named("label", "match", "is_match", "is_duplicate", "same", "gold")
     varied = [name for name in flags if len({str(row.get(name)) for row in columns.rows}) > 1]
     if not (label := named if named in flags else next(reversed(varied), None)):
         return None

@@ -1,14 +1,29 @@
 """The `ner` section, and the defaults that differ for this task."""
 
 from collections.abc import Iterable, Iterator
+from typing import Self
 
-from gen.config.schema import Config, Decoding, Lengths, Section, Tokens, Training
+from pydantic import Field, PositiveInt, model_validator
+
+from gen.config.schema import Config, Decoding, Lengths, Name, Section, Tokens, Training
 from gen.errors import GenError
 from templates.ner.settings import RecognizerSettings
 
 
+class WordAndTag(Section):
+    word: PositiveInt
+    tag: PositiveInt
+
+    @model_validator(mode="after")
+    def _are_two_columns(self) -> Self:
+        if self.word == self.tag:
+            raise ValueError("the word and the tag are in two columns, counted from 1")
+        return self
+
+
 class NerSettings(RecognizerSettings, Section):
-    pass
+    columns: WordAndTag | None = None
+    tags: list[Name] = Field(default=[])
 
 
 class NerLengths(Lengths):

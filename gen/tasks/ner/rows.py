@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from gen.io.annotations.spans import SPAN_NAMES
 from gen.io.values import Text, list_from_cell
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.rows import Row
@@ -68,7 +69,7 @@ class NerRow(Row):
 
     text: Text = ""
     entities: Annotated[list[EntitySpan], BeforeValidator(list_from_cell)] = Field(
-        default=[], validation_alias=AliasChoices("entities", "ents", "spans", "label", "labels")
+        default=[], validation_alias=AliasChoices(*SPAN_NAMES)
     )
 
     @model_validator(mode="after")
@@ -105,7 +106,7 @@ def from_spacy_pair(value: Any) -> Any:
 
 
 def guess_entities(columns: Columns) -> Guess | None:
-    for name in columns.names:
+    for name in sorted(columns.names, key=lambda name: name != "entities"):
         has_spans = any(_count(row.get(name)) for row in columns.rows)
         if has_spans and columns.mostly(name, lambda cell: _count(cell) is not None) and (texts := columns.texts(name)):
             return Guess({"text": columns.named("text") or texts[0], "entities": name}, "the rows have labelled spans")

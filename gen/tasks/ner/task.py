@@ -10,6 +10,12 @@ from math import ceil
 from typing import TYPE_CHECKING, Any
 
 from gen.errors import GenError
+from gen.io.annotations.brat import BRAT
+from gen.io.annotations.conll import CONLL
+from gen.io.annotations.label_studio import LABEL_STUDIO, LABEL_STUDIO_FLAT
+from gen.io.annotations.spans import Annotation
+from gen.io.annotations.tokens import TOKEN_LISTS, TOKEN_ROWS
+from gen.io.annotations.tools import DOCCANO, PRODIGY
 from gen.io.csv_files import read_csv
 from gen.io.formats import FORMATS
 from gen.io.json_files import read_json
@@ -18,13 +24,12 @@ from gen.metrics.base import Statistics
 from gen.metrics.labels import SpanF1
 from gen.tasks.base import Task, Vote
 from gen.tasks.ner.config import NerConfig
-from gen.tasks.ner.conll import read_conll
 from gen.tasks.ner.report import report_page
 from gen.tasks.ner.rows import EntitySpan, NerRow, from_spacy_pair, guess_entities
 from gen.types import Item, Metrics, Outcome
 from gen.utils.console import log
 from gen.utils.sequences import in_chunks
-from templates.ner.settings import MOST_WORDS
+from templates.ner.settings import MOST_WORDS, RecognizerSettings
 from templates.ner.spans import VotedSpan, count_overlaps, count_unreachable, select
 from templates.text.tokens import one_line
 from templates.text.words import split_words
@@ -34,7 +39,6 @@ if TYPE_CHECKING:
     from gen.tasks.ner.objective import TemplateObjective
     from templates.ner.recognizer import Recognizer
 
-_CONLL_ENDINGS = (".conll", ".iob", ".iob2", ".bio", ".bioes")
 _read_json = partial(read_json, reshape=from_spacy_pair)
 _OUTLIERS = 0.01  # of the gold entities
 _ROWS_AT_ONCE = {"fast": 512, "exhaustive": 8}  # the progress bar moves between them
@@ -64,8 +68,10 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
         "jsonl": FORMATS["jsonl"]._replace(read=_read_json),
         "json": Format(_read_json),
         "tsv": Format(read_csv),
-        "conll": Format(read_conll, _CONLL_ENDINGS, (".txt", ".tsv"), names_its_fields=True),
+        "conll": CONLL._replace(likely_endings=(".txt", ".tsv")),
+        "brat": BRAT,
     }
+    layouts = (LABEL_STUDIO, LABEL_STUDIO_FLAT, DOCCANO, PRODIGY, TOKEN_LISTS, TOKEN_ROWS)
     english_model = "facebook/bart-base"
     guess = staticmethod(guess_entities)
 
@@ -105,6 +111,9 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
             raise GenError("--report needs the text of each row. Give rows as `gen generate` writes them.")
         return report_page(rows, predictions, metrics, self.config.language)
 
+    def annotation(self, row: NerRow, prediction: list[EntitySpan]) -> Annotation:
+        return Annotation(row.text, [each.model_dump() for each in prediction])
+
     def _limits(self, rows: Sequence[NerRow]) -> dict[str, Any]:
         """The limits that the user left out, widened where more than a few gold entities lie beyond them."""
         settings, lengths, overlaps = self.config.ner, list[int](), 0
@@ -122,7 +131,7 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
     def _recognizer(self, generator: Generator) -> Recognizer:
         from templates.ner.recognizer import Recognizer
 
-        settings = self.config.ner.model_dump()
+        settings = self.config.ner.model_dump(include=set(RecognizerSettings.model_fields))
         settings.update(language=self.config.language, window=self.config.lengths.source)
         try:
             return generator.once(Recognizer, lambda: Recognizer(generator.model, generator.tokenizer, **settings))

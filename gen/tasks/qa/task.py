@@ -6,6 +6,10 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
+from gen.io.annotations.conll import CONLL
+from gen.io.annotations.label_studio import LABEL_STUDIO, LABEL_STUDIO_FLAT
+from gen.io.annotations.spans import Annotation
+from gen.io.annotations.tools import DOCCANO
 from gen.io.formats import FORMATS
 from gen.io.records import Format
 from gen.metrics.answers import AnswerOverlap
@@ -13,6 +17,7 @@ from gen.metrics.calibration import NEEDS, best_threshold, carries_tuning
 from gen.tasks.base import Task, Vote
 from gen.tasks.qa.answers import RULES, Reading, answer_from, of_runs, of_windows
 from gen.tasks.qa.config import QaConfig
+from gen.tasks.qa.layouts import ANSWER, ANSWER_SPANS, MRQA
 from gen.tasks.qa.report import report_page
 from gen.tasks.qa.rows import Answer, QaRow, guess_answers
 from gen.tasks.qa.squad import read_squad
@@ -29,7 +34,8 @@ _ROWS_AT_ONCE = 128
 
 class Qa(Task[QaRow, Answer, QaConfig]):
     config_type, row_type, prediction_type, metric_type = QaConfig, QaRow, Answer, AnswerOverlap
-    formats = FORMATS | {"squad": Format(read_squad, (), (".json",), names_its_fields=True)}
+    formats = FORMATS | {"squad": Format(read_squad, (), (".json",), names_its_fields=True), "conll": CONLL}
+    layouts = (MRQA, LABEL_STUDIO, LABEL_STUDIO_FLAT, DOCCANO, ANSWER_SPANS)
     english_model = "google/flan-t5-small"
     guess = staticmethod(guess_answers)
 
@@ -109,6 +115,10 @@ class Qa(Task[QaRow, Answer, QaConfig]):
 
     def report(self, rows: Sequence[QaRow], predictions: Sequence[Answer], metrics: Metrics) -> str:
         return report_page(rows, predictions, metrics, self.config.language)
+
+    def annotation(self, row: QaRow, prediction: Answer) -> Annotation:
+        span = prediction.model_dump(include={"start", "end", "score"}) | {"label": ANSWER}
+        return Annotation(row.context, [span] if prediction.text else [], row.question)
 
     def _with(self, **settings: Any) -> Qa:
         return Qa(self.config.with_values("qa", **settings))

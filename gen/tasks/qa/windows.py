@@ -29,6 +29,10 @@ class QuestionWindow(NamedTuple):
 class Windower:
     def __init__(self, generator: Generator, config: QaConfig, counts: Counts) -> None:
         self._counts, self._config, self._tokenizer = counts, config, generator.encoder.literal
+        try:
+            self._tokenizer.check_copies()
+        except ValueError as error:
+            raise GenError(f"qa: {error}") from error
         self._encode = lru_cache(2**16)(self._tokens)
         self._passage = lru_cache(8)(self._read)  # questions on one context stand together
         model = generator.model.config

@@ -9,9 +9,10 @@ from typing import Any
 from gen.datasets.reader import RowReader
 from gen.errors import GenError
 from gen.inference.chosen_runs import ChosenRuns
+from gen.io.encoders import with_added
 from gen.io.files import Files
-from gen.io.layouts import with_added
-from gen.io.output import write_rows
+from gen.io.flat import flat
+from gen.io.output import is_table, write_rows
 from gen.io.records import Flags
 from gen.models.coverage import UNREADABLE
 from gen.tasks.base import ComparesEntries
@@ -59,7 +60,11 @@ def dedupe(
         marks = [{"unreadable": True} if entry in unreadable else {} for entry in table.entries]
         if marked := sum(map(bool, marks)):
             log.warning(counted(marked, " ".join(UNREADABLE)))
-        added = ({"link" if against else "cluster": value} | mark for value, mark in zip(values, marks, strict=True))
+        if against and is_table(output):
+            found = [flat("link", link and {"id": link["row"]} | link, ("id", "row", "score")) for link in values]
+        else:
+            found = [{"link" if against else "cluster": value} for value in values]
+        added = (each | mark for each, mark in zip(found, marks, strict=True))
         write_rows(output, [list(map(with_added, (record.fields for record in table.records), added))])
 
 
@@ -84,7 +89,7 @@ def _links(table: Table, other: Table, k: int, judge: Judge) -> list[Any]:
     for (entry, each), score in zip(pairs, judge(pairs), strict=True):
         if score is not None and (entry not in best or score > best[entry][0]):
             best[entry] = (score, each)
-    links = {entry: {"row": other.first_rows[each], "score": score} for entry, (score, each) in best.items()}
+    links = {entry: other.link(each, score) for entry, (score, each) in best.items()}
     found = [None if entry is None else links.get(entry) for entry in table.entries]
     log.info(share_of(len(found) - found.count(None), len(found), "row[|s]", "[has|have] a link."))
     return found

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from gen.errors import GenError, suggest
 from gen.io.entries import Entry, as_entry, entry_key, entry_text, is_row_id
@@ -9,7 +10,7 @@ from gen.io.records import Record
 from retrieval import Index
 from retrieval.analyzers import NGRAMS
 
-_ADDED = re.compile(r"(input_)*(cluster|link|unreadable)")  # by an earlier `gen dedupe`
+_ADDED = re.compile(r"(input_)*(cluster|link(_row|_score)?|unreadable)")  # by an earlier `gen dedupe`
 
 
 class Table:
@@ -31,6 +32,12 @@ class Table:
                 self.values.append(entry_text(entry, names=False))
             self.entries.append(self.by_key.get(key))
         self._spellings = [" ".join([values, *other_spellings(values)]) for values in self.values]
+
+    def link(self, entry: int, score: float) -> dict[str, Any]:
+        """A link to an entry: the number of its first row, and that row's id if the table has one."""
+        fields = self.records[row := self.first_rows[entry]].fields
+        ids = sorted(filter(is_row_id, fields), key=lambda name: "id" not in name.lower())
+        return {"row": row, "score": score} | ({"id": fields[ids[0]]} if ids else {})
 
     def nearest(self, other: "Table", k: int) -> list[list[int]]:
         """For each entry, the entries of the other table that share the most letters with it."""

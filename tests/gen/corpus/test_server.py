@@ -1,6 +1,7 @@
 import ssl
 import subprocess
 from base64 import b64encode
+from hashlib import sha256
 
 import pytest
 
@@ -101,17 +102,40 @@ def test_credentials_in_a_config_are_refused_and_not_repeated(retrieve, setting)
     assert SECRET not in error
 
 
-def test_a_certificate_is_checked_against_the_ca_file(server, retrieve, tmp_path):
-    certificate, key = tmp_path / "ca.pem", tmp_path / "key.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
-    with Proxy(server.upstream, server.disguise, tls) as secure:
-        overrides = [*server.overrides, f"retrieval.url={secure.url}"]
-        assert "CA's file" in retrieve(*overrides, rows=QUERIES).error
-        assert not secure.requests
-        assert all(retrieve(*overrides, f"retrieval.ca_file={certificate}", rows=QUERIES).neighbours())
+@pytest.fixture
+def secure(server, tmp_path, monkeypatch):
+    """With a CA that lacks a key usage, as Elasticsearch's own does, and with the strictness of Python 3.13."""
+    for name, more in (("ca", ""), ("node", "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1")):
+        request = (
+            f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem {more}"
+        )
+        subprocess.run(request.split(), cwd=tmp_path, check=True, capture_output=True)
+    tls, create = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context
+    tls.load_cert_chain(tmp_path / "node.pem", tmp_path / "node.key")
+
+    def strictly(*arguments, **options):
+        context = create(*arguments, **options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strictly)
+    with Proxy(server.upstream, server.disguise, tls) as proxy:
+        proxy.overrides = [*server.overrides, f"retrieval.url={proxy.url}"]
+        yield proxy
+
+
+def test_a_certificate_is_checked_against_the_ca_file(secure, retrieve, tmp_path):
+    assert "CA's file" in retrieve(*secure.overrides, rows=QUERIES).error
+    assert "no certificate" in retrieve(*secure.overrides, f"retrieval.ca_file={tmp_path}/ca.key", rows=QUERIES).error
+    assert not secure.requests
+    assert all(retrieve(*secure.overrides, f"retrieval.ca_file={tmp_path}/ca.pem", rows=QUERIES).neighbours())
+
+
+def test_a_certificate_is_checked_against_a_fingerprint(secure, retrieve, tmp_path):
+    right = sha256(ssl.PEM_cert_to_DER_cert((tmp_path / "node.pem").read_text())).digest().hex(":").upper()
+    assert "fingerprint" in retrieve(*secure.overrides, f"retrieval.ca_fingerprint={'a' * 64}", rows=QUERIES).error
+    assert not secure.requests
+    assert all(retrieve(*secure.overrides, f"retrieval.ca_fingerprint={right}", rows=QUERIES).neighbours())
 
 
 def test_a_users_index_is_only_read(server, archive, config, retrieve, explain, cli, tmp_path):
@@ -148,3 +172,21 @@ def test_a_change_to_a_users_index_is_seen_by_the_next_job(server, archive, retr
     assert retrieve(*archive).neighbours("target") == [["blue"]]
     server.ask("POST", f"/{server.prefix}-archive/_update/y?refresh=true", {"doc": {"meta": {"title": "pink"}}})
     assert retrieve(*archive).neighbours("target") == [["pink"]]
+
+
+@pytest.mark.parametrize("kind", ["nested", "object"])
+def test_a_target_inside_a_nested_field_or_an_array_is_found(server, retrieve, kind):
+    name = f"{server.prefix}-archive"
+    server.ask("PUT", f"/{name}", {"mappings": {"properties": {"meta": {"type": kind}}}})
+    server.ask("PUT", f"/{name}/_doc/x?refresh=true", {"body": "oil", "meta": [{"title": "red"}, {"title": ["pink"]}]})
+    overrides = [*server.overrides, f"retrieval.index={name}", "retrieval.fields={source: body, target: meta.title}"]
+    assert retrieve(*overrides, rows=[{"source": "oil"}]).neighbours("target") == [["red pink"]]
+    if kind == "nested":
+        assert "nested field" in retrieve(*overrides, "retrieval.fields.source=meta.title", rows=QUERIES).error
+
+
+def test_a_target_that_the_index_does_not_store_is_refused(server, retrieve):
+    name = f"{server.prefix}-archive"
+    server.ask("PUT", f"/{name}", {"mappings": {"_source": {"excludes": ["target"]}}})
+    server.ask("PUT", f"/{name}/_doc/x?refresh=true", {"source": "oil", "target": "red"})
+    assert "no text for target" in retrieve(*server.overrides, f"retrieval.index={name}", rows=QUERIES).error

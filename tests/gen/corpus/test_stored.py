@@ -1,7 +1,10 @@
 """A run holds training text only as far as prediction needs it."""
 
 import json
+import shutil
 import stat
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -61,3 +64,16 @@ def test_a_row_that_is_retrieved_from_is_not_handed_its_answer_nor_a_twins(t5, t
     result = cli("evaluate", "--run", tmp_path / "run", "--input=-", stdin=json.dumps(story))
     assert result.json["baselines"].get("nearest_neighbour", {"rouge1": 0})["rouge1"] == 0
     assert "1 of 1 row to score is among those that are retrieved from" in result.err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads which files are mapped from /proc")
+def test_extending_replaces_no_file_that_is_mapped_as_windows_would_refuse_to(cli, run_folder, tmp_path, monkeypatch):
+    run, replace, replaced = shutil.copytree(run_folder, tmp_path / "copy"), Path.replace, {}
+
+    def watched(path, target):
+        replaced[Path(target).name] = any(str(each) in Path("/proc/self/maps").read_text() for each in (path, target))
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", watched)
+    assert cli("extend", "--run", run, "--input=-", stdin='{"source": "tin", "target": "red"}').json["added"] == 1
+    assert replaced == {"documents.arrow": False}

@@ -103,7 +103,7 @@ def test_a_killed_job_leaves_the_earlier_output_whole(cli, commands, monkeypatch
 
     arguments, stdin = commands[command]
     Path("out.jsonl").write_text("earlier")
-    monkeypatch.setattr("gen.io.layouts.Layout.encode", killed)
+    monkeypatch.setattr("gen.io.encoders.RowEncoder.encode", killed)
     assert cli(*arguments, "--input=-", "--output=out.jsonl", "--overwrite", stdin=stdin).status == 137
     assert Path("out.jsonl").read_text() == "earlier"
 

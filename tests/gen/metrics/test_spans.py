@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from seqeval.metrics import classification_report
 
+from gen.io.annotations.tokens import tagged_spans
 from gen.metrics.labels import SpanF1
-from gen.tasks.ner.conll import tagged_spans
 
 tags = st.sampled_from(["O", "O", "B-A", "I-A", "E-A", "S-A", "B-B", "I-B"])
 sentences = st.lists(st.lists(st.tuples(tags, tags), min_size=1, max_size=8), max_size=5)

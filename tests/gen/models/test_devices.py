@@ -16,3 +16,22 @@ def test_no_task_trains_or_predicts_with_cudnn_attention_and_torch_is_left_as_it
         gen.train(config).evaluate(rows)
     assert enabled == {False}
     assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_fp16_from_accelerates_config_is_refused_for_t5(config, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "fp16")
+    with pytest.raises(gen.GenError, match="accelerate's config: T5 overflows"):
+        gen.train(config)
+
+
+@pytest.mark.parametrize("task", ["seq2seq", "match"])
+def test_mps_out_of_memory_is_told_as_on_cuda(request, config, task):
+    def fail(*_):
+        raise RuntimeError("MPS backend out of memory (MPS allocated: 9.01 GB, other allocations: 5.00 MB)")
+
+    run = gen.load(request.getfixturevalue("run_folder" if task == "seq2seq" else "match_run"))
+    with register_module_forward_pre_hook(fail):
+        with pytest.raises(gen.GenError, match=r"memory.* Lower lengths\.source"):
+            run.predict(ROWS[task](3))
+        with pytest.raises(gen.GenError, match=r"ran out of memory\. Halve training\.batch_size"):
+            gen.train(config)

@@ -15,6 +15,13 @@ SAVERS = {
     "xlm-roberta": toy.save_xlm_roberta,
     "bert": toy.save_bert,
 }
+WITHOUT_OFFSETS = {
+    "tohoku": toy.save_tohoku,
+    "byt5": toy.save_byt5,
+    "marian": toy.save_marian,
+    "m2m100": toy.save_m2m100,
+}
+EVERY = SAVERS | WITHOUT_OFFSETS | {"nllb": toy.save_nllb, "t5gemma": toy.save_t5gemma}
 ROWS = toy.japanese_rows()
 
 
@@ -22,25 +29,26 @@ ROWS = toy.japanese_rows()
 def train(tmp_path):
     def run(family, *overrides, rows=ROWS):
         (folder := tmp_path / family).mkdir()
-        config = toy.settings(SAVERS[family](folder), tmp_path, rows)
-        steps = 80 if family in ("xlm-roberta", "bert") else 150
+        config = toy.settings(EVERY[family](folder), tmp_path, rows)
+        steps = 80 if family in ("xlm-roberta", "bert", "tohoku") else 150
+        steps = 300 if family in ("byt5", "marian", "t5gemma") else steps
         defaults = ["language=ja", "lengths.target=16", *toy.QUICK_LEARNING, f"training.max_steps={steps}"]
         return gen.train(config, [*defaults, *overrides])
 
     return run
 
 
-@pytest.mark.parametrize("family", SAVERS)
+@pytest.mark.parametrize("family", EVERY)
 def test_headlines_come_back_as_they_were_written(train, family):
-    assert train(family, "decoding.num_beams=2").predict(ROWS) == [row["target"] for row in ROWS]
+    assert train(family, "decoding.num_beams=2", "lengths.target=24").predict(ROWS) == [row["target"] for row in ROWS]
 
 
-@pytest.mark.parametrize("family", SAVERS)
+@pytest.mark.parametrize("family", [*SAVERS, "tohoku"])
 def test_entities_are_found_with_the_japanese_templates(train, family):
     assert train(family, "task=ner", "decoding=null").evaluate(ROWS)["f1"] == 100
 
 
-@pytest.mark.parametrize("family", ["mbart-cc25", "xlm-roberta"])
+@pytest.mark.parametrize("family", ["mbart-cc25", "xlm-roberta", "tohoku"])
 @pytest.mark.parametrize("task", ["qa", "match"])
 def test_questions_and_pairs_are_learned(train, family, task):
     quicker = ["training.max_steps=80", "training.learning_rate=3e-3", "training.batch_size=18"]
@@ -84,3 +92,36 @@ def test_rare_characters_and_lookalikes_of_pieces_come_back_whole(train, tmp_pat
         Scorer.from_pretrained(tmp_path / "mt5").tokenizer,
     ):
         assert tokenizer.decode(tokenizer("𠮷")["input_ids"]) == "𠮷</s>"
+
+
+@pytest.mark.parametrize("family", WITHOUT_OFFSETS)
+@pytest.mark.parametrize("task", ["classify", "match"])
+def test_a_model_without_offsets_learns_labels(train, family, task):
+    quicker = [
+        f"training.max_steps={40 if family == 'tohoku' else 200}",
+        "training.learning_rate=3e-3",
+        "training.batch_size=18",
+    ]
+    assert train(family, f"task={task}", "lengths.source=64", *quicker).evaluate(ROWS)["accuracy"] == 100
+
+
+@pytest.mark.parametrize("task", ["ner", "qa"])
+def test_a_model_that_cannot_copy_is_refused_for_spans(train, task):
+    with pytest.raises(gen.GenError, match="cannot copy"):
+        train("marian", f"task={task}")
+
+
+@pytest.mark.parametrize(
+    ("family", "language", "source", "target"),
+    [
+        ("m2m100", "pt-BR", "__pt__", "__ja__"),
+        ("nllb", "ko", "kor_Hang", "jpn_Jpan"),
+        ("nllb", "zh-TW", "zho_Hant", "jpn_Jpan"),
+    ],
+)
+def test_the_languages_reach_m2m100_and_nllb(train, tmp_path, family, language, source, target):
+    run = train(family, f"language={language}", "target_language=ja", "training.max_steps=1")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "run")
+    pair = tokenizer("red", text_target="red", return_tensors="pt")
+    firsts = [pair["input_ids"][0, 0], pair["labels"][0, 0], run.model.generate(pair["input_ids"])[0, 1]]
+    assert tokenizer.convert_ids_to_tokens(firsts) == [source, target, target]

@@ -40,7 +40,7 @@ def test_the_score_is_the_label_s_share_of_the_probability_of_all_labels(save, t
             shares = torch.tensor([-run.model(**source, labels=ids).loss * ids.numel() for ids in targets]).softmax(0)
         assert prediction == {
             "label": list(WORDS)[shares.argmax()],
-            "score": pytest.approx(shares.max().item(), abs=1e-3),
+            "score": pytest.approx(shares.max().item(), abs=1e-2),
         }
 
 
@@ -76,7 +76,7 @@ def test_every_format_gives_the_same_labels(labels, t5, tmp_path, cli):
     assert len(scores[0]["by_label"]) == 2
 
 
-@pytest.mark.parametrize("suffix", ["jsonl", "csv"])
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "xlsx", "parquet"])
 def test_written_predictions_score_as_the_run_does(run, tmp_path, cli, suffix):
     rows, output = toy.write_jsonl(tmp_path / "rows.jsonl", ROWS), tmp_path / f"out.{suffix}"
     assert cli("generate", "--run", run, "--input", rows, "--output", output).status == 0

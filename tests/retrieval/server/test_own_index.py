@@ -1,4 +1,6 @@
+import json
 from itertools import count
+from threading import Event
 
 import pytest
 
@@ -8,6 +10,7 @@ from retrieval.server.clients import Access
 from retrieval.server.connection import Connection, ServerError
 from retrieval.server.own_index import ServerIndex
 from tests import toy
+from tests.search_server.proxy import Request
 
 SOURCES = [row["source"] for row in toy.rows(500)]
 QUERIES = SOURCES[:70]
@@ -124,3 +127,61 @@ def test_a_server_without_kuromoji_gets_the_install_command(server):
     server.spoil = without_the_plugin
     with pytest.raises(ServerError, match=f"{server.backend}-plugin install analysis-kuromoji"):
         make(server, language="ja")
+
+
+@pytest.mark.parametrize("version", [8, 9])
+def test_both_major_versions_are_searched(server, version):
+    server.version = version
+    assert make(server, SOURCES[:9]).search([SOURCES[4]], 1)[0][0].row == 4
+
+
+def test_the_proxy_refuses_what_elasticsearch_8_does(server):
+    server.disguise, headers = True, {"Accept": "application/vnd.elasticsearch+json; compatible-with=9"}
+    assert server.forward(Request("GET", "/", headers, b""))[0] == 400
+    server.version = 9
+    assert server.forward(Request("GET", "/", headers, b""))[0] == 200
+
+
+def test_a_request_that_hangs_is_tried_again(server, monkeypatch):
+    name, release = make(server, SOURCES[:9]).name, Event()
+    monkeypatch.setattr("retrieval.server.connection._SHORTEST_TIMEOUT", 1)
+    spoil(server, name, lambda _: release.wait(30) and None, times=1)
+    assert make(server, SOURCES[:9], patience=1).name == name
+    release.set()
+
+
+def test_a_bulk_is_bounded_by_its_bytes_and_halved_when_it_is_too_large(server, monkeypatch):
+    monkeypatch.setattr("retrieval.server.own_index._BYTES_PER_REQUEST", 2000)
+    server.spoil = lambda request, forward: (413, None) if len(request.body) > 3000 else forward()
+    assert is_right(make(server))
+    sizes = [len(request.body) for request in server.sent("_bulk")]
+    assert 3000 < max(sizes) < 10_000
+    with pytest.raises(ServerError, match=r"One row is too long.*max_content_length"):
+        make(server, ["bal " * 1000])
+
+
+def test_a_server_that_chooses_its_own_shards_gets_none(server):
+    reason = (
+        "Settings [index.auto_expand_replicas,index.number_of_shards] are not available when running in serverless mode"
+    )
+    refusal = 400, {"error": {"type": "illegal_argument_exception", "reason": reason}}
+    server.spoil = lambda request, forward: refusal if b"number_of_shards" in request.body else forward()
+    assert make(server, SOURCES[:9]).search([SOURCES[4]], 1)[0][0].row == 4
+
+
+def test_a_server_that_wants_signed_requests_is_told_apart(server):
+    refusal = 403, {"Message": "User: anonymous is not authorized to perform: es:ESHttpGet"}
+    server.spoil = lambda request, forward: refusal
+    with pytest.raises(ServerError, match="SigV4"):
+        make(server, SOURCES[:9])
+
+
+def test_a_user_dictionary_is_folded_as_the_embedded_index_folds_it(server):
+    dictionary = {"ＮＴＴﾄﾞｺﾓ": ["ＮＴＴ", "ﾄﾞｺﾓ"], "NTTドコモ": ["NTT", "ドコモ"]}
+    spoil(server, server.prefix, lambda _: (404, {}))
+    with pytest.raises(ServerError):
+        make(server, SOURCES[:9], language="ja", user_dictionary=dictionary)
+    analyzer = json.loads(server.requests[-1].body)["settings"]["analysis"]["analyzer"]["with_dictionary"]
+    (rule,) = analyzer["user_dictionary_rules"]
+    assert rule.split(",")[0] == "NTTドコモ"
+    assert rule.split(",")[1].lower().split() == Index.build([], "ja", dictionary).analyze("ＮＴＴドコモ")

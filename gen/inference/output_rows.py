@@ -1,0 +1,98 @@
+"""What `gen generate` writes for a row: JSON, flat columns, a row for each entity, or a pre-annotation."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from gen.datasets.fields import names_of
+from gen.datasets.items import listed
+from gen.errors import GenError, suggest
+from gen.io.annotations.conll import CONLL, as_conll, write_conll
+from gen.io.annotations.label_studio import as_label_studio, write_array
+from gen.io.annotations.spans import SPAN_NAMES
+from gen.io.annotations.tools import as_doccano
+from gen.io.encoders import with_added
+from gen.io.flat import ENTITY_FIELDS, flat, flat_names
+from gen.io.output import CONVERTERS, Converter, is_table
+from gen.io.records import ending
+from gen.tasks.base import Annotates, AnyTask
+from gen.types import Item, Outcome
+
+UNREADABLE_FIELD = "unreadable"
+_ANNOTATIONS: dict[str, Converter | None] = {"conll": write_conll, "doccano": None, "label-studio": write_array}
+
+
+def prediction_fields(task: AnyTask) -> list[str]:
+    """The fields of a prediction that is one object, and none for any other."""
+    return list(getattr(task.prediction_type, "model_fields", ()))
+
+
+class OutputRows:
+    """Makes the rows of one output, by its ending and its `--output-format`."""
+
+    def __init__(self, task: AnyTask, path: Path, format: str | None, explain: bool) -> None:
+        self.format = format or ("conll" if ending(path) in CONLL.endings and isinstance(task, Annotates) else None)
+        self._task, self._explain = task, explain
+        self._flat = prediction_fields(task) if is_table(path) else []
+        self._check(path)
+        self.converter = _ANNOTATIONS.get(self.format or "", CONVERTERS.get(ending(path)))
+        self._details = ["neighbours", "model_input"] if explain else []
+
+    @property
+    def identity(self) -> list[str]:
+        """What a job that goes on must agree in. Journals store a digest of it."""
+        return ["prediction", *self._details, *filter(None, [self.format])]
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that are added to the input's."""
+        fields = ENTITY_FIELDS if self.format == "entities" else self._flat or ["prediction"]
+        return [*flat_names("prediction", fields), *self._details]
+
+    def continue_table(self, columns: Sequence[str]) -> None:
+        """Keep to the header of a table that has been begun, which may hold each prediction as JSON."""
+        if columns and not set(self.columns) <= set(columns):
+            self._flat = []
+
+    def rows(self, number: int, fields: Mapping[str, Any], item: Item[Any], outcome: Outcome[Any]) -> Iterator[Any]:
+        if self.format in _ANNOTATIONS:
+            yield self._annotated(fields, item.row, outcome.prediction)
+            return
+        prediction = to_jsonable_python(outcome.prediction)
+        more: dict[str, Any] = {UNREADABLE_FIELD: True} if outcome.is_unreadable else {}
+        details = {"neighbours": listed(item.neighbours), "model_input": outcome.model_input} if self._explain else {}
+        if self.format == "entities":
+            added = [flat("prediction", each | {"row": number}, ENTITY_FIELDS) for each in prediction or [{}]]
+        else:
+            added = [flat("prediction", prediction, self._flat) if self._flat else {"prediction": prediction}]
+        yield from (with_added(fields, each | details | more) for each in added)
+
+    def _annotated(self, fields: Mapping[str, Any], row: Any, prediction: Any) -> dict[str, Any]:
+        task = self._task
+        assert isinstance(task, Annotates)
+        annotation = task.annotation(row, prediction)
+        if self.format == "conll":
+            return {"conll": as_conll(annotation, task.config.language)}
+        # The input's gold fields would be taken for the corrections when the file comes back.
+        gold = [name for field in (*row.gold_fields, *row.optional_gold_fields) for name in names_of(type(row), field)]
+        taken = {*gold, *SPAN_NAMES, "text", "offsets", *(task.config.data.fields.get(name) for name in gold)}
+        others = {
+            f"input_{name}" if name in taken else name: value
+            for name, value in fields.items()
+            if value != annotation.text or name not in ("text", *row.input_fields[-1:])
+        }
+        others |= {} if annotation.question is None else {"question": annotation.question}
+        return (as_doccano if self.format == "doccano" else as_label_studio)(annotation, others)
+
+    def _check(self, path: Path) -> None:
+        known, task = [*_ANNOTATIONS, "entities"], self._task
+        if self.format is None:
+            return
+        if self.format not in known:
+            raise GenError(f"--output-format: unknown format {self.format!r}; {suggest(self.format, known)}")
+        if not isinstance(task, Annotates) or (self.format == "entities" and prediction_fields(task)):
+            raise GenError(f"--output-format {self.format} is not for the task {task.config.task}. Leave it out.")
+        if self.format in _ANNOTATIONS and (is_table(path) or self._explain):
+            raise GenError(f"--output-format {self.format} is no table, and has no --explain. Use .json or .txt.")

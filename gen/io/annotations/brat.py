@@ -1,0 +1,71 @@
+"""brat's standoff format: a `.txt` with a `.ann` beside it, or a folder of such pairs."""
+
+import re
+from collections.abc import Iterator
+
+from gen.errors import GenError
+from gen.io.annotations.spans import Entity, with_true_offsets
+from gen.io.lines import Line, read_lines
+from gen.io.records import LONGEST_ROW, BadRow, DataFile, Format, Record, Records, too_long
+from gen.io.tables import BYTE_ORDER_MARK
+
+_ENTITY = re.compile(r"T\S*\t(\S+) (\d{1,9} \d{1,9}(?:;\d{1,9} \d{1,9})*)\t(.*?)[\r\n]*", re.DOTALL)
+_OTHER = re.compile(r"[REAMN#*]\S*\t")  # relations, events, attributes and notes
+
+
+def read_brat(source: DataFile) -> Records:
+    """Each document as one text. Each part of an entity with gaps is an entity."""
+    paths = sorted(source.path.rglob("*.ann")) if source.path.is_dir() else [source.path]
+    for path in paths:
+        texts, spans = (source._replace(path=path.with_suffix(suffix)) for suffix in (".txt", ".ann"))
+        lines = [line for line in read_lines(spans) if line.text.strip()]
+        try:
+            text = _text(texts)
+            yield Record(spans.name, {"file": texts.path.name, **_document(text, list(_entities(lines)))})
+        except GenError as error:
+            yield BadRow(str(error), texts.name)
+
+
+def _text(source: DataFile) -> str:
+    parts, size = [], 0
+    for line in read_lines(source, verbatim=True):
+        if (size := size + len(line.text)) > LONGEST_ROW:
+            raise too_long(source.name)
+        parts.append(line.checked())
+    return "".join(parts)
+
+
+def _entities(lines: list[Line]) -> Iterator[tuple[Line, Entity]]:
+    for line in lines:
+        if found := _ENTITY.fullmatch(line.checked()):
+            label, offsets, surface = found.groups()
+            for start, end in (map(int, part.split()) for part in offsets.split(";")):
+                own, surface = surface[: end - start] if ";" in offsets else surface, surface[end - start + 1 :]
+                yield line, {"start": start, "end": end, "label": label, "text": own}
+        elif not _OTHER.match(line.text):
+            raise GenError(f"{line.place}: not a line of brat's, such as T1<TAB>PER 0 3<TAB>Ann. Mend or remove it.")
+
+
+def _document(text: str, found: list[tuple[Line, Entity]]) -> dict[str, object]:
+    plain, given = text.removeprefix(BYTE_ORDER_MARK), [entity for _, entity in found]
+    # brat counts a byte order mark, but an editor may have added one since.
+    for shift in (0, len(text) - len(plain)):
+        moved = [each | {"start": each["start"] - shift, "end": each["end"] - shift} for each in given]
+        entities = with_true_offsets(plain, moved)
+        if not (
+            wrong := [at for at, each in enumerate(entities) if plain[each["start"] : each["end"]] != each["text"]]
+        ):
+            return {"text": plain, "entities": entities}
+    line, entity = found[wrong[0]]
+    there = plain[entity["start"] : entity["end"]]
+    raise GenError(
+        f"{line.place}: the entity is given as {entity['text']!r}, but the text there is {there!r}. Mend it."
+    )
+
+
+def _has_annotations(source: DataFile) -> bool:
+    path = source.path
+    return any(path.rglob("*.ann")) if path.is_dir() else path.suffix == ".txt" and path.with_suffix(".ann").is_file()
+
+
+BRAT = Format(read_brat, (".ann",), recognises=_has_annotations, names_its_fields=True)

@@ -1,0 +1,175 @@
+"""Token-per-line files, such as CoNLL's: a word and its tag in any two columns, and perhaps comments."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, dropwhile, pairwise
+from statistics import mode
+from typing import Any, BinaryIO
+
+from gen.errors import GenError
+from gen.io.annotations.columns import TokenColumns, find_columns
+from gen.io.annotations.spans import Annotation
+from gen.io.annotations.tokens import TAG, TAG_NAMES, entities_of, joined, tagged_spans
+from gen.io.lines import Line, read_lines, record_of
+from gen.io.records import LONGEST_ROW, DataFile, Format, Records, too_long
+from templates.text.words import split_words
+
+_SPACES = " \t\r\n"  # not str.split's: a word may be, or hold, an ideographic or no-break space
+_HEAD_CHARACTERS = 2**20  # from which the columns are told
+_NOTE = re.compile(r"# ?(text|question)(_json)? = ?(.*?)\r?\n?", re.DOTALL)
+_COMMENT = re.compile(r"#(\s|$|#|begin |end )|#\S* = ")
+
+
+def read_conll(source: DataFile) -> Records:
+    """Each sentence as one text, with its entities if the file has tags."""
+    lines, head, size = read_lines(source), list[Line](), 0
+    while size < _HEAD_CHARACTERS and (line := next(lines, None)):
+        head.append(line)
+        size += len(line.text)
+    tokens = [place for place, line in enumerate(head) if not (_is_break(line) or _COMMENT.match(line.text))]
+    if tokens and _is_header(_cells(head[tokens[0]])):
+        head[tokens.pop(0)] = Line("", "")
+    is_parted = any(map(_is_break, head[tokens[0] : tokens[-1]])) if tokens else True
+    width = mode([len(_cells(head[place])) for place in tokens] or [0])
+    columns = find_columns([_cells(head[place], width) for place in tokens], is_parted, source)
+    for sentence in _sentences(chain(head, lines), columns):
+        if any(not _is_comment(line, columns) or _NOTE.fullmatch(line.text) for line in sentence):
+            yield record_of(sentence, _sentence, sentence, columns)
+
+
+def _sentences(lines: Iterable[Line], columns: TokenColumns) -> Iterator[list[Line]]:
+    sentence, size, last = list[Line](), 0, list[str]()
+    for line in lines:
+        starts = False
+        if (columns.sentence, columns.counter) != (None, None) and not (_is_break(line) or _is_comment(line, columns)):
+            starts, last = _starts_a_sentence(_cells(line), last, columns)
+        if sentence and (starts or _is_break(line)):
+            notes = len(list(dropwhile(lambda each: _is_comment(each, columns), sentence[::-1]))) if starts else None
+            yield sentence[:notes]
+            sentence, size = [] if notes is None else sentence[notes:], 0
+        if not _is_break(line):
+            if (size := size + len(line.text)) > LONGEST_ROW:
+                raise GenError(f"{too_long(line.place)} An empty line ends a sentence.")
+            sentence.append(line)
+    yield sentence
+
+
+def _starts_a_sentence(cells: list[str], last: list[str], columns: TokenColumns) -> tuple[bool, list[str]]:
+    """Whether an id or an index says that a line does, and the line to compare the next with."""
+    place = columns.counter if columns.sentence is None else columns.sentence
+    if place is None or len(cells) != columns.width or not (own := cells[place]):
+        return False, last
+    if columns.sentence is not None:
+        return bool(last) and own != last[place], cells
+    return bool(last) and (len(own), own) <= (len(last[place]), last[place]), cells
+
+
+def _cells(line: Line, width: int | None = None) -> list[str]:
+    text = line.text.rstrip(_SPACES)
+    if "\t" in text:
+        return [cell.strip(" ") for cell in text.split("\t")]
+    cells = [cell for cell in text.split(" ") if cell]
+    return ["", *cells] if text.startswith(" ") and len(cells) + 1 == width else cells  # the word is a space
+
+
+def _sentence(lines: Sequence[Line], columns: TokenColumns) -> dict[str, Any]:
+    words, tags, notes = list[str](), list[str](), dict[str, str]()
+    for line in lines:
+        if note := _NOTE.fullmatch(line.text):
+            notes[note[1]] = _from_json(line, note[3]) if note[2] else note[3]
+        elif not _is_comment(line, columns):
+            cells = _cells(line, columns.width)
+            if not _is_token(cells, columns):
+                raise _bad_line(line, columns)
+            words.append(cells[columns.word] or " ")
+            tags += [] if columns.tag is None else [_tag(cells, columns)]
+    text, places = joined(words, notes.get("text"))
+    fields: dict[str, Any] = notes | {"text": text}
+    return fields if columns.tag is None else fields | {"entities": entities_of(places, tagged_spans(tags))}
+
+
+def _tag(cells: Sequence[str], columns: TokenColumns) -> str:
+    """A tag of the last column stays the last on a line that has more of them."""
+    place = -1 if columns.tag is None or columns.tag + 1 == columns.width else columns.tag
+    return cells[place] if place < len(cells) else ""
+
+
+def _is_token(cells: Sequence[str], columns: TokenColumns) -> bool:
+    if columns.tag is None:
+        return len(cells) == columns.width
+    return len(cells) > max(columns.word, columns.tag if columns.word else 1) and bool(
+        TAG.fullmatch(_tag(cells, columns))
+    )
+
+
+def _bad_line(line: Line, columns: TokenColumns) -> GenError:
+    if columns.tag is None:
+        fault = "has another number of columns than the lines before it, which have no tags"
+    elif columns.tag in (-1, (columns.width or 0) - 1):
+        fault = "does not end in a tag"
+    else:
+        fault = f"has no tag in column {columns.tag + 1}"
+    return GenError(
+        f"{line.place}: {line.text.strip(_SPACES)[:60]!r} {fault}. Each line holds a word and a tag such as O, "
+        "B-PER or I-PER. Mend the line, or name the columns in ner.columns. For another kind of file, set data.format."
+    )
+
+
+def _from_json(line: Line, text: str) -> str:
+    try:
+        return str(json.loads(text))
+    except ValueError as error:
+        raise GenError(f"{line.place}: this comment is not a JSON string. Mend or remove it.") from error
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    return len(cells) > 1 and any(cell.casefold() in TAG_NAMES for cell in cells) and not any(map(TAG.fullmatch, cells))
+
+
+def _is_break(line: Line) -> bool:
+    text = line.text.strip(_SPACES)
+    return not text or text.startswith("-DOCSTART-")
+
+
+def _is_comment(line: Line, columns: TokenColumns) -> bool:
+    """Whether a line is one such as `# sent_id = 7`. One that has the file's columns is the word "#"."""
+    if not _COMMENT.match(line.text):
+        return False
+    cells = _cells(line)
+    return bool(_NOTE.fullmatch(line.text)) or not (
+        len(cells) == (columns.width or len(cells)) and _is_token(cells, columns)
+    )
+
+
+def as_conll(annotation: Annotation, language: str) -> str:
+    """A sentence in two columns, with BIO tags. Comments hold its exact text, and any question."""
+    text, entities = annotation.text, sorted(annotation.entities, key=lambda each: each["start"])
+    if any(second["start"] < first["end"] for first, second in pairwise(entities)):
+        raise GenError("entities overlap, which CoNLL cannot hold. Use --output-format doccano or label-studio.")
+    edges = {edge for span in split_words(text, language) for edge in span}
+    edges |= {edge for found in re.finditer(r"\s+", text) for edge in found.span()}
+    edges |= {each[edge] for each in entities for edge in ("start", "end")}
+    lines, ahead = [_note("question", annotation.question), _note("text", text)], entities[::-1]
+    for start, end in pairwise(sorted({0, len(text), *edges})):
+        while ahead and ahead[-1]["end"] <= start:
+            ahead.pop()
+        if not text[start:end].isspace():
+            inside = ahead[-1] if ahead and ahead[-1]["start"] <= start else None
+            tag = f"{'B' if inside['start'] == start else 'I'}-{inside['label']}" if inside else "O"
+            lines.append(f"{text[start:end]}\t{tag}\n")
+    return "".join(lines) + "\n"
+
+
+def _note(key: str, value: str | None) -> str:
+    if value is None:
+        return ""
+    is_plain = value and value == value.strip() and value.isprintable()
+    return f"# {key} = {value}\n" if is_plain else f"# {key}_json = {json.dumps(value, ensure_ascii=False)}\n"
+
+
+def write_conll(rows: Callable[[], Iterable[Mapping[str, Any]]], file: BinaryIO) -> None:
+    file.writelines(row["conll"].encode() for row in rows())
+
+
+CONLL = Format(read_conll, (".conll", ".iob", ".iob2", ".bio", ".bioes", ".bmes"), names_its_fields=True)

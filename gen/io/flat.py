@@ -1,0 +1,41 @@
+"""A prediction as flat columns of a table, which a person can sort and filter."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from gen.io.records import Record
+
+ENTITY_FIELDS = ("text", "label", "start", "end", "score", "row")  # the last counts the input's rows, from 1
+
+
+def flat_names(name: str, fields: Iterable[str]) -> list[str]:
+    """
+    >>> flat_names("prediction", ["text", "start"])
+    ['prediction', 'prediction_start']
+    """
+    return [f"{name}_{field}" if place else name for place, field in enumerate(fields)]
+
+
+def flat(name: str, value: Mapping[str, Any] | None, fields: Sequence[str]) -> dict[str, Any]:
+    """An object as columns. Its first field has the name itself, and any beyond `fields` come last."""
+    keys = list(dict.fromkeys([*fields, *(value or ())]))
+    return dict(zip(flat_names(name, keys), map((value or {}).get, keys), strict=True))
+
+
+def unflat(name: str, row: Mapping[str, Any], fields: Sequence[str]) -> dict[str, Any] | None:
+    """The object that a row's columns stand for, if it has them all."""
+    names = flat_names(name, fields)
+    if not names or isinstance(row.get(name), dict | list) or any(each not in row for each in names):
+        return None
+    values = {field: row[each] for field, each in zip(fields, names, strict=True)}
+    return {field: None if value == "" and field != fields[0] else value for field, value in values.items()}
+
+
+def with_entities_gathered(records: Iterable[Record]) -> Iterator[Record]:
+    """One record for each text, out of a table that has one for each entity, in any order."""
+    texts: dict[Any, tuple[Record, list[Any]]] = {}
+    for record in records:
+        entity = unflat("prediction", record.fields, ENTITY_FIELDS) or {}
+        _, entities = texts.setdefault(entity.pop("row", None), (record, []))
+        entities += [entity] if entity.get("label") else []
+    return (Record(record.place, {**record.fields, "prediction": entities}) for record, entities in texts.values())
