@@ -50,6 +50,7 @@ def load_model_config(name: str | Path, config: Config, dropout: float | None = 
         model_config: PreTrainedConfig = AutoConfig.from_pretrained(
             name, trust_remote_code=config.trust_remote_code, attn_implementation=None
         )
+    model_config._attn_implementation = None  # transformers 5.17 takes it from the private key too
     if not (model_config.is_encoder_decoder or type(model_config) in MODEL_FOR_MASKED_LM_MAPPING):
         raise GenError(f"model {name} is a {model_config.model_type}, not an encoder-decoder or an encoder. {_USABLE}")
     if dropout is not None:

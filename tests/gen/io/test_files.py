@@ -114,7 +114,7 @@ def test_the_output_of_an_unfinished_job_is_not_read_as_if_it_were_whole(cli, ru
         assert "has not finished" in cli("evaluate", "--run", run_folder, option, "out.jsonl").error
 
 
-@pytest.mark.parametrize("name", ["a.pq", "a.xlsm", "a.conll", "a.bio.gz", "a.zip"])
+@pytest.mark.parametrize("name", ["a.arrow", "a.xlsm", "a.conll", "a.bio.gz", "a.zip"])
 def test_an_ending_that_names_another_format_is_refused(write, name):
     assert "are not written" in write(name).error
 
