@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import answering
 import generation
 import ner_speed
+import readers
 import scaling
 import self_retrieval
 import training
@@ -22,6 +23,7 @@ def lines(reuters: str = "runs/reuters", conll: str = "runs/conll2003") -> Itera
     yield from answering.lines("data/xquad/en.json")
     yield from self_retrieval.lines("configs/reuters.yaml")
     yield from scaling.lines()
+    yield from readers.lines("data/conll2003/train.conll")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def generation_config(
     decoding = config.decoding
     settings: dict[str, Any] = {name: getattr(model.generation_config, name) for name in _INHERITED}
     if len(ends := set(np.ravel(settings["eos_token_id"]).tolist())) == 1:
-        settings["eos_token_id"] = ends.pop()  # the Trainer of transformers 5.17 makes a list of it
+        settings["eos_token_id"] = ends.pop()  # a run that was trained on transformers 5.17 may hold it in a list
     # A prediction starts as a training target does, which puts either mBART's language code in its place.
     settings["decoder_start_token_id"] = start_token(model, frame.around([]))
     settings["forced_bos_token_id"] = next(iter(frame.before), None)

@@ -135,7 +135,7 @@ def _is_of_use(record: logging.LogRecord) -> bool:
     message = record.getMessage()
     if "LOAD REPORT" in message:  # an encoder's head and pooler are not used
         return any(_LOST_WEIGHTS.search(line) and "pooler" not in line for line in message.splitlines())
-    return not any(words in message for words in ("tied weights mapping", "new PAD/BOS/EOS tokens"))
+    return "tied weights mapping" not in message
 
 
 @contextmanager
@@ -170,10 +170,14 @@ def set_language_codes(tokenizer: Any, config: Config) -> None:
         if not (code := _language_code(language, known)):
             raise GenError(
                 f"{config.model} has no code for the language {language}. Name the nearest of "
-                f"{', '.join(sorted(known))}, or use a model such as FacebookAI/xlm-roberta-base."
+                f"{', '.join(sorted(map(_language_name, known)))}, or use a model such as FacebookAI/xlm-roberta-base."
             )
         setattr(tokenizer, side, code)
         tokenizer.init_kwargs[side] = code  # which is what gets saved
+
+
+def _language_name(code: str) -> str:
+    return code if _NLLB_CODE.fullmatch(code) else primary_language(code)
 
 
 def _language_code(language: str, known: Sequence[str]) -> str | None:

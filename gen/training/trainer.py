@@ -74,7 +74,7 @@ class GenTrainer(Trainer):
             lambda examples: {"batch": _Batch(examples, sum(map(objective.weight, examples)))},
             train_dataset=train.all,
             eval_dataset=self._dev or None,
-            processing_class=predictor.tokenizer,
+            # No tokenizer: transformers 5.17 would give the model its end token, and a BERT's has none.
             # Never called. It tells the Trainer that our loss is already a share of the whole update.
             compute_loss_func=self.compute_loss,
             callbacks=callbacks,

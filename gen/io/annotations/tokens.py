@@ -152,7 +152,7 @@ def _is_one_token(fields: Fields, wanted: Wanted) -> bool:
 
 def _from_rows(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
     sentence, word, tag = (named(records[0], *each) for each in (_SENTENCE_NAMES, _TOKEN_NAMES, TAG_NAMES))
-    text, places = joined([str(number_as_text(each[word or ""]) or " ") for each in records])
+    text, places = joined([str(number_as_text(each[word or ""]) or "").strip(" ") or " " for each in records])
     entities = entities_of(places, tagged_spans(_tags([each[tag] for each in records], tag, wanted))) if tag else None
     yield with_spans({str(sentence): records[0][str(sentence)]}, text, entities, wanted)
 

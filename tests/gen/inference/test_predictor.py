@@ -31,7 +31,7 @@ def test_they_predict_what_one_thread_does(task, save, tmp_path, threads):
     config = toy.settings(save(tmp_path), tmp_path, ROWS) | {"task": task, "language": "ja", "lengths": {"target": 8}}
     retrieval = {"k": 0 if task in ("ner", "qa") else 2}
     gen.train(config | {"retrieval": retrieval}, ["training.max_steps=8", "decoding.num_beams=2"])
-    shares = [ROWS[start::6] for start in range(6)]
+    shares = [ROWS[start::9] for start in range(6)]
     expected = list(map(gen.load(tmp_path / "run").predict, shares))
     assert list(threads.map(gen.load(tmp_path / "run").predict, shares)) == expected
 

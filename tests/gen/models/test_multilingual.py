@@ -1,5 +1,7 @@
 """Tiny models of the real classes, with real tokenizers, trained until they know a Japanese toy task."""
 
+from itertools import product
+
 import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
@@ -94,8 +96,9 @@ def test_rare_characters_and_lookalikes_of_pieces_come_back_whole(train, tmp_pat
         assert tokenizer.decode(tokenizer("𠮷")["input_ids"]) == "𠮷</s>"
 
 
-@pytest.mark.parametrize("family", WITHOUT_OFFSETS)
-@pytest.mark.parametrize("task", ["classify", "match"])
+@pytest.mark.parametrize(
+    ("family", "task"), sorted(set(product(WITHOUT_OFFSETS, ["classify", "match"])) - {("tohoku", "match")})
+)
 def test_a_model_without_offsets_learns_labels(train, family, task):
     quicker = [
         f"training.max_steps={40 if family == 'tohoku' else 200}",

@@ -90,12 +90,12 @@ def test_the_tree_has_the_gradients_of_one_row_per_template(untrained, tokenizer
     assert (tree - rows).norm() < 1e-4 * rows.norm()
 
 
-@pytest.mark.parametrize("search", ["fast", "exhaustive"])
-def test_a_label_is_not_favoured_or_punished_for_the_tokens_of_its_word(bart, search):
+def test_a_label_is_not_favoured_or_punished_for_the_tokens_of_its_word(bart):
     labels = {"PER": "red", "LOC": "green blue pink grey brown"}
     parts = train(bart, toy.entity_rows(600), steps=400, labels=labels)
-    by_label = scores(recognizer_for(*parts, labels, search=search))["by_label"]
-    assert min(each["recall"] for each in by_label.values()) > 90
+    for search in ("fast", "exhaustive"):
+        by_label = scores(recognizer_for(*parts, labels, search=search))["by_label"]
+        assert min(each["recall"] for each in by_label.values()) > 90
 
 
 def test_an_entity_is_found_once_wherever_it_stands_in_a_long_text(trained):

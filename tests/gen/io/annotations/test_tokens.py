@@ -40,6 +40,7 @@ def test_numbers_take_their_names_from_parquet_or_else_need_the_setting(read, tm
     [
         "Sentence #,Word,POS,Tag\nSentence: 1,Ann,NNP,B-PER\n,Lee,NNP,I-PER\n,flew,VBD,O\nSentence: 2,NA,NN,O\n",
         "sentence_id,words,labels\n0,Ann,B-PER\n0,Lee,I-PER\n0,flew,O\n1,NA,O\n",
+        "sentence_id, word, tag\n0, Ann, B-PER\n0, Lee, I-PER\n0, flew, O\n1, NA, O\n",
     ],
 )
 def test_a_table_with_one_token_in_each_row(read, saved, content):
