@@ -1,15 +1,17 @@
 """Parallel text: `train.en` beside `train.ja`, with one source and its target on the same line of each."""
 
+import re
 from glob import escape
 from itertools import zip_longest
 from pathlib import Path
 
 from gen.errors import AmbiguousFileError, GenError
-from gen.io.lines import read_lines, record_of
+from gen.io.lines import read_lines, read_pieces, record_of
 from gen.io.records import DataFile, Format, Records, ending
 from gen.utils.console import say_once
 
 _SIDES = {".src": (".tgt", ".trg"), ".source": (".target",)}
+_JSON = re.compile(r'\s*(\[\s*$|\[?\s*{\s*")')
 _NOT_LANGUAGES = {".gz", ".md", ".py", ".sh", ".db", ".ts", ".so", ".pl", ".ps", ".ml"}
 
 
@@ -67,9 +69,15 @@ def _is_target_side(source: DataFile) -> bool:
 
 
 def is_parallel(source: DataFile) -> bool:
+    """Whether a file is named for a side or a language, and does not hold JSON under that name."""
     own = ending(source.path)
     is_side = own in _SIDES or any(own in each for each in _SIDES.values())
-    return is_side or own == f".{getattr(source.config, 'language', '')}".lower() != "." or _is_language(own)
+    if not (is_side or own == f".{getattr(source.config, 'language', None)}".lower() or _is_language(own)):
+        return False
+    if not source.path.is_file():
+        return False
+    first = next((line.text for line in read_pieces(source) if line.text.strip()), "")
+    return not _JSON.match(first)
 
 
 PARALLEL = Format(read_parallel, recognises=is_parallel, names_its_fields=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 from gen.errors import GenError
-from gen.io.annotations.spans import Annotation, Entity, with_spans, with_true_offsets
+from gen.io.annotations.spans import SPAN_NAMES, Annotation, Entity, with_spans, with_true_offsets
 from gen.io.layouts import Fields, Layout, LeftOut, Wanted
 from gen.io.values import as_json, from_cell
 from gen.utils.console import say_once
@@ -27,7 +27,17 @@ def _from_task(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
 
 
 def _is_flat(fields: Fields, wanted: Wanted) -> bool:
-    return wanted.gold and ("annotation_id" in fields or bool(_flat_spans(fields)))
+    """Whether a record has its spans, or has its ids and no gold field of another kind."""
+    if not wanted.gold or _flat_spans(fields):
+        return wanted.gold
+    own = {wanted.name("entities"), wanted.name("answer"), *SPAN_NAMES[:3], "answer", "answers", "answer_text"}
+    has_gold = any(fields[name] != "" for name in own & fields.keys()) or any(map(fields.get, SPAN_NAMES[3:]))
+    return "annotation_id" in fields and not has_gold
+
+
+def _task_of(fields: Fields) -> object:
+    texts = [each for name, each in fields.items() if name not in _ABOUT_THE_ANNOTATION and isinstance(each, str)]
+    return (fields["id"], [each for each in texts if each and each == from_cell(each)]) if "id" in fields else object()
 
 
 def _from_flat(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
@@ -102,4 +112,4 @@ def write_array(rows: Callable[[], Iterable[Fields]], file: BinaryIO) -> None:
 
 
 LABEL_STUDIO = Layout("Label Studio's JSON", _is_task, _from_task)
-LABEL_STUDIO_FLAT = Layout("Label Studio's JSON-MIN or CSV", _is_flat, _from_flat, lambda row: row.get("id", object()))
+LABEL_STUDIO_FLAT = Layout("Label Studio's JSON-MIN or CSV", _is_flat, _from_flat, _task_of)

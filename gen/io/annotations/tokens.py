@@ -83,7 +83,9 @@ def _holds_tokens(fields: Fields, wanted: Wanted) -> bool:
     has_tags = (
         isinstance(tags, list) and len(tags) == len(tokens) and not any(isinstance(tag, list | dict) for tag in tags)
     )
-    return wanted.text not in fields or (wanted.gold and not has_spans and (has_tags or "ner" in fields))
+    return not fields.keys() & {wanted.text, "text"} or (
+        wanted.gold and not has_spans and (has_tags or "ner" in fields)
+    )
 
 
 def _from_lists(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from gen.errors import GenError
 from gen.io.annotations.spans import SPAN_NAMES, Annotation, counted_in, utf16_starts, with_spans
 from gen.io.layouts import Fields, Layout, LeftOut, Wanted
 from gen.io.values import from_cell
@@ -19,8 +20,10 @@ def _from_prodigy(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
     (fields,) = records
     if fields.get("answer") in _DECISIONS[1:]:
         raise LeftOut("[its|their] answer is reject or ignore")
-    name = next((each for each in (wanted.name("entities"), *SPAN_NAMES[:3]) if each in fields), "spans")
-    spans = from_cell(fields.get(name)) or []
+    given = (from_cell(fields.get(name)) for name in (wanted.name("entities"), *SPAN_NAMES))
+    spans: list[Any] = next((each for each in given if isinstance(each, list)), [])
+    if isinstance(cell := from_cell(fields.get("spans")), str | dict) and cell:
+        raise GenError("its spans are not a list.")
     yield with_spans(fields, fields[wanted.text], [each for each in spans if not _is_rejected(each)], wanted)
 
 

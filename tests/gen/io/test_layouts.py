@@ -104,3 +104,8 @@ def test_mrqa(drafted):
 def test_check_shows_a_row_as_it_was_understood(cli, config_file, tmp_path):
     toy.write_jsonl(tmp_path / "train.jsonl", [{"source": ["bal", "ban"], "target": "red"}])
     assert cli("check", "--config", config_file).json["first_row"] == {"source": "bal ban", "target": "red"}
+
+
+def test_json_in_a_file_that_is_named_for_a_language_stays_json(drafted):
+    _, (row,) = drafted({"train.ja": '{"source": "oil rose", "target": "up"}\n', "train.en": "{}"})
+    assert (row.source, row.target) == ("oil rose", "up")

@@ -91,3 +91,15 @@ def test_a_bad_line_of_brats_is_named(read, tmp_path, line, message):
     (tmp_path / "a.ann").write_text(f"T1\tPER 0 3\tAnn\n{line}\n")
     with pytest.raises(GenError, match=f"a.ann, line 2: .*{message}"):
         read("a.txt", "Ann flew")
+
+
+@pytest.mark.parametrize("marks", [{"annotation_id": 1}, {"answer": "accept"}, {"tokens": ["Ann"]}])
+@pytest.mark.parametrize("field", ["entities", "label"])
+def test_a_field_that_a_tool_also_has_costs_no_row_and_no_entity(read, marks, field):
+    rows = [{"id": 1, "text": name, field: [[0, 3, "PER"]], **marks} for name in ("Ann", "Lee")]
+    assert read("a.json", json.dumps(rows)) == [("Ann", "Ann (PER)"), ("Lee", "Lee (PER)")]
+
+
+def test_two_texts_with_one_id_are_two_tasks(read):
+    rows = [{"id": 1, "text": text, "annotation_id": 1} for text in ("a", "b")]
+    assert read("a.json", json.dumps(rows)) == [("a", ""), ("b", "")]
