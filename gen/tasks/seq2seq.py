@@ -34,19 +34,7 @@ _TARGET_NAMES = ["target", "headline", "summary", "output", "title", "label", "�
 # As parts of a name, such as `source_text`.
 _SOURCE_WORDS = ("source", "src", "input", "prompt", "question", "query", "原文")
 _TARGET_WORDS = ("target", "tgt", "output", "summary", "response", "reply", "answer", "completion", "reference", "訳文")
-_NOT_TARGETS = (
-    "question",
-    "query",
-    "author",
-    "user",
-    "username",
-    "language",
-    "lang",
-    "address",
-    "city",
-    "email",
-    "質問",
-)
+_NOT_TARGETS = re.compile(r"question|query|author|user|(user)?name|description|lang(uage)?|address|city|email|質問")
 _AFTER_UNSPACED = regex.compile(rf"(?<={UNSPACED}|[。！？」])\0", regex.V1)
 
 
@@ -132,7 +120,7 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         source = (is_paired and columns.with_word(*_SOURCE_WORDS[:3])) or columns.named(*_SOURCE_NAMES)
         source = source or (target and columns.with_word(*_SOURCE_WORDS[1:])) or next(iter(columns.texts(target)), None)
         if not target and len(others := columns.texts(source, columns.named("source"))) == 1:
-            target = None if others[0].casefold() in _NOT_TARGETS else others[0]
+            target = None if _NOT_TARGETS.fullmatch(others[0].casefold()) else others[0]
         if not (source and target and source != target and columns.joined(target).strip()):
             return None
         retrieval = {"retrieval": "{k: 3}   # the model is also shown the targets of 3 similar rows; 0 for none"}

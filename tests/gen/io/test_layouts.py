@@ -52,6 +52,7 @@ def test_names_count_before_lengths(drafted, source, target):
         "id,text\n1,oil rose\n",
         "id,context,question,language\n1,oil rose on Monday,what rose,english\n",
         "context,question\noil rose on Monday,what rose\n",
+        "id,name,description,price\n1,Acme kettle,A steel kettle of two litres,20\n",
         "name,city,street\nAcme,Leeds,High Street\n",
         "article,headline\noil rose on Monday,\n",
     ],
