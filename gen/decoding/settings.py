@@ -22,7 +22,7 @@ def generation_config(
     decoding = config.decoding
     settings: dict[str, Any] = {name: getattr(model.generation_config, name) for name in _INHERITED}
     if len(ends := set(np.ravel(settings["eos_token_id"]).tolist())) == 1:
-        settings["eos_token_id"] = ends.pop()  # a run that was trained on transformers 5.17 may hold it in a list
+        settings["eos_token_id"] = min(ends)  # a run that was trained on transformers 5.17 may hold it in a list
     # A prediction starts as a training target does, which puts either mBART's language code in its place.
     settings["decoder_start_token_id"] = start_token(model, frame.around([]))
     settings["forced_bos_token_id"] = next(iter(frame.before), None)
@@ -32,7 +32,7 @@ def generation_config(
     # Pre-training taught T5 to start with a sentinel, and no target holds one.
     sentinels = sorted(token for piece, token in tokenizer.get_vocab().items() if SENTINEL.fullmatch(piece))
     # Nor is the language code that starts mBART's decoder part of any text, and the engines would count it otherwise.
-    code = {settings["decoder_start_token_id"]} - set(np.ravel([settings["eos_token_id"]])) - {settings["pad_token_id"]}
+    code = {settings["decoder_start_token_id"]} - ends - {settings["pad_token_id"]}
     if model.config.model_type == "marian":  # which starts with padding, and was never taught not to write it
         code = {settings["pad_token_id"]}
     settings["suppress_tokens"] = [*(decoding.suppress_tokens or []), *sentinels, *code] or None

@@ -54,9 +54,11 @@ def language_of(path: Path) -> str | None:
 
 
 def _is_language(suffix: str) -> bool:
-    from langcodes import tag_is_valid
+    if len(suffix.partition("-")[0]) != 3 or suffix in _NOT_LANGUAGES:
+        return False
+    from langcodes import tag_is_valid  # only now, so that stdin and other endings do not wait for it
 
-    return len(suffix.partition("-")[0]) == 3 and suffix not in _NOT_LANGUAGES and tag_is_valid(suffix[1:])
+    return tag_is_valid(suffix[1:])
 
 
 def _is_target_side(source: DataFile) -> bool:

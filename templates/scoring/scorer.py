@@ -13,7 +13,7 @@ from templates.scoring.running import decoders, positions, predicting, start_tok
 from templates.scoring.trie import Prefix
 from templates.text.tokens import with_byte_fallback
 
-CANDIDATES_AT_ONCE, _MOST_CANDIDATES = 512, 1_000_000
+_CANDIDATES_AT_ONCE, _MOST_CANDIDATES = 512, 1_000_000
 
 
 class Scorer:
@@ -55,7 +55,7 @@ class Scorer:
                     for number, source in enumerate(group)
                     for text, place in sorted((text, place) for place, text in enumerate(candidates[source]))
                 )
-                while chunk := list(islice(queue, CANDIDATES_AT_ONCE)):
+                while chunk := list(islice(queue, _CANDIDATES_AT_ONCE)):
                     numbers, texts, places = zip(*chunk, strict=True)
                     log_probs = self._token_log_probs(decoder, numbers, texts)
                     for number, place, tokens in zip(numbers, places, log_probs, strict=True):
