@@ -15,7 +15,8 @@ from measuring import Line, print_table, timed
 
 import gen
 from gen.datasets.reader import RowReader
-from gen.decoding.batching import Batcher
+from gen.decoding.generator import Job
+from gen.models.tokenization import Encoded
 from gen.tasks.qa.windows import Windower
 from gen.utils.console import Counts
 
@@ -34,7 +35,7 @@ def lines(file: str) -> Iterator[Line]:
         windower = Windower(generator, own.task.config, Counts())
         sources = [window.ids for row in rows for window in windower.windows(row)]
         with torch.autocast(device, torch.bfloat16, enabled=generator.choice.precision == "bf16"):
-            Batcher(generator.choice.engine, own.task.config.decoding, device).generate(sources, 1, lambda _: None)
+            generator.generate([Encoded(ids, "", False) for ids in sources], Job())
 
     by_gen(own, rows[:4])
     (held, _), (free, _) = timed(by_gen, own, rows), timed(freely)

@@ -11,12 +11,12 @@ from typing import Any
 from measuring import Line, print_table, timed
 
 from gen.datasets.reader import RowReader
+from gen.inference.fitted import fitted_task
 from gen.inference.predictor import Predictor
 from gen.inference.run import load_predictor
 from gen.inference.run_folder import RunFolder
 from gen.models.devices import has_bf16
 from gen.models.loading import copies
-from gen.tasks.registry import task_for
 from gen.utils.extras import is_installed
 from gen.utils.sequences import in_chunks
 
@@ -25,7 +25,7 @@ BATCH_SIZE = 32
 
 def loaded(run: str, *overrides: str) -> Predictor:
     folder = RunFolder(run)
-    return load_predictor(folder, task_for(folder.read_config(overrides)))
+    return load_predictor(folder, fitted_task(folder, folder.read_config(overrides)))
 
 
 def by_gen(predictor: Predictor, rows: list[Any]) -> list[str]:

@@ -6,7 +6,7 @@ data:
   train: data/reuters/train.jsonl.gz
   dev: data/reuters/dev.jsonl
   fields: {source: article, target: headline}
-retrieval: {k: 3}
+retrieval: {k: 3, separator: " | ", rerank: true}
 seq2seq:
   lowercase_source: true   # the headlines are in lower case, so words can be copied token for token
   stem_rouge: true         # as in most published English scores

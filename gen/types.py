@@ -56,3 +56,4 @@ class Outcome(Generic[PredictionT]):
     model_input: str
     evidence: Any = None  # from which a task can decide again under other settings
     is_unreadable: bool = False
+    alternatives: Sequence[Hypothesis] = ()

@@ -57,7 +57,7 @@ class _Texts(Sequence[str]):
         return _Texts(self._column[place]) if isinstance(place, slice) else self._column[place].as_py()
 
 
-class Documents:
+class Documents(Sequence[Document]):
     def __init__(self, table: pa.Table) -> None:
         self._table, self._columns = table, table.columns
         self.sources: Sequence[str] = _Texts(table["source"])
@@ -85,7 +85,9 @@ class Documents:
         label: str | None = self._table["label"][row].as_py()
         return label
 
-    def at(self, row: int) -> Document:
+    def __getitem__(self, row: Any) -> Any:
+        if isinstance(row, slice):
+            return type(self)(self._table[row])
         return Document(*(column[row].as_py() for column in self._columns))
 
     def __iter__(self) -> Iterator[Document]:

@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from gen.config.field_templates import checked_template
 from gen.config.server import checked_fingerprint, checked_url
 
 _COUNTRY_CODES = {"jp": "ja", "cn": "zh", "kr": "ko"}
@@ -63,6 +64,7 @@ class Data(Section):
     dev: Paths | None = None
     test: Paths | None = None
     fields: dict[str, str] = {}
+    templates: dict[str, Annotated[str, AfterValidator(checked_template)]] = {}
     format: str | None = None
     encoding: Annotated[str | dict[str, str], AfterValidator(_check_encodings)] = "utf-8"  # for all files, or for each
     hold_out: Share = 0.1
@@ -71,6 +73,12 @@ class Data(Section):
         if isinstance(self.encoding, str):
             return self.encoding
         return next((each for name, each in self.encoding.items() if Path(name).resolve() == path.resolve()), "utf-8")
+
+    @model_validator(mode="after")
+    def _one_origin_per_field(self) -> Self:
+        if both := sorted(self.fields.keys() & self.templates.keys()):
+            raise ValueError(f"{both[0]} is in both fields and templates; keep one")
+        return self
 
     @model_validator(mode="after")
     def _one_weight_per_file(self) -> Self:
@@ -133,6 +141,17 @@ class Lengths(Section):
     target: Tokens = 128
 
 
+class Tokenization(Section):
+    """The `tokenizer` section. Training fills in what is left out; a run that lacks a key changes nothing."""
+
+    added_characters: str | None = None
+    whitespace: Literal["collapse", "keep", "keep_in_targets"] | None = None
+
+    @property
+    def keeps_whitespace(self) -> bool:
+        return self.whitespace not in (None, "collapse")
+
+
 class Lora(Section):
     r: NonNegativeInt = 16
     lora_alpha: PositiveInt | None = None
@@ -156,6 +175,7 @@ class Training(Section):
     dropout: Share | None = None
     freeze_embeddings: bool | None = None
     freeze_layers: NonNegativeInt = 0
+    standardise_encoder: bool | None = None
     gradient_checkpointing: bool = False
     lora: Lora = Lora(r=0)
     bf16: bool | None = None
@@ -182,12 +202,14 @@ class Training(Section):
 
 
 class Decoding(Section):
-    """The `decoding` section. All but the first four keys go to transformers' `generate` under the same names."""
+    """The `decoding` section. All but the first six keys go to transformers' `generate` under the same names."""
 
     engine: Literal["auto", "transformers", "ctranslate2"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
     batch_size: PositiveInt | None = None
     batch_tokens: PositiveInt | None = None
+    max_characters: PositiveInt | None = None
+    n_best: Annotated[int, Field(ge=1, le=100)] | None = None
     num_beams: PositiveInt | None = None
     early_stopping: bool | Literal["never"] | None = None
     length_penalty: float | None = None
@@ -230,6 +252,7 @@ class Config(Section):
     """The settings of one job. A task adds a section of its own in a subclass."""
 
     generates: ClassVar[bool] = False  # free text, which any engine can write
+    steers_text: ClassVar[bool] = False  # by `decoding.max_characters` and `decoding.n_best`
     reads_pairs: ClassVar[bool] = False  # a new copying decoder is then told where the second text repeats the first
 
     task: str
@@ -243,6 +266,7 @@ class Config(Section):
     data: Data
     retrieval: Retrieval = Retrieval(k=0)
     lengths: Lengths = Lengths()
+    tokenizer: Tokenization = Tokenization()
     training: Training = Training()
     decoding: Decoding = Decoding()
 

@@ -148,7 +148,8 @@ def _parse_override(override: str) -> dict[str, Any]:
     if not (equals and all(path.split("."))) or path.count(".") > _DEEPEST:
         raise GenError(f"cannot read the override {override!r}: write key.path=value, such as retrieval.k=3.")
     # Plain values stay text until the schema converts them, so `output=007` and a separator of " # " survive.
-    is_yaml = text.startswith(("[", "{", '"', "'")) or text == "null"
+    openings = ('"', "'") if path.startswith("data.templates.") else ("[", "{", '"', "'")
+    is_yaml = text.startswith(openings) or text == "null"
     return _nested(path.split("."), _parse_yaml(text, f"the override {path}") if is_yaml else text)
 
 

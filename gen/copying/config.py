@@ -5,7 +5,7 @@ from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class CopyingConfig(PreTrainedConfig):
@@ -24,6 +24,7 @@ class CopyingConfig(PreTrainedConfig):
         own_vocabulary: Iterable[int] = (),
         format_version: int = FORMAT_VERSION,
         reads_pairs: bool = False,
+        standardises: bool = False,
         **settings: Any,
     ) -> None:
         if format_version > FORMAT_VERSION:
@@ -32,6 +33,7 @@ class CopyingConfig(PreTrainedConfig):
         self.width, self.layers, self.heads, self.dropout = width, layers, heads, dropout
         self.max_position_embeddings, self.format_version = max_position_embeddings, format_version
         self.own_vocabulary, self.reads_pairs = sorted(own_vocabulary), reads_pairs
+        self.standardises = standardises
         derived = {
             "is_encoder_decoder": True,
             "vocab_size": self.encoder.vocab_size,

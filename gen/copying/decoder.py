@@ -55,6 +55,7 @@ class Layer(nn.Module):
 
 # The gate starts near zero, and must soon outweigh hundreds of other entries.
 _GATE_SCALE = 4.0
+_LEAST_DEVIATION = 1e-3
 
 
 class Nodes(NamedTuple):
@@ -64,10 +65,32 @@ class Nodes(NamedTuple):
     cross_mask: Tensor  # (rows, new nodes or 1, source)
 
 
+class Standardisation(nn.Module):
+    """Gives each dimension of the encoder's states mean 0 and deviation 1, by statistics that are taken once.
+
+    A pretrained encoder's states may be nearly one constant vector, so that all positions look alike to a new decoder.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+
+    def fit(self, states: Tensor) -> None:
+        self.mean, self.deviation = states.mean(dim=0), states.std(dim=0).clamp(min=_LEAST_DEVIATION)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return (states - self.mean) / self.deviation
+
+
 class PointerDecoder(nn.Module):
     def __init__(self, config: CopyingConfig, embedding_width: int) -> None:
         super().__init__()
         width = config.width
+        self.standardise = Standardisation(config.encoder.hidden_size) if config.standardises else nn.Identity()
         self.source = nn.Sequential(nn.Linear(config.encoder.hidden_size, width), nn.LayerNorm(width))
         self.token = nn.Linear(embedding_width, width)
         self.depth = nn.Embedding(config.max_position_embeddings, width)
@@ -157,14 +180,18 @@ def token_log_probs(pointer: Tensor, held: Tensor, wanted: Tensor | None, vocabu
     """
     pointer, floor = pointer[..., :-1], pointer[..., -1:] - log(vocabulary_size)
     if wanted is not None:
-        return _summed(pointer, floor, held, wanted)
+        return _summed(pointer, floor, held, wanted, vocabulary_size)
     present = held.unique()
-    return floor.expand(-1, -1, vocabulary_size).index_copy(2, present, _summed(pointer, floor, held, present))
+    return floor.expand(-1, -1, vocabulary_size).index_copy(
+        2, present, _summed(pointer, floor, held, present, vocabulary_size)
+    )
 
 
-def _summed(pointer: Tensor, floor: Tensor, held: Tensor, wanted: Tensor) -> Tensor:
+def _summed(pointer: Tensor, floor: Tensor, held: Tensor, wanted: Tensor, vocabulary_size: int) -> Tensor:
     # Entries that hold no wanted token go to a spare column.
-    columns = torch.searchsorted(wanted, held).where(torch.isin(held, wanted), len(wanted))[:, None].expand_as(pointer)
+    by_token = wanted.new_full([vocabulary_size], len(wanted))
+    by_token[wanted] = torch.arange(len(wanted), device=wanted.device)
+    columns = by_token[held][:, None].expand_as(pointer)
     floor = floor.expand(-1, -1, len(wanted) + 1)
     # Each token is scaled by its own largest term, or an unlikely one would underflow and lose its gradient.
     peaks = floor.scatter_reduce(2, columns, pointer, "amax").detach()

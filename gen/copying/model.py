@@ -13,7 +13,7 @@ from transformers import AutoModel, DynamicCache, EncoderDecoderCache, Generatio
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 
 from gen.copying.config import CopyingConfig
-from gen.copying.decoder import Nodes, PointerDecoder, token_log_probs
+from gen.copying.decoder import Nodes, PointerDecoder, Standardisation, token_log_probs
 
 _IGNORED = -100
 # Its name differs between the versions of transformers that we support, so `forward` takes both.
@@ -28,15 +28,16 @@ class EncodedSource(BaseModelOutput):
 
 
 class SourceEncoder(nn.Module):
-    def __init__(self, encoder: PreTrainedModel, exact_match: nn.Module | None, projection: nn.Module) -> None:
+    def __init__(self, encoder: PreTrainedModel, decoder: PointerDecoder) -> None:
         super().__init__()
-        self.encoder, self.exact_match, self.projection = encoder, exact_match, projection
+        self.encoder, self.standardise = encoder, decoder.standardise
+        self.exact_match, self.projection = decoder.echoes, decoder.source
 
     def gradient_checkpointing_enable(self, **settings: Any) -> None:
         self.encoder.gradient_checkpointing_enable(**settings)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any) -> EncodedSource:
-        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        states = self.standardise(self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state)
         if self.exact_match is not None:
             is_token = torch.ones_like(input_ids) if attention_mask is None else attention_mask
             states = self.exact_match(states, input_ids, is_token.bool())
@@ -80,8 +81,26 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         """Let the model learn to write these tokens where the source lacks them."""
         self.config.own_vocabulary = sorted({*self.config.own_vocabulary, *tokens})
 
+    def grow_vocabulary(self, size: int) -> None:
+        """Make room for tokens that were added to the tokenizer."""
+        self.encoder.resize_token_embeddings(size, mean_resizing=False)
+        bias = nn.functional.pad(self.decoder.bias.weight.data, (0, 0, 0, size - self.config.vocab_size))
+        self.decoder.bias = nn.Embedding.from_pretrained(bias, freeze=False)
+        self.config.vocab_size = self.config.encoder.vocab_size = size
+
+    @torch.no_grad()
+    def fit_standardisation(self, sources: Iterable[list[int]]) -> None:
+        """Take the statistics of the encoder's states, before a new decoder is trained."""
+        if isinstance(self.decoder.standardise, Standardisation):
+            was_training = self.encoder.training
+            states = [
+                self.encoder.eval()(torch.tensor([ids], device=self.device)).last_hidden_state[0] for ids in sources
+            ]
+            self.decoder.standardise.fit(torch.cat(states))
+            self.encoder.train(was_training)
+
     def get_encoder(self, modality: str | None = None) -> SourceEncoder:
-        return SourceEncoder(self.encoder, self.decoder.echoes, self.decoder.source)
+        return SourceEncoder(self.encoder, self.decoder)
 
     def get_input_embeddings(self) -> Any:
         return self.encoder.get_input_embeddings()
@@ -138,9 +157,8 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
 
     def _pointer_log_probs(self, nodes: Nodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache) -> Tensor:
         """One softmax over the source's positions, the model's own tokens, and any other."""
-        own = self._own_tokens()
         states, copied = self.decoder(nodes, self._embed(nodes.tokens), source, source_ids, past)
-        return torch.cat([copied, self.decoder.own_logits(states, own, self._embed(own))], dim=2).log_softmax(dim=2)
+        return torch.cat([copied, self.decoder.own_logits(states, *self._own_embedded())], dim=2).log_softmax(dim=2)
 
     def _by_token(self, pointer: Tensor, source_ids: Tensor, wanted: Tensor | None) -> Tensor:
         held = torch.cat([source_ids, self._own_tokens().expand(len(source_ids), -1)], dim=1)
@@ -149,6 +167,9 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
     def _embed(self, tokens: Tensor) -> Tensor:
         embedded = self.get_input_embeddings()(tokens)
         return layer_norm(embedded, embedded.shape[-1:])
+
+    def _own_embedded(self) -> tuple[Tensor, Tensor]:
+        return (own := self._own_tokens()), self._embed(own)
 
     def _own_tokens(self) -> Tensor:
         return torch.tensor(self.config.own_vocabulary, dtype=torch.long, device=self.device)
@@ -162,6 +183,11 @@ class ShortlistModel(CopyingModel):
         config.vocab_size = len(tokens) + 1
         PreTrainedModel.__init__(self, config)
         self.encoder, self.decoder, self._whole, self._tokens = whole.encoder, whole.decoder, whole, tokens
+        with torch.no_grad():
+            self._own = whole._own_embedded()  # once for all steps of a search
+
+    def _own_embedded(self) -> tuple[Tensor, Tensor]:
+        return self._own
 
     def _pointer_log_probs(self, nodes: Nodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache) -> Tensor:
         # A beam that has no choice left is filled with any place, and never wins.

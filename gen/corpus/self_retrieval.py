@@ -30,8 +30,10 @@ class TrainingRetrieval:
 
     def __init__(self, corpus: Corpus, rows: Documents, held_out: Collection[int] = ()) -> None:
         self._corpus, self._settings, self._rows, self._positions = corpus, corpus.settings, rows, sorted(held_out)
-        self._learned = LazySequence([position for position in range(len(rows)) if position not in held_out], rows.at)
-        self._held_out = list(map(rows.at, self._positions))
+        self._learned = LazySequence(
+            [position for position in range(len(rows)) if position not in held_out], rows.__getitem__
+        )
+        self._held_out = list(map(rows.__getitem__, self._positions))
         # By content, because another corpus numbers them otherwise.
         self._hidden = {source_key(row.source) for row in self._held_out}
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Generic, Literal
 
+from gen.config.field_templates import columns_of
 from gen.datasets.fields import FieldMap, names_of
 from gen.errors import GenError
 from gen.io.formats import FORMATS, format_of
@@ -76,11 +77,12 @@ class RowReader(Generic[RowT]):
 
     def _fields(self, gold: bool) -> FieldMap[RowT]:
         row, scope = self.task.row_type, self._scope()
-        needed, optional = [*row.input_fields], ["examples"] if issubclass(row, RetrievingRow) else []
+        needed, optional = [*row.input_fields], [*row.optional_input_fields]
         if gold:
             needed += row.gold_fields
             optional += row.optional_gold_fields
-        return FieldMap(row, [*needed, *scope], scope | self.task.config.data.fields, optional)
+        data = self.task.config.data
+        return FieldMap(row, [*needed, *scope], scope | data.fields, optional, data.templates)
 
     def _scope(self) -> dict[str, str]:
         retrieval = self.task.config.retrieval
@@ -91,6 +93,7 @@ class RowReader(Generic[RowT]):
         task, row = self.task, self.task.row_type
         own = (*row.input_fields, *row.gold_fields, *row.optional_gold_fields)
         names = [name for field in own for name in names_of(row, field)]
+        names += (column for template in task.config.data.templates.values() for column in columns_of(template))
         return [*names, *self._scope().values(), *filter(None, task.config.data.fields.values())]
 
     def format(self, path: Path) -> Format:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -14,8 +16,10 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from gen.config.schema import Config
 from gen.decoding.batching import Batcher
+from gen.decoding.engines.constraints import Constraint
+from gen.decoding.engines.plain import PlainEngine
 from gen.decoding.engines.selection import EngineChoice, choose
-from gen.decoding.settings import generation_config
+from gen.decoding.settings import DEFAULT_BEAMS, generation_config
 from gen.models.tokenization import EXAMPLES_TRUNCATED, Encoded, PromptEncoder
 from gen.types import Hypothesis, Prompt
 from gen.utils.console import Counts
@@ -24,6 +28,7 @@ from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.running import decoders, predicting, start_token
 
 T = TypeVar("T")
+_CONSTRAINED_BEAMS = 16
 _CANDIDATES_AT_ONCE = 400  # of all inputs, whose nodes attend over each other if only to mask them
 
 
@@ -34,6 +39,10 @@ class Job:
     advance: Callable[[int], object] = lambda rows: None
     counts: Counts = field(default_factory=Counts)
     rng: torch.Generator | None = None
+
+    def silent(self) -> "Job":
+        """For a further look at rows that have been counted."""
+        return Job(rng=self.rng)
 
 
 class Generator:
@@ -74,14 +83,34 @@ class Generator:
         job.counts.add(sum(each.examples_truncated for each in inputs), *EXAMPLES_TRUNCATED)
         return inputs
 
-    def generate(self, inputs: Sequence[Encoded], job: Job, count: int = 1) -> list[list[Hypothesis]]:
-        """For each input, up to `count` hypotheses, best first."""
-        with _SamplingFrom(job.rng) if self._config.decoding.do_sample else nullcontext():
-            found = self._batcher.generate([each.ids for each in inputs], count, job.advance)
+    def generate(
+        self, inputs: Sequence[Encoded], job: Job, count: int = 1, constraints: Sequence[Constraint] = ()
+    ) -> list[list[Hypothesis]]:
+        """For each input, up to `count` hypotheses, best first. With `constraints`, all those of a wider search."""
+        if self._config.decoding.do_sample and count > 1:
+            samples = [self._search(inputs, job.silent() if again else job, 1, constraints) for again in range(count)]
+            found = [sorted(chain(*each), key=lambda sample: -sample.score) for each in zip(*samples, strict=True)]
+        else:
+            found = self._search(inputs, job, count, constraints)
         limit = self.model.generation_config.max_new_tokens
         remedy = f"[was|were] stopped at {limit} tokens. For longer ones, raise decoding.max_new_tokens."
         job.counts.add(sum(not best.has_ended for best, *_ in found), "prediction[|s]", remedy, of=len(found))
         return found
+
+    def _search(
+        self, inputs: Sequence[Encoded], job: Job, count: int, constraints: Sequence[Constraint]
+    ) -> list[list[Hypothesis]]:
+        sources, engine = [each.ids for each in inputs], self.choice.engine
+
+        def search(batch: list[int]) -> list[list[Hypothesis]]:
+            own = [sources[at] for at in batch]
+            if not constraints:
+                return engine.generate(own, count)
+            return self._constrained_engine.generate_within(own, [constraints[at] for at in batch])
+
+        batcher = self._constrained_batcher if constraints else self._batcher
+        with _SamplingFrom(job.rng) if self._config.decoding.do_sample else nullcontext():
+            return batcher.generate(sources, search, job.advance)
 
     def score(
         self, inputs: Sequence[Encoded], candidates: Sequence[str], job: Job, prune: float = 0
@@ -100,7 +129,20 @@ class Generator:
 
     @cached_property
     def _batcher(self) -> Batcher:
-        return Batcher(self.choice.engine, self._config.decoding, self.model.device.type)
+        return Batcher(self.choice.engine.workers, self._config.decoding, self.model.device.type)
+
+    @cached_property
+    def _constrained_batcher(self) -> Batcher:
+        return Batcher(1, self._config.decoding, self.model.device.type, _CONSTRAINED_BEAMS // DEFAULT_BEAMS)
+
+    @cached_property
+    def _constrained_engine(self) -> PlainEngine:
+        """CTranslate2 takes no constraint. A narrow search would hold only the starts of texts that are too long."""
+        settings, own = deepcopy(self.model.generation_config), self.choice.engine
+        if not settings.do_sample:
+            beams, penalty = max(settings.num_beams, _CONSTRAINED_BEAMS), self._config.decoding.length_penalty
+            settings.update(num_beams=beams, length_penalty=penalty, early_stopping=bool(settings.early_stopping))
+        return (type(own) if isinstance(own, PlainEngine) else PlainEngine)(self.model, self.tokenizer, settings)
 
 
 def _best_first(decoder: PrefixDecoder, sources: int, start: int, targets: Sequence[list[int]], prune: float) -> Any:

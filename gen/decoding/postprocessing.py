@@ -4,7 +4,7 @@ import regex
 
 from retrieval.words import UNSPACED
 
-_WIDE = rf"[{UNSPACED}\u3001-\u303f\u30fb\uff01-\uff65]"
+_WIDE = rf"[{UNSPACED}\n\u3001-\u303f\u30fb\uff01-\uff65]"
 _SPACE_BY_WIDE = regex.compile(rf"(?<={_WIDE}) | (?={_WIDE})", regex.V1)
 CLOSERS = dict(zip("「『（【〈《〔［([“", "」』）】〉》〕］)]”", strict=True))
 
@@ -24,6 +24,8 @@ def with_closed_brackets(text: str) -> str:
     >>> with_closed_brackets("1)首相が「『新法」を表明（速報")
     '1)首相が「『新法』」を表明（速報）'
     """
+    if CLOSERS.keys().isdisjoint(text):
+        return text
     body = text.rstrip("".join(CLOSERS) + " ")
     closed, awaited = "", list[str]()
     for character in body:

@@ -11,7 +11,14 @@ from templates.scoring.running import positions, start_token
 from templates.text.tokens import SENTINEL, Frame
 
 DEFAULT_BEAMS = 4
-OWN_KEYS = {"engine", "precision", "batch_size", "batch_tokens"}  # transformers gets all the others
+OWN_KEYS = {
+    "engine",
+    "precision",
+    "batch_size",
+    "batch_tokens",
+    "max_characters",
+    "n_best",
+}  # transformers gets all the others
 # These say how the model works. The checkpoint's other settings were tuned for another job and are not inherited.
 _INHERITED = ("bos_token_id", "eos_token_id", "pad_token_id")
 
@@ -28,6 +35,8 @@ def generation_config(
     settings["forced_bos_token_id"] = next(iter(frame.before), None)
     settings["num_beams"] = 1 if decoding.do_sample else DEFAULT_BEAMS
     settings |= decoding.model_dump(mode="json", exclude={*OWN_KEYS, "max_length"}, exclude_none=True)
+    if decoding.n_best and not decoding.do_sample:
+        settings["num_beams"] = max(settings["num_beams"], decoding.n_best)
     settings.setdefault("early_stopping", False)
     # Pre-training taught T5 to start with a sentinel, and no target holds one.
     sentinels = sorted(token for piece, token in tokenizer.get_vocab().items() if SENTINEL.fullmatch(piece))

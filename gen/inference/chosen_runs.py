@@ -13,10 +13,10 @@ from gen.config.schema import Section
 from gen.config.sources import changed_keys, stored_keys
 from gen.corpus.stored import corpus_size
 from gen.errors import GenError
+from gen.inference.fitted import fitted_task
 from gen.inference.run_folder import RunFolder
 from gen.tasks.base import AnyTask, Combines
 from gen.tasks.loading import load_config
-from gen.tasks.registry import task_for
 
 if TYPE_CHECKING:
     from gen.inference.predictor import Predictor
@@ -35,7 +35,7 @@ class ChosenRuns:
         self._folders, self._weights = list(map(RunFolder, paths)), weights or [1] * len(paths)
         if len(self._weights) != len(paths) or not all(0 < weight < inf for weight in weights):
             raise GenError("give one --weight above 0 for each --run, in the same order, or none.")
-        self._tasks = [task_for(folder.read_config(overrides)) for folder in self._folders]
+        self._tasks = [fitted_task(folder, folder.read_config(overrides)) for folder in self._folders]
         self.task, *others = self._tasks
         if others and not isinstance(self.task, Combines):
             raise GenError(f"runs of {self.task.config.task} cannot be combined into an ensemble. Give one --run.")
@@ -68,4 +68,4 @@ def _settings(folder: RunFolder, task: AnyTask) -> dict[str, Any]:
         for key in type(section).model_fields if isinstance(section, Section) else ():
             if not any(each.startswith(f"{name}.{key}") for each in (*stored, *changed)):
                 settings[name].pop(key, None)
-    return settings
+    return {name: value for name, value in settings.items() if value != {}}

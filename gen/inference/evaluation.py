@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, get_origin
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
+from gen.config.field_templates import columns_of
 from gen.datasets.fields import FieldMap
 from gen.datasets.items import listed
 from gen.datasets.reader import RowReader
@@ -89,8 +90,10 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
     if get_origin(task.prediction_type) is list and good and unflat("prediction", good[0].fields, ENTITY_FIELDS):
         records = [*(each for each in records if isinstance(each, BadRow)), *with_entities_gathered(good)]
     whole = [row_type.reshaped(each.fields) for each in records if isinstance(each, Record)]
-    inputs = [name for name in row_type.input_fields if all({name, renamed.get(name)} & each.keys() for each in whole)]
-    fields = FieldMap(row_type, [*row_type.gold_fields, *inputs], renamed, row_type.optional_gold_fields)
+    templates = task.config.data.templates
+    names = {name: {name, renamed.get(name), *columns_of(templates.get(name, ""))} for name in row_type.input_fields}
+    inputs = [name for name, tried in names.items() if all(tried & each.keys() for each in whole)]
+    fields = FieldMap(row_type, [*row_type.gold_fields, *inputs], renamed, row_type.optional_gold_fields, templates)
     adapter = TypeAdapter(Text if task.prediction_type is str else task.prediction_type)
 
     def with_prediction(record: Record, row: Any) -> tuple[Record, Any, Any] | BadRow:
@@ -124,6 +127,6 @@ def tune(task: AnyTask, scored: dict[str, Predicted]) -> tuple[AnyTask, dict[str
     """The task with the settings that dev settles, such as a threshold, and the predictions under those."""
     if not ((dev := scored.get("dev")) and isinstance(task, Tunes)):
         return task, scored
-    tuned = type(task)(task.tuned(dev.rows, dev.evidence))
+    tuned = type(task)(task.tuned(dev.rows, dev.evidence), task.fitted)
     decided = {name: list(map(tuned.decide, each.rows, each.evidence)) for name, each in scored.items()}
     return tuned, {name: each._replace(predictions=decided[name]) for name, each in scored.items()}

@@ -38,7 +38,8 @@ class OutputRows:
         self._flat = prediction_fields(task) if is_table(path) else []
         self._check(path)
         self.converter = _ANNOTATIONS.get(self.format or "", CONVERTERS.get(ending(path)))
-        self._details = ["neighbours", "model_input"] if explain else []
+        self._alternatives = ["alternatives"] if task.config.decoding.n_best else []
+        self._details = [*self._alternatives, *(["neighbours", "model_input"] if explain else [])]
 
     @property
     def identity(self) -> list[str]:
@@ -63,6 +64,10 @@ class OutputRows:
         prediction = to_jsonable_python(outcome.prediction)
         more: dict[str, Any] = {UNREADABLE_FIELD: True} if outcome.is_unreadable else {}
         details = {"neighbours": listed(item.neighbours), "model_input": outcome.model_input} if self._explain else {}
+        if self._alternatives:
+            details = {
+                "alternatives": [{"text": text, "score": score} for text, score, _ in outcome.alternatives]
+            } | details
         if self.format == "entities":
             added = [flat("prediction", each | {"row": number}, ENTITY_FIELDS) for each in prediction or [{}]]
         else:

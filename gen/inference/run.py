@@ -12,6 +12,7 @@ from gen.corpus.stored import load_corpus
 from gen.datasets.reader import RowReader
 from gen.errors import GenError
 from gen.inference.evaluation import summarise
+from gen.inference.fitted import fitted_task
 from gen.inference.predictor import Predictor
 from gen.inference.run_folder import RunFolder
 from gen.io.objects import Rows
@@ -19,7 +20,6 @@ from gen.models import processes
 from gen.models.devices import pick_device
 from gen.models.loading import load_model, load_tokenizer
 from gen.tasks.base import AnyTask, Retrieves
-from gen.tasks.registry import task_for
 from gen.types import Metrics
 from gen.utils.console import log
 
@@ -60,7 +60,7 @@ class Run:
 def load(folder: str | Path, overrides: Iterable[str] = ()) -> Run:
     """Open a finished run. Overrides are as on the command line, such as `["decoding.num_beams=1"]`."""
     run = RunFolder(folder)
-    return Run(load_predictor(run, task_for(run.read_config(overrides))))
+    return Run(load_predictor(run, fitted_task(run, run.read_config(overrides))))
 
 
 def load_predictor(run: RunFolder, task: AnyTask) -> Predictor:

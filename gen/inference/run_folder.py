@@ -31,6 +31,7 @@ _FIXED_BY_TRAINING = (
     "data.hold_out",
     "retrieval.user_dictionary",
     "retrieval.corpus",
+    "tokenizer.",
     "training.",
 )
 _CAN_ONLY_BE_LIFTED = ("same", "earlier")  # the index holds the values of the fields that training named
@@ -78,6 +79,7 @@ class RunFolder:
         self.path = Path(path)
         self.config = self.path / "config.yaml"
         self.index = self.path / "index"
+        self.fitted = self.path / "fitted.json"
         self.metrics = self.path / "metrics.json"
         self.predictions = self.path / "predictions.jsonl"
         self.log = self.path / "train.log"
@@ -89,13 +91,13 @@ class RunFolder:
     def exists(self) -> bool:
         return is_run(self.path)
 
-    def _is_of_version_1(self) -> bool:
+    def is_of_version_1(self) -> bool:
         manifest = self._read_manifest() if self.exists() else None
         return bool(manifest and manifest.format_version == 1 and self._is_worth_keeping(manifest))
 
     def splits(self, reader: RowReader[Any]) -> Splits:
         """The splits of a training into this folder. A run of version 1 held out single rows, and keeps them."""
-        return Splits(reader, by_group=not self._is_of_version_1())
+        return Splits(reader, by_group=not self.is_of_version_1())
 
     def files(self) -> list[Path]:
         """The files that make up the run. A user's outputs may lie beside them."""
@@ -137,7 +139,7 @@ class RunFolder:
 
     def as_begun(self, given: Config, resolved: Config) -> Config:
         """The config to train with. A run of version 1 keeps its defaults, where the data now decides."""
-        if not (self._is_of_version_1() and type(stored := load_config(self.config)) is type(given)):
+        if not (self.is_of_version_1() and type(stored := load_config(self.config)) is type(given)):
             return resolved
         for name, section in given:
             if isinstance(section, Section):

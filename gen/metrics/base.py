@@ -17,6 +17,7 @@ class Metric(ABC, Generic[RowT, PredictionT]):
     """
 
     names: ClassVar[tuple[str, ...]]
+    faults: ClassVar[tuple[str, ...]] = ()  # further scores that `gen compare` shows, of which less is better
     main: ClassVar[str]  # which `gen compare` takes
     signature: str  # how the scores are computed. Only those with the same signature can be compared
 

@@ -1,9 +1,10 @@
 """ROUGE from rouge-score, on words that are right for the language. Its own tokenizer keeps only ASCII."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from importlib.metadata import version
-from itertools import count
+from itertools import chain, count
 from types import SimpleNamespace
 from typing import Any, Protocol
 
@@ -13,7 +14,7 @@ from gen.errors import GenError
 from gen.metrics.base import Metric, Statistics
 from retrieval.words import primary_language, split_words
 
-_MOST_WORDS = 100_000
+_MOST_WORDS, _MOST_STEPS = 100_000, 10**8
 
 
 class _WithTarget(Protocol):
@@ -24,10 +25,10 @@ class Rouge(Metric[_WithTarget, str]):
     """The mean F1 over the rows.
 
     >>> Rouge("en").evaluate([SimpleNamespace(target="oil prices rise")], ["Oil prices fall"])
-    {'rouge1': 66.67, 'rouge2': 50.0, 'rougeL': 66.67}
+    {'rouge1': 66.67, 'rouge2': 50.0, 'rougeL': 66.67, 'rougeLsum': 66.67}
     """
 
-    names, main = ("rouge1", "rouge2", "rougeL"), "rouge1"
+    names, main = ("rouge1", "rouge2", "rougeL", "rougeLsum"), "rouge1"
 
     def __init__(self, language: str, stem: bool = False) -> None:
         self._language, self._stem, self._words = language, stem, lru_cache(2)(self._split)
@@ -42,7 +43,11 @@ class Rouge(Metric[_WithTarget, str]):
 
     def _against(self, target: str, prediction: str) -> Statistics:
         ngrams = {name: score.fmeasure for name, score in self._scorer.score(target, prediction).items()}
-        return ngrams | {"rougeL": _rouge_l(self._words(target), self._words(prediction))}
+        whole = _rouge_l(self._words(target), self._words(prediction))
+        if "\n" not in target + prediction:
+            return ngrams | {"rougeL": whole, "rougeLsum": whole}
+        lines = ([words for words in map(self._split, text.split("\n")) if words] for text in (target, prediction))
+        return ngrams | {"rougeL": whole, "rougeLsum": _rouge_l_sum(*lines)}
 
     @cached_property
     def _scorer(self) -> Any:
@@ -69,3 +74,46 @@ def _rouge_l(target: list[str], prediction: list[str]) -> float:
     numbers = defaultdict[str, int](count().__next__)
     first, second = ([numbers[word] for word in words] for words in (target, prediction))
     return 2 * LCSseq.similarity(first, second) / max(len(first) + len(second), 1)
+
+
+def _rouge_l_sum(target: list[list[str]], prediction: list[list[str]]) -> float:
+    """Summary-level ROUGE-L over lines (Lin, 2004, section 3.2), with the ties of rouge-score."""
+    own, theirs = Counter(chain(*target)), Counter(chain(*prediction))
+    if own.total() * len(prediction) + theirs.total() * len(target) > _MOST_STEPS:
+        raise GenError(
+            f"rougeLsum takes texts whose words times the other's lines are up to {_MOST_STEPS:,}. Split or remove the "
+            "longer rows."
+        )
+    found, others = Counter[str](), [(line, _places(line)) for line in prediction]
+    for line in target:
+        places = {place for other, where in others if where.keys() & line for place in _common(line, other, where)}
+        found.update(line[place] for place in places)
+    return 2 * (found & theirs).total() / max(own.total() + theirs.total(), 1)
+
+
+def _places(words: list[str]) -> dict[str, int]:
+    places = defaultdict[str, int](int)
+    for place, word in enumerate(words):
+        places[word] |= 1 << place
+    return dict(places)
+
+
+def _common(first: list[str], second: list[str], places: dict[str, int]) -> Iterator[int]:
+    """The places in `first` of a longest common subsequence. A row of its table is one integer (Hyyrö, 2004)."""
+    rows = [full := (1 << len(second)) - 1]
+    for word in first:
+        matched = rows[-1] & places.get(word, 0)
+        rows.append((rows[-1] + matched | rows[-1] - matched) & full)
+
+    def length(row: int, column: int) -> int:
+        return column - (rows[row] & (1 << column) - 1).bit_count()
+
+    row, column = len(first), len(second)
+    while row and column:
+        if first[row - 1] == second[column - 1]:
+            row, column = row - 1, column - 1
+            yield row
+        elif length(row, column - 1) > length(row - 1, column):
+            column -= 1
+        else:
+            row -= 1

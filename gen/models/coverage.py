@@ -9,7 +9,7 @@ from gen.errors import GenError
 from gen.utils.console import counted, log, share_of
 from templates.text.tokens import LiteralTokenizer, one_line
 
-_MOST_UNKNOWN = 0.3
+MOST_UNKNOWN = 0.3
 _NAMED = 20
 UNREADABLE = ("row[|s]", "[is|are] mostly unknown to the tokenizer, and marked as unreadable.")
 _REMEDY = "Use a model made for the language, or a multilingual one such as FacebookAI/xlm-roberta-base."
@@ -41,7 +41,7 @@ class Readability:
 
     def is_unreadable(self, texts: Iterable[str]) -> bool:
         """Whether much of any one of a row's texts is unknown."""
-        return any(unknown.total() > _MOST_UNKNOWN * letters for unknown, letters in map(self._count, texts))
+        return any(unknown.total() > MOST_UNKNOWN * letters for unknown, letters in map(self._count, texts))
 
     def check(self, rows: Iterable[Collection[str]]) -> list[int]:
         """Refuse rows that are mostly unreadable. Of any others, give the positions of those that are."""
@@ -69,7 +69,7 @@ class Readability:
 def _check(tokenizer: LiteralTokenizer, model: str, counts: Counter[str], side: str, verb: str) -> None:
     if not (unknown := _unknown(tokenizer, counts, as_targets=side == "targets")):
         return
-    if (share := unknown.total() / counts.total()) > _MOST_UNKNOWN:
+    if (share := unknown.total() / counts.total()) > MOST_UNKNOWN:
         raise GenError(
             f"the tokenizer of {model} cannot {verb} this data: {share:.0%} of the characters in the {side} become "
             f"unknown tokens ({_named(unknown)}). {_REMEDY}"

@@ -26,6 +26,7 @@ from gen.config.sources import is_run
 from gen.copying import CopyingConfig, CopyingModel
 from gen.errors import GenError
 from gen.models.devices import is_out_of_memory
+from gen.models.vocabulary import add_embeddings, with_characters
 from gen.utils.extras import require
 from retrieval.words import primary_language
 from templates.text.tokens import with_byte_fallback
@@ -71,7 +72,7 @@ def load_tokenizer(name: str | Path, config: Config) -> PreTrainedTokenizerBase:
     if len(tokenizer) - len(tokenizer.all_special_tokens) < _FEWEST_TOKENS:
         raise GenError(f"model {name} has no tokenizer files. Copy the whole folder again, with tokenizer.json.")
     set_language_codes(tokenizer, config)
-    mended: PreTrainedTokenizerBase = with_byte_fallback(tokenizer)
+    mended: PreTrainedTokenizerBase = with_characters(with_byte_fallback(tokenizer), config)
     return mended
 
 
@@ -97,8 +98,11 @@ def load_model(
         )
     if is_run(name) and (missing := sorted(report["missing_keys"])):
         raise GenError(f"{name} is damaged: it has no weights for {missing[0]}. Copy the whole run again.")
+    if str(name) == config.model:
+        add_embeddings(model, tokenizer, config.tokenizer.added_characters or "")
     if not model_config.is_encoder_decoder:
-        given = {} if dropout is None else {"dropout": dropout}
+        given: dict[str, Any] = {} if dropout is None else {"dropout": dropout}
+        given["standardises"] = bool(config.training.standardise_encoder)
         model = CopyingModel.from_encoder(model, tokenizer, reads_pairs=config.reads_pairs, **given)
     torch.nn.Module.to(model, device)
     return model

@@ -1,7 +1,7 @@
 """Prompts and targets to token ids, within their budgets."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.types import Prompt
-from templates.text.tokens import SENTINEL, Encoding, LiteralTokenizer, one_line
+from templates.text.tokens import SENTINEL, Encoding, LiteralTokenizer, one_line, with_plain_line_breaks
 
 EXAMPLES_TRUNCATED = "retrieved target[|s]", "[was|were] cut. Each may be as long as lengths.source or lengths.target."
 _BUDGET = 2048  # tokens for all the examples of a row, in a model whose positions have no end
@@ -28,6 +28,7 @@ class PromptEncoder:
     def __init__(self, tokenizer: PreTrainedTokenizerBase, model_config: PreTrainedConfig, config: Config) -> None:
         self.literal = LiteralTokenizer(tokenizer)
         self._lengths = config.lengths
+        self.as_source, self.as_target = whitespace_rules(config)
         self.longest_example = max(config.lengths.source, config.lengths.target)
         self._separator = re.sub(r"\s+", " ", config.retrieval.separator)
         self._separator_ids, self._separator_tail = _split_separator(self._separator, tokenizer)
@@ -39,13 +40,13 @@ class PromptEncoder:
 
     def prompts(self, prompts: Sequence[Prompt]) -> list[Encoded]:
         """Each source, truncated to `lengths.source`, and then its examples."""
-        sources = [one_line(prompt.source) for prompt in prompts]
-        examples = [list(filter(None, map(one_line, prompt.examples))) for prompt in prompts]
+        sources = [self.as_source(prompt.source) for prompt in prompts]
+        examples = [list(filter(None, map(self.as_target, prompt.examples))) for prompt in prompts]
         return list(map(self._prompt, sources, self.literal.encode(sources), examples))
 
     def targets(self, targets: Sequence[str]) -> list[Encoded]:
         frame = self.literal.target_frame
-        texts = list(map(one_line, targets))
+        texts = list(map(self.as_target, targets))
         room = self._lengths.target - frame.size
         kept = map(truncate, texts, self.literal.encode(texts, as_targets=True), repeat(room))
         return [target._replace(ids=frame.around(target.ids)) for target in kept]
@@ -68,6 +69,13 @@ class PromptEncoder:
         kept = truncate(source, encoding, min(room, self.positions - frame.size - len(ids)) if self.positions else room)
         text = self._separator.join([kept.text, *texts])
         return Encoded(frame.around(kept.ids + ids), text, kept.was_truncated, examples_truncated)
+
+
+def whitespace_rules(config: Config) -> tuple[Callable[[str], str], Callable[[str], str]]:
+    """How a source and a target are spaced for the model."""
+    settings = config.tokenizer
+    as_source = with_plain_line_breaks if settings.whitespace == "keep" else one_line
+    return as_source, with_plain_line_breaks if settings.keeps_whitespace else one_line
 
 
 def truncate(text: str, encoding: Encoding, room: int) -> Encoded:

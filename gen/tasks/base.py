@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
+from pydantic import BaseModel
+
 from gen.config.schema import Config
 from gen.io.annotations.spans import Annotation
 from gen.io.entries import Entry
@@ -44,8 +46,8 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     formats: ClassVar[Mapping[str, Format]] = FORMATS
     layouts: ClassVar[Sequence[Layout]] = ()
 
-    def __init__(self, config: ConfigT) -> None:
-        self.config = config
+    def __init__(self, config: ConfigT, fitted: Any = None) -> None:
+        self.config, self.fitted = config, fitted
 
     def metric(self) -> Metric[Any, Any]:
         return self.metric_type()
@@ -96,6 +98,27 @@ class Retrieves(Protocol):
 
     def document(self, row: Any) -> Document:
         """The text by which a row finds others and is found, and what it shows to them."""
+
+
+@runtime_checkable
+class Fits(Protocol):
+    """A task that learns more from its rows than the model's weights. The run stores that, as the task's `fitted`."""
+
+    fitted_type: ClassVar[type[BaseModel]]
+
+    def fit(self, items: Sequence[Item[Any]]) -> BaseModel:
+        """What the training rows teach."""
+
+    def extended(self, documents: Sequence[Document]) -> BaseModel:
+        """Its `fitted`, which may be None, with what further rows to retrieve from teach."""
+
+
+@runtime_checkable
+class Grounds(Protocol):
+    """A task whose predictions are texts that may state what their source does not."""
+
+    def unsupported(self, text: str, source: str) -> set[str]:
+        """The names and numbers of a text that the source lacks."""
 
 
 @runtime_checkable

@@ -50,11 +50,17 @@ def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:
     for key in flat:
         if key.startswith("data.fields.") and (field := key.removeprefix("data.fields.")) not in fields:
             yield f"{key}: {name} has no such field (the task's name goes on the left); {suggest(field, fields)}"
+        texts = (*task.row_type.input_fields, *task.row_type.gold_fields)
+        if key.startswith("data.templates.") and (field := key.split(".")[2]) not in texts:
+            yield f"{key}: {name} has no such field (the task's name goes on the left); {suggest(field, texts)}"
     if (format := str(flat.get("data.format", "jsonl"))) not in task.formats:
         yield f"data.format: {name} cannot read {format!r}; {suggest(format, task.formats)}"
     for key, value in (("decoding.engine", "ctranslate2"), ("decoding.precision", "int8")):
         if flat.get(key) == value and not task.config_type.generates:
             yield f"{key}: {value} is for free text, and {name} scores its candidates; remove the setting"
+    for key in ("decoding.max_characters", "decoding.n_best"):
+        if key in flat and not task.config_type.steers_text:
+            yield f"{key}: the task {name} does not have this; remove the setting"
     metrics = ("loss", *task.metric_type.names)
     if (metric := str(flat.get("training.metric_for_best_model", "loss"))) not in metrics:
         yield f"training.metric_for_best_model: unknown metric {metric!r}; {suggest(metric, metrics)}"
@@ -70,6 +76,8 @@ def _describe(error: ErrorDetails, config_type: type[Config]) -> str:
         return f"{path}: unknown key; {_suggest_key(path, config_type)}"
     if error["type"] == "model_type":
         return f"{path}: expected a section of `key: value` lines, not {error['input']!r}"
+    if error["type"] == "string_type" and error["loc"][:2] == ("data", "templates"):
+        return f'{path}: put the template in quotes, such as "{{outlet}}: {{body}}"'
     given = "" if isinstance(error["input"], Mapping) or path == "retrieval.url" else f" (got {error['input']!r})"
     return f"{path}: {error['msg'].removeprefix('Value error, ')}{given}"
 

@@ -10,7 +10,7 @@ from gen.tasks.classify import Classify
 from gen.tasks.match.task import Match
 from gen.tasks.ner.task import Ner
 from gen.tasks.qa.task import Qa
-from gen.tasks.seq2seq import Seq2Seq
+from gen.tasks.seq2seq.task import Seq2Seq
 
 GROUP = "gen.tasks"
 # `gen init` asks the last one first, so those that fit the most files come first.
@@ -47,5 +47,5 @@ class _Registry(Mapping[str, type[AnyTask]]):
 TASKS = _Registry()
 
 
-def task_for(config: Config) -> AnyTask:
-    return TASKS[config.task](config)
+def task_for(config: Config, fitted: object = None) -> AnyTask:
+    return TASKS[config.task](config, fitted)

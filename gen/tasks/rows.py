@@ -56,6 +56,7 @@ class Row(BaseModel):
 
     input_fields: ClassVar[tuple[str, ...]]
     gold_fields: ClassVar[tuple[str, ...]]
+    optional_input_fields: ClassVar[tuple[str, ...]] = ()
     optional_gold_fields: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
@@ -89,6 +90,8 @@ class Row(BaseModel):
 
 class RetrievingRow(Row):
     """A row of a task that retrieves."""
+
+    optional_input_fields: ClassVar[tuple[str, ...]] = ("examples",)
 
     group: Annotated[str | None, Field(max_length=_LONGEST_GROUP), BeforeValidator(_as_group)] = None
     date: Annotated[datetime | None, BeforeValidator(_as_date)] = None

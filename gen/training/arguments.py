@@ -44,6 +44,7 @@ def with_model_defaults(config: Config, model_config: PreTrainedConfig) -> Confi
         "learning_rate": rate,
         "decoder_learning_rate": _COPYING_LEARNING_RATE if copies(model_config) else None,
         "freeze_embeddings": copies(model_config),
+        "standardise_encoder": not model_config.is_encoder_decoder,
     }
     unset = {key: default for key, default in defaults.items() if getattr(config.training, key) is None}
     return config.with_values("training", **unset)

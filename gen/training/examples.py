@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Sampler
 
-from gen.config.schema import Config
 from gen.datasets.splits import Splits
 from gen.decoding.generator import Generator
 from gen.errors import GenError
 from gen.models.tokenization import tokenizer_state
-from gen.tasks.base import Objective
+from gen.tasks.base import AnyTask, Objective
 from gen.utils.cache import cached
 from gen.utils.console import Transcript, log
 from gen.utils.sequences import in_chunks, open_arrow, write_arrow
@@ -34,7 +33,7 @@ class Examples:
             raise GenError("data.train has nothing to learn from: all its texts are empty. Check data.fields.")
 
 
-def store_examples(splits: Splits, objective: Objective[Any], generator: Generator, config: Config) -> Path:
+def store_examples(splits: Splits, objective: Objective[Any], generator: Generator, task: AnyTask) -> Path:
     """The cache folder of the training examples. Their messages are kept too, and said again on reuse."""
     lengths = list[int]()
 
@@ -51,8 +50,9 @@ def store_examples(splits: Splits, objective: Objective[Any], generator: Generat
 
     model = [generator.model.config.to_json_string(), tokenizer_state(generator.tokenizer)]
     code = Path(getfile(type(splits.task))).read_text(encoding="utf-8")  # that of a task from another package
-    settings = config.model_dump(mode="json", exclude=_NO_BEARING)
-    folder, is_new = cached("examples", [settings, splits.identity, model, code], fill)
+    settings = task.config.model_dump(mode="json", exclude=_NO_BEARING)
+    fitted = task.fitted and task.fitted.model_dump(mode="json")
+    folder, is_new = cached("examples", [settings, fitted, splits.identity, model, code], fill)
     if not is_new:
         log.info(f"The training examples are read from {folder}.")
         for level, message in json.loads((folder / "messages.json").read_bytes()):

@@ -3,9 +3,11 @@
 Of several processes, all take the steps, and the main one alone reads the data and writes the run.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import reprlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from random import Random
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase, set_seed
 
@@ -16,6 +18,7 @@ from gen.corpus.stored import save_corpus
 from gen.datasets.reader import RowReader
 from gen.datasets.splits import ScoredItems, Splits
 from gen.inference.evaluation import Predicted, summarise, tune, write_predictions
+from gen.inference.fitted import fitted_task, save_fitted
 from gen.inference.predictor import Predictor
 from gen.inference.run import Run, load
 from gen.inference.run_folder import Origin, RunFolder, Stage, base_digest
@@ -23,15 +26,20 @@ from gen.io.objects import Rows, holds_rows
 from gen.models import processes
 from gen.models.devices import own_random_state, pick_device
 from gen.models.loading import load_model, load_model_config, load_tokenizer, save_model
-from gen.tasks.base import AnyTask
+from gen.models.tokenization import whitespace_rules
+from gen.models.vocabulary import missing_characters, whitespace_for
+from gen.tasks.base import AnyTask, Fits
 from gen.tasks.loading import load_config
 from gen.tasks.registry import task_for
+from gen.tasks.rows import Row
 from gen.training.arguments import training_arguments, with_model_defaults
 from gen.training.examples import Examples, store_examples
 from gen.training.model_card import model_card
 from gen.training.trainable import merged
 from gen.training.trainer import GenTrainer
-from gen.utils.console import Transcript, log
+from gen.utils.console import Transcript, counted, log
+
+_STANDARDISING_EXAMPLES = 64
 
 
 def train(config: ConfigSource, overrides: Iterable[str] = ()) -> Run:
@@ -63,13 +71,15 @@ def train_run(splits: Splits, *, keep_predictions: bool = False) -> None:
         if stage == "trained":
             log.info(f"{folder.path} already holds this run, but no scores for these rows.")
             config = folder.tuned_config([f"trust_remote_code={config.trust_remote_code}"])
+            task = fitted_task(folder, config)
             items, tokenizer = dict(list(items.items())[-1:]), load_tokenizer(folder.path, config)
             model = load_model(folder.path, tokenizer, config, device=pick_device(config.device))
         else:
             tokenizer = load_tokenizer(config.model, config)
-            model = _trained(task_for(config), tokenizer, splits, items, start)
-            processes.only_on_main(lambda: _save(model, tokenizer, splits, folder))
-        predictor = Predictor(task_for(config), model, tokenizer, None, folder.weights_digest)
+            task = processes.run_on_main(lambda: trainable_task(config, splits))
+            model = _trained(task, tokenizer, splits, items, start)
+            processes.only_on_main(lambda: _save(task, model, tokenizer, splits, folder))
+        predictor = Predictor(task, model, tokenizer, None, folder.weights_digest)
         for each in items.values():
             predictor.check_readable(item.row for item in each)
         scored = {name: predictor.predict(each, f"Scoring {name}") for name, each in items.items()}
@@ -81,7 +91,29 @@ def resolved_config(splits: Splits) -> Config:
     config = splits.task.resolved(splits.rows.train)
     if (earlier := RunFolder(config.model)).exists():
         earlier.check_finished()
-    return with_model_defaults(config, load_model_config(config.model, config))
+    config = with_model_defaults(config, load_model_config(config.model, config))
+    return _with_tokenization(config, splits.rows.train) if config.generates else config
+
+
+def trainable_task(config: Config, splits: Splits) -> AnyTask:
+    """The task, with what it fits to the training rows and to the others that it retrieves from."""
+    if isinstance(task := task_for(config), Fits):
+        task.fitted = task.fit(splits.training_items())
+        if splits.corpus and config.retrieval.corpus:
+            task.fitted = task.extended(splits.corpus.documents)
+    return task
+
+
+def _with_tokenization(config: Config, rows: Sequence[Row]) -> Config:
+    """The config with a `tokenizer` section under which the targets come back whole."""
+    if config.tokenizer.whitespace is None:
+        config = config.with_values("tokenizer", whitespace=whitespace_for(row.gold_text() for row in rows))
+    if config.tokenizer.added_characters is not None:
+        return config
+    (as_source, as_target), tokenizer = whitespace_rules(config), load_tokenizer(config.model, config)
+    sources = (as_source(text) for row in rows for text in row.input_texts().values())
+    missing = missing_characters(tokenizer, sources, (as_target(row.gold_text()) for row in rows))
+    return config.with_values("tokenizer", added_characters=missing)
 
 
 def _without_given_rows(source: ConfigSource) -> tuple[ConfigSource, dict[Path, Rows]]:
@@ -103,15 +135,22 @@ def _trained(
     """The trained model. `start` is called once every check has passed."""
     config, dev, folder = task.config, scored.get("dev", []), RunFolder(task.config.output)
     set_seed(config.seed)
+    if added := config.tokenizer.added_characters:
+        log.info(
+            f"The tokenizer of {config.model} gets {counted(len(added), 'new character[|s]')}: {reprlib.repr(added)}."
+        )
     predictor = Predictor(task, load_model(config.model, tokenizer, config, config.training.dropout), tokenizer, None)
     objective = task.objective(predictor.generator)
-    stored = processes.run_on_main(lambda: store_examples(splits, objective, predictor.generator, config))
+    stored = processes.run_on_main(lambda: store_examples(splits, objective, predictor.generator, task))
     train = Examples(stored, objective)
     for items in scored.values():
         predictor.check_readable(item.row for item in items)
     dev_examples = processes.run_on_main(lambda: list(objective.examples(dev, "dev")) if dev else [])
     if isinstance(predictor.model, CopyingModel):
         predictor.model.extend_vocabulary(objective.written_tokens(train.all))
+        if config.training.standardise_encoder:
+            sample = Random(config.seed).sample(train.all, min(len(train.all), _STANDARDISING_EXAMPLES))
+            predictor.model.fit_standardisation(map(objective.source_ids, sample))
     model_type = predictor.model.config.model_type
     arguments = training_arguments(config, model_type, folder.checkpoints, len(train.all), bool(dev_examples))
 
@@ -133,9 +172,13 @@ def _read_afresh(config: Config, tokenizer: PreTrainedTokenizerBase, checkpoint:
     return load_model(checkpoint or config.model, tokenizer, config, device=device)
 
 
-def _save(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, splits: Splits, folder: RunFolder) -> None:
+def _save(
+    task: AnyTask, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, splits: Splits, folder: RunFolder
+) -> None:
     with folder.writing():
         save_model(model, tokenizer, folder.path)
+        if isinstance(task, Fits):
+            save_fitted(task.fitted, folder.fitted)
         if splits.corpus and splits.task.config.retrieval.k:
             save_corpus(splits.corpus, folder.index)
 

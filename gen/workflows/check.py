@@ -13,7 +13,6 @@ from gen.io.records import Flags
 from gen.models.coverage import Readability
 from gen.tasks.base import AnyTask
 from gen.tasks.loading import load_config
-from gen.tasks.registry import task_for
 from gen.types import Item
 from gen.utils.console import captured
 from gen.utils.sequences import in_chunks
@@ -35,15 +34,15 @@ def check(path: Path, overrides: list[str], flags: Flags) -> dict[str, Any]:
     from gen.decoding.generator import Generator
     from gen.models.loading import load_model, load_tokenizer
     from gen.training.examples import Examples, store_examples
-    from gen.training.pipeline import resolved_config
+    from gen.training.pipeline import resolved_config, trainable_task
 
     with captured() as notes:
-        task = task_for(config := resolved_config(splits))
+        task = trainable_task(config := resolved_config(splits), splits)
         tokenizer = load_tokenizer(config.model, config)
         generator = Generator(load_model(config.model, tokenizer, config, config.training.dropout), tokenizer, config)
         objective, scored = task.objective(generator), splits.scored_items()
         try:
-            examples = Examples(store_examples(splits, objective, generator, config), objective).all
+            examples = Examples(store_examples(splits, objective, generator, task), objective).all
             distinct = (ids for ids, _ in groupby(map(objective.source_ids, examples)))
             readability = Readability(generator.encoder.literal, config.model)
             for items in scored.values():

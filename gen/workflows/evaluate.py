@@ -9,7 +9,7 @@ from gen.inference.evaluation import groups_of, read_predictions, summarise
 from gen.io.files import Files
 from gen.io.output import write_text
 from gen.io.records import Flags
-from gen.tasks.base import AnyTask, Reports
+from gen.tasks.base import AnyTask, Fits, Reports
 from gen.types import Metrics
 
 
@@ -38,6 +38,8 @@ def evaluate(
             predictor = runs.load()
             predictor.check_readable(rows)
             predicted = predictor.predict(predictor.items_to_evaluate(rows), "Evaluating")
+        if not runs and isinstance(task, Fits):
+            task.fitted = task.fit(predicted.items)
         metrics = summarise(task, predicted, groups)
         if report and isinstance(task, Reports):
             write_text(report, task.report(predicted.rows, predicted.predictions, metrics))

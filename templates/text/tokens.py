@@ -41,6 +41,14 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def with_plain_line_breaks(text: str) -> str:
+    """
+    >>> with_plain_line_breaks(" if a:\\r\\n    b\\n")
+    'if a:\\n    b'
+    """
+    return text.strip().replace("\r\n", "\n").replace("\r", "\n")
+
+
 class Encoding(Protocol):
     """The tokens of a text, each with its offsets in it."""
 
@@ -73,7 +81,7 @@ class LiteralTokenizer:
             )
 
     def encode(self, texts: Iterable[str], *, as_targets: bool = False) -> Sequence[Encoding]:
-        """Ids and offsets, without a frame. The texts must hold no newline."""
+        """Ids and offsets, without a frame. The texts must hold no carriage return."""
         if self._backend is None:
             return list(map(self._sides[as_targets].encode, texts))
         encodings: Sequence[Encoding] = self._backend.encode_batch(list(texts), add_special_tokens=False)
@@ -96,17 +104,17 @@ def _without_special_tokens(backend: Tokenizer) -> Tokenizer:
     """A copy with the same ids that never reads text as a special token.
 
     `split_special_tokens` is not enough for SentencePiece models, whose ordinary vocabulary holds `</s>` too. In the
-    copy those entries start with a newline, which no text contains by the time it gets here.
+    copy those entries start with a carriage return, which no text contains by the time it gets here.
     """
     state = json.loads(backend.to_str()) | {"truncation": None, "padding": None}
     if state["model"]["type"] == "Unigram":
         special = {token["content"] for token in state["added_tokens"] if token["special"]}
         for token in state["added_tokens"]:
             if token["special"]:
-                token["content"] = "\n" + token["content"]
+                token["content"] = "\r" + token["content"]
         for entry in state["model"]["vocab"]:
             if entry[0] in special or SENTINEL.fullmatch(entry[0]):
-                entry[0] = "\n" + entry[0]
+                entry[0] = "\r" + entry[0]
     copy = Tokenizer.from_str(json.dumps(state))
     copy.encode_special_tokens = True
     return copy
@@ -126,6 +134,13 @@ def with_byte_fallback(tokenizer: Any) -> Any:
     backend = Tokenizer.from_str(json.dumps(state))
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", left=1)]
     backend.decoder = decoders.Sequence(steps)
+    return as_general_class(tokenizer, backend)
+
+
+def as_general_class(tokenizer: Any, backend: Tokenizer) -> Any:
+    """A tokenizer with a changed backend. Its own class would build the usual one again when it is loaded."""
+    from transformers import TokenizersBackend
+
     return TokenizersBackend(
         tokenizer_object=backend,
         model_max_length=tokenizer.model_max_length,

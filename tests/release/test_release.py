@@ -10,6 +10,7 @@ from transformers import AutoModelForSeq2SeqLM
 import gen
 import gen.copying
 import retrieval
+from gen.config.sources import flattened
 from tests import toy
 
 RUNS = ["seq2seq", "plain", "reranked", "copying", "ner", "qa", "match"]
@@ -40,7 +41,12 @@ def test_a_run_predicts_as_it_did(name):
 
 @pytest.mark.parametrize("name", ["seq2seq", "plain", "reranked", "copying", "ner"])
 def test_a_run_scores_as_it_did(name):
-    assert gen.load(f"{name}/run").evaluate(expected(name)["rows"]) == expected(name)["metrics"]
+    now, then = (
+        dict(flattened(each))
+        for each in (gen.load(f"{name}/run").evaluate(expected(name)["rows"]), expected(name)["metrics"])
+    )
+    assert now.pop("signature").startswith(then.pop("signature"))
+    assert now.items() >= then.items()
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -58,7 +64,18 @@ def test_an_interrupted_run_resumes(cli):
 
 def test_training_may_start_from_a_run(cli):
     more = ["model=copying/run", "output=second", "training.learning_rate=1e-9", "training.decoder_learning_rate=1e-9"]
-    assert cli("train", "--config", "copying/config.yaml", "retrieval.k=1", "decoding.num_beams=2", *more).status == 0
+    assert (
+        cli(
+            "train",
+            "--config",
+            "copying/config.yaml",
+            "retrieval.k=1",
+            "seq2seq.gate=false",
+            "decoding.num_beams=2",
+            *more,
+        ).status
+        == 0
+    )
     assert gen.load("second").predict(expected("copying")["rows"]) == expected("copying")["predictions"]
 
 

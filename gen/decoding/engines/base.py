@@ -21,6 +21,7 @@ class Engine(ABC):
     def __init__(self, tokenizer: PreTrainedTokenizerBase, settings: GenerationConfig) -> None:
         self._tokenizer, self._settings, self._ends = tokenizer, settings, np.ravel(settings.eos_token_id).tolist()
         self._penalty = 1 if settings.length_penalty is None else settings.length_penalty
+        self._loses_spaces = loses_spaces(tokenizer)
 
     def generate(self, sources: Sequence[list[int]], count: int = 1) -> list[list[Hypothesis]]:
         """For each source, up to `count` hypotheses, best first. A search has no more of them than it has beams."""
@@ -31,10 +32,11 @@ class Engine(ABC):
     def _search(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]: ...
 
     def _hypothesis(self, tokens: list[int], log_prob: float) -> Hypothesis:
+        return Hypothesis(self._text(tokens), log_prob / len(tokens) ** self._penalty, tokens[-1] in self._ends)
+
+    def _text(self, tokens: list[int]) -> str:
         # M2M100's language code is not among its special tokens.
         own = tokens[1:] if tokens[0] == self._settings.forced_bos_token_id else tokens
         # The clean-up would turn a target's "a , b" into "a, b".
         text = str(self._tokenizer.decode(own, skip_special_tokens=True, clean_up_tokenization_spaces=False))
-        if loses_spaces(self._tokenizer):
-            text = without_added_spaces(text)
-        return Hypothesis(text.strip(), log_prob / len(tokens) ** self._penalty, tokens[-1] in self._ends)
+        return (without_added_spaces(text) if self._loses_spaces else text).strip()

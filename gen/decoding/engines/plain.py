@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from itertools import starmap
 from typing import Any
 
 import torch
@@ -10,17 +11,33 @@ from transformers import BatchEncoding, GenerationConfig, PreTrainedTokenizerBas
 
 from gen.copying.model import ShortlistModel
 from gen.decoding.engines.base import Beam, Engine
+from gen.decoding.engines.constraints import LEAST_END, Allows, Constraint, constrained
+from gen.types import Hypothesis
 
 _TOKEN_SETTINGS = ("bos_token_id", "decoder_start_token_id", "eos_token_id", "forced_bos_token_id", "pad_token_id")
 
 
 class PlainEngine(Engine):
-    def __init__(self, model: Any, tokenizer: PreTrainedTokenizerBase) -> None:
-        super().__init__(tokenizer, model.generation_config)
+    def __init__(
+        self, model: Any, tokenizer: PreTrainedTokenizerBase, settings: GenerationConfig | None = None
+    ) -> None:
+        super().__init__(tokenizer, settings or model.generation_config)
         self._model = model
 
-    def _search(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]:
-        return _beams(self._model, self._batch(sources), deepcopy(self._settings), count)
+    def generate_within(
+        self, sources: Sequence[list[int]], constraints: Sequence[Constraint]
+    ) -> list[list[Hypothesis]]:
+        """For each source, all the hypotheses of a search among the texts that meet its constraint."""
+        found = self._search(sources, self._settings.num_beams, lambda at, tokens: constraints[at](self._text(tokens)))
+        # A search that runs out of choices fills its beams with anything.
+        return [
+            [each for each in starmap(self._hypothesis, beams) if allows(each.text)]
+            for beams, allows in zip(found, constraints, strict=True)
+        ]
+
+    def _search(self, sources: Sequence[list[int]], count: int, allows: Allows | None = None) -> list[list[Beam]]:
+        settings = deepcopy(self._settings)
+        return _beams(self._model, self._batch(sources), settings, count, allows)
 
     def _batch(self, sources: Sequence[list[int]]) -> BatchEncoding:
         return self._tokenizer.pad({"input_ids": list(sources)}, return_tensors="pt").to(self._model.device)
@@ -32,15 +49,17 @@ class ShortlistEngine(PlainEngine):
     Any other token is less likely than each of these, so the search is the same.
     """
 
-    def _search(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]:
+    def _search(self, sources: Sequence[list[int]], count: int, allows: Allows | None = None) -> list[list[Beam]]:
         model, settings, batch = self._model, deepcopy(self._settings), self._batch(sources)
         named = {key: token for key in _TOKEN_SETTINGS if (token := getattr(settings, key)) is not None}
         tokens = sorted({*model.config.own_vocabulary, *named.values(), *batch["input_ids"].unique().tolist()})
         settings.update(**{key: tokens.index(token) for key, token in named.items()})
         shortlisted = ShortlistModel(model, torch.tensor(tokens, device=model.device))
         shortlisted.generation_config = settings
-        found = _beams(shortlisted, batch, settings, count, _without_the_rest)
-        return [[([tokens[place] for place in places], total) for places, total in beams] for beams in found]
+        real = [*tokens, self._settings.pad_token_id]
+        by_place = allows and (lambda source, places: allows(source, [real[place] for place in places]))
+        found = _beams(shortlisted, batch, settings, count, by_place, _without_the_rest)
+        return [[([real[place] for place in places], total) for places, total in beams] for beams in found]
 
 
 def _without_the_rest(_: Tensor, scores: Tensor) -> Tensor:
@@ -49,14 +68,21 @@ def _without_the_rest(_: Tensor, scores: Tensor) -> Tensor:
 
 
 def _beams(
-    model: Any, batch: BatchEncoding, settings: GenerationConfig, count: int, *more: Callable[[Tensor, Tensor], Tensor]
+    model: Any,
+    batch: BatchEncoding,
+    settings: GenerationConfig,
+    count: int,
+    allows: Allows | None,
+    *more: Callable[[Tensor, Tensor], Tensor],
 ) -> list[list[Beam]]:
     totals = _LogProbTotals(settings)
     # The totals need the scores renormalised, and that is too costly to do twice. Sampling does it last.
     settings.update(num_return_sequences=count, renormalize_logits=settings.renormalize_logits and settings.do_sample)
-    sequences = model.eval().generate(**batch, generation_config=settings, logits_processor=[totals, *more]).tolist()
+    processors = [totals, *more, *constrained(settings, allows)]
+    sequences = model.eval().generate(**batch, generation_config=settings, logits_processor=processors).tolist()
     beams = [totals.beam(row // count, sequence) for row, sequence in enumerate(sequences)]
-    return [beams[start : start + count] for start in range(0, len(beams), count)]
+    by_source = [beams[start : start + count] for start in range(0, len(beams), count)]
+    return [[beam for beam, end in own if not allows or end >= LEAST_END] or [own[0][0]] for own in by_source]
 
 
 class _LogProbTotals:
@@ -84,10 +110,10 @@ class _LogProbTotals:
         self._steps.append((beams.clone(), totals, self._last[..., self._ends]))
         return scores
 
-    def beam(self, source: int, sequence: list[int]) -> Beam:
-        """A sequence that the search returned, without its start and its padding."""
+    def beam(self, source: int, sequence: list[int]) -> tuple[Beam, float]:
+        """A sequence that the search returned, without its start and its padding, and its last log-probability."""
         length = next((at for at, token in enumerate(sequence) if at and token in self._ends), len(sequence) - 1)
         (beams, totals, ends), last = self._steps[length - 1], sequence[length]
         parent = beams[source].tolist().index(sequence[:length])
         step = ends[source, parent, self._ends.index(last)] if last in self._ends else self._last[source, parent, last]
-        return sequence[1 : length + 1], float(totals[source, parent] + step)
+        return (sequence[1 : length + 1], float(totals[source, parent] + step)), float(step)

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gen.metrics.bootstrap import StatisticsTable
-from gen.tasks.base import Retrieves
+from gen.tasks.base import Grounds, Retrieves
 from gen.types import Retrieved
-from gen.workflows.compare.borrowing import Borrowing
 from gen.workflows.compare.results import Comparison, Result
 from retrieval.words import dice, word_set
 
@@ -76,20 +75,16 @@ def extremes(comparison: Comparison, result: Result) -> dict[str, list[Case]]:
 def borrowed(comparison: Comparison) -> dict[str, Borrowed]:
     """What predictions took from their neighbours, for the settings that show any."""
     task, counted = comparison.task, {}
-    if not isinstance(task, Retrieves):
+    if not isinstance(task, Grounds):
         return {}
-    results = [result for result in comparison.results if any(item.neighbours for item in result.items)]
-    texts = {text for result in results for item in result.items for text in task.document(item.row)[:2]}
-    others = {other for result in results for item in result.items for other in item.neighbours}
-    texts.update(text for other in others for text in (other.source, other.target))
-    borrowing = Borrowing(texts, task.config.written_language)
-    for result in results:
+    for result in (each for each in comparison.results if any(item.neighbours for item in each.items)):
         changes, count, wrongly, cases = _changes(comparison, result), 0, 0, dict[int, Case]()
         for seed, row in np.ndindex(changes.shape):
             case = _case(comparison, result, seed, row, changes.item(seed, row))
-            facts = borrowing.borrowed(case.after, case.given, [other.target for other in case.neighbours])
+            offered = task.unsupported("\n".join(other.target for other in case.neighbours), case.given)
+            facts = task.unsupported(case.after, case.given) & offered
             count += bool(facts)
-            if wrong := borrowing.missing(facts, case.gold):
+            if wrong := sorted(facts & task.unsupported(case.after, case.gold)):
                 wrongly += 1
                 cases.setdefault(row, case._replace(borrowed=wrong))
         counted[result.name] = Borrowed(changes.size, count, wrongly, list(cases.values())[:_ROWS_SHOWN])

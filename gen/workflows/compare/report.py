@@ -47,7 +47,7 @@ def _axis(values: list[float]) -> Axis:
 
 def cells(comparison: Comparison) -> list[list[str]]:
     """The rows of the table, the header first."""
-    others = [name for name in comparison.task.metric_type.names if name != comparison.metric]
+    others = [name for name in comparison.results[0].means if name != comparison.metric]
     rows = [["setting", comparison.metric, "spread", "difference", "95% interval", "verdict", *others]]
     for result in comparison.results:
         spread = "" if result.spread is None else f"{result.spread:.2f}"
@@ -71,4 +71,4 @@ def as_markdown(comparison: Comparison) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     lines = (map(str.ljust, row, widths) for row in (header, ["-" * width for width in widths], *rows))
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return f"{table}\n\n{caption(comparison)}\n{comparison.task.metric().signature}"
+    return f"{table}\n\n{caption(comparison)}\n{comparison.scorer.signature}"

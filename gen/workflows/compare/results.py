@@ -8,6 +8,7 @@ from typing import Any
 from gen.datasets.reader import RowReader
 from gen.errors import GenError
 from gen.inference.evaluation import read_predictions
+from gen.inference.fitted import fitted_task
 from gen.inference.run_folder import RunFolder
 from gen.metrics.bootstrap import StatisticsTable, paired_interval
 from gen.tasks.registry import task_for
@@ -55,7 +56,8 @@ class Comparison:
 
     def __init__(self, settings: Sequence[Setting], items: Sequence[Sequence[Item[Any]]], metric: str) -> None:
         """`items` has, for each setting, the rows that are scored with their neighbours."""
-        self.task, self.rows, self.metric = task_for(settings[0].runs[0]), [item.row for item in items[0]], metric
+        self.task = fitted_task(RunFolder(settings[0].runs[0].output), settings[0].runs[0])
+        self.rows, self.metric, self.scorer = [item.row for item in items[0]], metric, self.task.metric()
         self.nearest = [item.neighbours[0] if item.neighbours else None for item in items[0]]
         self.results = list(map(self._result, settings, items))
         first, *others = self.results
@@ -65,19 +67,19 @@ class Comparison:
         }
 
     def _read(self, run: RunFolder) -> Sequence[Any]:
-        task = task_for(self.task.config.with_values("data", fields={}, encoding="utf-8"))
+        task = task_for(self.task.config.with_values("data", fields={}, templates={}, encoding="utf-8"))
         _, predicted = read_predictions(RowReader(task), run.predictions)
         if not same_rows(predicted.rows, self.rows):
             raise GenError(f"{run.path} was scored on other rows than are held out now. Name another output.")
         return predicted.predictions
 
     def _result(self, setting: Setting, items: Sequence[Item[Any]]) -> Result:
-        metric, k = self.task.metric(), setting.runs[0].retrieval.k
+        metric, k = self.scorer, setting.runs[0].retrieval.k
         predictions = [self._read(RunFolder(run.output)) for run in setting.runs]
         statistics = [list(map(metric.statistics, self.rows, each)) for each in predictions]
         tables = [StatisticsTable(metric, self.metric, each) for each in statistics]
         scores = list(map(metric.summary, statistics))
-        means = {name: fmean(each[name] for each in scores) for name in metric.names}
+        means = {name: fmean(each.get(name, 0) for each in scores) for name in (*metric.names, *metric.faults)}
         return Result(setting.name, [item.nearest(k) for item in items], predictions, tables, means)
 
 

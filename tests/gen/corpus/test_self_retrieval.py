@@ -4,7 +4,7 @@ import pytest
 
 import gen
 from gen.metrics.rouge import Rouge
-from gen.tasks.seq2seq import Seq2SeqRow
+from gen.tasks.seq2seq.rows import Seq2SeqRow
 from tests import toy
 
 READ = "neighbours are read from"

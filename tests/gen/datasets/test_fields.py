@@ -4,7 +4,7 @@ from gen import GenError
 from gen.datasets.fields import FieldMap
 from gen.io.objects import read_objects
 from gen.io.records import BadRows
-from gen.tasks.seq2seq import Seq2SeqRow
+from gen.tasks.seq2seq.rows import Seq2SeqRow
 
 
 def stream(rows, renamed, needed=("source", "target")):

@@ -49,14 +49,19 @@ def test_the_table_holds_the_runs_own_scores_and_finished_runs_are_skipped(compa
     assert float(table(again)[1]["rouge1"]) == stored not in own
 
 
-def test_the_report_counts_a_number_taken_from_a_neighbour(compare, tmp_path):
-    toy.write_jsonl(tmp_path / "train.jsonl", [row | {"target": "red 7"} for row in toy.rows(32)])
+def test_the_report_counts_a_number_taken_from_a_neighbour_and_not_house_style(compare, tmp_path):
+    train = [{"source": f"{row['source']} 7", "target": "red 7 4th"} for row in toy.rows(32)]
+    toy.write_jsonl(tmp_path / "train.jsonl", train)
     rows = [{"source": source, "target": target} for source, target in [("bal", "red"), ("ban", "7"), ("bar 7", "red")]]
     toy.write_jsonl(tmp_path / "test.jsonl", rows)
-    arguments = ["--vary=retrieval.k=0,1", "--seeds=1", "training.max_steps=40", "training.learning_rate=0.01"]
-    table(compare(*arguments, "--report", tmp_path / "report.html"))
+    arguments = ["--vary=seq2seq.grounded=false,true", "--seeds=1", "retrieval.k=1", "lengths.target=12"]
+    printed = table(
+        compare(*arguments, *toy.QUICK_LEARNING, "training.max_steps=60", "--report", tmp_path / "report.html")
+    )
+    assert [row["unsupported"] for row in printed] == ["66.67", "0.00"]
     counts = (tmp_path / "report.html").read_text(encoding="utf-8").split('id="borrowed"')[1].split("</table>")[0]
-    assert re.findall("<td>(.*?)</td>", counts) == ["retrieval.k=1", "3", "2 (66.7%)", "1 (33.3%)"]
+    assert re.findall("<td>(.*?)</td>", counts)[1::4] == ["3", "3"]
+    assert re.findall(r"<td>(\d) \(", counts) == ["2", "1", "0", "0"]
 
 
 def test_any_task_and_two_keys_on_held_out_rows(cli, bart, tmp_path):

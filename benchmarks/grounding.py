@@ -1,0 +1,69 @@
+"""What grounding does in the runs of a `gen compare --vary retrieval.k=0,3`, and what it costs.
+
+python benchmarks/grounding.py runs/reuters-compare data/reuters/test.jsonl
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+from unittest.mock import patch
+
+from generation import by_gen, loaded
+from measuring import Line, print_table, timed
+
+from gen.datasets.reader import RowReader
+from gen.tasks.seq2seq.prompts import grounded
+from retrieval.grounding.words import target_words
+
+TIMED_ROWS = 250
+
+
+def invented_names(task: Any, run: Path) -> float:
+    """The share of a run's predictions with a name that neither the source nor the true target has."""
+    rows = map(json.loads, (run / "predictions.jsonl").read_bytes().splitlines())
+    invented = (task.unsupported(row["prediction"], f"{row['source']}\n{row['target']}") for row in rows)
+    return fmean(any(map(str.isalpha, words)) for words in invented)
+
+
+def searches(predictor: Any, items: list[Any]) -> list[float]:
+    """The seconds of the search of all rows, and of that of the rows whose best text is not grounded."""
+    generate, seconds = predictor.generator.generate, []
+
+    def timed_generate(*arguments: Any) -> Any:
+        taken, found = timed(generate, *arguments)
+        seconds.append(taken)
+        return found
+
+    with patch.object(predictor.generator, "generate", timed_generate):
+        predictor.predict(items)
+    return seconds
+
+
+def lines(folder: str, test_file: str) -> Iterator[Line]:
+    without, with_neighbours = (sorted(Path(folder).glob(f"retrieval.k={k}/seed-*")) for k in (0, 3))
+    own = loaded(str(with_neighbours[0]))
+    task = own.task
+    shares = [fmean(invented_names(task, run) for run in runs) for runs in (with_neighbours, without)]
+    yield Line("predictions with an invented name", "k=0", f"{shares[0]:.1%} and {shares[1]:.1%}")
+
+    rows = [row for _, row in RowReader(task).input(Path(test_file), gold=True)][:TIMED_ROWS]
+    by_gen(own, rows[:2])
+    searching, items = timed(own.items, rows)
+    target_words.cache_clear()
+    choosing, shown = timed(lambda: [grounded(item, task.config, task.fitted).examples for item in items])
+    generating, *again = searches(own, items)
+    choosing += sum(again)
+    result = f"{choosing / generating:.1%} of its time, and the search for neighbours {searching / generating:.1%}"
+    yield Line("grounding, the gate and second searches", "generating", result)
+    yield Line(
+        "neighbours that the gate passes",
+        "all",
+        f"{sum(map(len, shown)) / sum(len(each.neighbours) for each in items):.0%}",
+    )
+
+
+if __name__ == "__main__":
+    print_table(lines(*sys.argv[1:]))

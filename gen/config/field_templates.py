@@ -1,0 +1,26 @@
+"""`data.templates`: a text with the names of columns in braces. Unlike `str.format`, it evaluates nothing."""
+
+import re
+from collections.abc import Mapping
+
+_PART = re.compile(r"\{\{|\}\}|\{(?P<column>[^{}]+)\}|(?P<stray>[{}])")
+
+
+def checked_template(template: str) -> str:
+    if any(part["stray"] for part in _PART.finditer(template)):
+        raise ValueError("a brace has no partner or no name; write {column}, or {{ and }} for the braces themselves")
+    if not columns_of(template):
+        raise ValueError('it names no column; write one in braces, such as "{outlet}: {body}"')
+    return template
+
+
+def columns_of(template: str) -> list[str]:
+    return [part["column"] for part in _PART.finditer(template) if part["column"]]
+
+
+def filled(template: str, texts: Mapping[str, str]) -> str:
+    """
+    >>> filled("{{{a.b}}}: {c}", {"a.b": "{c}", "c": "}"})
+    '{{c}}: }'
+    """
+    return _PART.sub(lambda part: texts[part["column"]] if part["column"] else part[0][0], template)

@@ -1,0 +1,156 @@
+"""Tokens for the characters that a tokenizer lacks or changes, so that text comes back whole."""
+
+import json
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import torch
+from tokenizers import AddedToken, Tokenizer
+
+from gen.config.schema import Config
+from gen.copying import CopyingModel
+from gen.models.coverage import MOST_UNKNOWN
+from gen.models.tokenization import loses_spaces
+from templates.text.tokens import as_general_class, one_line, with_plain_line_breaks
+
+_OFTEN = 0.05
+_BRACKETS = {"Ps": "(", "Pe": ")"}  # by Unicode category
+# Adam's steps are tiny beside T5's embeddings, so a new one must differ from its lookalike from the start.
+_LOOKALIKE, _NOISE = 0.8, 0.6
+
+
+def whitespace_for(targets: Iterable[str]) -> str:
+    """`tokenizer.whitespace`. A source's own is worth its tokens only where targets often have several lines."""
+    counts = Counter[str]()
+    for target in map(with_plain_line_breaks, targets):
+        counts.update(rows=1, spaced=target != one_line(target), lines="\n" in target)
+    if counts["lines"] > _OFTEN * counts["rows"]:
+        return "keep"
+    return "keep_in_targets" if counts["spaced"] else "collapse"
+
+
+def missing_characters(tokenizer: Any, sources: Iterable[str], targets: Iterable[str]) -> str:
+    """Those of the targets that do not come back, and those of the sources that are unknown.
+
+    None at all for data in a script that the model has never seen, which new tokens would not teach it.
+    """
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        return ""
+    read, written = _counts(sources), _counts(targets)
+    fates = {character: _fate(tokenizer, character) for character in {*read, *written} - {" "}}
+    for counts in (read, written):
+        unknown = sum(count for each, count in counts.items() if _is_of_a_word(each) and fates[each] is None)
+        if unknown > MOST_UNKNOWN * (counts.total() - counts[" "]):
+            return ""
+    # Case is the model's own choice. Whitespace is in a source only where it is meant to count.
+    lost = (
+        character
+        for character, fate in fates.items()
+        if fate is None
+        or (fate not in (character, character.lower()) and (character in written or character.isspace()))
+    )
+    # A WordPiece token that stands alone would split the word that it is in.
+    return "".join(sorted(each for each in lost if not (loses_spaces(tokenizer) and _joins(tokenizer, each))))
+
+
+def with_characters(tokenizer: Any, config: Config) -> Any:
+    """The tokenizer with `tokenizer.added_characters`, and with spaces as they stand."""
+    characters = config.tokenizer.added_characters
+    if characters is None or not hasattr(tokenizer, "backend_tokenizer"):
+        return tokenizer
+    earlier = [token for token in tokenizer.added_tokens_decoder.values() if len(token.content) == 1]
+    # A character that the normaliser changes must be found before it.
+    tokenizer.add_tokens([AddedToken(each, normalized=_survives(tokenizer, each)) for each in characters])
+    if not (characters or earlier or config.tokenizer.keeps_whitespace):
+        return tokenizer
+    state = json.loads(tokenizer.backend_tokenizer.to_str())
+    if not (marks := [step for step in _steps(state["pre_tokenizer"]) if step["type"] == "Metaspace"]):
+        return tokenizer
+    # SentencePiece would start a word after every added token, and drop the spaces around it.
+    first = "never" if marks[0]["prepend_scheme"] == "never" else "first"
+    kept = [step for step in _steps(state["normalizer"]) if not _drops_spaces(step)]
+    state["pre_tokenizer"] = marks[0] | {"prepend_scheme": first}
+    state["normalizer"] = {"type": "Sequence", "normalizers": kept}
+    backend = Tokenizer.from_str(json.dumps(state))
+    if not hasattr(tokenizer, "src_lang"):
+        return as_general_class(tokenizer, backend)
+    # Only its own class knows the language codes. That forgets this change, so it is made on every load.
+    tokenizer.backend_tokenizer.pre_tokenizer = backend.pre_tokenizer
+    tokenizer.backend_tokenizer.normalizer = backend.normalizer
+    return tokenizer
+
+
+def add_embeddings(model: Any, tokenizer: Any, characters: str) -> None:
+    """Give each added character weights near those of its lookalike. They are the same on every call."""
+    new = {
+        token: each for each in characters if (token := tokenizer.convert_tokens_to_ids(each)) >= tokenizer.vocab_size
+    }
+    if not new:
+        return
+    if (size := max(new) + 1) > model.get_input_embeddings().weight.shape[0]:
+        with torch.random.fork_rng([]):
+            if isinstance(model, CopyingModel):
+                model.grow_vocabulary(size)
+            else:
+                model.resize_token_embeddings(size, mean_resizing=False)
+    layers = (model.get_input_embeddings(), model.get_output_embeddings())
+    for table in {layer.weight.data_ptr(): layer.weight.data for layer in layers if layer is not None}.values():
+        spread = table[: tokenizer.vocab_size].std(dim=0)
+        for token, character in new.items():
+            noise = torch.randn(len(spread), generator=torch.Generator().manual_seed(ord(character)))
+            table[token] = _LOOKALIKE * table[_lookalike(tokenizer, character)] + _NOISE * spread * noise
+
+
+def _counts(texts: Iterable[str]) -> Counter[str]:
+    counts = Counter[str]()
+    for text in texts:
+        counts.update(unicodedata.normalize("NFC", text))
+    return counts
+
+
+def _fate(tokenizer: Any, character: str) -> str | None:
+    """What comes back of a character between two others, or None if it is unknown."""
+    ids = tokenizer.backend_tokenizer.encode(f".{character}.", add_special_tokens=False).ids
+    if tokenizer.unk_token_id in ids:
+        return None
+    text: str = tokenizer.backend_tokenizer.decode(ids).strip()[1:-1]
+    return text.strip(" ") if loses_spaces(tokenizer) else text
+
+
+def _is_of_a_word(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LM"
+
+
+def _joins(tokenizer: Any, character: str) -> bool:
+    backend = tokenizer.backend_tokenizer
+    text = backend.normalizer.normalize_str(f"a{character}a") if backend.normalizer else f"a{character}a"
+    return len(backend.pre_tokenizer.pre_tokenize_str(text)) == 1
+
+
+def _survives(tokenizer: Any, character: str) -> bool:
+    normalizer = tokenizer.backend_tokenizer.normalizer
+    return not normalizer or bool(normalizer.normalize_str(character) == character)
+
+
+def _steps(component: dict[str, Any] | None) -> list[dict[str, Any]]:
+    if not component:
+        return []
+    parts = component.get("pretokenizers", component.get("normalizers"))
+    return [component] if parts is None else [step for part in parts for step in _steps(part)]
+
+
+def _drops_spaces(step: dict[str, Any]) -> bool:
+    return bool(step["type"] == "Strip" or step.get("pattern") == {"Regex": " {2,}"})
+
+
+def _lookalike(tokenizer: Any, character: str) -> int:
+    """The token of `6` for `⁶`, of `L` for `Ł` and of `(` for `{`, or else the unknown token."""
+    plain = [unicodedata.normalize("NFKD", character)[0], _BRACKETS.get(unicodedata.category(character), "")]
+    with suppress(KeyError, ValueError):
+        plain.append(unicodedata.lookup(unicodedata.name(character).partition(" WITH ")[0]))
+    tokens = (tokenizer.backend_tokenizer.token_to_id(each) for each in plain if each != character)
+    known = (token for token in tokens if token is not None and token < tokenizer.vocab_size)
+    return next(known, tokenizer.unk_token_id or 0)

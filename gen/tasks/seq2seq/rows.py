@@ -1,0 +1,56 @@
+"""The row of `seq2seq`, and the layout in which its texts are lists."""
+
+import re
+from collections.abc import Iterator
+from operator import not_
+from typing import Annotated, Any, TypeGuard
+
+import regex
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from gen.io.layouts import Fields, Layout, Wanted
+from gen.io.values import Text, list_from_cell, number_as_text
+from gen.tasks.rows import RetrievingRow
+from retrieval.words import UNSPACED
+
+_AFTER_UNSPACED = regex.compile(rf"(?<={UNSPACED}|[。！？」])\0", regex.V1)
+
+
+def _as_limit(value: Any) -> Any:
+    text = number_as_text(value)
+    if isinstance(text, bool):
+        raise ValueError("A limit is a number of characters")
+    return text.strip() or None if isinstance(text, str) else text
+
+
+class Seq2SeqRow(RetrievingRow):
+    input_fields, gold_fields, optional_gold_fields = ("source",), ("target",), ("other_targets",)
+    optional_input_fields = ("examples", "max_characters")
+
+    source: Text = ""
+    target: Text = ""
+    # Left out of a dump when empty, since runs store digests of their rows.
+    other_targets: Annotated[list[Text], BeforeValidator(list_from_cell)] = Field(default=[], exclude_if=not_)
+    max_characters: Annotated[PositiveInt | None, BeforeValidator(_as_limit)] = Field(default=None, exclude_if=not_)
+
+    def gold_labels(self) -> list[str]:
+        """A target of one word, which may well be a label."""
+        return [self.target] if re.fullmatch(r"[A-Za-z]+|\w{1,8}", self.target) else []
+
+
+def _from_lists(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
+    """A source that is a list of sentences is joined. Of a list of targets, the first is the one to learn."""
+    fields = dict(records[0])
+    source, target = (wanted.name(field) if wanted.name(field) in fields else field for field in ("source", "target"))
+    if _are_texts(sentences := fields.get(source)):
+        fields[source] = _AFTER_UNSPACED.sub("", "\0".join(map(str.strip, sentences))).replace("\0", " ")
+    if _are_texts(references := fields.get(target)):
+        fields[target], *fields["other_targets"] = references
+    yield fields
+
+
+def _are_texts(value: Any) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and bool(value) and all(isinstance(each, str) and "\0" not in each for each in value)
+
+
+LISTS = Layout("", lambda *_: True, _from_lists)

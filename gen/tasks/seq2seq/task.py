@@ -1,0 +1,116 @@
+"""The `seq2seq` task."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from random import Random
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from gen.io.formats import FORMATS
+from gen.io.parallel import PARALLEL
+from gen.metrics.generation import TextScores
+from gen.tasks.base import Split, Task
+from gen.tasks.guessing import Columns, Guess
+from gen.tasks.seq2seq.config import Seq2SeqConfig
+from gen.tasks.seq2seq.prompts import Fitted, learned_facts, training_prompt
+from gen.tasks.seq2seq.rows import LISTS, Seq2SeqRow
+from gen.tasks.seq2seq.search import TextSearch
+from gen.types import Item, Outcome, Prompt
+from gen.utils.sequences import LazySequence
+from retrieval.documents import Document
+from retrieval.grounding.facts import Facts
+from retrieval.grounding.words import SourceText
+from retrieval.words import split_words
+
+if TYPE_CHECKING:
+    from gen.decoding.generator import Generator, Job
+    from gen.tasks.objectives import PairObjective
+
+_SOURCE_NAMES = ["article", "document", "input", "body", "text", "本文", "記事"]
+_TARGET_NAMES = ["target", "headline", "summary", "output", "title", "label", "見出し", "要約", "タイトル"]
+# As parts of a name, such as `source_text`.
+_SOURCE_WORDS = ("source", "src", "input", "prompt", "question", "query", "原文")
+_TARGET_WORDS = ("target", "tgt", "output", "summary", "response", "reply", "answer", "completion", "reference", "訳文")
+_NOT_TARGETS = re.compile(r"question|query|author|user|(user)?name|description|lang(uage)?|address|city|email|質問")
+
+
+class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
+    config_type, row_type, prediction_type, metric_type = Seq2SeqConfig, Seq2SeqRow, str, TextScores
+    formats = FORMATS | {"parallel": PARALLEL}
+    layouts = (LISTS,)
+    english_model = "google-t5/t5-small"
+    fitted_type = Fitted
+
+    def metric(self) -> TextScores:
+        config = self.config
+        return TextScores(config.written_language, config.seq2seq.stem_rouge, self._fitted.facts, config.language)
+
+    def resolved(self, rows: Sequence[Seq2SeqRow]) -> Seq2SeqConfig:
+        """The published method has no gate, and a hint of the length only if a limit is asked for."""
+        config, settings = self.config, self.config.seq2seq
+        has_limits = settings.grounded or config.decoding.max_characters or any(row.max_characters for row in rows)
+        defaults = {"gate": settings.grounded and bool(config.retrieval.k), "length_hints": bool(has_limits)}
+        unset = {key: value for key, value in defaults.items() if getattr(settings, key) is None}
+        return config.with_values("seq2seq", **unset)
+
+    def fit(self, items: Sequence[Item[Seq2SeqRow]]) -> Fitted:
+        return Fitted.of(items, self.config)
+
+    def extended(self, documents: Sequence[Document]) -> Fitted:
+        facts = learned_facts(LazySequence(documents, lambda each: each[:2]), self.config)
+        return self._fitted.model_copy(update={"facts": self.fitted.facts.extended(facts) if self.fitted else facts})
+
+    def objective(self, generator: Generator) -> PairObjective:
+        from gen.tasks.objectives import PairObjective
+
+        config, fitted, rng = self.config, self._fitted, Random(self.config.seed)
+
+        def pairs(item: Item[Seq2SeqRow], split: Split) -> list[tuple[Prompt, str]]:
+            return [(training_prompt(item, config, fitted, rng if split == "train" else None), item.row.target)]
+
+        return PairObjective(generator, config, pairs)
+
+    def predict(self, items: Sequence[Item[Seq2SeqRow]], generator: Generator, job: Job) -> list[Outcome[str]]:
+        return TextSearch(self.config, self._fitted, generator).outcomes(items, job)
+
+    def document(self, row: Seq2SeqRow) -> Document:
+        return Document(row.source, row.target, *row.scope())
+
+    def unsupported(self, text: str, source: str) -> set[str]:
+        return {word.text for word in self._fitted.facts.unsupported(text, SourceText(source, self.config.language))}
+
+    def guess(self, columns: Columns) -> Guess | None:
+        """Names count before lengths. With no name to go by, the file must have just two texts."""
+        target = columns.named(*_TARGET_NAMES) or columns.with_word(*_TARGET_WORDS)
+        # Beside a headline, `source` is often the newspaper.
+        is_paired = target and target == columns.with_word(*_TARGET_WORDS[:3])
+        source = (is_paired and columns.with_word(*_SOURCE_WORDS[:3])) or columns.named(*_SOURCE_NAMES)
+        source = source or (target and columns.with_word(*_SOURCE_WORDS[1:])) or next(iter(columns.texts(target)), None)
+        if not target and len(others := columns.texts(source, columns.named("source"))) == 1:
+            target = None if _NOT_TARGETS.fullmatch(others[0].casefold()) else others[0]
+        if not (source and target and source != target and columns.joined(target).strip()):
+            return None
+        retrieval = {
+            "retrieval": '{k: 3, separator: " | "}   # the model also sees the targets of 3 similar rows; 0 for none'
+        }
+        return Guess(
+            {"source": source, "target": target},
+            "the rows are two texts, and fit no other task",
+            retrieval,
+            writes="target",
+        )
+
+    def baselines(self, items: Sequence[Item[Seq2SeqRow]]) -> dict[str, list[str]]:
+        language, baselines = self.config.language, {}
+        if any(item.row.source for item in items):
+            length = round(fmean(len(split_words(item.row.target, self.config.written_language)) for item in items))
+            baselines["first_words"] = [" ".join(split_words(item.row.source, language)[:length]) for item in items]
+        if any(item.neighbours for item in items):
+            baselines["nearest_neighbour"] = [item.neighbours[0].target if item.neighbours else "" for item in items]
+        return baselines
+
+    @property
+    def _fitted(self) -> Fitted:
+        return self.fitted or Fitted(facts=Facts(language=self.config.written_language))
