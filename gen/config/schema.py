@@ -1,6 +1,7 @@
 """The settings that all tasks share. docs/config.md explains each, and a test holds the two together."""
 
 from io import BytesIO, TextIOWrapper
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -253,6 +254,7 @@ class Config(Section):
 
     generates: ClassVar[bool] = False  # free text, which any engine can write
     steers_text: ClassVar[bool] = False  # by `decoding.max_characters` and `decoding.n_best`
+    stored_files: ClassVar[tuple[str, ...]] = ()  # keys of files whose content a run keeps, and an override replaces
     reads_pairs: ClassVar[bool] = False  # a new copying decoder is then told where the second text repeats the first
 
     task: str
@@ -277,8 +279,11 @@ class Config(Section):
     def with_values(self, section: str, **values: Any) -> Self:
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
 
+    def files_to_store(self) -> list[Path]:
+        return [path for key in self.stored_files if (path := attrgetter(key)(self))]
+
     def files(self) -> list[Path]:
         """Every file that the config names to be read."""
         data, retrieval = self.data, self.retrieval
         lists = [data.train, data.dev, data.test, retrieval.corpus, [retrieval.user_dictionary, retrieval.ca_file]]
-        return [path for paths in lists for path in paths or [] if path]
+        return [path for paths in lists for path in paths or [] if path] + self.files_to_store()

@@ -25,6 +25,7 @@ class CopyingConfig(PreTrainedConfig):
         format_version: int = FORMAT_VERSION,
         reads_pairs: bool = False,
         standardises: bool = False,
+        reads_spans: bool = False,
         **settings: Any,
     ) -> None:
         if format_version > FORMAT_VERSION:
@@ -33,7 +34,7 @@ class CopyingConfig(PreTrainedConfig):
         self.width, self.layers, self.heads, self.dropout = width, layers, heads, dropout
         self.max_position_embeddings, self.format_version = max_position_embeddings, format_version
         self.own_vocabulary, self.reads_pairs = sorted(own_vocabulary), reads_pairs
-        self.standardises = standardises
+        self.standardises, self.reads_spans = standardises, reads_spans
         derived = {
             "is_encoder_decoder": True,
             "vocab_size": self.encoder.vocab_size,

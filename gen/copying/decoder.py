@@ -1,7 +1,7 @@
 """A pointer-generator decoder (See et al., 2017): one distribution over source positions and its own tokens."""
 
 from math import log
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -87,6 +87,8 @@ class Standardisation(nn.Module):
 
 
 class PointerDecoder(nn.Module):
+    """An id past the vocabulary is a place: the first is the source's first position. It matches there alone."""
+
     def __init__(self, config: CopyingConfig, embedding_width: int) -> None:
         super().__init__()
         width = config.width
@@ -95,6 +97,7 @@ class PointerDecoder(nn.Module):
         self.token = nn.Linear(embedding_width, width)
         self.depth = nn.Embedding(config.max_position_embeddings, width)
         self.match = nn.Linear(2 * width, width)
+        self.span = nn.Linear(3 * width, width, bias=False) if config.reads_spans else None
         self.dropout = nn.Dropout(config.dropout)
         self.layers = nn.ModuleList(Layer(config, number) for number in range(config.layers))
         self.norm = nn.LayerNorm(width)
@@ -106,33 +109,47 @@ class PointerDecoder(nn.Module):
 
     def forward(
         self, nodes: Nodes, embedded: Tensor, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache
-    ) -> tuple[Tensor, Tensor]:
-        """The nodes' states, and their logits for the source's positions."""
-        matches = self._matches(nodes, source_ids, past.self_attention_cache)
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The nodes' states, their logits for the source's positions, and whether they have read a place."""
+        matches, span = self._matches(nodes, source_ids, past.self_attention_cache)
         following = moved_on(matches) & nodes.cross_mask
         around = torch.cat([_mean(source, matches), _mean(source, following)], dim=2)
         depths = nodes.depths[-nodes.tokens.shape[1] :]
-        states = self.dropout(self.token(embedded) + self.depth(depths) + self.match(around))
+        states = self.token(embedded) + self.depth(depths) + self.match(around)
+        if self.span is not None and span.any():
+            parts = (
+                span & (span.cumsum(dim=2) == 1),
+                span,
+                span & (span.cumsum(dim=2) == span.sum(dim=2, keepdim=True)),
+            )
+            states = states + self.span(torch.cat([_mean(source, part) for part in parts], dim=2))
+        states = self.dropout(states)
         for layer in self.layers:
             states = layer(states, nodes.self_mask, source, nodes.cross_mask, past)
         states = self.norm(states)
         logits = _compare(self.pointer(states), source) + _GATE_SCALE * self.gate(states).float() * following
-        return states, logits.masked_fill(~nodes.cross_mask, -torch.inf)
+        return states, logits.masked_fill(~nodes.cross_mask, -torch.inf), span.any(dim=2, keepdim=True)
 
     def own_logits(self, states: Tensor, tokens: Tensor, embedded: Tensor) -> Tensor:
         """The logit of each of the model's own `tokens`, and last that of any other."""
         own = _compare(self.writer(states), embedded) + self.bias(tokens)[:, 0]
         return torch.cat([own, self.other(states).float()], dim=2)
 
-    def _matches(self, nodes: Nodes, source_ids: Tensor, cache: Cache) -> Tensor:
-        """The nodes' matches, cached as one more layer's keys so that beam search reorders them with the rest."""
-        same = (nodes.tokens[:, :, None] == source_ids[:, None]) & nodes.cross_mask
-        number = len(self.layers)
-        kept: Any = cache.layers
-        earlier = kept[number].keys[:, 0] if cache.get_seq_length(number) else same[:, :0]
-        matches = find_matches(same, nodes.depths, nodes.self_mask, earlier)
-        cache.update(matches[:, None], matches[:, None], number)
-        return matches
+    def _matches(self, nodes: Nodes, source_ids: Tensor, cache: Cache) -> tuple[Tensor, Tensor]:
+        """The nodes' matches, and the places that their prefixes hold.
+
+        They are cached as one more layer's keys and values, so that beam search reorders them with the rest.
+        """
+        tokens, number, layers = nodes.tokens[:, :, None], len(self.layers), cast(Any, cache.layers)
+        places = (tokens == self.bias.num_embeddings - 1 + nodes.cross_mask.cumsum(dim=2)) & nodes.cross_mask
+        is_new = not cache.get_seq_length(number)
+        earlier = [places[:, :0]] * 2 if is_new else [layers[number].keys[:, 0], layers[number].values[:, 0]]
+        span = nodes.self_mask.float() @ torch.cat([earlier[1], places], dim=1).float() > 0
+        # After a place, a token is the template's own, and no copy.
+        same = places.where(span.any(dim=2, keepdim=True), (tokens == source_ids[:, None]) & nodes.cross_mask)
+        matches = find_matches(same, nodes.depths, nodes.self_mask, earlier[0])
+        cache.update(matches[:, None], places[:, None], number)
+        return matches, span
 
 
 def _mean(source: Tensor, positions: Tensor) -> Tensor:

@@ -73,6 +73,7 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
             pad_token_id=tokenizer.pad_token_id,
             # Left out, this would be unset in the encoder too, which then ignores its attention mask.
             attn_implementation=encoder.config._attn_implementation,
+            reads_spans=True,
             **sizes,
         )
         return cls(config, encoder)
@@ -80,6 +81,11 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
     def extend_vocabulary(self, tokens: Iterable[int]) -> None:
         """Let the model learn to write these tokens where the source lacks them."""
         self.config.own_vocabulary = sorted({*self.config.own_vocabulary, *tokens})
+
+    @property
+    def first_place(self) -> int:
+        """With this the model is `templates.scoring.tree.Points`."""
+        return int(self.decoder.bias.num_embeddings)
 
     def grow_vocabulary(self, size: int) -> None:
         """Make room for tokens that were added to the tokenizer."""
@@ -119,6 +125,7 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         past_key_values: EncoderDecoderCache | None = None,
         labels: Tensor | None = None,
         use_cache: bool | None = None,
+        places: bool = False,
         **_: Any,
     ) -> Seq2SeqLMOutput:
         if decoder_input_ids is None:
@@ -134,6 +141,8 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         nodes = Nodes(decoder_input_ids, depths, depths[known:, None] >= depths, is_token[:, None].bool())
         pointer = self._pointer_log_probs(nodes, source.last_hidden_state, source.ids, past)
         logits: Any = self._by_token(pointer, source.ids, None)
+        if places:
+            logits = torch.cat([logits, pointer[..., : source.ids.shape[1]]], dim=2)
         loss: Any = None if labels is None else nll_loss(logits.flatten(0, 1), labels.flatten(), ignore_index=_IGNORED)
         kept: dict[str, Any] = {_CACHE: past} if use_cache else {}
         return Seq2SeqLMOutput(loss=loss, logits=logits, **kept)
@@ -153,20 +162,29 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         return self._pointer_log_probs(nodes, encoded[None], source_ids[None], past)[0]
 
     def tree_log_probs(self, states: Tensor, source_ids: Tensor, vocabulary: Tensor | None) -> Tensor:
-        return self._by_token(states[None], source_ids[None], vocabulary)[0]
+        if vocabulary is None:
+            return self._by_token(states[None], source_ids[None], None)[0]
+        is_place, pointer = vocabulary >= self.first_place, states[:, : len(source_ids)]
+        starts = pointer.isfinite().int().argmax(dim=1, keepdim=True)  # of each node's own source
+        places = pointer.gather(1, (starts + vocabulary[is_place] - self.first_place).clamp(max=len(source_ids) - 1))
+        return torch.cat([self._by_token(states[None], source_ids[None], vocabulary[~is_place])[0], places], dim=1)
 
     def _pointer_log_probs(self, nodes: Nodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache) -> Tensor:
-        """One softmax over the source's positions, the model's own tokens, and any other."""
-        states, copied = self.decoder(nodes, self._embed(nodes.tokens), source, source_ids, past)
-        return torch.cat([copied, self.decoder.own_logits(states, *self._own_embedded())], dim=2).log_softmax(dim=2)
+        """One softmax over the source's positions, the model's own tokens, and any other; then 1 after a place."""
+        states, copied, points = self.decoder(nodes, self._embed(nodes.tokens), source, source_ids, past)
+        logits = torch.cat([copied, self.decoder.own_logits(states, *self._own_embedded())], dim=2)
+        return torch.cat([logits.log_softmax(dim=2), points], dim=2)
 
     def _by_token(self, pointer: Tensor, source_ids: Tensor, wanted: Tensor | None) -> Tensor:
         held = torch.cat([source_ids, self._own_tokens().expand(len(source_ids), -1)], dim=1)
+        is_source = torch.arange(held.shape[1] + 1, device=self.device) < source_ids.shape[1]
+        pointer = pointer[..., :-1].masked_fill(pointer[..., -1:].bool() & is_source, -torch.inf)
         return token_log_probs(pointer, held, wanted, self.config.vocab_size)
 
     def _embed(self, tokens: Tensor) -> Tensor:
-        embedded = self.get_input_embeddings()(tokens)
-        return layer_norm(embedded, embedded.shape[-1:])
+        """A place has no embedding: its match tells the decoder what stands there."""
+        embedded = self.get_input_embeddings()(tokens.clamp(max=self.first_place - 1))
+        return layer_norm(embedded, embedded.shape[-1:]) * (tokens < self.first_place)[..., None]
 
     def _own_embedded(self) -> tuple[Tensor, Tensor]:
         return (own := self._own_tokens()), self._embed(own)
@@ -196,5 +214,5 @@ class ShortlistModel(CopyingModel):
 
     def _by_token(self, pointer: Tensor, source_ids: Tensor, wanted: Tensor | None) -> Tensor:
         share = 1 - len(self._tokens) / self._whole.config.vocab_size
-        rest = pointer[..., -1:] + (log(share) if share else -torch.inf)
+        rest = pointer[..., -2:-1] + (log(share) if share else -torch.inf)
         return torch.cat([self._whole._by_token(pointer, source_ids, self._tokens), rest], dim=2)

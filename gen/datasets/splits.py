@@ -12,6 +12,7 @@ from gen.corpus.self_retrieval import TrainingRetrieval
 from gen.datasets.hold_out import held_out
 from gen.datasets.items import to_evaluate
 from gen.datasets.reader import RowReader
+from gen.io.files import file_digests
 from gen.tasks.base import Retrieves
 from gen.tasks.rows import AS_TEXT
 from gen.types import Item
@@ -53,7 +54,12 @@ class Splits:
     @cached_property
     def digest(self) -> str:
         """A digest of every row and dictionary entry that training depends on."""
-        return _digest(self._retrieval and self._retrieval.fingerprint(), self.rows.train, self.rows.dev)
+        more = (
+            self._retrieval.fingerprint()
+            if self._retrieval
+            else file_digests(self.task.config.files_to_store()) or None
+        )
+        return _digest(more, self.rows.train, self.rows.dev)
 
     @property
     def test_digest(self) -> str | None:

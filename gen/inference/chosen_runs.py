@@ -15,6 +15,7 @@ from gen.corpus.stored import corpus_size
 from gen.errors import GenError
 from gen.inference.fitted import fitted_task
 from gen.inference.run_folder import RunFolder
+from gen.io.files import file_digests
 from gen.tasks.base import AnyTask, Combines
 from gen.tasks.loading import load_config
 
@@ -44,12 +45,13 @@ class ChosenRuns:
             raise GenError("the runs differ in task, retrieval.same or retrieval.earlier. Give runs that agree.")
 
     def files(self) -> list[Path]:
-        return [path for folder in self._folders for path in folder.files()]
+        return [*(path for folder in self._folders for path in folder.files()), *self.task.config.files_to_store()]
 
     def digest(self, *more: Any) -> str:
         """A digest of all that decides the predictions, but for rounding."""
         settings = list(map(_settings, self._folders, self._tasks))
         stored = [[folder.weights_digest(), corpus_size(folder.index)] for folder in self._folders]
+        stored += ([each] for each in file_digests(self.task.config.files_to_store()))
         return sha256(json.dumps([settings, stored, self._weights, more]).encode()).hexdigest()
 
     def load(self) -> Predictor:

@@ -11,7 +11,7 @@ from gen.corpus.stored import corpus_size, load_corpus
 from gen.errors import GenError
 from gen.inference.run_folder import RunFolder
 from gen.io.output import write_text
-from gen.tasks.base import AnyTask, Fits
+from gen.tasks.base import AnyTask, Extends, Fits
 from gen.tasks.registry import task_for
 from gen.utils.cache import cached
 from retrieval.documents import Document
@@ -26,6 +26,8 @@ def fitted_task(folder: RunFolder, config: Config) -> AnyTask:
         return task
     if not folder.is_of_version_1():
         return task_for(config, _load(task, folder.fitted))
+    if not isinstance(task, Extends):
+        return task
     corpus = load_corpus(folder.index, config) if corpus_size(folder.index) else None
     documents: Sequence[Document] = corpus.documents if corpus else []
     depends_on = [config.language, config.written_language, corpus and corpus.documents.digest]

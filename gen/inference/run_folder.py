@@ -108,7 +108,8 @@ class RunFolder:
         """The settings of a finished run, with overrides of those that steer prediction."""
         self.check_finished()
         # The stored encoding is that of the training files, and says nothing of any other.
-        config = self.tuned_config(["data.encoding=null", *overrides])
+        unset = ("data.encoding", *load_config(self.config).stored_files)
+        config = self.tuned_config([*(f"{key}=null" for key in unset), *overrides])
         restrictions = tuple(f"retrieval.{key}" for key in _CAN_ONLY_BE_LIFTED if getattr(config.retrieval, key))
         changes = changed_keys(load_config(self.config), config)
         if fixed := [key for key in changes if key.startswith(_FIXED_BY_TRAINING + restrictions)]:

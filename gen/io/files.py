@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
 from stat import S_ISREG
 from typing import IO, Any, Self
@@ -168,3 +169,10 @@ def _identity(file: Path | IO[Any]) -> tuple[int, int] | None:
     except (OSError, ValueError):
         return None
     return (status.st_dev, status.st_ino) if S_ISREG(status.st_mode) else None
+
+
+def file_digests(paths: Iterable[Path]) -> list[str]:
+    try:
+        return [sha256(path.read_bytes()).hexdigest() for path in paths]
+    except OSError as error:
+        raise GenError(f"cannot read {error.filename}: {error.strerror}.") from error

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_expit
+from scipy.special import expit, log_expit, logit
 
 from gen.metrics.base import Metric, Statistics
 
+_SURE = 1e-6  # nearer than this to 0 or 1, a score is rounding
 _LEAST_SCALE = 0.01  # a model that has learned nothing must not be turned around
 # Below these, what is fitted follows the few rows and not the data: the usual rule is ten events for a parameter.
 _FEWEST_ROWS, _FEWEST_OF_A_KIND = 50, 10
@@ -62,3 +63,35 @@ def best_threshold(
             sums.update(under[row])
         scores[threshold] = round(metric.scores(sums, len(over))[metric.main], 7)
     return float(f"{max(scores, key=lambda each: (scores[each], -abs(each - 0.5))):.12g}")
+
+
+def calibrated(score: float, scale: float | None, bias: float | None) -> float:
+    """A score from 0 to 1 after Platt scaling, or as it is without."""
+    if (scale or 1, bias or 0) == (1, 0):
+        return score
+    return float(expit((scale or 1) * _log_odds(score) + (bias or 0)))
+
+
+def calibration(scores: Sequence[float], are_right: Sequence[bool]) -> dict[str, float]:
+    """The `scale` and `bias` under which a score is the share that is right, if there are enough to tell."""
+    if not carries_tuning(are_right):
+        return {}
+    return dict(zip(("scale", "bias"), platt_scaling(list(map(_log_odds, scores)), are_right), strict=True))
+
+
+def precision_by_share(scored: Sequence[tuple[float, bool]], points: int = 20) -> list[tuple[float, float, float]]:
+    """For thresholds that keep ever more: the threshold, the share that is kept, and the share of that which is right.
+
+    >>> precision_by_share([(0.9, True), (0.5, True), (0.5, False), (0.2, False)], 2)
+    [(0.5, 0.75, 0.6666666666666666), (0.2, 1.0, 0.5)]
+    """
+    if not scored:
+        return []
+    scores, are_right = np.transpose(scored)
+    thresholds = np.sort(scores)[::-1][np.ceil(np.linspace(0, len(scores), points + 1)[1:]).astype(int) - 1]
+    kept = ((float(each), scores >= each) for each in dict.fromkeys(thresholds))
+    return [(threshold, float(each.mean()), float(are_right[each].mean())) for threshold, each in kept]
+
+
+def _log_odds(score: float) -> float:
+    return float(logit(np.clip(score, _SURE, 1 - _SURE)))

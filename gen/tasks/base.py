@@ -109,6 +109,11 @@ class Fits(Protocol):
     def fit(self, items: Sequence[Item[Any]]) -> BaseModel:
         """What the training rows teach."""
 
+
+@runtime_checkable
+class Extends(Protocol):
+    """A task that `Fits` to the rows that it retrieves from."""
+
     def extended(self, documents: Sequence[Document]) -> BaseModel:
         """Its `fitted`, which may be None, with what further rows to retrieve from teach."""
 

@@ -28,6 +28,7 @@ _ITEMS_AT_ONCE = 1024
 class TargetExample(NamedTuple):
     source: list[int]
     target: list[int]
+    other: list[int] | None = None  # a second one, which only a model that offers a tree is taught
 
 
 class TargetObjective:
@@ -78,7 +79,8 @@ def _tree_loss(model: OffersTree, examples: Sequence[TargetExample]) -> Tensor:
     """The same loss without logits for the whole vocabulary, which in a multilingual model has 250,000 tokens."""
     log_probs = []
     for group, decoder in decoders(model, [example.source for example in examples], tree=True):
-        log_probs.append(target_log_probs(model, decoder, enumerate(examples[position].target for position in group)))
+        own = ((source, each) for source, position in enumerate(group) for each in examples[position][1:] if each)
+        log_probs.append(target_log_probs(model, decoder, own))
     return -torch.cat(log_probs).sum()
 
 

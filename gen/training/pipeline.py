@@ -28,7 +28,7 @@ from gen.models.devices import own_random_state, pick_device
 from gen.models.loading import load_model, load_model_config, load_tokenizer, save_model
 from gen.models.tokenization import whitespace_rules
 from gen.models.vocabulary import missing_characters, whitespace_for
-from gen.tasks.base import AnyTask, Fits
+from gen.tasks.base import AnyTask, Extends, Fits
 from gen.tasks.loading import load_config
 from gen.tasks.registry import task_for
 from gen.tasks.rows import Row
@@ -99,7 +99,7 @@ def trainable_task(config: Config, splits: Splits) -> AnyTask:
     """The task, with what it fits to the training rows and to the others that it retrieves from."""
     if isinstance(task := task_for(config), Fits):
         task.fitted = task.fit(splits.training_items())
-        if splits.corpus and config.retrieval.corpus:
+        if isinstance(task, Extends) and splits.corpus and config.retrieval.corpus:
             task.fitted = task.extended(splits.corpus.documents)
     return task
 

@@ -9,7 +9,7 @@ from gen.inference.fitted import fitted_task, save_fitted
 from gen.inference.run_folder import RunFolder
 from gen.io.files import Files
 from gen.io.records import Flags
-from gen.tasks.base import Fits, Retrieves
+from gen.tasks.base import Extends, Retrieves
 
 
 def extend(run: Path, input: Path, overrides: list[str], flags: Flags) -> dict[str, int]:
@@ -24,6 +24,6 @@ def extend(run: Path, input: Path, overrides: list[str], flags: Flags) -> dict[s
         reader = RowReader(task, files.side_file(run))
         rows = [task.document(row) for _, row in reader.input(input, gold=True)]
     added, total = extend_corpus(folder.index, task.config, rows)
-    if isinstance(task, Fits) and not folder.is_of_version_1():
+    if isinstance(task, Extends) and not folder.is_of_version_1():
         save_fitted(task.extended(rows), folder.fitted)
     return {"added": added, "there_already": len(rows) - added, "rows": total}

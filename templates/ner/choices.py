@@ -30,7 +30,9 @@ class Choices:
     def __init__(self, decoder: PrefixDecoder, spans: Sequence[CandidateSpans], suffixes: Suffixes) -> None:
         self.decoder, self.spans, self.suffixes = decoder, spans, suffixes
         self.first_tokens = [list(candidates.next_tokens[()]) for candidates in spans]
-        self._vocabularies = [sorted(suffixes.deciding_tokens.union(*each.window.tokens)) for each in spans]
+        self._vocabularies = [
+            sorted(suffixes.deciding_tokens.union(*() if each.points else each.tokens)) for each in spans
+        ]
 
     def start_logits(self) -> Tensor:
         """(windows, first tokens): the log-odds that an entity starts with the token; minus infinity as padding."""
@@ -39,7 +41,10 @@ class Choices:
         return logits[:, 1:] - logits[:, :1]
 
     def go_on(self, window: int, read: Tokens) -> Choice:
-        return Choice(self.suffixes.prefix(window, read), self._vocabularies[window])
+        """A model that points can only go on to the next place."""
+        spans = self.spans[window]
+        following = spans.next_tokens.get(read, ()) if spans.points else ()
+        return Choice(self.suffixes.prefix(window, read), [*self._vocabularies[window], *following])
 
     def branch_point(self, window: int, span: Tokens, read: Tokens) -> Choice:
         return Choice(self.suffixes.prefix(window, span + read), self.suffixes.options[read])

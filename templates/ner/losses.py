@@ -10,11 +10,12 @@ from torch.nn.functional import logsigmoid
 
 from templates.ner.choices import Choice, Choices
 from templates.ner.examples import SpanLabels
+from templates.ner.spans import Place
 from templates.scoring.scorer import path_log_probs
 from templates.scoring.trie import Prefix
 from templates.text.tokens import Tokens
 
-_FALSE_STARTS = 2  # per window, the likeliest
+_FALSE_STARTS, _WORDS_PER_FALSE_START = 2, 16  # the likeliest of a window, and more in a long one
 _RANDOM_STARTS = 0.5  # per window
 
 Step = tuple[Choice, int]  # with the token to choose
@@ -25,9 +26,9 @@ def choice_loss(choices: Choices, labels_of: Sequence[SpanLabels], unmarked: flo
     starts = choices.start_logits()
     right, wrong = list[Step](), list[list[Step]]()
     for window, (span_labels, logits) in enumerate(zip(labels_of, starts.tolist(), strict=True)):
-        right += [step for tokens, label in span_labels.right for step in _entity_steps(choices, window, tokens, label)]
+        right += [step for place, label in span_labels.right for step in _entity_steps(choices, window, place, label)]
         odds = dict(zip(choices.first_tokens[window], logits, strict=False))
-        wrong += [_none_steps(choices, window, tokens) for tokens in _negatives(span_labels, odds, rng)]
+        wrong += [_none_steps(choices, window, name) for name in _negatives(span_labels, odds, rng)]
 
     loss = _start_loss(choices, labels_of, starts, unmarked)
     if steps := right + [step for span in wrong for step in span]:
@@ -84,17 +85,22 @@ def _unannotated(not_entity: Tensor, unmarked: float) -> Tensor:
 
 def _negatives(span_labels: SpanLabels, odds: dict[int, float], rng: Random) -> list[Tokens]:
     starts = sorted(span_labels.wrong_starts, key=lambda token: (-odds[token], token))
-    picked, others = starts[:_FALSE_STARTS], starts[_FALSE_STARTS:]
+    count = max(_FALSE_STARTS, len(span_labels.spans.window.starts) // _WORDS_PER_FALSE_START)
+    picked, others = starts[:count], starts[count:]
     if others and rng.random() < _RANDOM_STARTS:
         picked.append(rng.choice(others))
     false_starts = [span_labels.false_start(token, rng) for token in picked]
-    return list(dict.fromkeys([*false_starts, *span_labels.hard_negatives(rng)]))
+    return list(dict.fromkeys(map(span_labels.spans.name, [*false_starts, *span_labels.hard_negatives(rng)])))
 
 
-def _entity_steps(choices: Choices, window: int, span: Tokens, label: str) -> Iterator[Step]:
-    suffix = choices.suffixes.of[label]
-    tokens = span + suffix.tokens[: max(suffix.branch_points) + 1]
-    return ((choices.go_on(window, tokens[:place]), tokens[place]) for place in range(1, len(tokens)))
+def _entity_steps(choices: Choices, window: int, place: Place, label: str) -> Iterator[Step]:
+    """Those of its proposal, and then those of its label, which follow its name."""
+    suffix, spans = choices.suffixes.of[label], choices.spans[window]
+    span, name, deciding = spans.at[place], spans.name(place), suffix.tokens[: max(suffix.branch_points) + 1]
+    for read, token in enumerate((*span[1:], deciding[0]), start=1):
+        yield choices.go_on(window, span[:read]), token
+    for read in range(name == span, len(deciding)):
+        yield choices.go_on(window, name + deciding[:read]), deciding[read]
 
 
 def _none_steps(choices: Choices, window: int, span: Tokens) -> list[Step]:
@@ -107,7 +113,7 @@ def _none_steps(choices: Choices, window: int, span: Tokens) -> list[Step]:
 def _entity_paths(choices: Choices, labels_of: Sequence[SpanLabels]) -> list[Prefix]:
     suffixes = choices.suffixes
     return [
-        suffixes.prefix(window, tokens + suffixes.of[label].tokens)
+        suffixes.prefix(window, span_labels.spans.at[place] + suffixes.of[label].tokens)
         for window, span_labels in enumerate(labels_of)
-        for tokens, label in span_labels.right
+        for place, label in span_labels.right
     ]

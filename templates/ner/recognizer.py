@@ -11,15 +11,17 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from templates.ner import losses
 from templates.ner.choices import Choices
+from templates.ner.dictionary import Dictionary
 from templates.ner.examples import NerExample, SpanLabels, examples_of
 from templates.ner.search import exhaustive_search, fast_search, vote
 from templates.ner.settings import RecognizerSettings
-from templates.ner.spans import CandidateSpans, Entity, LabelledSpan, VotedSpan, select
+from templates.ner.spans import BY_TOKENS, CandidateSpans, Entity, LabelledSpan, Naming, VotedSpan, select
 from templates.ner.suffixes import Suffixes
 from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.running import decoders, positions, predicting, start_token
+from templates.scoring.tree import Points
 from templates.text.tokens import LiteralTokenizer
-from templates.text.windows import Splitter, Window
+from templates.text.windows import Splitter
 
 _SEARCHES = {"fast": fast_search, "exhaustive": exhaustive_search}
 _WRITING_SHARE = 0.125  # of the batches
@@ -38,31 +40,45 @@ class Recognizer:
         language: str = "en",
         window: int = 128,
         tree: bool = True,
+        dictionary: Iterable[tuple[str, str]] = (),
         **settings: Any,
     ) -> None:
         self.model, self._tree = model, tree
-        self._settings = RecognizerSettings.model_validate({"labels": labels, **settings}).filled(language)
+        defaults = dict.fromkeys(("places", "context", "line_breaks"), settings.get("loss") != "paper")
+        self._settings = RecognizerSettings.model_validate({"labels": labels, **defaults, **settings}).filled(language)
+        self._dictionary = Dictionary(dictionary)
         literal = LiteralTokenizer(tokenizer)
         literal.check_copies()
         start = start_token(model, literal.target_frame.around([]))
         self._sets = [Suffixes(literal, start, each, self._settings.labels) for each in self._settings.templates]
         self._frame = literal.source_frame
+        self._naming = _naming(model, literal) if self._settings.places else BY_TOKENS
         size = window - self._frame.size
         if limit := positions(model):
-            size = min(size, limit - max(suffixes.longest for suffixes in self._sets))
+            room = limit - max(suffixes.longest for suffixes in self._sets)
+            size = min(size, (room - sum(map(len, self._naming.brackets))) // 2 if self._naming.brackets else room)
         if size < _SMALLEST_WINDOW:
             raise ValueError(f"a window would hold only {size} tokens. Make it longer, or the templates shorter.")
-        self._splitter = Splitter(literal, language, size, self._settings.max_words)
+        self._splitter = Splitter(
+            literal,
+            language,
+            size,
+            self._settings.max_words,
+            joins_sentences=bool(self._settings.context),
+            # Most tokenizers have no line break, and every model knows its end token as a border.
+            line_break=literal.target_frame.after[0] if self._settings.line_breaks else None,
+            keeps_added_spaces=self._naming.first_place is None,
+        )
 
     def find(self, texts: Sequence[str]) -> list[list[Entity]]:
         """The entities of each text, in their order."""
         if isinstance(texts, str):
             raise TypeError("texts must be a list of strings; put a single text in a list.")
         settings, search = self._settings, _SEARCHES[self._settings.search]
-        owned = [(number, window) for number, text in enumerate(texts) for window in self._splitter.windows(text)]
+        owned = [(number, example) for number, text in enumerate(texts) for example in self.lessons(text, ())]
         found: list[list[VotedSpan]] = [[] for _ in texts]
         with predicting(self.model):
-            for group, decoder, spans in self._groups([window for _, window in owned]):
+            for group, decoder, spans in self._groups([example for _, example in owned]):
                 scored_spans = defaultdict(list)
                 for suffixes in self._sets:
                     for scored in search(Choices(decoder, spans, suffixes), settings):
@@ -79,7 +95,7 @@ class Recognizer:
                 raise ValueError(f"the label {label!r} is not one of {', '.join(self._settings.labels)}. Add it.")
             if not 0 <= start < end <= len(text):
                 raise ValueError(f"[{start}, {end}) is not a stretch of {text[:40]!r}. Offsets count characters.")
-        return list(examples_of(self._splitter, text, gold_spans))
+        return list(examples_of(self._splitter, text, gold_spans, list(self._dictionary.hits(text))))
 
     def template_tokens(self) -> set[int]:
         """The tokens of the templates and label words, which the model must write without finding them in a text."""
@@ -89,7 +105,7 @@ class Recognizer:
         """The mean loss of some examples. Negatives follow `random.seed`, and are fixed outside training."""
         settings, terms = self._settings, list[Tensor]()
         rng = random.Random(random.random() if self.model.training else 0)
-        for group, decoder, spans in self._groups([example.window for example in batch]):
+        for group, decoder, spans in self._groups(batch):
             choices = Choices(decoder, spans, rng.choice(self._sets))
             labels_of = [
                 SpanLabels(each, batch[position].gold_spans) for each, position in zip(spans, group, strict=True)
@@ -102,7 +118,18 @@ class Recognizer:
                     terms[-1] = terms[-1] + losses.writing_loss(choices, labels_of, rng)
         return torch.stack(terms).sum() / len(batch)
 
-    def _groups(self, windows: Sequence[Window]) -> Iterator[tuple[list[int], PrefixDecoder, list[CandidateSpans]]]:
-        sources = [self._frame.around(window.ids()) for window in windows]
+    def _groups(self, batch: Sequence[NerExample]) -> Iterator[tuple[list[int], PrefixDecoder, list[CandidateSpans]]]:
+        sources, longest = [self._frame.around(example.window.ids()) for example in batch], self._settings.max_words
         for group, decoder in decoders(self.model, sources, self._tree):
-            yield group, decoder, [CandidateSpans(windows[position], self._settings.max_words) for position in group]
+            yield (
+                group,
+                decoder,
+                [CandidateSpans(batch[at].window, longest, self._naming, batch[at].known) for at in group],
+            )
+
+
+def _naming(model: Any, tokenizer: LiteralTokenizer) -> Naming:
+    if isinstance(model, Points):
+        return Naming(first_place=model.first_place + len(tokenizer.source_frame.before))
+    opening, closing = (tuple(each.ids) for each in tokenizer.encode([" (", ")"]))
+    return Naming(brackets=(opening, closing))

@@ -1,7 +1,7 @@
 """The searches for entities. The fast one grows likely prefixes into proposals, and labels those alone."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from math import exp
 from statistics import fmean
@@ -16,11 +16,12 @@ from templates.text.tokens import Tokens
 # How much the proposal counts beside the label's probability.
 _PROPOSAL_WEIGHT = 0.25
 _TEMPLATES_AT_ONCE = 512
+_KNOWN_LABEL = 10  # times the odds of any other, has the label that a dictionary gives
 
 
 class ScoredSpan(NamedTuple):
     window: int
-    tokens: Tokens
+    place: Place
     label: str
     score: float
 
@@ -34,11 +35,23 @@ class Proposal(NamedTuple):
 def fast_search(choices: Choices, settings: RecognizerSettings) -> Iterator[ScoredSpan]:
     # Below this, not even a certain label lifts a span over the threshold.
     hopeless = settings.threshold ** (1 / _PROPOSAL_WEIGHT)
-    proposals = list(_propose(choices, max(settings.prune, hopeless) if settings.prune else 0))
-    for proposal, labels in zip(proposals, _label_probabilities(choices, proposals), strict=True):
-        score = proposal.probability**_PROPOSAL_WEIGHT * sum(labels.values()) ** (1 - _PROPOSAL_WEIGHT)
-        if score > settings.threshold:
-            yield ScoredSpan(proposal.window, proposal.tokens, max(labels, key=labels.__getitem__), score)
+    proposed = {
+        each[:2]: each.probability for each in _propose(choices, max(settings.prune, hopeless) if settings.prune else 0)
+    }
+    proposed |= {(window, spans.at[place]): 1 for window, spans in enumerate(choices.spans) for place in spans.known}
+    named = {
+        (window, name): (places, probability)
+        for (window, tokens), probability in proposed.items()
+        for name, places in choices.spans[window].names(tokens).items()
+    }
+    for ((window, _), (places, probability)), labels in zip(
+        named.items(), _label_probabilities(choices, list(named)), strict=True
+    ):
+        score = probability**_PROPOSAL_WEIGHT * sum(labels.values()) ** (1 - _PROPOSAL_WEIGHT)
+        for place in places if score > settings.threshold else ():
+            known = choices.spans[window].known.get(place, ())
+            odds = {label: each * (_KNOWN_LABEL if label in known else 1) for label, each in labels.items()}
+            yield ScoredSpan(window, place, max(odds, key=odds.__getitem__), score)
 
 
 def _propose(choices: Choices, floor: float) -> Iterator[Proposal]:
@@ -61,12 +74,12 @@ def _propose(choices: Choices, floor: float) -> Iterator[Proposal]:
                 grown.append(Proposal(window, (*tokens, token), probability * exp(log_probs[token])))
 
 
-def _label_probabilities(choices: Choices, proposals: list[Proposal]) -> Iterator[dict[str, float]]:
+def _label_probabilities(choices: Choices, names: list[tuple[int, Tokens]]) -> Iterator[dict[str, float]]:
     """The probability of each label. They add up to the probability that the span is an entity."""
     suffixes = choices.suffixes
-    points = [choices.branch_point(each.window, each.tokens, read) for each in proposals for read in suffixes.options]
+    points = [choices.branch_point(window, name, read) for window, name in names for read in suffixes.options]
     rows = iter(choices.by_token(points))
-    for _ in proposals:
+    for _ in names:
         after = {read: next(rows) for read in suffixes.options}
         yield {
             label: exp(sum(after[tokens[:place]][tokens[place]] for place in places))
@@ -89,26 +102,24 @@ def exhaustive_search(choices: Choices, settings: RecognizerSettings) -> Iterato
                 for suffix in suffixes.all
             }
             if (label := max(scores, key=scores.__getitem__)) is not None:
-                yield ScoredSpan(window, tokens, label, exp(scores[label]))
+                places = choices.spans[window].places[tokens]
+                yield from (ScoredSpan(window, place, label, exp(scores[label])) for place in places)
 
 
 def vote(spans: CandidateSpans, scored_spans: Iterable[ScoredSpan], voters: int, nested: bool) -> Iterator[VotedSpan]:
-    """What at least half of the template sets found in a window, at every place where it stands."""
+    """What at least half of the template sets found in a window."""
     scores = defaultdict(list)
     for scored in scored_spans:
-        scores[scored.tokens, scored.label].append(scored.score)
+        scores[scored.place, scored.label].append(scored.score)
     elected = {key: votes for key, votes in scores.items() if 2 * len(votes) >= voters}
-    taken = [place for tokens, _ in elected for place in spans.places[tokens]]
-    for (tokens, label), votes in elected.items():
-        places = spans.places[tokens]
-        for place in places if nested else _on_their_own(places, taken):
+    taken = {place for place, _ in elected}
+    # Tokens are proposed for all their places. In "Ann Lee ... Lee said", "Lee" must not break up the first name.
+    inside = {place for place in taken if any(_holds(other, place) for other in taken)}
+    on_their_own = {spans.at[place] for place in taken - inside}
+    for (place, label), votes in elected.items():
+        if nested or place not in inside or spans.at[place] not in on_their_own:
             yield VotedSpan(len(votes), fmean(votes), *spans.offsets(place), label)
 
 
-def _on_their_own(places: Sequence[Place], taken: Sequence[Place]) -> Sequence[Place]:
-    """The places outside other entities. In "Ann Lee ... Lee said", "Lee" must not break up the first name."""
-
-    def is_inside_another(place: Place) -> bool:
-        return any(other != place and other.start <= place.start and place.end <= other.end for other in taken)
-
-    return [place for place in places if not is_inside_another(place)] or places
+def _holds(outer: Place, inner: Place) -> bool:
+    return outer != inner and outer.start <= inner.start and inner.end <= outer.end

@@ -50,6 +50,10 @@ class RecognizerSettings(BaseModel):
     loss: Literal["choices", "paper"] = "choices"
     negative_ratio: PositiveFloat = 1.5
     unmarked: Share = 0
+    # The published method has none of these three.
+    places: bool | None = None
+    context: bool | None = None
+    line_breaks: bool | None = None
 
     @field_validator("labels", mode="before")
     @classmethod

@@ -1,14 +1,17 @@
 """Spans: gold ones, the candidates of a window, and the choice among those that were found."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from templates.text.tokens import Tokens
 from templates.text.windows import Window
 from templates.text.words import split_words
+
+_MOST_WORDS_BEFORE = 8
 
 
 @dataclass(frozen=True)
@@ -52,25 +55,73 @@ class Place(NamedTuple):
     end: int
 
 
-class CandidateSpans:
-    """The spans of a window. A template holds no place, so spans with the same tokens are one candidate."""
+class Naming(NamedTuple):
+    """How a template says which place of a span it means. With neither, all places of a string are one candidate."""
 
-    def __init__(self, window: Window, max_words: int) -> None:
-        self.window = window
+    first_place: int | None = None  # of the window's first token, for a model that points
+    brackets: tuple[Tokens, Tokens] | None = None  # for any other: `Jordan (to Jordan)`, where a string repeats
+
+
+BY_TOKENS = Naming()
+
+
+class CandidateSpans:
+    """The spans of a window. Each is proposed by its tokens, and then labelled under its name."""
+
+    def __init__(
+        self, window: Window, max_words: int, naming: Naming = BY_TOKENS, known: Iterable[LabelledSpan] = ()
+    ) -> None:
+        self.window, self._brackets, self.points = window, naming.brackets, naming.first_place is not None
+        self.tokens = window.tokens if naming.first_place is None else list(window.positions(naming.first_place))
         self.at: dict[Place, Tokens] = {}
         self.places: dict[Tokens, list[Place]] = defaultdict(list)
         self.next_tokens: dict[Tokens, dict[int, None]] = defaultdict(dict)  # ordered sets
+        self._names: dict[Tokens, dict[Tokens, list[Place]]] = defaultdict(dict)
         for start in window.starts:
-            tokens: Tokens = ()
-            for end, word in enumerate(window.tokens[start : start + max_words], start=start + 1):
-                for token in word:
-                    self.next_tokens[tokens][token] = None
-                    tokens += (token,)
-                self.at[Place(start, end)] = tokens
-                self.places[tokens].append(Place(start, end))
+            for end in range(start + 1, min(start + max_words, len(window.words)) + 1):
+                self._add(Place(start, end), self.at.get(Place(start, end - 1), ()), self.tokens[end - 1])
+        self.known: dict[Place, set[str]] = defaultdict(set)  # the labels that a dictionary gives
+        for span in known:
+            start, end = (bisect_left(window.words, (edge,)) for edge in span[:2])
+            if start in window.starts and start < end and self.offsets(place := Place(start, end)) == span[:2]:
+                self.known[place].add(span.label)
+                if place not in self.at:
+                    self._add(place, (), chain.from_iterable(self.tokens[start:end]))
 
     def offsets(self, place: Place) -> tuple[int, int]:
         return self.window.words[place.start].start, self.window.words[place.end - 1].end
+
+    def name(self, place: Place) -> Tokens:
+        """Its tokens and, if they stand elsewhere too, as many of the words before it as tell the places apart."""
+        tokens = self.at[place]
+        if not self._brackets or len(others := self.places[tokens]) == 1:
+            return tokens
+        for count in range(1, _MOST_WORDS_BEFORE + 1):
+            before = self.tokens[max(place.start - count, 0) : place.start]
+            if (
+                len(
+                    others := [
+                        each for each in others if self.tokens[max(each.start - count, 0) : each.start] == before
+                    ]
+                )
+                == 1
+            ):
+                break
+        return (*tokens, *self._brackets[0], *chain.from_iterable(before), *tokens, *self._brackets[1])
+
+    def names(self, tokens: Tokens) -> dict[Tokens, list[Place]]:
+        """The places that have these tokens, by their names."""
+        if tokens not in self._names:
+            for place in self.places[tokens]:
+                self._names[tokens].setdefault(self.name(place), []).append(place)
+        return self._names[tokens]
+
+    def _add(self, place: Place, tokens: Tokens, more: Iterable[int]) -> None:
+        for token in more:
+            self.next_tokens[tokens][token] = None
+            tokens += (token,)
+        self.at[place] = tokens
+        self.places[tokens].append(place)
 
 
 def count_unreachable(text: str, gold_spans: Sequence[LabelledSpan], language: str, max_words: int) -> dict[str, int]:

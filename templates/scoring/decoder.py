@@ -68,16 +68,19 @@ class PlainDecoder(PrefixDecoder):
             sources = self._tensor([prefix[0] for prefix in longest])
             is_token = self._is_token[sources]
             length = int(is_token.sum(dim=1).max())
-            logits = self._model(
+            logits = self._logits_of(
                 input_ids=self._sources[sources, :length],
                 attention_mask=is_token[:, :length],
                 # Padding comes last, where no earlier token sees it.
                 decoder_input_ids=self._padded([prefix[1:] for prefix in longest], 0),
-                use_cache=False,
-            ).logits
+            )
             places = [(number, len(prefix) - 2) for number, row in enumerate(rows) for prefix in row]
             picked = logits[tuple(self._tensor(places).T)]  # (prefixes, vocabulary)
             yield picked if vocabulary is None else picked[:, vocabulary]
+
+    def _logits_of(self, **inputs: Tensor) -> Tensor:
+        logits: Tensor = self._model(**inputs, use_cache=False).logits
+        return logits
 
     def _batches(self, prefixes: list[Prefix]) -> Iterator[list[list[Prefix]]]:
         """Batches of rows, each of which is a chain of prefixes that are the start of the next."""
@@ -90,3 +93,13 @@ class PlainDecoder(PrefixDecoder):
         row_logits = max(map(len, prefixes)) * self._width
         size = max(min(4 * LOGITS_AT_ONCE // row_logits, _MOST_ROWS), 1)
         return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+class PlainPointingDecoder(PlainDecoder):
+    def log_probs(self, prefixes: Sequence[Prefix], tokens: Sequence[int]) -> Tensor:
+        """As the model normalised them: a place and the token that stands there are one event."""
+        return self.logits(prefixes, [[token] for token in tokens])[:, 0]
+
+    def _logits_of(self, **inputs: Tensor) -> Tensor:
+        logits = self._model(**inputs, use_cache=False, places=True).logits
+        return torch.nn.functional.pad(logits, (0, self._sources.shape[1] - inputs["input_ids"].shape[1]))

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from templates.scoring.decoder import PlainDecoder, PrefixDecoder
+from templates.scoring.decoder import PlainDecoder, PlainPointingDecoder, PrefixDecoder
 from templates.scoring.families import reads_trees
-from templates.scoring.tree import OfferedDecoder, OffersTree, TreeDecoder
+from templates.scoring.tree import OfferedDecoder, OffersTree, Points, TreeDecoder
 
 # A node attends over the tokens of its whole group. At this size that costs a fifth of its other work.
 _TOKENS_PER_GROUP = 1024
@@ -16,7 +16,7 @@ _TOKENS_PER_GROUP = 1024
 
 def decoders(model: Any, sources: Sequence[Sequence[int]], tree: bool) -> Iterator[tuple[list[int], PrefixDecoder]]:
     """Groups of sources of like length: their positions, and a decoder that numbers them from 0."""
-    kind = _tree_decoder(model) if tree else PlainDecoder
+    kind = _tree_decoder(model) if tree else PlainPointingDecoder if isinstance(model, Points) else PlainDecoder
     order = sorted(range(len(sources)), key=lambda position: -len(sources[position]))
     start = 0
     while start < len(order):

@@ -84,6 +84,17 @@ class OffersTree(Protocol):
         ...
 
 
+@runtime_checkable
+class Points(Protocol):
+    """A model that offers a tree, and takes `first_place + n` for position n of a source wherever it takes a token.
+
+    Called with `places=True`, it gives their log-probabilities after those of the vocabulary.
+    """
+
+    @property
+    def first_place(self) -> int: ...
+
+
 class OfferedDecoder(TreeDecoder):
     def log_probs(self, prefixes: Sequence[Prefix], tokens: Sequence[int]) -> Tensor:
         """The log-probabilities as the model normalised them, without the rest of the vocabulary."""

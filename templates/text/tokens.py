@@ -70,6 +70,8 @@ class LiteralTokenizer:
         # T5Gemma's adds no end token, and a model that is never taught one never stops.
         self.target_frame = target if target.after else Frame(target.before, [tokenizer.eos_token_id])
         self.unknown_id: int | None = tokenizer.unk_token_id
+        self.space_id: int | None = tokenizer.convert_tokens_to_ids("▁")  # SentencePiece's, where it joins no word
+        self.space_id = None if self.space_id == self.unknown_id else self.space_id
         self.splits_targets_otherwise = hasattr(tokenizer, "spm_target")  # as Marian's does
         self._backend: Tokenizer | None = None
         if hasattr(tokenizer, "backend_tokenizer"):

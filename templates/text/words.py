@@ -20,6 +20,7 @@ _WORD = regex.compile(
     rf"|[^\s\p{{Cc}}\p{{Cf}}]{_MARK}{{0,8}}",
     regex.V1,
 )
+_INSIDE = regex.compile(rf"(?<={_SPACED}{_MARK}{{0,8}})(?={_SPACED})|(?={_MARK})", regex.V1)
 _THREAD = local()
 _LETTER = regex.compile(rf".{_MARK}{{0,8}}")
 # A missed end costs little and a false one may cut an entity, so "St. Louis" and "Yahoo! Japan" must not count.
@@ -54,9 +55,17 @@ def split_words(text: str, language: str) -> list[Word]:
     return words
 
 
+def is_inside_spaced_word(text: str, offset: int) -> bool:
+    return bool(_INSIDE.match(text, offset))
+
+
+def sentence_ends(text: str) -> list[int]:
+    return [match.end() for match in _SENTENCE_END.finditer(text)]
+
+
 def split_sentences(text: str, words: Sequence[Word], unbroken: Sequence[Word] = ()) -> Iterator[Sequence[Word]]:
     """The words of each sentence. No sentence ends inside one of the `unbroken` stretches."""
-    ends = [match.end() for match in _SENTENCE_END.finditer(text)]
+    ends = sentence_ends(text)
     inside = {end for first, last in unbroken for end in ends[bisect_right(ends, first) : bisect_left(ends, last)]}
     ends = [end for end in ends if end not in inside]
     cuts = sorted({0, len(words), *(bisect_left(words, (end,)) for end in ends)})

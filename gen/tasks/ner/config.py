@@ -1,9 +1,10 @@
 """The `ner` section, and the defaults that differ for this task."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from gen.config.schema import Config, Decoding, Lengths, Name, Section, Tokens, Training
 from gen.errors import GenError
@@ -24,6 +25,9 @@ class WordAndTag(Section):
 class NerSettings(RecognizerSettings, Section):
     columns: WordAndTag | None = None
     tags: list[Name] = Field(default=[])
+    dictionary: Path | None = None
+    scale: PositiveFloat | None = None
+    bias: float | None = None
 
 
 class NerLengths(Lengths):
@@ -35,6 +39,8 @@ class NerTraining(Training):
 
 
 class NerConfig(Config):
+    stored_files = ("ner.dictionary",)
+
     ner: NerSettings = NerSettings()
     lengths: NerLengths = NerLengths()
     training: NerTraining = NerTraining()

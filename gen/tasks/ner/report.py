@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from gen.metrics.calibration import precision_by_share
 from gen.tasks.ner.rows import EntitySpan, NerRow
 from gen.types import Metrics
 from gen.utils.rendering import render
@@ -61,16 +62,20 @@ def report_page(
     rows: Sequence[NerRow], predictions: Sequence[list[EntitySpan]], metrics: Metrics, language: str
 ) -> str:
     errors: dict[str, list[SideBySide]] = {kind: [] for kind in KINDS}
-    texts = []
+    texts, scored = [], list[tuple[float, bool]]()
     for number, (row, spans) in enumerate(zip(rows, predictions, strict=True), start=1):
         gold, predicted = row.gold_spans(), row.spans_of(spans)
+        right = set(gold)
+        scored += ((each.score, each.stripped(row.text) in right) for each in spans if each.score is not None)
         for mistake in mistakes(gold, predicted):
             errors[mistake.kind].append(_in_context(number, row.text, mistake))
         sides = (list(_pieces(row.text, side, 0, len(row.text))) for side in (gold, predicted))
         texts.append(SideBySide(number, *sides))
     hues = {label: (200 + _GOLDEN_ANGLE * number) % 360 for number, label in enumerate(metrics["by_label"])}
-    page = "tasks/ner/report.html"
-    return render(page, metrics=metrics, kinds=KINDS, errors=errors, texts=texts, hues=hues, language=language)
+    page, curve = "tasks/ner/report.html", precision_by_share(scored)
+    return render(
+        page, metrics=metrics, kinds=KINDS, errors=errors, texts=texts, hues=hues, curve=curve, language=language
+    )
 
 
 def _in_context(row: int, text: str, mistake: Mistake) -> SideBySide:

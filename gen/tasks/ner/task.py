@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
@@ -21,18 +22,20 @@ from gen.io.formats import FORMATS
 from gen.io.json_files import read_json
 from gen.io.records import Format
 from gen.metrics.base import Statistics
+from gen.metrics.calibration import NEEDS, calibrated, calibration
 from gen.metrics.labels import SpanF1
 from gen.tasks.base import Task, Vote
 from gen.tasks.ner.config import NerConfig
+from gen.tasks.ner.dictionary import KnownNames, read_dictionary
 from gen.tasks.ner.report import report_page
 from gen.tasks.ner.rows import EntitySpan, NerRow, from_spacy_pair, guess_entities
 from gen.types import Item, Metrics, Outcome
 from gen.utils.console import log
 from gen.utils.sequences import in_chunks
 from templates.ner.settings import MOST_WORDS, RecognizerSettings
-from templates.ner.spans import VotedSpan, count_overlaps, count_unreachable, select
+from templates.ner.spans import Entity, VotedSpan, count_overlaps, count_unreachable, select
 from templates.text.tokens import one_line
-from templates.text.words import split_words
+from templates.text.words import sentence_ends, split_words
 
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
 
 _read_json = partial(read_json, reshape=from_spacy_pair)
 _OUTLIERS = 0.01  # of the gold entities
+_SEVERAL_SENTENCES = 0.05  # of the rows
 _ROWS_AT_ONCE = {"fast": 512, "exhaustive": 8}  # the progress bar moves between them
 
 
@@ -74,6 +78,7 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
     layouts = (LABEL_STUDIO, LABEL_STUDIO_FLAT, DOCCANO, PRODIGY, TOKEN_LISTS, TOKEN_ROWS)
     english_model = "facebook/bart-base"
     guess = staticmethod(guess_entities)
+    fitted_type = KnownNames
 
     def metric(self) -> EntityF1:
         return EntityF1(self.config.language, self.config.ner.max_words)
@@ -86,7 +91,10 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
             raise GenError("data.train has no entities to learn from. Check that data.fields names the right field.")
         if absent := sorted(self.config.ner.labels.keys() - labels):
             log.warning(f"ner.labels names {', '.join(absent)}, which no training row has. Check the spelling.")
-        return self.config.with_labels(labels).with_values("ner", **self._limits(rows))
+        return self.config.with_labels(labels).with_values("ner", **self._limits(rows) | self._reading(rows))
+
+    def fit(self, items: Sequence[Item[NerRow]]) -> KnownNames:
+        return read_dictionary(self.config)
 
     def objective(self, generator: Generator) -> TemplateObjective:
         from gen.tasks.ner.objective import TemplateObjective
@@ -97,10 +105,27 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
         recognizer, outcomes = self._recognizer(generator), []
         for chunk in in_chunks(items, _ROWS_AT_ONCE[self.config.ner.search]):
             texts = [item.row.text for item in chunk]
-            for text, entities in zip(texts, recognizer.find(texts), strict=True):
-                outcomes.append(Outcome([EntitySpan(**asdict(entity)) for entity in entities], one_line(text)))
+            for item, entities in zip(chunk, recognizer.find(texts), strict=True):
+                outcomes.append(Outcome(self.decide(item.row, entities), self._shown(item.row.text), entities))
             job.advance(len(texts))
         return outcomes
+
+    def decide(self, row: NerRow, evidence: Sequence[Entity]) -> list[EntitySpan]:
+        scale, bias = self.config.ner.scale, self.config.ner.bias
+        return [EntitySpan(**asdict(entity) | {"score": calibrated(entity.score, scale, bias)}) for entity in evidence]
+
+    def tuned(self, rows: Sequence[NerRow], evidence: Sequence[Sequence[Entity]]) -> NerConfig:
+        if self.config.ner.scale is not None or self.config.ner.bias is not None:
+            return self.config
+        golds = (set(row.gold_spans()) for row in rows)
+        are_right = [
+            (each.start, each.end, each.label) in gold
+            for gold, own in zip(golds, evidence, strict=True)
+            for each in own
+        ]
+        if not (fitted := calibration([each.score for own in evidence for each in own], are_right)):
+            log.info(f"Scores are not calibrated: {NEEDS.replace('rows', 'found entities')}, right and wrong.")
+        return self.config.with_values("ner", **fitted)
 
     def combine(self, row: NerRow, votes: Sequence[Vote[list[EntitySpan], NerConfig]]) -> Outcome[list[EntitySpan]]:
         found = [(vote.weight, vote.outcome.prediction) for vote in votes]
@@ -128,13 +153,43 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
         }
         return {key: value for key, value in limits.items() if key not in settings.model_fields_set}
 
+    def _reading(self, rows: Sequence[NerRow]) -> dict[str, bool]:
+        """A model is shown at prediction only what it has met in training. The published method stays as it is."""
+        settings, counts = self.config.ner, Counter[str]()
+        for row in rows:
+            ends = sentence_ends(row.text)
+            is_cut = any(bisect_right(ends, start) < bisect_left(ends, end) for start, end, _ in row.gold_spans())
+            counts.update(
+                joined=bool(ends) and ends[0] < len(row.text.rstrip()), cut=is_cut, broken="\n" in self._lines(row.text)
+            )
+        found = {
+            "places": True,
+            "context": bool(counts["cut"]) or counts["joined"] > _SEVERAL_SENTENCES * len(rows),
+            "line_breaks": bool(counts["broken"]),
+        }
+        return {
+            key: value and settings.loss != "paper" for key, value in found.items() if getattr(settings, key) is None
+        }
+
+    def _shown(self, text: str) -> str:
+        return self._lines(text) if self.config.ner.line_breaks else one_line(text)
+
+    @staticmethod
+    def _lines(text: str) -> str:
+        return "\n".join(filter(None, map(one_line, text.splitlines())))
+
     def _recognizer(self, generator: Generator) -> Recognizer:
         from templates.ner.recognizer import Recognizer
 
         settings = self.config.ner.model_dump(include=set(RecognizerSettings.model_fields))
         settings.update(language=self.config.language, window=self.config.lengths.source)
+
+        def build() -> Recognizer:
+            known = read_dictionary(self.config) if self.config.ner.dictionary or not self.fitted else self.fitted
+            return Recognizer(generator.model, generator.tokenizer, dictionary=known.entries, **settings)
+
         try:
-            return generator.once(Recognizer, lambda: Recognizer(generator.model, generator.tokenizer, **settings))
+            return generator.once(Recognizer, build)
         except ValueError as error:
             raise GenError(f"ner: {error}") from error
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import regex
 
 from gen.decoding.postprocessing import CLOSERS
+from gen.metrics.calibration import calibrated
 from gen.tasks.qa.config import QaSettings
 from gen.tasks.qa.rows import Answer, QaRow, RankedAnswer
 from templates.text.words import split_words
@@ -25,6 +26,7 @@ class Reading(NamedTuple):
     candidates: Sequence[Candidate]  # best first
     none: float  # the probability that there is no answer
     threshold: float | None = None  # an ensemble's own, for `none`
+    calibration: tuple[float, float] | None = None  # and its own scale and bias
 
 
 def of_windows(readings: Sequence[Reading]) -> Reading:
@@ -86,6 +88,8 @@ def _cleaned(reading: Reading, context: str, settings: QaSettings, language: str
     """The answers after the rules, best first and each once. One that is too long comes after all others."""
     limit, trims, seen = settings.max_characters or len(context), list(_trims(settings, language)), set[str]()
 
+    calibration = reading.calibration or (settings.scale, settings.bias)
+
     def is_too_long(candidate: Candidate) -> bool:
         return candidate.end - candidate.start > limit
 
@@ -97,7 +101,7 @@ def _cleaned(reading: Reading, context: str, settings: QaSettings, language: str
         text = with_ascii_digits(context[start:end]) if settings.ascii_digits else context[start:end]
         if text not in seen:
             seen.add(text)
-            yield Answer(text=text, start=start, end=end, score=probability)
+            yield Answer(text=text, start=start, end=end, score=calibrated(probability, *calibration))
         if len(seen) == settings.n_best:
             return
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar
 
-from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator
 
 from gen.config.schema import Config, Lengths, Probability, Section, Tokens
 
@@ -13,6 +13,9 @@ class QaSettings(Section):
     empty_windows: NonNegativeInt = 2
     snap_to_words: bool = True
     no_answer_threshold: Probability | None = None
+    places: bool | None = None
+    scale: PositiveFloat | None = None
+    bias: float | None = None
     strip_punctuation: bool = False
     drop_unclosed_bracket: bool = False
     ascii_digits: bool = False

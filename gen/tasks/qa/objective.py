@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from random import Random
+from typing import NamedTuple
 
 from gen.decoding.generator import Generator
 from gen.models.coverage import Coverage
@@ -9,10 +10,18 @@ from gen.tasks.base import Split
 from gen.tasks.objectives import TargetExample, TargetObjective
 from gen.tasks.qa.config import QaConfig
 from gen.tasks.qa.passage import Passage
+from gen.tasks.qa.places import locators
 from gen.tasks.qa.rows import QaRow, locate
 from gen.tasks.qa.windows import QuestionWindow, Windower
 from gen.types import Item
 from gen.utils.console import counted, log
+
+
+class _Gold(NamedTuple):
+    start: int
+    units: range
+    tokens: list[int]
+    is_placed: bool  # by the row, and not looked up
 
 
 class SliceObjective(TargetObjective):
@@ -23,13 +32,13 @@ class SliceObjective(TargetObjective):
         self._windower, self._tokenizer = Windower(generator, config, self.counts), generator.encoder.literal
 
     def examples(self, items: Sequence[Item[QaRow]], split: Split) -> Iterator[TargetExample]:
-        frame, rng, coverage = self._tokenizer.target_frame, Random(self._config.seed), Coverage()
+        nothing, rng, coverage = self._tokenizer.target_frame.around([]), Random(self._config.seed), Coverage()
         windows = empty = 0
         for item in items:
             coverage.add([item.row.question, item.row.context])
-            for ids, answer in self._targets(item.row, rng):
-                windows, empty = windows + 1, empty + (not answer)
-                yield TargetExample(ids, frame.around(answer))
+            for example in self._examples_of(item.row, rng):
+                windows, empty = windows + 1, empty + (example.target == nothing)
+                yield example
         if split == "train":
             coverage.check(self._tokenizer, self._config.model)
         log.info(
@@ -38,7 +47,7 @@ class SliceObjective(TargetObjective):
         )
         self.counts.report()
 
-    def _targets(self, row: QaRow, rng: Random) -> Iterator[tuple[list[int], list[int]]]:
+    def _examples_of(self, row: QaRow, rng: Random) -> Iterator[TargetExample]:
         if self._config.qa.takes_whole_context(row.question):
             self.counts.inform(1, "row[|s]", "[is|are] left out, because qa.whole_context_for answers [it|them].")
             return
@@ -49,16 +58,31 @@ class SliceObjective(TargetObjective):
         if row.answers:
             if not (answer := self._answer(row, windows)):
                 return
-            units, tokens = answer
-            yield from ((window.ids, tokens) for window in windows if _holds(window, units))
-            # One with a part of the answer is neither right nor empty.
-            empty = [each for each in windows if each.units.stop <= units.start or units.stop <= each.units.start]
+            yield from (self._example(window, answer) for window in windows if _holds(window, answer.units))
+            # One with a part of the answer, or with its text at another place, is neither right nor empty.
+            units = answer.units
+            apart = (each for each in windows if each.units.stop <= units.start or units.stop <= each.units.start)
+            empty = [each for each in apart if not locate(row.model_copy(update={"context": each.context}))]
         taken = rng.sample(empty, min(len(empty), max(self._config.qa.empty_windows, not row.answers)))
         left_out = len(empty) - len(taken)
         self.counts.inform(left_out, "more window[|s]", "with no answer [is|are] left out (qa.empty_windows).")
-        yield from ((window.ids, []) for window in taken)
+        yield from (TargetExample(window.ids, self._tokenizer.target_frame.around([])) for window in taken)
 
-    def _answer(self, row: QaRow, windows: Sequence[QuestionWindow]) -> tuple[range, list[int]] | None:
+    def _example(self, window: QuestionWindow, answer: _Gold) -> TargetExample:
+        frame = self._tokenizer.target_frame
+        example = TargetExample(window.ids, frame.around(answer.tokens))
+        if not (self._config.qa.places and answer.is_placed):
+            return example
+        starts = sorted({answer.start, *(start for start, _ in window.passage.slices_of(answer.tokens, window.units))})
+        if len(starts) == 1:
+            return example
+        read, written = locators(self._generator.model, window, answer.tokens, starts, frame.after[0])[
+            starts.index(answer.start)
+        ]
+        located = [*frame.before, *read, *written]
+        return example._replace(target=located) if read else example._replace(other=located)
+
+    def _answer(self, row: QaRow, windows: Sequence[QuestionWindow]) -> _Gold | None:
         passage = windows[0].passage
         if not ((place := self._place(row, passage)) and (tokens := passage.write(*place))):
             self.counts.add(1, "row[|s]", "[is|are] left out, because the context does not have the answer.")
@@ -67,7 +91,9 @@ class SliceObjective(TargetObjective):
         if len(tokens) > room or not any(_holds(window, units) for window in windows):
             self.counts.add(1, "row[|s]", "[is|are] left out, for an answer longer than lengths.target or qa.stride.")
             return None
-        return units, tokens
+        return _Gold(
+            place[0], units, tokens, is_placed=(located := locate(row)) is not None and located.given is not None
+        )
 
     def _place(self, row: QaRow, passage: Passage) -> tuple[int, int] | None:
         if not (located := locate(row)):

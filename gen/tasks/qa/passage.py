@@ -94,10 +94,19 @@ class Passage:
         reaches_next = cursor.end == self.units[cursor.unit].end and cursor.unit + 1 in window
         return self._into(cursor.unit + 1, cursor.start) if reaches_next else []
 
-    def finished(self, cursors: Iterable[Cursor]) -> tuple[int, int] | None:
-        """Of the slices that have just been written whole, the first that cuts the fewest words."""
-        slices = (cursor[:2] for cursor in cursors if not cursor.left and cursor.end in self._may_end)
-        return min(slices, key=lambda each: (self.split_words_at(*each), each), default=None)
+    def finished(self, cursors: Iterable[Cursor]) -> list[tuple[int, int]]:
+        """Of the slices that have just been written whole, those that cut the fewest words, in order."""
+        slices = {cursor[:2] for cursor in cursors if not cursor.left and cursor.end in self._may_end}
+        fewest = min((self.split_words_at(*each) for each in slices), default=0)
+        return sorted(each for each in slices if self.split_words_at(*each) == fewest)
+
+    def slices_of(self, tokens: Sequence[int], window: range) -> list[tuple[int, int]]:
+        """Those of a window that are written with these tokens, as the search finds them."""
+        cursors: Iterable[Cursor] = self.openings(window)
+        for number, token in enumerate(tokens):
+            ways = (each for cursor in cursors for each in self.going_on(cursor, window)) if number else cursors
+            cursors = [each._replace(left=each.left[1:]) for each in ways if each.left[0] == token]
+        return self.finished(cursors)
 
     def _into(self, number: int, start: int) -> Iterator[Cursor]:
         unit = self.units[number]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gen.metrics.answers import AnswerOverlap, row_scores
+from gen.metrics.calibration import precision_by_share
 from gen.tasks.qa.rows import Answer, QaRow, locate
 from gen.types import Metrics
 from gen.utils.rendering import render
@@ -44,7 +45,11 @@ def report_page(rows: Sequence[QaRow], predictions: Sequence[Answer], metrics: M
         others = [text for text in dict.fromkeys(row.answers) if text != gold.answer]
         case = AnswerCase(number, row.question, gold, others, predicted, answer.score)
         kinds[_kind(row, answer, language)].append(case)
-    return render("tasks/qa/report.html", metrics=metrics, names=AnswerOverlap.names, kinds=kinds, language=language)
+    answered = ((case, kind) for kind, cases in kinds.items() for case in cases if case.predicted.answer)
+    curve = precision_by_share([(case.score, kind == _RIGHT) for case, kind in answered if case.score is not None])
+    return render(
+        "tasks/qa/report.html", metrics=metrics, curve=curve, names=AnswerOverlap.names, kinds=kinds, language=language
+    )
 
 
 def _kind(row: QaRow, answer: Answer, language: str) -> str:

@@ -5,7 +5,8 @@ write something gives it a low score, and the scores of windows can be compared.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from heapq import nlargest
 from itertools import islice
 from math import exp, inf
@@ -16,6 +17,7 @@ from gen.decoding.settings import DEFAULT_BEAMS
 from gen.tasks.qa.answers import Candidate, Reading
 from gen.tasks.qa.config import QaConfig
 from gen.tasks.qa.passage import Cursor
+from gen.tasks.qa.places import Locator, locators
 from gen.tasks.qa.windows import QuestionWindow
 from gen.utils.console import Counts
 from templates.scoring.decoder import PrefixDecoder
@@ -35,12 +37,13 @@ class _Beams:
     """The search of one window."""
 
     def __init__(self, window: QuestionWindow, width: int, n_best: int, end: int) -> None:
-        self._window, self._width, self._n_best, self._end = window, width, n_best, end
+        self.places: dict[Candidate, tuple[Tokens, list[tuple[int, int]]]] = {}  # of those that stand twice
+        self.window, self._width, self._n_best, self._end = window, width, n_best, end
         self.live, self.found, self.none = [_Prefix((), 0, [])], list[Candidate](), 1.0
 
     def options(self) -> list[_Prefix]:
         """Each live beam with each token that may follow it, the end included."""
-        passage, units, options = self._window.passage, self._window.units, []
+        passage, units, options = self.window.passage, self.window.units, []
         for beam in self.live:
             cursors = (each for cursor in beam.cursors for each in passage.going_on(cursor, units))
             following = defaultdict(list)
@@ -57,8 +60,10 @@ class _Beams:
                 grown.append(_Prefix(tokens, before + log_prob, cursors))
             elif len(tokens) == 1:
                 self.none = exp(log_prob)
-            elif place := self._window.passage.finished(cursors):
-                self.found.append(Candidate(*place, exp(before + log_prob)))
+            elif places := self.window.passage.finished(cursors):
+                self.found.append(Candidate(*places[0], exp(before + log_prob)))
+                if places[1:]:
+                    self.places[self.found[-1]] = tokens[:-1], places
         self.found = nlargest(self._width, self.found, key=lambda each: each.probability)
         # A beam only loses probability as it grows.
         best = [each.probability for each in self.found[: self._n_best]]
@@ -80,7 +85,10 @@ def read_windows(
     searches = [_Beams(window, width, config.qa.n_best, frame.after[0]) for window in windows]
     with predicting(model):
         for group, decoder in decoders(model, [window.ids for window in windows], tree=True):
-            _search([searches[position] for position in group], decoder, opening, config.lengths.target - frame.size)
+            own = [searches[position] for position in group]
+            _search(own, decoder, opening, config.lengths.target - frame.size)
+            if config.qa.places:
+                _locate(own, decoder, opening, partial(locators, model, end=frame.after[0]))
     stopped = sum(each.was_stopped_short() for each in searches)
     counts.add(stopped, "answer[|s]", "[was|were] stopped at lengths.target. For longer ones, raise it.")
     return [Reading(each.found, each.none) for each in searches]
@@ -96,3 +104,26 @@ def _search(searches: Sequence[_Beams], decoder: PrefixDecoder, opening: Tokens,
         log_probs = iter(decoder.log_probs(prefixes, [tokens[-1] for _, tokens in steps]).tolist())
         for source, beams in options.items():
             searches[source].step(beams, islice(log_probs, len(beams)))
+
+
+def _locate(
+    searches: Sequence[_Beams], decoder: PrefixDecoder, opening: Tokens, of: Callable[..., list[Locator]]
+) -> None:
+    """Move each candidate that stands twice to its likeliest place."""
+    twins = [
+        (source, rank, places, of(search.window, tokens, [start for start, _ in places]))
+        for source, search in enumerate(searches)
+        for rank, candidate in enumerate(search.found)
+        if candidate in search.places
+        for tokens, places in [search.places[candidate]]
+    ]
+    steps = [
+        ((source, *opening, *read, *written[:at]), token)
+        for source, *_, own in twins
+        for read, written in own
+        for at, token in enumerate(written)
+    ]
+    log_probs = iter(decoder.log_probs(*zip(*steps, strict=True)).tolist() if steps else ())
+    for source, rank, places, own in twins:
+        scores, found = [sum(islice(log_probs, len(each.written))) for each in own], searches[source].found
+        found[rank] = Candidate(*places[scores.index(max(scores))], found[rank].probability)

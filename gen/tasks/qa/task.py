@@ -13,7 +13,7 @@ from gen.io.annotations.tools import DOCCANO
 from gen.io.formats import FORMATS
 from gen.io.records import Format
 from gen.metrics.answers import AnswerOverlap
-from gen.metrics.calibration import NEEDS, best_threshold, carries_tuning
+from gen.metrics.calibration import NEEDS, best_threshold, calibration, carries_tuning
 from gen.tasks.base import Task, Vote
 from gen.tasks.qa.answers import RULES, Reading, answer_from, of_runs, of_windows
 from gen.tasks.qa.config import QaConfig
@@ -47,8 +47,11 @@ class Qa(Task[QaRow, Answer, QaConfig]):
             log.warning("retrieval.k has no effect on this training.")
         # Then an empty answer means only that it is in another window.
         always_answers = all(row.answers for row in rows if row.context.strip())
-        is_unset = self.config.qa.no_answer_threshold is None
-        return self._with(no_answer_threshold=1.0).config if always_answers and is_unset else self.config
+        found = {
+            "no_answer_threshold": 1.0 if always_answers else None,
+            "places": any(start is not None for row in rows for start in row.answer_start),
+        }
+        return self._with(**{key: value for key, value in found.items() if getattr(self.config.qa, key) is None}).config
 
     def objective(self, generator: Generator) -> SliceObjective:
         from gen.tasks.qa.objective import SliceObjective
@@ -74,6 +77,19 @@ class Qa(Task[QaRow, Answer, QaConfig]):
         return answer_from(evidence, row, self.config.qa, self.config.language)
 
     def tuned(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> QaConfig:
+        task, metric = Qa(self._with_threshold(rows, evidence)), self.metric()
+        if task.config.qa.scale is not None or task.config.qa.bias is not None:
+            return task.config
+        answers = zip(rows, map(task.decide, rows, evidence), strict=True)
+        found = [
+            (row, each) for row, each in answers if each.text and not task.config.qa.takes_whole_context(row.question)
+        ]
+        are_right = [bool(metric.statistics(row, answer)["exact_match"]) for row, answer in found]
+        if not (fitted := calibration([answer.score or 0 for _, answer in found], are_right)):
+            log.info(f"Scores are not calibrated: {NEEDS.replace('rows', 'answers')}, right and wrong.")
+        return task.config.with_values("qa", **fitted)
+
+    def _with_threshold(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> QaConfig:
         if self.config.qa.no_answer_threshold is not None:
             return self.config
         if not carries_tuning([bool(row.answers) for row in rows]):
@@ -102,6 +118,9 @@ class Qa(Task[QaRow, Answer, QaConfig]):
 
     def combine(self, row: QaRow, votes: Sequence[Vote[Answer, QaConfig]]) -> Outcome[Answer]:
         reading = of_runs([vote.outcome.evidence for vote in votes], [vote.weight for vote in votes])
+        scale = sum(vote.weight * (vote.config.qa.scale or 1) for vote in votes)
+        bias = sum(vote.weight * (vote.config.qa.bias or 0) for vote in votes)
+        reading = reading._replace(calibration=(scale, bias))
         reading = reading._replace(threshold=sum(vote.weight * vote.config.qa.threshold for vote in votes))
         return Outcome(self.decide(row, reading), votes[0].outcome.model_input, reading)
 

@@ -24,6 +24,16 @@ class QuestionWindow(NamedTuple):
     units: range
     ids: list[int]
     text: str  # what the ids stand for
+    first: int  # the position of the first unit among the ids
+
+    @property
+    def context(self) -> str:
+        return self.passage.text[self.passage.units[self.units.start].start : self.passage.units[self.units[-1]].end]
+
+    def position(self, offset: int) -> int:
+        """Where among the ids the unit stands that holds a character."""
+        before = self.passage.units[self.units.start : self.passage.units_of(offset, offset + 1).start]
+        return self.first + sum(len(unit.tokens) for unit in before)
 
 
 class Windower:
@@ -53,12 +63,12 @@ class Windower:
         self._counts.add(kept.was_truncated, "question[|s]", "[was|were] cut to half of lengths.source.")
         passage, room, stride = self._passage(row.context), self._size - len(kept.ids), self._config.qa.stride
         overlap = room // 3 if stride is None else min(stride, room * 3 // 4)
-        windows = []
+        windows, first = [], len(self._tokenizer.source_frame.before) + len(kept.ids) + len(self._lead)
         for span in _slide([len(unit.tokens) for unit in passage.units], room, overlap):
             units = passage.units[span.start : span.stop]
             ids = self._tokenizer.source_frame.around(chain(kept.ids, self._lead, *(unit.tokens for unit in units)))
             shown = one_line(row.context[units[0].start : units[-1].end])
-            windows.append(QuestionWindow(passage, span, ids, f"{kept.text} {self._between} {shown}"))
+            windows.append(QuestionWindow(passage, span, ids, f"{kept.text} {self._between} {shown}", first))
         return windows
 
     def _read(self, context: str) -> Passage:

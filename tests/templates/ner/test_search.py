@@ -10,7 +10,11 @@ def entities(text, scored_spans, voters=1, nested=False):
     """Each word is one token: its first letter."""
     words = split_words(text, "en")
     spans = CandidateSpans(Window(words, [(ord(text[word.start]),) for word in words], 0, len(words) - 1), 3)
-    given = [ScoredSpan(0, tuple(map(ord, initials)), label, score) for initials, label, score in scored_spans]
+    given = [
+        ScoredSpan(0, place, *scored)
+        for initials, *scored in scored_spans
+        for place in spans.places[tuple(map(ord, initials))]
+    ]
     return [(each.text, each.label) for each in select(text, vote(spans, given, voters, nested), nested)]
 
 

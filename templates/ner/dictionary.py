@@ -1,0 +1,42 @@
+"""Known names, and where a text has them."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from templates.ner.spans import LabelledSpan
+from templates.text.words import is_inside_spaced_word
+
+
+class Dictionary:
+    """Finds names as they are spelled, but for width. In a script with spaces, a name is whole words.
+
+    >>> list(Dictionary([("Ann", "PER"), ("東京", "LOC")]).hits("Anne, Ａnn, 東京都"))
+    [LabelledSpan(start=6, end=9, label='PER'), LabelledSpan(start=11, end=13, label='LOC')]
+    """
+
+    def __init__(self, entries: Iterable[tuple[str, str]]) -> None:
+        self._labels, self._lengths = defaultdict[str, set[str]](set), defaultdict[str, set[int]](set)
+        for given, label in entries:
+            if name := _folded(" ".join(given.split())):
+                self._labels[name].add(label)
+                self._lengths[name[0]].add(len(name))
+
+    def hits(self, text: str) -> Iterator[LabelledSpan]:
+        for start, character in enumerate(folded := _folded(text) if self._labels else ""):
+            if character in self._lengths and not is_inside_spaced_word(text, start):
+                for end in sorted(start + length for length in self._lengths[character] if start + length <= len(text)):
+                    if (labels := self._labels.get(folded[start:end])) and not is_inside_spaced_word(text, end):
+                        yield from (LabelledSpan(start, end, label) for label in sorted(labels))
+
+
+def _folded(text: str) -> str:
+    """With the same offsets."""
+    return "".join(map(_narrow, text))
+
+
+@cache
+def _narrow(character: str) -> str:
+    folded = " " if character.isspace() else unicodedata.normalize("NFKC", character)
+    return folded if len(folded) == 1 else character
