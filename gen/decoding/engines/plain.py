@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from itertools import starmap
+from math import inf
 from typing import Any
 
 import torch
@@ -29,11 +30,7 @@ class PlainEngine(Engine):
     ) -> list[list[Hypothesis]]:
         """For each source, all the hypotheses of a search among the texts that meet its constraint."""
         found = self._search(sources, self._settings.num_beams, lambda at, tokens: constraints[at](self._text(tokens)))
-        # A search that runs out of choices fills its beams with anything.
-        return [
-            [each for each in starmap(self._hypothesis, beams) if allows(each.text)]
-            for beams, allows in zip(found, constraints, strict=True)
-        ]
+        return [list(starmap(self._hypothesis, beams)) for beams in found]
 
     def _search(self, sources: Sequence[list[int]], count: int, allows: Allows | None = None) -> list[list[Beam]]:
         settings = deepcopy(self._settings)
@@ -82,7 +79,13 @@ def _beams(
     sequences = model.eval().generate(**batch, generation_config=settings, logits_processor=processors).tolist()
     beams = [totals.beam(row // count, sequence) for row, sequence in enumerate(sequences)]
     by_source = [beams[start : start + count] for start in range(0, len(beams), count)]
-    return [[beam for beam, end in own if not allows or end >= LEAST_END] or [own[0][0]] for own in by_source]
+    if not allows:
+        return [[beam for beam, _ in own] for own in by_source]
+    # A search that runs out of choices fills its beams with anything.
+    whole = (
+        [beam for beam, end in own if end >= LEAST_END and allows(at, beam[0])] for at, own in enumerate(by_source)
+    )
+    return [each or [own[0][0]] for each, own in zip(whole, by_source, strict=True)]
 
 
 class _LogProbTotals:
@@ -114,6 +117,8 @@ class _LogProbTotals:
         """A sequence that the search returned, without its start and its padding, and its last log-probability."""
         length = next((at for at, token in enumerate(sequence) if at and token in self._ends), len(sequence) - 1)
         (beams, totals, ends), last = self._steps[length - 1], sequence[length]
-        parent = beams[source].tolist().index(sequence[:length])
+        if sequence[:length] not in (running := beams[source].tolist()):  # padding, for want of another sequence
+            return (sequence[1 : length + 1], -inf), -inf
+        parent = running.index(sequence[:length])
         step = ends[source, parent, self._ends.index(last)] if last in self._ends else self._last[source, parent, last]
         return (sequence[1 : length + 1], float(totals[source, parent] + step)), float(step)
