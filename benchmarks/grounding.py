@@ -9,16 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import Any
-from unittest.mock import patch
 
 from generation import by_gen, loaded
 from measuring import Line, print_table, timed
 
 from gen.datasets.reader import RowReader
-from gen.tasks.seq2seq.prompts import grounded
+from gen.tasks.seq2seq.prompts import grounded, prompt
 from retrieval.grounding.words import target_words
 
-TIMED_ROWS = 250
+TIMED_ROWS, TURN = 256, 32
 
 
 def invented_names(task: Any, run: Path) -> float:
@@ -26,20 +25,6 @@ def invented_names(task: Any, run: Path) -> float:
     rows = map(json.loads, (run / "predictions.jsonl").read_bytes().splitlines())
     invented = (task.unsupported(row["prediction"], f"{row['source']}\n{row['target']}") for row in rows)
     return fmean(any(map(str.isalpha, words)) for words in invented)
-
-
-def searches(predictor: Any, items: list[Any]) -> list[float]:
-    """The seconds of the search of all rows, and of that of the rows whose best text is not grounded."""
-    generate, seconds = predictor.generator.generate, []
-
-    def timed_generate(*arguments: Any) -> Any:
-        taken, found = timed(generate, *arguments)
-        seconds.append(taken)
-        return found
-
-    with patch.object(predictor.generator, "generate", timed_generate):
-        predictor.predict(items)
-    return seconds
 
 
 def lines(folder: str, test_file: str) -> Iterator[Line]:
@@ -50,19 +35,20 @@ def lines(folder: str, test_file: str) -> Iterator[Line]:
     yield Line("predictions with an invented name", "k=0", f"{shares[0]:.1%} and {shares[1]:.1%}")
 
     rows = [row for _, row in RowReader(task).input(Path(test_file), gold=True)][:TIMED_ROWS]
-    by_gen(own, rows[:2])
+    by_gen(own, rows[-TURN:])
     searching, items = timed(own.items, rows)
     target_words.cache_clear()
     choosing, shown = timed(lambda: [grounded(item, task.config, task.fitted).examples for item in items])
-    generating, *again = searches(own, items)
-    choosing += sum(again)
-    result = f"{choosing / generating:.1%} of its time, and the search for neighbours {searching / generating:.1%}"
-    yield Line("grounding, the gate and second searches", "generating", result)
-    yield Line(
-        "neighbours that the gate passes",
-        "all",
-        f"{sum(map(len, shown)) / sum(len(each.neighbours) for each in items):.0%}",
-    )
+    with own.job() as job:
+        prompts = (prompt(item.row, each, None, task.config) for item, each in zip(items, shown, strict=True))
+        inputs, whole, bare = own.generator.encode(list(prompts), job), 0.0, 0.0
+        for start in range(0, len(items), TURN):  # in turns, since the machine's speed drifts
+            whole += timed(own.outcomes, items[start : start + TURN], job)[0]
+            bare += timed(own.generator.generate, inputs[start : start + TURN], job)[0]
+    parts = f"Preparing the neighbours takes {choosing / bare:.1%}, and finding them {searching / bare:.1%}"
+    yield Line("grounded generation", "the bare search on the same inputs", f"{whole / bare:.2f} × the time. {parts}")
+    passed = sum(map(len, shown)) / sum(len(each.neighbours) for each in items)
+    yield Line("neighbours that the gate passes", "all", f"{passed:.0%}")
 
 
 if __name__ == "__main__":

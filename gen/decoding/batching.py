@@ -10,7 +10,7 @@ from gen.utils.console import log
 
 # Rows, and source tokens. On a CPU larger batches gain nothing, and wait longer for their last row.
 _LIMITS = {"cpu": (32, 4096), "mps": (32, 8192), "cuda": (256, 32768)}
-Search = Callable[[list[int]], list[list[Hypothesis]]]  # given the positions of a batch's sources
+Search = Callable[[list[list[int]], list[int]], list[list[Hypothesis]]]  # given a batch's sources, and their positions
 
 
 class Batcher:
@@ -31,7 +31,7 @@ class Batcher:
             size = max(min(self._rows, self._tokens // longest), 1) * self._workers
             batch = order[len(written) : len(written) + size]
             try:
-                written.update(zip(batch, search(batch), strict=True))
+                written.update(zip(batch, search([sources[at] for at in batch], batch), strict=True))
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise

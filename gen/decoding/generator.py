@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from threading import Lock
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from gen.config.schema import Config
-from gen.decoding.batching import Batcher
+from gen.decoding.batching import Batcher, Search
 from gen.decoding.engines.constraints import Constraint
 from gen.decoding.engines.plain import PlainEngine
 from gen.decoding.engines.selection import EngineChoice, choose
@@ -83,34 +83,46 @@ class Generator:
         job.counts.add(sum(each.examples_truncated for each in inputs), *EXAMPLES_TRUNCATED)
         return inputs
 
-    def generate(
-        self, inputs: Sequence[Encoded], job: Job, count: int = 1, constraints: Sequence[Constraint] = ()
+    def generate(self, inputs: Sequence[Encoded], job: Job, count: int = 1) -> list[list[Hypothesis]]:
+        """For each input, up to `count` hypotheses, best first."""
+        search = partial(self._search, inputs, self._batcher, lambda own, _: self.choice.engine.generate(own, count))
+        return self._counted(self._sampled(search, job, count), job)
+
+    def generate_until(
+        self, inputs: Sequence[Encoded], job: Job, wanted: Sequence[Constraint]
     ) -> list[list[Hypothesis]]:
-        """For each input, up to `count` hypotheses, best first. With `constraints`, all those of a wider search."""
-        if self._config.decoding.do_sample and count > 1:
-            samples = [self._search(inputs, job.silent() if again else job, 1, constraints) for again in range(count)]
-            found = [sorted(chain(*each), key=lambda sample: -sample.score) for each in zip(*samples, strict=True)]
-        else:
-            found = self._search(inputs, job, count, constraints)
+        """For each input, the hypotheses down to the best whose text is wanted, or all."""
+
+        def search(sources: list[list[int]], batch: list[int]) -> list[list[Hypothesis]]:
+            return self.choice.engine.generate_until(sources, [wanted[at] for at in batch])
+
+        return self._counted(self._search(inputs, self._batcher, search, job), job)
+
+    def generate_within(
+        self, inputs: Sequence[Encoded], job: Job, constraints: Sequence[Constraint], samples: int = 1
+    ) -> list[list[Hypothesis]]:
+        """For each input, all the hypotheses of a wide search among the texts that meet its constraint."""
+
+        def search(sources: list[list[int]], batch: list[int]) -> list[list[Hypothesis]]:
+            return self._constrained_engine.generate_within(sources, [constraints[at] for at in batch])
+
+        return self._sampled(partial(self._search, inputs, self._constrained_batcher, search), job, samples)
+
+    def _search(self, inputs: Sequence[Encoded], batcher: Batcher, search: Search, job: Job) -> list[list[Hypothesis]]:
+        with _SamplingFrom(job.rng) if self._config.decoding.do_sample else nullcontext():
+            return batcher.generate([each.ids for each in inputs], search, job.advance)
+
+    def _sampled(self, search: Callable[[Job], list[list[Hypothesis]]], job: Job, count: int) -> list[list[Hypothesis]]:
+        if not (self._config.decoding.do_sample and count > 1):
+            return search(job)
+        samples = [search(job.silent() if again else job) for again in range(count)]
+        return [sorted(chain(*each), key=lambda sample: -sample.score) for each in zip(*samples, strict=True)]
+
+    def _counted(self, found: list[list[Hypothesis]], job: Job) -> list[list[Hypothesis]]:
         limit = self.model.generation_config.max_new_tokens
         remedy = f"[was|were] stopped at {limit} tokens. For longer ones, raise decoding.max_new_tokens."
         job.counts.add(sum(not best.has_ended for best, *_ in found), "prediction[|s]", remedy, of=len(found))
         return found
-
-    def _search(
-        self, inputs: Sequence[Encoded], job: Job, count: int, constraints: Sequence[Constraint]
-    ) -> list[list[Hypothesis]]:
-        sources, engine = [each.ids for each in inputs], self.choice.engine
-
-        def search(batch: list[int]) -> list[list[Hypothesis]]:
-            own = [sources[at] for at in batch]
-            if not constraints:
-                return engine.generate(own, count)
-            return self._constrained_engine.generate_within(own, [constraints[at] for at in batch])
-
-        batcher = self._constrained_batcher if constraints else self._batcher
-        with _SamplingFrom(job.rng) if self._config.decoding.do_sample else nullcontext():
-            return batcher.generate(sources, search, job.advance)
 
     def score(
         self, inputs: Sequence[Encoded], candidates: Sequence[str], job: Job, prune: float = 0

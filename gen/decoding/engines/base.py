@@ -1,7 +1,7 @@
 """What every engine offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from transformers import GenerationConfig, PreTrainedTokenizerBase
@@ -11,6 +11,7 @@ from gen.models.tokenization import loses_spaces
 from gen.types import Hypothesis
 
 Beam = tuple[list[int], float]  # the tokens after the decoder's start, and the sum of their log-probabilities
+Count = Callable[[int, Sequence[Beam]], int]  # how many of its best beams are needed for the source at a position
 
 
 class Engine(ABC):
@@ -27,6 +28,21 @@ class Engine(ABC):
         """For each source, up to `count` hypotheses, best first. A search has no more of them than it has beams."""
         found = self._search(sources, min(count, self._settings.num_beams))
         return [[self._hypothesis(*beam) for beam in beams] for beams in found]
+
+    def generate_until(
+        self, sources: Sequence[list[int]], wanted: Sequence[Callable[[str], bool]]
+    ) -> list[list[Hypothesis]]:
+        """For each source, the hypotheses down to the best whose text is wanted, or all."""
+
+        def count(source: int, beams: Sequence[Beam]) -> int:
+            ranks = (rank for rank, (tokens, _) in enumerate(beams, start=1) if wanted[source](self._text(tokens)))
+            return next(ranks, self._settings.num_beams)
+
+        return [[self._hypothesis(*beam) for beam in beams] for beams in self._search_for(sources, count)]
+
+    def _search_for(self, sources: Sequence[list[int]], count: Count) -> list[list[Beam]]:
+        found = self._search(sources, self._settings.num_beams)
+        return [beams[: count(source, beams)] for source, beams in enumerate(found)]
 
     @abstractmethod
     def _search(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]: ...

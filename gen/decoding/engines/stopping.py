@@ -6,7 +6,7 @@ Running on past that is no answer: a beam that repeats itself gets an ever bette
 """
 
 from bisect import insort
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import accumulate
 from math import ceil, inf
 
@@ -18,13 +18,22 @@ _GROWTH = 1.5
 class FullSearch:
     """The search of one source. Give it what a search of `wanted` steps finds, until nothing more is wanted."""
 
-    def __init__(self, beams: int, count: int, length_penalty: float, end: int, limit: int, first_try: int) -> None:
+    def __init__(
+        self,
+        beams: int,
+        count: Callable[[list[Beam]], int],
+        length_penalty: float,
+        end: int,
+        limit: int,
+        first_try: int,
+    ) -> None:
         self._width, self._penalty, self._end, self._limit = beams, length_penalty, end, limit
         self._count = count
         self._steps, self._found = 0, list[Beam]()  # of the longest search
         self._running: dict[int, float] = {}  # the best beam that had not ended, after each search
         self.wanted: int | None = min(first_try, limit)
         self.best: list[Beam] = []
+        self.longest = 0  # of all its best, needed or not
 
     def add(self, found: Iterable[Beam]) -> None:
         """Take a search's result: every hypothesis that ended, and the beams that were still running."""
@@ -37,9 +46,11 @@ class FullSearch:
         if sure is None:
             self.wanted = min(ceil(_GROWTH * self._steps), self._limit)
             return
-        self.best = self._best_by(sure)
+        best = self._best_by(sure)
+        self.longest = max(len(tokens) for tokens, _ in best)
+        self.best = best[: self._count(best)]
         # If a later hypothesis won, it matters whether the search got that far.
-        self.wanted = None if self._best_by(stops[0])[: self._count] == self.best[: self._count] else stops[0]
+        self.wanted = None if self._best_by(stops[0])[: self._count(best)] == self.best else stops[0]
 
     def _possible_stops(self) -> list[int]:
         """The steps that may end the search. A longer hypothesis gives a bound for the beam that it grew from."""

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
 
-from gen.decoding.engines.base import Beam, Engine
+from gen.decoding.engines.base import Beam, Count, Engine
 from gen.decoding.engines.conversion import as_tokens
 from gen.decoding.engines.stopping import FullSearch
 from gen.models.devices import Precision
@@ -53,17 +53,24 @@ class TranslatorEngine(Engine):
             "return_scores": True,
             "asynchronous": True,
         }
+        self._is_in_full = settings.num_beams > 1 and not settings.early_stopping
         self._usual_steps = _FIRST_STEPS  # bears only on the speed
 
     def _search(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]:
-        settings = self._settings
-        if settings.num_beams > 1 and not settings.early_stopping:
-            return self._search_in_full(sources, count)
-        return [beams() for beams in self._submit(sources, settings.max_new_tokens, count, self._penalty)]
+        if self._is_in_full:
+            return self._search_in_full(sources, lambda *_: count)
+        return [beams() for beams in self._submit(sources, self._settings.max_new_tokens, count, self._penalty)]
 
-    def _search_in_full(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]:
+    def _search_for(self, sources: Sequence[list[int]], count: Count) -> list[list[Beam]]:
+        """Each further hypothesis that must be sure may cost another search."""
+        return self._search_in_full(sources, count) if self._is_in_full else super()._search_for(sources, count)
+
+    def _search_in_full(self, sources: Sequence[list[int]], count: Count) -> list[list[Beam]]:
         width, limit = self._settings.num_beams, self._settings.max_new_tokens
-        searches = [FullSearch(width, count, self._penalty, self._ends[0], limit, self._usual_steps) for _ in sources]
+        searches = [
+            FullSearch(width, partial(count, at), self._penalty, self._ends[0], limit, self._usual_steps)
+            for at in range(len(sources))
+        ]
         while wanted := {each.wanted for each in searches if each.wanted}:
             submitted: list[tuple[int, Callable[[], list[Beam]]]] = []
             for steps in sorted(wanted, reverse=True):
@@ -73,9 +80,8 @@ class TranslatorEngine(Engine):
                 submitted += zip(rows, results, strict=True)
             for row, beams in submitted:
                 searches[row].add(beams())
-        longest = [max(len(tokens) for tokens, _ in each.best) for each in searches]
-        self._usual_steps = ceil(np.quantile(longest, _ENOUGH_AT_FIRST)) + 1
-        return [each.best[:count] for each in searches]
+        self._usual_steps = ceil(np.quantile([each.longest for each in searches], _ENOUGH_AT_FIRST)) + 1
+        return [each.best for each in searches]
 
     def _submit(
         self, sources: Sequence[list[int]], steps: int, count: int, penalty: float, patience: float = 1

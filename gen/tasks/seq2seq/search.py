@@ -34,22 +34,17 @@ class _Request:
 
 
 class TextSearch:
-    """Every row gets the free search, on the fastest engine. Only those whose result will not do get another."""
+    """Every row gets the free search, on the fastest engine. Only those whose result is too long get another."""
 
     def __init__(self, config: Seq2SeqConfig, fitted: Fitted, generator: Generator) -> None:
         self._config, self._fitted, self._generator = config, fitted, generator
         self._wanted = config.decoding.n_best or 1
-        self._all = max(generator.model.generation_config.num_beams, self._wanted)
         close = config.seq2seq.close_brackets
         self._closes = close or (close is None and primary_language(config.written_language) == "ja")
 
     def outcomes(self, items: Sequence[Item[Seq2SeqRow]], job: Job) -> list[Outcome[str]]:
         requests = self._requests(items, job)
-        count = self._all if self._wanted > 1 else 1
-        self._search(requests, job, count)
-        if count < self._all:
-            faulty = [each for each in requests if any(self._faults(each, each.found[0].text))]
-            self._search(faulty, job.silent(), self._all)
+        self._search(requests, job)
         self._search_within_limits([each for each in requests if self._is_too_long(each)], job.silent())
         ranked = list(map(self._ranked, requests))
         return [
@@ -67,11 +62,16 @@ class TextSearch:
         sources = [SourceText(row.source, config.language) for row in rows]
         return list(map(_Request, rows, sources, shown, limits, self._generator.encode(prompts, job)))
 
-    def _search(self, requests: Sequence[_Request], job: Job, count: int) -> None:
-        for each, found in zip(
-            requests, self._generator.generate([each.input for each in requests], job, count), strict=True
-        ):
-            each.found = found
+    def _search(self, requests: Sequence[_Request], job: Job) -> None:
+        inputs = [each.input for each in requests]
+        if self._wanted > 1:
+            found = self._generator.generate(
+                inputs, job, max(self._generator.model.generation_config.num_beams, self._wanted)
+            )
+        else:
+            found = self._generator.generate_until(inputs, job, [partial(self._is_grounded, each) for each in requests])
+        for each, own in zip(requests, found, strict=True):
+            each.found = own
 
     def _search_within_limits(self, requests: Sequence[_Request], job: Job) -> None:
         if not requests:
@@ -79,7 +79,9 @@ class TextSearch:
         inputs = self._generator.encode(
             [prompt(each.row, each.shown.examples, each.limit, self._config) for each in requests], job
         )
-        found = self._generator.generate(inputs, job, self._all, [partial(self._fits, each) for each in requests])
+        found = self._generator.generate_within(
+            inputs, job, [partial(self._fits, each) for each in requests], self._wanted
+        )
         for at, each in enumerate(requests):
             each.input, each.found = inputs[at], self._closest_first(found[at], each.found[0].text)
 
@@ -109,6 +111,9 @@ class TextSearch:
             if withheld
             else []
         )
+
+    def _is_grounded(self, request: _Request, text: str) -> bool:
+        return not any(self._faults(request, text))
 
     def _faults(self, request: _Request, text: str) -> tuple[bool, bool]:
         """Whether a text has a name or number that was withheld, and whether it has any that is invented."""

@@ -73,3 +73,14 @@ def test_pruning_drops_only_candidates_that_are_far_below_the_best(run_folder):
     assert pruned[kept] == pytest.approx(whole[kept], abs=1e-3)
     assert not kept.all()
     assert kept[whole > whole.max(axis=1, keepdims=True) + np.log(0.1)].all()
+
+
+@pytest.mark.parametrize("engine", ["transformers", "ctranslate2"])
+def test_a_search_gives_its_hypotheses_down_to_the_first_that_is_wanted(run_folder, engine):
+    generator = gen.load(run_folder, ["decoding.num_beams=4", f"decoding.engine={engine}"])._predictor.generator
+    inputs = generator.encode([Prompt(row["source"]) for row in ROWS], Job())
+    whole = generator.generate(inputs, Job(), 4)
+    wanted = [{each.text for each in found[row % 5 :][:1]}.__contains__ for row, found in enumerate(whole)]
+    assert generator.generate_until(inputs, Job(), wanted) == toy.about(
+        found[: row % 5 + 1] for row, found in enumerate(whole)
+    )
