@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import os
@@ -27,6 +28,13 @@ def own_environment(tmp_path_factory):
         for variable in (URL, *CREDENTIALS.values()):
             patch.delenv(variable, raising=False)
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_garbage_collection():
+    """Each training collects twice, and to walk all that has been imported takes longer than a tiny training."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(params=["opensearch", "elasticsearch"])

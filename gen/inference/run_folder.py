@@ -107,11 +107,12 @@ class RunFolder:
     def read_config(self, overrides: Iterable[str] = ()) -> Config:
         """The settings of a finished run, with overrides of those that steer prediction."""
         self.check_finished()
-        # The stored encoding is that of the training files, and says nothing of any other.
-        unset = ("data.encoding", *load_config(self.config).stored_files)
+        stored = load_config(self.config)
+        # The stored encoding is that of the training files, and the run has its own copy of the others.
+        unset = ("data.encoding", *stored.stored_files)
         config = self.tuned_config([*(f"{key}=null" for key in unset), *overrides])
         restrictions = tuple(f"retrieval.{key}" for key in _CAN_ONLY_BE_LIFTED if getattr(config.retrieval, key))
-        changes = changed_keys(load_config(self.config), config)
+        changes = changed_keys(stored, config)
         if fixed := [key for key in changes if key.startswith(_FIXED_BY_TRAINING + restrictions)]:
             raise GenError(f"{', '.join(fixed)}: fixed by training. Remove the override, or give it to `gen train`.")
         return config

@@ -97,6 +97,10 @@ def resolved_config(splits: Splits) -> Config:
 
 def trainable_task(config: Config, splits: Splits) -> AnyTask:
     """The task, with what it fits to the training rows and to the others that it retrieves from."""
+    if added := config.tokenizer.added_characters:
+        log.info(
+            f"The tokenizer of {config.model} gets {counted(len(added), 'new character[|s]')}: {reprlib.repr(added)}."
+        )
     if isinstance(task := task_for(config), Fits):
         task.fitted = task.fit(splits.training_items())
         if isinstance(task, Extends) and splits.corpus and config.retrieval.corpus:
@@ -135,10 +139,6 @@ def _trained(
     """The trained model. `start` is called once every check has passed."""
     config, dev, folder = task.config, scored.get("dev", []), RunFolder(task.config.output)
     set_seed(config.seed)
-    if added := config.tokenizer.added_characters:
-        log.info(
-            f"The tokenizer of {config.model} gets {counted(len(added), 'new character[|s]')}: {reprlib.repr(added)}."
-        )
     predictor = Predictor(task, load_model(config.model, tokenizer, config, config.training.dropout), tokenizer, None)
     objective = task.objective(predictor.generator)
     stored = processes.run_on_main(lambda: store_examples(splits, objective, predictor.generator, task))

@@ -14,6 +14,7 @@ from retrieval.grounding.words import SourceText, TargetWord, target_words, with
 _STYLE_SHARE, _FEWEST_ROWS, _SHARE_OF_ROWS = 2 / 3, 3, 0.003
 _FEWEST_IF_IN_NO_SOURCE = 5
 _CUE_SHARE = 0.5
+_FEWEST_RARE = 20  # words, from which to tell what a new one is
 _CAPITALS = 2  # times as often as it has none, a name has a capital
 _ENOUGH_ROWS, _RARE = 200, 0.02  # for rarity to tell a name, and the share of the sources that is rare
 
@@ -49,7 +50,7 @@ class Facts(BaseModel, frozen=True):
             style=frozenset(map(_key, style)),
             common=frozenset(map(_key, usage.words - names - style)),
             cues={_key(name): frozenset(map(_key, each)) for name, each in sorted(cues.items())},
-            new_words_are_names=usage.has_enough_rows and usage.copies_rare_words,
+            new_words_are_names=usage.has_enough_rows and usage.has_rare_words and usage.copies_rare_words,
             derives_numbers=usage.derives_numbers(),
         )
 
@@ -104,7 +105,8 @@ class _Usage:
                     self.lacking[word].append(row)
         self.words = {word for word in {*self._in_sources, *self._in_targets} if not any(map(str.isdecimal, word))}
         self.has_enough_rows = len(self._rows) >= _ENOUGH_ROWS
-        rare = [word for word, count in self._in_targets.items() if count < _FEWEST_ROWS] or list(self._in_targets)
+        rare = [word for word, count in self._in_targets.items() if count < _FEWEST_ROWS]
+        self.has_rare_words, rare = len(rare) >= _FEWEST_RARE, rare or list(self._in_targets)
         self.copies_rare_words = 2 * sum(word in self.lacking for word in rare) < len(rare)
 
     def is_name(self, word: str) -> bool:

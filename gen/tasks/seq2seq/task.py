@@ -33,6 +33,7 @@ _TARGET_NAMES = ["target", "headline", "summary", "output", "title", "label", "�
 # As parts of a name, such as `source_text`.
 _SOURCE_WORDS = ("source", "src", "input", "prompt", "question", "query", "原文")
 _TARGET_WORDS = ("target", "tgt", "output", "summary", "response", "reply", "answer", "completion", "reference", "訳文")
+_ROWS_TO_LEARN_LENGTH = 500  # in fewer, a hint that nobody has asked for is only noise
 _NOT_TARGETS = re.compile(r"question|query|author|user|(user)?name|description|lang(uage)?|address|city|email|質問")
 
 
@@ -50,7 +51,11 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
     def resolved(self, rows: Sequence[Seq2SeqRow]) -> Seq2SeqConfig:
         """The published method has no gate, and a hint of the length only if a limit is asked for."""
         config, settings = self.config, self.config.seq2seq
-        has_limits = settings.grounded or config.decoding.max_characters or any(row.max_characters for row in rows)
+        has_limits = (
+            (settings.grounded and len(rows) >= _ROWS_TO_LEARN_LENGTH)
+            or config.decoding.max_characters
+            or any(row.max_characters for row in rows)
+        )
         defaults = {"gate": settings.grounded and bool(config.retrieval.k), "length_hints": bool(has_limits)}
         unset = {key: value for key, value in defaults.items() if getattr(settings, key) is None}
         return config.with_values("seq2seq", **unset)

@@ -76,4 +76,4 @@ def test_extending_replaces_no_file_that_is_mapped_as_windows_would_refuse_to(cl
 
     monkeypatch.setattr(Path, "replace", watched)
     assert cli("extend", "--run", run, "--input=-", stdin='{"source": "tin", "target": "red"}').json["added"] == 1
-    assert replaced == {"documents.arrow": False}
+    assert replaced == {"documents.arrow": False, "fitted.json": False}

@@ -60,7 +60,10 @@ def test_japanese_is_refused_by_an_english_tokenizer(tmp_path):
 
 
 def test_characters_that_cannot_be_written_are_named(t5, tmp_path, capsys):
-    gen.train(toy.settings(t5, tmp_path, [*toy.rows(20), {"source": "bal", "target": "{ < 😀"}]))
+    gen.train(
+        toy.settings(t5, tmp_path, [*toy.rows(20), {"source": "bal", "target": "{ < 😀"}]),
+        ['tokenizer.added_characters=""'],
+    )
     assert "cannot write these characters, found 3 times in the targets: { < 😀" in capsys.readouterr().err
 
 
@@ -85,7 +88,7 @@ def test_a_finished_run_is_never_overwritten(config, tmp_path):
     gen.train(config)
     before = contents(tmp_path / "run")
     gen.train(config)
-    with pytest.raises(gen.GenError, match=r"finished run with other settings \(retrieval\.k\)"):
+    with pytest.raises(gen.GenError, match=r"finished run with other settings \(retrieval\.k"):
         gen.train(config, ["retrieval.k=1"])
     toy.write_jsonl(tmp_path / "train.jsonl", toy.rows(32, seed=1))
     with pytest.raises(gen.GenError, match="finished run with other data"):

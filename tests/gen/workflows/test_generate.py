@@ -31,7 +31,7 @@ def test_files_give_what_pipes_give(generate, tmp_path):
 
 def test_explain_shows_the_cut_source_and_all_neighbours(generate):
     training = toy.rows(400)
-    for row in generate("--explain", "lengths.source=4").rows:
+    for row in generate("--explain", "lengths.source=4", "seq2seq.gate=false").rows:
         targets = [training[neighbour["row"]]["target"] for neighbour in row["neighbours"]]
         assert [neighbour["target"] for neighbour in row["neighbours"]] == targets
         assert len(targets) == 2

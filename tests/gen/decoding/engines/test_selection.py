@@ -79,7 +79,7 @@ def test_a_model_that_ctranslate2_cannot_take_is_told_apart(unusual, tmp_path, m
 
 
 def test_out_of_memory_halves_the_batch_until_a_single_row_fails(run_folder, monkeypatch):
-    expected, generate, sizes = gen.load(run_folder).predict(ROWS), PlainEngine.generate, []
+    expected, generate, sizes = gen.load(run_folder).predict(ROWS), PlainEngine._search, []
 
     def within(room):
         def limited(self, sources, count):
@@ -88,7 +88,7 @@ def test_out_of_memory_halves_the_batch_until_a_single_row_fails(run_folder, mon
                 raise torch.OutOfMemoryError
             return generate(self, sources, count)
 
-        monkeypatch.setattr(PlainEngine, "generate", limited)
+        monkeypatch.setattr(PlainEngine, "_search", limited)
         return gen.load(run_folder).predict(ROWS)
 
     assert within(5) == expected

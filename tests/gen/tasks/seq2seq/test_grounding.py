@@ -28,7 +28,10 @@ def stories(count, seed=0):
 @pytest.fixture(scope="module")
 def run(t5, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stories")
-    gen.train(toy.settings(t5, folder, stories(200)), ["retrieval.k=2", "lengths.target=12", *toy.QUICK_LEARNING])
+    gen.train(
+        toy.settings(t5, folder, stories(200)),
+        ["retrieval.k=2", "lengths.target=12", "seq2seq.length_hints=true", *toy.QUICK_LEARNING],
+    )
     return folder / "run"
 
 
