@@ -1,6 +1,7 @@
 """The row of `seq2seq`, and the layout in which its texts are lists."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from operator import not_
 from typing import Annotated, Any, TypeGuard
@@ -8,7 +9,7 @@ from typing import Annotated, Any, TypeGuard
 import regex
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from gen.io.layouts import Fields, Layout, Wanted
+from gen.io.layouts import Fields, Layout, Wanted, named
 from gen.io.values import Text, list_from_cell, number_as_text
 from gen.tasks.rows import RetrievingRow
 from retrieval.words import UNSPACED
@@ -20,7 +21,7 @@ def _as_limit(value: Any) -> Any:
     text = number_as_text(value)
     if isinstance(text, bool):
         raise ValueError("A limit is a number of characters")
-    return text.strip() or None if isinstance(text, str) else text
+    return unicodedata.normalize("NFKC", text).strip() or None if isinstance(text, str) else text
 
 
 class Seq2SeqRow(RetrievingRow):
@@ -32,6 +33,12 @@ class Seq2SeqRow(RetrievingRow):
     # Left out of a dump when empty, since runs store digests of their rows.
     other_targets: Annotated[list[Text], BeforeValidator(list_from_cell)] = Field(default=[], exclude_if=not_)
     max_characters: Annotated[PositiveInt | None, BeforeValidator(_as_limit)] = Field(default=None, exclude_if=not_)
+
+    @classmethod
+    def reshaped(cls, fields: Fields) -> Fields:
+        """A limit that is passed over would go unnoticed, so its column may be spelled `Max Characters`."""
+        column = named(fields, "max_characters")
+        return {"max_characters": fields[column], **fields} if column else fields
 
     def gold_labels(self) -> list[str]:
         """A target of one word, which may well be a label."""

@@ -38,8 +38,8 @@ def test_a_text_that_fits_is_left_alone_and_the_engines_agree(cli, run_folder):
 
 
 def test_a_row_has_its_own_limit(cli, run_folder, tmp_path):
-    lines = [f"{ROWS[0]['source']},{limit}\n" for limit in ("3", "1", "", "99.0")]
-    (file := tmp_path / "rows.csv").write_text("source,max_characters\n" + "".join(lines))
+    lines = [f"{ROWS[0]['source']},{limit}\n" for limit in ("３", "1", "", "99.0")]
+    (file := tmp_path / "rows.csv").write_text("source,Max Characters\n" + "".join(lines), encoding="utf-8")
     arguments = ["generate", "--run", run_folder, "--input", file, "--output=-", "decoding.min_new_tokens=3"]
     lengths = [len(row["prediction"]) for row in cli(*arguments, "decoding.max_characters=7").rows]
     assert lengths[0] == 3
