@@ -112,7 +112,7 @@ def _without_special_tokens(backend: Tokenizer) -> Tokenizer:
     if state["model"]["type"] == "Unigram":
         special = {token["content"] for token in state["added_tokens"] if token["special"]}
         for token in state["added_tokens"]:
-            if token["special"]:
+            if token["special"] or SENTINEL.fullmatch(token["content"]):  # or it would take a new id
                 token["content"] = "\r" + token["content"]
         for entry in state["model"]["vocab"]:
             if entry[0] in special or SENTINEL.fullmatch(entry[0]):

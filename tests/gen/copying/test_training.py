@@ -130,3 +130,14 @@ def test_a_run_that_reads_single_texts_can_go_on_to_questions(config, tmp_path):
     overrides = ["training.max_steps=1", "lengths={source: 64}", f"output={tmp_path / 'second'}"]
     gen.train(asking(tmp_path / "run", tmp_path), overrides)
     assert not json.loads((tmp_path / "second" / "config.json").read_text())["reads_pairs"]
+
+
+def test_a_new_decoder_reads_standardised_states_and_a_further_stage_keeps_the_statistics(config, tmp_path):
+    first = gen.train(config, ["training.learning_rate=1e-9"])
+    batches = (first.tokenizer(row["source"], return_tensors="pt") for row in toy.rows(32))
+    states = torch.cat([first.model.encoder(**batch).last_hidden_state[0] for batch in batches])
+    read = first.model.decoder.standardise(states)
+    assert states.mean(dim=0).abs().max() > 0.1 > read.mean(dim=0).abs().max()
+    assert read.std(dim=0).tolist() == pytest.approx([1] * read.shape[1], abs=0.1)
+    second = gen.train(config, [f"model={config['output']}", f"output={tmp_path / 'second'}", "training.max_steps=9"])
+    assert second.model.decoder.standardise.mean.equal(first.model.decoder.standardise.mean)
