@@ -89,10 +89,7 @@ class FieldMap(Generic[RowT]):
                 continue
             tried = self._synonyms[field] if name == field else [name]
             if (found := next((each for each in tried if each in fields), None)) is None:
-                raise GenError(
-                    f"{place}: no field {name!r}; it has {', '.join(map(repr, fields)) or 'none'}. "
-                    f"Add the field, or name the right one with data.fields.{field}=NAME."
-                )
+                raise _missing(place, name, fields, f"name the right one with data.fields.{field}=NAME")
             names[field] = found
         try:
             return self._row_type.model_validate({field: fields[name] for field, name in names.items()} | built)
@@ -108,10 +105,7 @@ def _built(place: str, fields: Fields, field: str, template: str) -> str:
     texts = {}
     for column in columns_of(template):
         if column not in fields:
-            raise GenError(
-                f"{place}: no field {column!r}; it has {', '.join(map(repr, fields)) or 'none'}. "
-                f"Add the field, or mend data.templates.{field}."
-            )
+            raise _missing(place, column, fields, f"mend data.templates.{field}")
         if isinstance(value := fields[column], list | dict):
             raise GenError(
                 f"{place}: field {column!r} holds {short_repr(value)}, and data.templates.{field} needs a text or a "
@@ -119,6 +113,11 @@ def _built(place: str, fields: Fields, field: str, template: str) -> str:
             )
         texts[column] = as_text(number_as_text(value))
     return filled(template, texts)
+
+
+def _missing(place: str, name: str, fields: Fields, remedy: str) -> GenError:
+    present = ", ".join(map(repr, fields)) or "none"
+    return GenError(f"{place}: no field {name!r}; it has {present}. Add the field, or {remedy}.")
 
 
 def names_of(row_type: type[BaseModel], field: str) -> list[str]:

@@ -48,9 +48,10 @@ class FullSearch:
             return
         best = self._best_by(sure)
         self.longest = max(len(tokens) for tokens, _ in best)
-        self.best = best[: self._count(best)]
+        count = self._count(best)
+        self.best = best[:count]
         # If a later hypothesis won, it matters whether the search got that far.
-        self.wanted = None if self._best_by(stops[0])[: self._count(best)] == self.best else stops[0]
+        self.wanted = None if self._best_by(stops[0])[:count] == self.best else stops[0]
 
     def _possible_stops(self) -> list[int]:
         """The steps that may end the search. A longer hypothesis gives a bound for the beam that it grew from."""
