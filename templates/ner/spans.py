@@ -98,14 +98,8 @@ class CandidateSpans:
             return tokens
         for count in range(1, _MOST_WORDS_BEFORE + 1):
             before = self.tokens[max(place.start - count, 0) : place.start]
-            if (
-                len(
-                    others := [
-                        each for each in others if self.tokens[max(each.start - count, 0) : each.start] == before
-                    ]
-                )
-                == 1
-            ):
+            others = [each for each in others if self.tokens[max(each.start - count, 0) : each.start] == before]
+            if len(others) == 1:
                 break
         return (*tokens, *self._brackets[0], *chain.from_iterable(before), *tokens, *self._brackets[1])
 

@@ -96,7 +96,7 @@ class TextSearch:
         return sorted(scored, key=lambda each: -each.score)
 
     def _is_too_long(self, request: _Request) -> bool:
-        return not all(self._fits(request, each.text) for each in self._ranked(request))
+        return bool(request.limit) and not all(self._fits(request, each.text) for each in self._ranked(request))
 
     def _fits(self, request: _Request, text: str) -> bool:
         return not request.limit or len(self._finished(text)) <= request.limit
