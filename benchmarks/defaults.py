@@ -1,7 +1,7 @@
 """What the shipped configs give in their time, beside the hand-tuned ones and the usual way with the same model.
 
-python benchmarks/defaults.py                        # all: about four hours
-python benchmarks/defaults.py reuters --sides gen    # further arguments are overrides
+python benchmarks/defaults.py                        # all: about five hours
+python benchmarks/defaults.py reuters --sides gen    # further arguments are overrides; output= keeps the run
 
 Each side is scored on the same sample of the test rows, after its time. The peer's time has no loading or scoring.
 """
@@ -34,20 +34,22 @@ SETS = {  # with the peer's encoder, where the config's model takes no head
     "mit-restaurant": "FacebookAI/roberta-base",
     "banking77": None,
 }
+WHOLE = ("amazon-google",)  # a sample would hold only a hundred matches
 ALSO_TUNED = list(SETS)[:6]
 FEW = {  # with the model that `gen init` writes for these rows
+    "conll2003-30": ["data.dev=null", "model=facebook/bart-base"],
     "banking77": [
         "data.train=data/banking77/train-10shot.csv",
         "data.dev=null",
         "model=sentence-transformers/all-mpnet-base-v2",
-    ]
+    ],
 }
 
 
 def test_rows(name: str, split: str, overrides: Sequence[str]) -> list[Any]:
     (path,) = Path("data", name).glob(f"{split}.*")
     rows = [row for _, row in RowReader(task_for(load_config(f"configs/{name}.yaml", overrides))).file(path)]
-    return Random(0).sample(rows, min(len(rows), TEST_ROWS))
+    return rows if name in WHOLE else Random(0).sample(rows, min(len(rows), TEST_ROWS))
 
 
 def scored(name: str, side: str, encoder: str | None, split: str, overrides: list[str]) -> tuple[float, float]:
@@ -62,7 +64,7 @@ def scored(name: str, side: str, encoder: str | None, split: str, overrides: lis
     timing = ["training.epochs=null", f"training.minutes={minutes}", "training.lr_scheduler_type=linear"]
     with TemporaryDirectory() as folder:
         path, more = (tuned, timing) if side == "tuned" else (f"configs/{name}.yaml", [])
-        seconds, run = timed(gen.train, path, [*overrides, *more, f"output={folder}/run"])
+        seconds, run = timed(gen.train, path, [f"output={folder}/run", *overrides, *more])
         predicted = run._predictor.predict(run._predictor.items_to_evaluate(test))
     return metric.evaluate(test, predicted.predictions)[metric.main], seconds / 60
 
@@ -76,7 +78,7 @@ def samples(name: str, folder: Path) -> Iterator[list[str]]:
     for seed in range(SAMPLES):
         lines = (row.model_dump_json() + "\n" for row in Random(seed).sample(rows, FEW_SENTENCES))
         (path := folder / f"{seed}.jsonl").write_text("".join(lines), encoding="utf-8")
-        yield [f"data.train={path}", "data.dev=null"]
+        yield [f"data.train={path}", *FEW[name]]
 
 
 def cell(name: str, side: str, split: str, overrides: list[str]) -> str:

@@ -1,6 +1,6 @@
 # gen train --config configs/conll2003.yaml
 task: ner
-model: facebook/bart-base
+model: FacebookAI/roberta-base
 output: runs/conll2003
 data:
   train: data/conll2003/train.conll

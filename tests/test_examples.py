@@ -7,7 +7,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from gen.tasks.loading import load_config
-from gen.training.recipe.rules import ENGLISH_MODELS
+from gen.training.recipe.first_model import ENGLISH_MODELS
 from tests import toy
 from tests.manual import Manual
 

@@ -1,5 +1,6 @@
 """The first rows of a file, as a task looks at them to tell whether they are its kind."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -40,7 +41,10 @@ class Columns:
 
     def has_few_values(self, name: str) -> bool:
         """Whether it has several values, which mostly repeat."""
-        return 1 < len({self._text(row, name) for row in self.rows}) <= len(self.rows) / 2
+        return 1 < len(self.counts(name)) <= len(self.rows) / 2
+
+    def counts(self, name: str) -> Counter[str]:
+        return Counter(self._text(row, name) for row in self.rows)
 
     def lies_within(self, part: str, whole: str) -> bool:
         pairs = [(self._text(row, part), self._text(row, whole)) for row in self.rows]

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
@@ -21,13 +20,13 @@ from gen.tasks.base import AnyTask, Guesses
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.loading import bare_task
 from gen.tasks.registry import TASKS
-from gen.training.recipe.rules import first_model
-from gen.training.recipe.situation import CPU_MINUTES, minutes_for
+from gen.training.recipe.first_model import FirstRows, first_model
+from gen.training.recipe.situation import CPU_MINUTES, ENOUGH_ROWS, minutes_for
 from gen.utils.console import counted, log
 from gen.utils.rendering import render_text
 from retrieval.words import primary_language
 
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1000, 20_000
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = ENOUGH_ROWS, 20_000
 _SIBLINGS = {"dev": ("dev", "valid", "validation", "val"), "test": ("test",)}
 _SETTINGS = (
     "task",
@@ -60,7 +59,7 @@ def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Se
     inputs = " ".join(columns.joined(name) for name in _texts(task, guess))
     language = given.get("language") or _named_language(task, data) or _language(inputs)
     written = given.get("target_language") or _written_language(task, data, columns, guess, language)
-    model, why_model = _model(task, language, bool(written), len(inputs) / len(columns.rows), _classes(columns, guess))
+    model, why_model = _model(task, language, bool(written), _first_rows(task, columns, guess, inputs, language))
     sections = dict(guess.sections) | ({"device": task.config.device} if "device" in given else {})
     if of_ner:
         sections["ner"] = json.dumps(task.config.model_dump(mode="json", include={"ner": of_ner})["ner"])
@@ -94,20 +93,18 @@ def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Se
         log.info(f"The first row is read as {json.dumps(row.in_brief(), ensure_ascii=False)}")
 
 
-def _classes(columns: Columns, guess: Guess) -> list[int]:
-    """How many rows each label has, which the start of a longer file does not tell."""
-    if "label" not in guess.fields or len(columns.rows) == _SAMPLE_ROWS:
-        return []
-    return list(Counter(str(row.get(guess.fields["label"])) for row in columns.rows).values())
+def _first_rows(task: AnyTask, columns: Columns, guess: Guess, inputs: str, language: str) -> FirstRows:
+    seen, label = len(columns.rows), guess.fields.get("label")
+    tokens = min(len(inputs) / seen / (4 if primary_language(language) == "en" else 2), task.config.lengths.source)
+    return FirstRows(seen, tokens, list(columns.counts(label).values()) if label and seen < _SAMPLE_ROWS else ())
 
 
-def _model(task: AnyTask, language: str, translates: bool, characters: float, classes: list[int]) -> tuple[str, str]:
+def _model(task: AnyTask, language: str, translates: bool, rows: FirstRows) -> tuple[str, str]:
     from gen.models.devices import pick_device
 
     config = task.config
     device = pick_device("auto") if config.device == "auto" else config.device  # it may be another machine's
-    tokens = min(characters / (4 if primary_language(language) == "en" else 2), config.lengths.source)
-    return first_model(config.task, language, translates, tokens, minutes_for(config, device), device, classes)
+    return first_model(config.task, language, translates, rows, minutes_for(config, device), device)
 
 
 def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> tuple[AnyTask, Columns, Guess]:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gen.linkage.columns import Column
-from gen.training.recipe.situation import CPU_MINUTES, RowSample, Situation, Timing, affordable_tokens
-from retrieval.words import primary_language, word_set
+from gen.training.recipe.situation import CPU_MINUTES, ENOUGH_ROWS, FEW_ROWS, MANY_CLASSES, RowSample, Situation, Timing
+from retrieval.words import word_set
 
 
 class Decision(NamedTuple):
@@ -23,8 +23,6 @@ class Decision(NamedTuple):
 
 Decisions = Iterator[Decision]
 
-_ENOUGH_ROWS = 1000  # to tell a habit of the data from chance
-_MANY_CLASSES, _FEW_ROWS = 10, 20  # rows of one label
 _NEARLY_ALL = 0.99
 _SOURCE_LENGTHS = (64, 96, 128, 192)
 _EVALUATIONS = 5
@@ -34,9 +32,9 @@ def hold_out(data: RowSample) -> Decisions:
     if (
         not data.config.data.dev
         and data.config.task in ("ner", "classify")
-        and median(data.rows_per_label or [inf]) < _FEW_ROWS
+        and median(data.rows_per_label or [inf]) < FEW_ROWS
     ):
-        why = f"most labels have under {_FEW_ROWS} rows, and none can be spared. --folds gives a score"
+        why = f"most labels have under {FEW_ROWS} rows, and none can be spared. --folds gives a score"
         yield Decision("data.hold_out", 0, why)
 
 
@@ -44,13 +42,13 @@ def neighbours(data: RowSample) -> Decisions:
     config = data.config
     if (
         config.has_set("retrieval")
-        or data.count < _ENOUGH_ROWS
+        or data.count < ENOUGH_ROWS
         or any(getattr(row, "examples", None) for row in data.rows)
     ):
         return
     are_short = median(len(row.gold_text()) for row in data.rows) <= 200
     writes = data.section("seq2seq") and are_short and config.written_language == config.language
-    if writes or (data.section("classify") and len(data.rows_per_label) >= _MANY_CLASSES and config.training.epochs):
+    if writes or (data.section("classify") and len(data.rows_per_label) >= MANY_CLASSES and config.training.epochs):
         why = "the targets of like rows help. The run will hold the training targets, unless you set this to 0"
         yield Decision("retrieval.k", 3, why)
 
@@ -59,7 +57,7 @@ ROW_RULES = (hold_out, neighbours)
 
 
 def separator(known: Situation) -> Decisions:
-    if known.config.retrieval.k and known.count >= _ENOUGH_ROWS:
+    if known.config.retrieval.k and known.count >= ENOUGH_ROWS:
         mark = known.tokenizer.sep_token if known.copies else " | "
         if mark and known.tokenizer.unk_token_id not in known.tokenizer.encode(mark, add_special_tokens=False):
             yield Decision("retrieval.separator", mark, "a mark shows the model where each neighbour starts")
@@ -100,7 +98,7 @@ def lengths(known: Situation) -> Decisions:
 
 
 def decoding(known: Situation) -> Decisions:
-    if not known.config.generates or known.count < _ENOUGH_ROWS:
+    if not known.config.generates or known.count < ENOUGH_ROWS:
         return
     for size in range(2, 9):  # even a long ban ends a loop
         if fmean(_repeats(target.ids, size) for target in known.targets) <= 0.02:
@@ -132,7 +130,7 @@ def matching(known: Situation) -> Decisions:
         yield Decision(
             "match.hints", ["abbreviation", "sound"], "a model does not see letters and sounds in its subwords"
         )
-    elif known.count >= _ENOUGH_ROWS and any(np.isfinite(each.quantities).mean() > 0.9 for each in fields):
+    elif known.count >= ENOUGH_ROWS and any(np.isfinite(each.quantities).mean() > 0.9 for each in fields):
         yield Decision("match.hints", ["numbers"], "a model compares amounts poorly")
     if known.copies and known.is_slow:
         yield Decision("match.question", "", "an encoder follows no instruction, and it would lengthen every input")
@@ -142,7 +140,7 @@ def matching(known: Situation) -> Decisions:
 
 
 def batch_size(known: Situation) -> Decisions:
-    if known.device == "cuda" and known.count >= 10 * _ENOUGH_ROWS:
+    if known.device == "cuda" and known.count >= 10 * ENOUGH_ROWS:
         yield Decision("training.batch_size", 32, "a GPU is faster with more, and the rows still give steps enough")
     elif known.is_slow and known.mean_tokens > 90:
         yield Decision("training.batch_size", 8, "long inputs fill the cores already, and more steps teach more")
@@ -237,47 +235,6 @@ def schedule(timing: Timing) -> Decisions:
         yield Decision("training.eval_steps", ceil(steps / evaluations), "the best checkpoint may not be the last")
     elif timing.has_dev:
         yield Decision("training.eval_steps", 0, "the last checkpoint is likely the best, and evaluating takes time")
-
-
-class _Model(NamedTuple):
-    name: str
-    weights: float  # beside the embeddings
-    examples: int = 0  # that it must have time for, to be better than the one before
-
-
-_FLAN = (_Model("google/flan-t5-small", 44e6), _Model("google/flan-t5-base", 198e6, 50_000))
-ENGLISH_MODELS = {
-    "seq2seq": (_Model("google-t5/t5-small", 44e6), _FLAN[1]),
-    "classify": _FLAN,
-    "ner": (_Model("facebook/bart-base", 99e6),),
-    "qa": (_FLAN[0], _Model("FacebookAI/roberta-base", 85e6, 1000)),
-    "match": (_FLAN[0], _FLAN[1]._replace(examples=5000)),
-}
-_MULTILINGUAL = (
-    _Model("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 21e6),
-    _Model("FacebookAI/xlm-roberta-base", 85e6, 500),
-)
-_SENTENCE_ENCODERS = (
-    _Model("sentence-transformers/all-MiniLM-L12-v2", 21e6),
-    _Model("sentence-transformers/all-mpnet-base-v2", 85e6, 5000),
-)
-
-
-def first_model(
-    task: str, language: str, translates: bool, tokens: float, minutes: float, device: str, classes: Sequence[int] = ()
-) -> tuple[str, str]:
-    """The model that `gen init` writes, and why, for examples of so many tokens. `classes` has the rows of each."""
-    if translates:
-        return "google/mt5-small", "writes another language than it reads"
-    is_english = primary_language(language) == "en"
-    models = ENGLISH_MODELS.get(task, _FLAN) if is_english else _MULTILINGUAL
-    why = f"for {'English' if is_english else 'many languages'}"
-    if len(classes) >= _MANY_CLASSES and median(classes) < _FEW_ROWS:
-        models = _SENTENCE_ENCODERS if is_english else _MULTILINGUAL[:1]
-        why = "a sentence encoder, which tells many labels apart from few rows"
-    *_, best = (each for each in models if affordable_tokens(each.weights, minutes, device) >= each.examples * tokens)
-    time = f" in {minutes:g} minutes" if minutes < inf else ""
-    return best.name, f"{why}, and of a size to train on {device}{time}"
 
 
 def _holding(encodings: Sequence[Any], known: Situation) -> int:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from transformers import PreTrainedConfig
 
 CPU_MINUTES = 30
+ENOUGH_ROWS = 1000  # to tell a habit of the data from chance
+MANY_CLASSES, FEW_ROWS = 10, 20  # rows of one label
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 2000, 20_000
 _FEWEST_EPOCHS, _MOST_EPOCHS, _EPOCHS_OF_ONE_ROW = 3, 40, 300
 _USEFUL_EPOCHS = 200  # by then the rows are known by heart, however much time is left

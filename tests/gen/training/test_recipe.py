@@ -13,6 +13,7 @@ from gen.tasks.loading import load_config
 from gen.tasks.registry import task_for
 from gen.training.recipe import rules, situation
 from gen.training.recipe.choices import PlannedSplits
+from gen.training.recipe.first_model import FirstRows, first_model
 from tests import toy
 
 
@@ -130,7 +131,14 @@ def test_few_rows_get_steps_enough_and_many_get_those_that_fit():
     ],
 )
 def test_init_picks_a_model_for_the_time_and_the_device(chosen, language, minutes, device, model):
-    assert model in rules.first_model("seq2seq", language, False, 200, minutes, device)[0]
+    assert model in first_model("seq2seq", language, False, FirstRows(1000, 200), minutes, device)[0]
+
+
+@pytest.mark.parametrize(("rows", "model"), [(30, "bart-base"), (1500, "roberta-base")])
+def test_init_gives_entities_a_new_decoder_only_with_rows_to_teach_it(cli, tmp_path, rows, model):
+    (path := tmp_path / "train.conll").write_text("Anna B-PER\nsings O\n\n" * rows)
+    assert cli("init", path, "--output", tmp_path / "ner.yaml").status == 0
+    assert load_config(tmp_path / "ner.yaml").model.endswith(model)
 
 
 def test_check_and_the_log_show_the_choices_and_the_run_keeps_them(cli, config, tmp_path, monkeypatch):
