@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from measuring import in_fresh_process, timed
-from spans import RATE, SIDES, train_and_score
+from spans import SIDES, train_and_score
 
 import gen
 
@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("first_stage")
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--side", choices=SIDES)
-    parser.add_argument("--rate", type=float, default=RATE / 2, help="the head's learning rate")
+    parser.add_argument("--rate", type=float, default=TRAINING["learning_rate"], help="the head's learning rate")
     given, files = parser.parse_intermixed_args(), write_splits()
     for side in [given.side] if given.side else SIDES:
         earlier = given.first_stage
