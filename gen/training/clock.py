@@ -14,6 +14,7 @@ from gen.models import processes
 from gen.utils.console import log
 
 _STABLE = 0.4  # of the steps come before the decay
+_TRAINED_ENOUGH = 0.2  # of the steps. How long a search takes depends on how sure the model is
 _REVISIONS, _PLANNED_STEPS = 20, 2  # in a whole training; the weight of the first plan beside the measured steps
 _TERMINATED = 128 + signal.SIGTERM
 
@@ -35,6 +36,7 @@ class Deadline(NamedTuple):
     most_steps: int
     step_seconds: float
     ends: float  # by `time.monotonic`
+    measured_end: Callable[[], float]  # the same, by how fast the model now predicts
     keep: Callable[[int], object]
 
 
@@ -43,6 +45,7 @@ class FitToClock(TrainerCallback):
 
     def __init__(self, deadline: Deadline) -> None:
         self._deadline, self._every = deadline, max(deadline.steps // _REVISIONS, 1)
+        self._ends, self._is_measured = deadline.ends, False
 
     def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         state.max_steps = self._deadline.steps
@@ -53,7 +56,10 @@ class FitToClock(TrainerCallback):
             self._start = now  # the first step is slow
         elif done % self._every == 0 and done + 1 <= _STABLE * state.max_steps:
             seconds = (now - self._start + _PLANNED_STEPS * deadline.step_seconds) / (done - 1 + _PLANNED_STEPS)
-            fitting = max(done + int((deadline.ends - now) / seconds), ceil((done + 1) / _STABLE))
+            if done >= _TRAINED_ENOUGH * state.max_steps and not self._is_measured:
+                self._ends, self._is_measured = deadline.measured_end(), True
+                self._start += monotonic() - now
+            fitting = max(done + int((self._ends - monotonic()) / seconds), ceil((done + 1) / _STABLE))
             steps = processes.broadcast(min(fitting, deadline.most_steps))
             if steps != state.max_steps:
                 processes.only_on_main(lambda: deadline.keep(steps))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from math import inf
+from random import Random
 from time import perf_counter
 from typing import Any
 
@@ -16,11 +17,26 @@ from gen.models.memory import free_memory, is_out_of_memory, resident_memory
 from gen.tasks.base import Objective
 from gen.training.examples import Examples, in_parts
 from gen.training.recipe.situation import Costs
+from gen.types import Item
+from gen.utils.console import captured
+from templates.scoring.running import predicting
 
 _QUANTILES, _LONGEST_MEASURING = (0.5, 0.83, 0.17), 8  # of the lengths; seconds
 _SAVING, _SAVING_PER_WEIGHT = 1, 5e-8  # seconds to write a checkpoint, read it, and write and digest the run
 _BYTES_PER_TRAINED_WEIGHT = 12  # its gradient, and Adam's two moments
 _USABLE = 0.6  # of the free memory. A backward pass and the allocator need the rest
+_TIMED_SHARE, _FEWEST_TIMED = 0.03, {"cpu": 24, "mps": 64, "cuda": 256}  # fewer rows would not fill the batches
+
+
+def seconds_to_predict(predictor: Predictor, items: Sequence[Item[Any]], rows: int) -> float | None:
+    """For so many rows like these, by a sample, if that is a small part of them."""
+    count = max(round(_TIMED_SHARE * rows), _FEWEST_TIMED[predictor.generator.backbone.device])
+    if count > min(len(items), rows / 4):
+        return None
+    sample, start = [items[row] for row in Random(0).sample(range(len(items)), count)], perf_counter()
+    with own_random_state(), predicting(predictor.model), captured():
+        predictor.predict(sample)
+    return (perf_counter() - start) * rows / count
 
 
 class Probe:
@@ -49,7 +65,7 @@ class Probe:
         row = forward * lengths.sum() / training_rows * share
         evaluation = dev_rows * row * (1 + self._cost * (training.metric_for_best_model != "loss"))
         saving = _SAVING + _SAVING_PER_WEIGHT * self._model.num_parameters()
-        return Costs(step, evaluation, saving + scored_rows * row * self._cost, self._peak / 1e9, self._room)
+        return Costs(step, evaluation, saving, scored_rows * row * self._cost, self._peak / 1e9, self._room)
 
     def _seconds(self) -> tuple[float, float, float]:
         """For a token's forward and backward pass, and for an update. The longest batch warms up, and is not timed."""

@@ -27,7 +27,7 @@ from gen.tasks.registry import task_for
 from gen.tasks.rows import Row
 from gen.training.arguments import steps_and_evaluations
 from gen.training.clock import Deadline
-from gen.training.costs import Probe
+from gen.training.costs import Probe, seconds_to_predict
 from gen.training.examples import Examples, store_examples
 from gen.training.recipe.choices import PlannedSplits
 from gen.training.recipe.rules import MODEL_RULES, schedule
@@ -130,14 +130,20 @@ class Plan:
 
     def deadline(self, store: Callable[[Config], object]) -> Deadline | None:
         """What lets the steps follow the clock, if they may."""
-        if not (self._most_steps and self.costs and (steps := self.config.training.max_steps)):
+        if not (self._most_steps and (costs := self.costs) and (steps := self.config.training.max_steps)):
             return None
-        ends = monotonic() + self.costs.for_training(self._seconds_left())
+        now, left = monotonic(), self._seconds_left()
 
         def keep(steps: int) -> None:
             store(self.config.with_values("training", max_steps=steps))
 
-        return Deadline(steps, self._most_steps, self.costs.step, ends, keep)
+        def measured_end() -> float:
+            # A writer that is half trained rambles, and its run may get another engine.
+            items = [] if self.config.generates else max(self._scored.values(), key=len, default=[])
+            scoring = seconds_to_predict(self.predictor, items, self._scored_rows())
+            return now + costs._replace(scoring=scoring or costs.scoring).for_training(left)
+
+        return Deadline(steps, self._most_steps, costs.step, now + costs.for_training(left), measured_end, keep)
 
     def _settled(self, must_measure: bool, done: int) -> tuple[Config, Costs | None, Estimate | None, int | None]:
         config, splits, count, most_steps = self.config, self._splits, len(self.examples.all), None
@@ -148,11 +154,9 @@ class Plan:
         is_open = not (is_fixed or recipe.is_stored)
         if not (is_open or must_measure or steps_and_evaluations(training, count)[0] - done > _FEW_STEPS):
             return config, None, None, None
-        scored_rows = sum(map(len, self._scored.values())) + splits.budget.later_rows
-        scored_rows += trial_rows(self.predictor, len(self.dev_items)) // 2  # which int8 reads faster
         with within_memory(SAVING_MEMORY):
             probe = Probe(self.predictor, self.objective, self.examples)
-            costs = probe.costs(len(splits.training_items()), len(self.dev_items), scored_rows)
+            costs = probe.costs(len(splits.training_items()), len(self.dev_items), self._scored_rows())
         if is_open:
             timing = Timing(config, count, bool(self.dev), costs, self._seconds_left())
             recipe.follow([schedule], lambda: timing)
@@ -181,6 +185,10 @@ class Plan:
             log.warning(f"This will take longer than training.minutes. {remedy}.")
         gigabytes = costs.gigabytes * (1 if pick_device(config.device) == "cuda" else _HEAP_GROWTH)
         return config, costs, Estimate(float(f"{seconds / 60:.3g}"), round(gigabytes, 1)), most_steps
+
+    def _scored_rows(self) -> int:
+        again = trial_rows(self.predictor, len(self.dev_items)) // 2  # which int8 reads faster
+        return sum(map(len, self._scored.values())) + self._splits.budget.later_rows + again
 
     def _seconds_left(self) -> float:
         budget, given = self._splits.budget, self._splits.task.config

@@ -126,9 +126,14 @@ class Costs(NamedTuple):
 
     step: float
     evaluation: float  # on dev, during training
-    ending: float  # saving, and scoring dev and test
+    saving: float
+    scoring: float  # dev and test, at the end
     gigabytes: float
     tokens_at_once: float  # that fit the memory
+
+    @property
+    def ending(self) -> float:
+        return self.saving + self.scoring
 
     def for_training(self, seconds: float) -> float:
         """However short the time is, a quarter of it."""

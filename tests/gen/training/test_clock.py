@@ -6,11 +6,13 @@ import pytest
 import torch
 
 import gen
+from gen.inference.predictor import Predictor
 from gen.tasks.loading import load_config
 from gen.tasks.objectives import TargetObjective
 from gen.training.costs import Probe
 from gen.training.recipe.situation import Costs
 from gen.training.trainer import GenTrainer
+from tests import toy
 
 
 @pytest.fixture
@@ -27,7 +29,7 @@ def clock(monkeypatch):
         return training_step(*arguments)
 
     monkeypatch.setattr(GenTrainer, "training_step", ticking)
-    monkeypatch.setattr(Probe, "costs", lambda *_: Costs(1, 0, 6, 1, 1e9))
+    monkeypatch.setattr(Probe, "costs", lambda *_: Costs(1, 0, 2, 4, 1, 1e9))
     for module in ("clock", "plan", "recipe.choices"):
         monkeypatch.setattr(f"gen.training.{module}.monotonic", lambda: Clock.now)
     return Clock
@@ -49,6 +51,27 @@ def test_the_steps_follow_the_clock_and_the_stored_config_repeats_the_run(config
     assert clock.now + 6 == pytest.approx(60, rel=0.1)
     assert load_config(tmp_path / "run/config.yaml").training.max_steps == round(clock.now / step)
     gen.train(tmp_path / "run/config.yaml", [f"output={tmp_path / 'again'}"])
+    assert weights(tmp_path / "again") == weights(tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("task", "rows"), [("ner", toy.entity_rows), ("qa", toy.question_rows), ("match", toy.pair_rows)]
+)
+def test_scoring_that_is_slower_than_planned_still_fits_the_time(config, tmp_path, clock, monkeypatch, task, rows):
+    outcomes = Predictor.outcomes
+
+    def slowly(self, items, job):
+        clock.now += 0.2 * len(items)
+        return outcomes(self, items, job)
+
+    monkeypatch.setattr(Predictor, "outcomes", slowly)
+    monkeypatch.setattr("gen.training.costs.perf_counter", lambda: clock.now)
+    data = {"train": rows(150), "dev": rows(120, seed=1)}
+    config |= {"task": task, "data": data, "lengths": {"source": 64, "target": 8}}
+    gen.train(config, ["training.max_steps=null", "training.minutes=1", "training.eval_steps=0", "retrieval.k=0"])
+    assert clock.now + 2 == pytest.approx(60, rel=0.1)
+    stored = load_config(tmp_path / "run/config.yaml").model_dump(mode="json", exclude_unset=True)
+    gen.train(stored | {"data": data, "output": str(tmp_path / "again")})
     assert weights(tmp_path / "again") == weights(tmp_path / "run")
 
 

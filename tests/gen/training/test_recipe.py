@@ -106,7 +106,7 @@ def test_names_in_another_script_get_hints_and_no_dev_gives_the_usual_band(chose
 
 def scheduled(examples, seconds, *overrides):
     config = load_config({"task": "seq2seq", "model": "", "output": "", "data": {"train": ""}}, overrides)
-    timing = situation.Timing(config, examples, True, situation.Costs(1, 5, 60, 1, 1e9), seconds)
+    timing = situation.Timing(config, examples, True, situation.Costs(1, 5, 10, 50, 1, 1e9), seconds)
     return SimpleNamespace(
         **{key.removeprefix("training."): (value, why) for key, value, why in rules.schedule(timing)}
     )
