@@ -47,6 +47,20 @@ class SliceObjective(TargetObjective):
         )
         self.counts.report()
 
+    def written_tokens(self, examples: Sequence[TargetExample]) -> set[int]:
+        """An answer is copied, but for its frame and the part of a token at which it starts or ends."""
+        return set(self._tokenizer.target_frame.around([])).union(
+            *({*example.target} - {*example.source} for example in examples)
+        )
+
+    def length(self, example: TargetExample) -> int:
+        """Without the answer, or a batch would hold only long ones or only short ones."""
+        return len(example.source)
+
+    def weight(self, example: TargetExample) -> int:
+        """A long answer has no more to learn than a short one: where it starts, and where it ends."""
+        return 1
+
     def _examples_of(self, row: QaRow, rng: Random) -> Iterator[TargetExample]:
         if self._config.qa.takes_whole_context(row.question):
             self.counts.inform(1, "row[|s]", "[is|are] left out, because qa.whole_context_for answers [it|them].")

@@ -37,6 +37,11 @@ def test_the_place_that_is_meant_is_returned(save, more, tmp_path):
     assert sum(each["start"] == row["answer_start"] for each, row in zip(found, rows, strict=True)) >= 28
 
 
+def test_answers_add_nothing_to_the_decoder_s_own_vocabulary(tmp_path):
+    run = trained(toy.save_xlm_roberta(tmp_path), tmp_path, twice(16), "training.max_steps=1")
+    assert run.model.config.own_vocabulary == sorted(run.tokenizer("").input_ids)
+
+
 def test_label_smoothing_leaves_the_place_in_the_loss(tmp_path):
     encoder, states = toy.save_xlm_roberta(tmp_path), []
     for share in ("0", "1e-9"):
