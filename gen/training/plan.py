@@ -37,7 +37,7 @@ from gen.training.trainable import SAVING_MEMORY, prepared
 from gen.utils.console import counted, log
 from gen.utils.extras import require
 
-_STANDARDISING_EXAMPLES = 64
+_STANDARDISING_EXAMPLES, _STANDARDISING_TOKENS = 64, 3000  # whichever is reached first
 _FEW_STEPS = 20  # to measure would add a good part of their time
 _MOST_REVISION = 4  # times the planned steps
 _OVER_BUDGET = 1.2
@@ -107,9 +107,8 @@ class Plan:
         if isinstance(model := self.predictor.model, CopyingModel):
             model.extend_vocabulary(objective.written_tokens(self.examples.all))
             if config.training.standardise_encoder:
-                sample = Random(config.seed).sample(
-                    self.examples.all, min(len(self.examples.all), _STANDARDISING_EXAMPLES)
-                )
+                enough = min(_STANDARDISING_EXAMPLES, ceil(_STANDARDISING_TOKENS / self.examples.lengths.mean()))
+                sample = Random(config.seed).sample(self.examples.all, min(len(self.examples.all), enough))
                 model.fit_standardisation(map(objective.source_ids, sample))
         self.model = prepared(model, config.training)
         self.costs: Costs | None = None

@@ -50,7 +50,7 @@ def first_model(
     if translates:
         return "google/mt5-small", "writes another language than it reads"
     is_english = primary_language(language) == "en"
-    models = ENGLISH_MODELS.get(task, _FLAN) if is_english else _MULTILINGUAL
+    models: Sequence[_Model] = ENGLISH_MODELS.get(task, _FLAN) if is_english else _MULTILINGUAL
     why = f"for {'English' if is_english else 'many languages'}"
     if len(rows.per_label) >= MANY_CLASSES and median(rows.per_label) < FEW_ROWS:
         models = _SENTENCE_ENCODERS if is_english else _MULTILINGUAL[:1]

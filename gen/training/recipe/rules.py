@@ -109,6 +109,15 @@ def decoding(known: Situation) -> Decisions:
         yield Decision("decoding.length_penalty", 1.5, "the copying decoder otherwise ends a quarter too early")
 
 
+def int8_trial(known: Situation) -> Decisions:
+    from gen.models.devices import has_bf16
+
+    is_near = has_bf16("cpu") and (known.copies or not known.config.generates)  # CTranslate2 has no bf16 on a CPU
+    if known.device == "cpu" and known.is_slow and known.has_dev and is_near and known.affordable_epochs < 2:
+        why = "it gains little on this CPU's bf16, and to try it on dev would take time from the training"
+        yield Decision("decoding.allow_int8", False, why)
+
+
 def whole_contexts(known: Situation) -> Decisions:
     if known.section("qa"):
         asked = Counter(row.question.strip() for row in known.rows)
@@ -157,16 +166,15 @@ def frozen_weights(known: Situation) -> Decisions:
     if (
         known.is_slow
         and known.layers >= 12
+        and known.affordable_epochs < 6
         and keeps_tokens
         and not training.lora.r
         and training.freeze_embeddings is not False
     ):
-        share = next(
-            (share for epochs, share in ((0.5, 2 / 3), (2, 1 / 2), (6, 1 / 3)) if known.affordable_epochs < epochs), 0
-        )
-        if count := round(known.layers * share / (1 if known.copies else 2)):
-            why = f"the time is for about {known.affordable_epochs:.2g} epochs, and more steps gain more than they"
-            yield Decision("training.freeze_layers", count, why)
+        examples = known.affordable_epochs * known.count
+        share = next(share for most, share in ((2000, 2 / 3), (8000, 1 / 2), (inf, 1 / 3)) if examples <= most)
+        why = f"the time is for about {round(examples, -1):,.0f} examples, and more steps gain more than more layers"
+        yield Decision("training.freeze_layers", round(known.layers * share / (1 if known.copies else 2)), why)
 
 
 def dropout(known: Situation) -> Decisions:
@@ -200,6 +208,7 @@ MODEL_RULES = (
     lower_case,
     lengths,
     decoding,
+    int8_trial,
     whole_contexts,
     matching,
     batch_size,

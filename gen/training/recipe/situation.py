@@ -108,7 +108,9 @@ class Situation(RowSample):
     @property
     def affordable_epochs(self) -> float:
         weights = 12 * self.layers * self.width**2 * (1 if self.copies else 1.5)
-        return affordable_tokens(max(weights, 1), self.minutes, self.device) / (self.count * self.mean_tokens)
+        neighbours = self.config.retrieval.k and self.config.retrieval.k * fmean(map(len, self.targets))
+        tokens = self.count * (self.mean_tokens + neighbours)
+        return affordable_tokens(max(weights, 1), self.minutes, self.device) / tokens
 
     @property
     def epochs(self) -> float:

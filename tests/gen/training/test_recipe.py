@@ -83,6 +83,22 @@ def test_less_time_freezes_more_layers_and_a_fixed_length_none(chosen, encoder):
     assert frozen[0] == 8 > frozen[1] > frozen[2] == frozen[3] == 0
 
 
+def test_more_rows_freeze_no_more_layers_in_the_same_time(chosen, encoder):
+    few, many = (chosen("ner", toy.entity_rows(rows), "training.minutes=20", model=encoder) for rows in (8000, 40_000))
+    assert few["training.freeze_layers"] == many["training.freeze_layers"] == 4
+
+
+def test_int8_is_tried_unless_time_is_short_and_bf16_is_nearly_as_fast(chosen, encoder, monkeypatch):
+    def is_tried(task, rows, minutes, **model):
+        return "decoding.allow_int8" not in chosen(task, rows, f"training.minutes={minutes}", **model)
+
+    assert is_tried("ner", toy.entity_rows(2000), 0.1, model=encoder)
+    monkeypatch.setattr("gen.models.devices.has_bf16", lambda _: True)
+    assert not is_tried("ner", toy.entity_rows(2000), 0.1, model=encoder)
+    assert is_tried("ner", toy.entity_rows(2000), 600, model=encoder)
+    assert is_tried("seq2seq", toy.rows(2000), 0.1)
+
+
 def test_a_few_rows_for_each_label_are_not_held_out(chosen):
     rows = [{"text": f"{word} {other}", "label": word} for word in toy.WORDS[:12] for other in toy.WORDS[:10]]
     assert chosen("classify", rows)["data.hold_out"] == 0
