@@ -8,6 +8,9 @@ from typing import Any
 
 import torch
 from reader_head import ReaderHead
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from tagger import WARM_UP, Tagger, between_spaces
 from transformers import (
     AutoModelForSeq2SeqLM,
@@ -78,6 +81,15 @@ def trained_peer(config: Config, clock: OnTheClock, checkpoint: str, rate: float
     if isinstance(head, ReaderHead):
         return head.answers
     return lambda test: [list(map(EntitySpan.model_validate, each)) for each in head.find([row.text for row in test])]
+
+
+def by_letters(config: Config) -> Predict:
+    """Logistic regression on letter n-grams, which is what labels with few rows usually get."""
+    rows = list(RowReader(task := task_for(config)).split("train"))
+    ngrams = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+    model = make_pipeline(ngrams, LogisticRegression(C=100, max_iter=1000))
+    model.fit([row.text for row in rows], [row.label for row in rows])
+    return lambda test: [task.prediction_type(label=label) for label in model.predict([row.text for row in test])]
 
 
 def _as_configured(model: Any, config: Config) -> None:
