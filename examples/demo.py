@@ -15,7 +15,8 @@ from gen.cli import app
 
 CONFIG, FOLDER = "examples/demo.yaml", Path("runs/demo")
 TRAIN, TEST = FOLDER / "train.jsonl", FOLDER / "test.jsonl"
-TRAIN_ROWS, TEST_ROWS, SHOWN_ROWS = 3200, 60, 4
+PACKAGES = ("numpy", "scipy", "scikit-learn", "nltk", "networkx")
+TRAIN_ROWS, TEST_ROWS, SHOWN_ROWS = 3200, 100, 4
 WITH_SCORES = "decoding.n_best=1"
 
 Row = dict[str, Any]
@@ -31,8 +32,8 @@ def gen(*arguments: object) -> str:
 
 
 def write_data() -> None:
-    print("Reading the docstrings of NumPy, SciPy and NLTK.", file=sys.stderr)
-    rows = docstring_rows(["numpy", "scipy", "nltk"])
+    print(f"Reading the docstrings of {', '.join(PACKAGES)}.", file=sys.stderr)
+    rows = docstring_rows(PACKAGES)
     random.Random(0).shuffle(rows)
     FOLDER.mkdir(parents=True, exist_ok=True)
     for path, part in ((TEST, rows[:TEST_ROWS]), (TRAIN, rows[TEST_ROWS:][:TRAIN_ROWS])):
@@ -53,6 +54,16 @@ def show_row(before: Row, after: Row) -> None:
     print("", *(f"{label:>10}  {shorten(text, 105, placeholder=' ...')}" for label, text in lines), sep="\n")
 
 
+def show_rows(before: list[Row], after: list[Row]) -> None:
+    by_score = sorted(zip(before, after, strict=True), key=lambda pair: -pair[1]["alternatives"][0]["score"])
+    own = [pair for pair in by_score if all(pair[1]["prediction"] != each["target"] for each in pair[1]["neighbours"])]
+    print(f"\nThe model wrote {len(own)} new summaries, and took the others from a neighbour. The surest of the new:")
+    for pair in own[:SHOWN_ROWS]:
+        show_row(*pair)
+    print("\nAnd one from the middle:")
+    show_row(*own[len(own) // 2])
+
+
 def show_scores(scores: dict[str, Row]) -> None:
     print(f"\n{f'{TEST_ROWS} unseen docstrings':<24}ROUGE-1  ROUGE-2  ROUGE-L")
     for name, score in scores.items():
@@ -66,12 +77,7 @@ def main() -> None:
         "untrained", "training.epochs=0", "decoding={engine: transformers, num_beams: 1, max_new_tokens: 24}"
     )
     rows_after, after = train_and_test("trained")
-    by_score = sorted(zip(rows_before, rows_after, strict=True), key=lambda pair: -pair[1]["alternatives"][0]["score"])
-    print(f"\nThe {SHOWN_ROWS} summaries that the model is surest of:")
-    for pair in by_score[:SHOWN_ROWS]:
-        show_row(*pair)
-    print("\nAnd one from the middle:")
-    show_row(*by_score[len(by_score) // 2])
+    show_rows(rows_before, rows_after)
     show_scores(after["baselines"] | {"before training": before, "after training": after})
 
 

@@ -6,4 +6,4 @@ data:
   train: runs/demo/train.jsonl
   fields: {source: body, target: summary}
   hold_out: 0   # the demo scores its own test rows
-training: {minutes: 3.3}
+training: {minutes: 3}

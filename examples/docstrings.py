@@ -1,12 +1,14 @@
-"""A data set that is already on the machine: the body of a docstring, and its summary line."""
+"""A data set that is already on the machine: how the body of a docstring starts, and its summary line."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from importlib.metadata import files
 from pathlib import Path
 
-_SUMMARY_WORDS, _FEWEST_BODY_WORDS = range(4, 15), 12
+_SUMMARY_WORDS, _FEWEST_BODY_WORDS, _MOST_BODY_WORDS = range(4, 15), 12, 30
+_LEAST_SHARED = 0.5  # of a summary's words
 
 
 def docstring_rows(packages: Iterable[str]) -> list[dict[str, str]]:
@@ -16,7 +18,7 @@ def docstring_rows(packages: Iterable[str]) -> list[dict[str, str]]:
         for file in sorted(files(package) or []):
             if file.suffix == ".py" and "tests" not in file.parts:
                 rows |= {row["summary"].lower(): row for row in _rows_in(Path(str(file.locate())))}
-    return list(rows.values())
+    return [row for row in rows.values() if _sums_up(**row)]
 
 
 def _rows_in(path: Path) -> Iterator[dict[str, str]]:
@@ -28,4 +30,10 @@ def _rows_in(path: Path) -> Iterator[dict[str, str]]:
             summary, _, body = (ast.get_docstring(node) or "").partition("\n\n")
             words = [word for word in body.split() if not word.startswith(("---", "==="))]  # headings' underlines
             if "\n" not in summary and len(summary.split()) in _SUMMARY_WORDS and len(words) >= _FEWEST_BODY_WORDS:
-                yield {"body": f"{node.name}: {' '.join(words)}", "summary": summary}
+                yield {"body": f"{node.name}: {' '.join(words[:_MOST_BODY_WORDS])}", "summary": summary}
+
+
+def _sums_up(summary: str, body: str) -> bool:
+    """As a headline does its article. Many a docstring says in its first line what it never says again."""
+    own, others = (set(re.findall(r"[a-z0-9]+", text.lower())) for text in (summary, body))
+    return len(own & others) >= _LEAST_SHARED * len(own)
