@@ -42,6 +42,7 @@ from templates.scoring.running import predicting
 
 _LOSSES_PER_WAIT = 50  # to read a loss is to wait for the GPU, which then idles while the next batch is prepared
 _MOST_GROWTH = 1.1
+_STEPS_PER_RELEASE = 15  # the step after one takes up to half as long again, for its page faults
 
 
 @dataclass
@@ -272,13 +273,13 @@ class Progress(TrainerCallback):
 
 
 class KeepToMemory(TrainerCallback):
-    """Releases freed memory once the process outgrows the measured steps. Each release costs a step its page faults."""
+    """Now and then releases freed memory, if the process has outgrown the measured steps."""
 
     def __init__(self, measured: float) -> None:
         self._needed = measured
 
     def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
-        if resident_memory() > _MOST_GROWTH * self._needed:
+        if state.global_step % _STEPS_PER_RELEASE == 0 and resident_memory() > _MOST_GROWTH * self._needed:
             release_freed_memory()
             self._needed = max(self._needed, resident_memory())
 
