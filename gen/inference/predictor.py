@@ -90,9 +90,9 @@ class Predictor:
     def items_to_evaluate(self, rows: Sequence[Any]) -> list[Item[Any]]:
         return processes.run_on_main(lambda: to_evaluate(self.task, rows, self.corpus))
 
-    def predict(self, items: Sequence[Item[Any]], description: str | None = None) -> Predicted:
+    def predict(self, items: Sequence[Item[Any]], description: str | None = None, diagnoses: bool = False) -> Predicted:
         with self.job(description, len(items)) as job:
-            outcomes = self.outcomes(items, replace(job, diagnoses=True))
+            outcomes = self.outcomes(items, replace(job, diagnoses=diagnoses))
         return Predicted(items, [each.prediction for each in outcomes], [each.evidence for each in outcomes])
 
     @contextmanager

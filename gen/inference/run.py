@@ -78,7 +78,8 @@ class Run(Generic[PredictionT]):
         parsed = self._parse(rows, gold=True)
         if not parsed:
             raise GenError("there are no rows to score.")
-        return summarise(self._predictor.task, self._predictor.predict(self._predictor.items_to_evaluate(parsed)))
+        items = self._predictor.items_to_evaluate(parsed)
+        return summarise(self._predictor.task, self._predictor.predict(items, diagnoses=True))
 
     def _parse(self, rows: Rows, *, gold: bool) -> list[Any]:
         parsed = RowReader(self._predictor.task).objects(rows, gold=gold)

@@ -37,7 +37,7 @@ def evaluate(
         if runs and not is_predicted:
             predictor = runs.load()
             predictor.check_readable(rows)
-            predicted = predictor.predict(predictor.items_to_evaluate(rows), "Evaluating")
+            predicted = predictor.predict(predictor.items_to_evaluate(rows), "Evaluating", diagnoses=True)
         if not runs and isinstance(task, Fits):
             task.fitted = task.fit(predicted.items)
         metrics = summarise(task, predicted, groups)

@@ -66,8 +66,7 @@ class Qa(Task[QaRow, Answer, QaConfig]):
         windower, outcomes = Windower(generator, self.config, job.counts), []
 
         def windows_of(rows: Sequence[QaRow]) -> list[list[QuestionWindow]]:
-            is_answered = self.config.qa.takes_whole_context
-            return [[] if is_answered(row.question) and not job.diagnoses else windower.windows(row) for row in rows]
+            return [[] if self._is_answered(row) and not job.diagnoses else windower.windows(row) for row in rows]
 
         chunks = in_chunks([item.row for item in items], _ROWS_AT_ONCE)
         for rows, windows in prepared(windows_of, chunks, ahead=generator.backbone.device != "cpu"):
@@ -86,9 +85,7 @@ class Qa(Task[QaRow, Answer, QaConfig]):
         if task.config.qa.scale is not None or task.config.qa.bias is not None:
             return task.config
         answers = zip(rows, map(task.decide, rows, evidence), strict=True)
-        found = [
-            (row, each) for row, each in answers if each.text and not task.config.qa.takes_whole_context(row.question)
-        ]
+        found = [(row, each) for row, each in answers if each.text and not self._is_answered(row)]
         are_right = [bool(metric.statistics(row, answer)["exact_match"]) for row, answer in found]
         if not (fitted := calibration([answer.score or 0 for _, answer in found], are_right)):
             log.info(f"Scores are not calibrated: {NEEDS.replace('rows', 'answers')}, right and wrong.")
@@ -110,8 +107,11 @@ class Qa(Task[QaRow, Answer, QaConfig]):
 
     def diagnose(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> Metrics:
         """What each rule gains, with the others as they are. One that needs a value counts only if it has one."""
-        gains = {}
-        for rule, off in RULES.items():
+        gains, rules = {}, dict(RULES)
+        answered = (each for row, each in zip(rows, evidence, strict=True) if self._is_answered(row))
+        if not any(reading.candidates for reading in answered):
+            del rules["whole_context_for"]  # the model has not read its rows
+        for rule, off in rules.items():
             given = getattr(self.config.qa, rule)
             if on := given or off is False:
                 with_it, without = (
@@ -154,6 +154,9 @@ class Qa(Task[QaRow, Answer, QaConfig]):
     def annotation(self, row: QaRow, prediction: Answer) -> Annotation:
         span = prediction.model_dump(include={"start", "end", "score"}) | {"label": ANSWER}
         return Annotation(row.context, [span] if prediction.text else [], row.question)
+
+    def _is_answered(self, row: QaRow) -> bool:
+        return self.config.qa.takes_whole_context(row.question)
 
     def _with(self, **settings: Any) -> Qa:
         return Qa(self.config.with_values("qa", **settings))

@@ -81,6 +81,16 @@ def test_a_row_that_a_rule_answers_does_not_reach_the_model(qa_run):
     assert read == [1]
 
 
+def test_a_training_spends_no_time_on_the_rows_that_a_rule_answers(t5, tmp_path):
+    config = settings(t5, tmp_path, TEST)
+    config["data"]["dev"] = TEST
+    run = gen.train(config, ["qa.whole_context_for=[red]"])
+    stored = json.loads((tmp_path / "run" / "metrics.json").read_text(encoding="utf-8"))["dev"]
+    asked = run.evaluate(TEST)
+    assert stored["f1"] == asked["f1"]
+    assert asked["rules"].keys() - stored["rules"].keys() == {"whole_context_for"}
+
+
 def test_an_ensemble_of_two_tokenizers_follows_its_weights(qa_run, bart, cli, test_file, tmp_path):
     gen.train(settings(bart, tmp_path, TEST), ["lengths.source=64", "qa.no_answer_threshold=0"])
     runs = [f"--run={qa_run}", f"--run={tmp_path / 'run'}"]
