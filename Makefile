@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# glibc hands large tensors back to the system after every step. Keeping them saves the page faults.
-export MALLOC_MMAP_THRESHOLD_ ?= 4000000000
-export MALLOC_TRIM_THRESHOLD_ ?= 4000000000
+# A training has glibc keep its large tensors between steps. With these, so do its peers.
+benchmark results: export MALLOC_MMAP_THRESHOLD_ ?= 4000000000
+benchmark results: export MALLOC_TRIM_THRESHOLD_ ?= 4000000000
 
 .PHONY: demo test test-server lint benchmark results
 

@@ -1,11 +1,16 @@
 """How much memory a device has, how to give it back, and what is said when it runs out."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gen.errors import GenError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from malloc.h
+# Any setting stops glibc from raising its thresholds by itself, so these are the highest that it would reach.
+_USUAL_MALLOC = {_M_MMAP_MAX: 65536, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 64 << 20}
 
 
 def free_memory(device: str) -> int:
@@ -21,6 +26,26 @@ def resident_memory() -> int:
     import psutil
 
     return int(psutil.Process().memory_info().rss)
+
+
+@contextmanager
+def reusing_freed_memory(device: str) -> Iterator[None]:
+    """glibc would give large tensors back after every step, and their page faults would take a tenth of the next."""
+    is_tuned = any(name in os.environ for name in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"))
+    if device != "cpu" or is_tuned or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    _mallopt({_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: -1})
+    try:
+        yield
+    finally:
+        _mallopt(_USUAL_MALLOC)
+        release_freed_memory()
+
+
+def _mallopt(settings: dict[int, int]) -> None:
+    for parameter, value in settings.items():
+        ctypes.CDLL(None).mallopt(parameter, value)
 
 
 def release_freed_memory() -> None:

@@ -22,7 +22,7 @@ from gen.models import processes
 from gen.models.backbone import Backbone, Saved
 from gen.models.devices import pick_device
 from gen.models.loading import load_model, load_model_config, load_tokenizer, save_model
-from gen.models.memory import release_freed_memory
+from gen.models.memory import release_freed_memory, reusing_freed_memory
 from gen.tasks.base import AnyTask, Fits
 from gen.training.arguments import training_arguments
 from gen.training.model_card import model_card
@@ -46,6 +46,7 @@ def train_run(splits: PlannedSplits, *, keep_predictions: bool = False) -> None:
             log.info(f"{folder.path} already holds this run, finished.")
             return
         items = processes.run_on_main(splits.scored_items)
+        stack.enter_context(reusing_freed_memory(pick_device(config.device)))
 
         def start() -> None:
             folder.start(task.config, origin, splits.recipe.reasons())

@@ -32,8 +32,9 @@ def check(
         "first_row": splits.rows.train[0].in_brief(),
     }
 
-    from gen.models.devices import own_random_state
+    from gen.models.devices import own_random_state, pick_device
     from gen.models.loading import load_tokenizer
+    from gen.models.memory import reusing_freed_memory
     from gen.training.plan import Plan, resolved_config, trainable_task
 
     with own_random_state(), captured() as notes:
@@ -43,7 +44,8 @@ def check(
             plan = Plan(task, tokenizer, splits, scored)
             distinct = (ids for ids, _ in groupby(map(plan.objective.source_ids, plan.examples.all)))
             report["model_inputs"] = [tokenizer.decode(ids) for ids in islice(distinct, _SHOWN_INPUTS)]
-            plan.settle(must_measure=True)
+            with reusing_freed_memory(pick_device(resolved.device)):
+                plan.settle(must_measure=True)
             report["estimate"] = plan.estimate and plan.estimate._asdict()
         except GenError as error:
             report["refused"] = str(error)

@@ -1,4 +1,7 @@
+import os
 import platform
+import subprocess
+import sys
 
 import pytest
 from transformers import TrainerState
@@ -7,9 +10,34 @@ from gen.models.memory import resident_memory
 from gen.training.trainer import KeepToMemory
 
 BLOCK, BLOCKS = 60_000, 4000  # under the size from which glibc maps a block apart
+ONLY_GLIBC = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
+KEPT = """
+import sys
+from gen.models.memory import resident_memory, reusing_freed_memory
+
+def keeps():
+    bytearray(b"x") * 200_000_000
+    return resident_memory() - before > 100_000_000
+
+before = resident_memory()
+with reusing_freed_memory(sys.argv[1]):
+    print(keeps())
+print(keeps())
+"""
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
+@ONLY_GLIBC
+@pytest.mark.parametrize(
+    ("device", "given", "kept"),
+    [("cpu", {}, "True"), ("cuda", {}, "False"), ("cpu", {"MALLOC_TRIM_THRESHOLD_": "1000"}, "False")],
+)
+def test_large_blocks_are_kept_only_while_a_cpu_trains_and_the_user_has_not_said_otherwise(device, given, kept):
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")} | given
+    output = subprocess.check_output([sys.executable, "-c", KEPT, device], env=variables, text=True)
+    assert output.split() == [kept, "False"]
+
+
+@ONLY_GLIBC
 def test_holes_in_the_heap_are_given_back_once_the_process_has_grown():
     blocks = [bytearray(b"x") * BLOCK for _ in range(BLOCKS)]
     blocks = blocks[::20]
