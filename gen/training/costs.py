@@ -58,6 +58,8 @@ class Probe:
         torch.nn.Module.to(self._model, self._device).train()
         with own_random_state(), training_attention(self._device, self._precision):
             self._room = self._tokens_that_fit()
+            if self._device != "cpu":
+                self._seconds()  # a GPU loads each kernel at its first use, and a new shape takes new kernels
             forward, backward, update = self._seconds()
         self._model.zero_grad()
         per_step = training.batch_size * training.gradient_accumulation_steps * share

@@ -41,7 +41,7 @@ _STANDARDISING_EXAMPLES, _STANDARDISING_TOKENS = 64, 3000  # whichever is reache
 _FEW_STEPS = 20  # to measure would add a good part of their time
 _MOST_REVISION = 4  # times the planned steps
 _OVER_BUDGET = 1.2
-_HEAP_GROWTH = 1.25  # from the few measured steps to many, whose tensors have other sizes
+_HEAP_GROWTH = 1.35  # from the few measured steps to many, whose tensors have other sizes
 
 
 class Estimate(NamedTuple):
