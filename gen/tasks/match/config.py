@@ -22,6 +22,7 @@ class MatchSettings(Section):
     fields: list[str] = Field(default=[])
     repeat_matches: Annotated[int, Field(ge=1, le=100)] | None = None
     repeat_others: Annotated[int, Field(ge=1, le=100)] | None = None
+    easy_share: Probability = 1
     scale: PositiveFloat | None = None
     bias: float | None = None
     threshold: Probability | None = None

@@ -14,18 +14,18 @@ from gen.io.records import Format
 from gen.linkage.trained import TrainedScorer
 from gen.metrics.calibration import NEEDS, auc, best_threshold, carries_tuning, platt_scaling
 from gen.metrics.labels import BinaryF1
-from gen.tasks.base import Linkage, Split, Task, Vote
+from gen.tasks.base import Linkage, Task, Vote
 from gen.tasks.match.cascade import CheapStage, Judgement, choose_band
 from gen.tasks.match.config import MatchConfig
 from gen.tasks.match.ditto import read_ditto
 from gen.tasks.match.rows import MatchPrediction, MatchRow, guess_pairs
-from gen.types import Item, Outcome, Prompt
+from gen.types import Item, Outcome
 from gen.utils.console import log, share_of
 from retrieval.documents import Document
 
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
-    from gen.tasks.objectives import PairObjective
+    from gen.tasks.match.objective import MatchObjective
 
 _MOST_REPEATS = 10
 _NEAR_CHANCE = 0.6  # AUC
@@ -64,18 +64,10 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         pairs = [item.row.sides(config.match.fields) for item in items]
         return CheapStage(scorer=TrainedScorer.fit(pairs, labels, config.match.fields, config.language, config.seed))
 
-    def objective(self, generator: Generator) -> PairObjective:
-        from gen.decoding.generator import Job
-        from gen.tasks.match.scoring import PairScorer
-        from gen.tasks.objectives import PairObjective
+    def objective(self, generator: Generator) -> MatchObjective:
+        from gen.tasks.match.objective import MatchObjective
 
-        def pairs(item: Item[MatchRow], split: Split) -> list[tuple[Prompt, str]]:
-            repeats = self.config.match.repeats(item.row.label) if split == "train" else 1
-            return [(scorer.prompt(item), self.config.match.word(item.row.label))] * repeats
-
-        objective = PairObjective(generator, self.config, pairs)
-        scorer = PairScorer(generator, self.config, Job(counts=objective.counts))
-        return objective
+        return MatchObjective(generator, self.config, self._cheap_scores)
 
     def predict(
         self, items: Sequence[Item[MatchRow]], generator: Generator, job: Job

@@ -143,6 +143,8 @@ def matching(known: Situation) -> Decisions:
         yield Decision("match.hints", ["numbers"], "a model compares amounts poorly")
     if known.copies and known.is_slow:
         yield Decision("match.question", "", "an encoder follows no instruction, and it would lengthen every input")
+    if settings.cascade and known.is_slow and known.affordable_epochs < 1:
+        yield Decision("match.easy_share", 0.1, "the time is not for all pairs, and the cheap scorer settles the easy")
     if not known.has_dev and not any(map(known.config.has_set, ("match.band_low", "match.band_high"))):
         for key, edge in zip(("low", "high"), settings.untuned_band, strict=True):
             yield Decision(f"match.band_{key}", edge, "there are no dev pairs to choose it on")

@@ -120,6 +120,13 @@ def test_names_in_another_script_get_hints_and_no_dev_gives_the_usual_band(chose
     assert "match.hints" not in chosen("match", toy.pair_rows(100))
 
 
+def test_easy_pairs_are_left_out_only_for_a_cascade_that_has_no_time_for_them(chosen):
+    rows, short = toy.pair_rows(2000), "training.minutes=0.5"
+    assert chosen("match", rows, short)["match.easy_share"] == 0.1
+    assert "match.easy_share" not in chosen("match", rows, short, "match.cascade=false")
+    assert "match.easy_share" not in chosen("match", rows, "training.minutes=600")
+
+
 def scheduled(examples, seconds, *overrides):
     config = load_config({"task": "seq2seq", "model": "", "output": "", "data": {"train": ""}}, overrides)
     timing = situation.Timing(config, examples, True, situation.Costs(1, 5, 10, 50, 1, 1e9), seconds)

@@ -9,7 +9,10 @@ from hypothesis import strategies as st
 import gen
 from gen.tasks.loading import bare_task
 from gen.tasks.match.cascade import choose_band
+from gen.tasks.match.objective import MatchObjective
+from gen.tasks.match.rows import MatchRow
 from gen.tasks.match.task import SENTENCE_ENCODER
+from gen.types import Item
 from tests import toy
 
 
@@ -53,6 +56,20 @@ def test_in_the_band_a_pair_has_the_models_score(cli, run):
 def test_the_stored_scores_are_the_cascades(run):
     stored = json.loads((run / "metrics.json").read_bytes())["dev"]
     assert gen.load(run).evaluate(labelled(1)[:100])["f1"] == stored["f1"] > 95
+
+
+@pytest.mark.parametrize(("share", "easy"), [(0, 0), (0.25, 5), (1, 20)])
+def test_the_model_is_taught_every_match_the_hardest_others_and_a_share_of_the_rest(run, share, easy):
+    predictor = gen.load(
+        run, [f"match.easy_share={share}", "match.repeat_matches=2", "match.repeat_others=1"]
+    )._predictor
+    rows = [MatchRow(left=" ".join(["bal"] * (size + 1)), right="kis", label=size < 3) for size in range(30)]
+    cheap = [0, 0, 0, None, *(size / 30 for size in range(4, 30))]
+    objective = MatchObjective(predictor.generator, predictor.task.config, lambda _: cheap)
+    items = list(map(Item, rows))
+    dev, train = ([each.source for each in objective.examples(items, split)] for split in ("dev", "train"))
+    taught = [train.count(source) for source in dev]
+    assert (taught[:4], sum(taught[4:24]), taught[24:]) == ([2, 2, 2, 1], easy, [1] * 6)
 
 
 def f1(said, gold):
