@@ -22,7 +22,7 @@ from gen.tasks.loading import bare_task
 from gen.tasks.registry import TASKS
 from gen.training.recipe.first_model import FirstRows, first_model
 from gen.training.recipe.situation import CPU_MINUTES, ENOUGH_ROWS, minutes_for
-from gen.utils.console import counted, log
+from gen.utils.console import captured, counted, log, say_once
 from gen.utils.rendering import render_text
 from retrieval.words import primary_language
 
@@ -55,7 +55,9 @@ def init(data: Path, output: Path, overrides: Sequence[str], flags: Flags) -> No
 def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Sequence[str]) -> None:
     of_ner = {key.split(".")[1] for key in given if key.startswith("ner.")}
     names = [given["task"]] if "task" in given else ["ner"] if of_ner else list(TASKS)
-    task, columns, guess = _find_task(data, names, overrides)
+    with captured():  # each task that is tried says how it would read the file
+        task, columns, guess = _find_task(data, names, overrides)
+    say_once.cache_clear()  # so the chosen one says it again, with the first row
     inputs = " ".join(columns.joined(name) for name in _texts(task, guess))
     language = given.get("language") or _named_language(task, data) or _language(inputs)
     written = given.get("target_language") or _written_language(task, data, columns, guess, language)

@@ -102,3 +102,10 @@ def test_unlabelled_rows_and_an_existing_config_are_refused(cli, tmp_path, confi
         "already exists"
         in cli("init", toy.write_jsonl(tmp_path / "a.jsonl", toy.rows(3)), "--output", config_file).error
     )
+
+
+def test_only_the_chosen_task_says_how_it_reads_the_file(cli, tmp_path):
+    (tagged := tmp_path / "tagged.conll").write_text("Paris\tB-LOC\nis\tO\n")
+    (titled := tmp_path / "titled.csv").write_text("Export\nid,source,target\n1,oil rose a lot,crude up\n")
+    assert "is read as questions" not in cli("init", tagged).err
+    assert cli("init", titled).err.count("is read as the header") == 1
