@@ -17,6 +17,7 @@ from gen.copying.decoder import Nodes, PointerDecoder, Standardisation, token_lo
 from templates.scoring.device import to_device
 
 _IGNORED = -100
+_USUAL_POSITIONS = 512  # for an encoder whose positions are relative and have no limit, such as Funnel
 # Its name differs between the versions of transformers that we support, so `forward` takes both.
 _CACHE = "cache" if "cache" in Seq2SeqLMOutput.__annotations__ else "past_key_values"
 
@@ -66,9 +67,10 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         last = tokenizer("")["input_ids"][-1]
         # RoBERTa numbers its positions from after the padding token.
         unused = getattr(getattr(encoder, "embeddings", None), "padding_idx", -1) + 1
+        positions = getattr(encoder.config, "max_position_embeddings", _USUAL_POSITIONS)
         config = CopyingConfig(
             encoder.config,
-            max_position_embeddings=encoder.config.max_position_embeddings - unused,
+            max_position_embeddings=positions - unused,
             decoder_start_token_id=last,
             eos_token_id=last,
             pad_token_id=tokenizer.pad_token_id,

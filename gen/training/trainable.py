@@ -1,5 +1,6 @@
 """Which weights are trained: all but frozen layers, or LoRA adapters that are merged when the run is saved."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,15 @@ from transformers import PreTrainedModel
 
 from gen.config.schema import Lora, Training
 from gen.errors import GenError
-from gen.utils.console import log
+from gen.models.layers import freezable_layers, shares_layer_weights
+from gen.utils.console import counted, log
 
 SAVING_MEMORY = (
     "Not even one example fits. training.gradient_checkpointing=true and training.lora.r=16 save memory, as do a lower "
     "lengths.source and a smaller model."
 )
+# Besides the embeddings: XLM's norm of them, and DeBERTa's norm of its relative positions and its first convolution.
+_BELOW_THE_LAYERS = re.compile(r"embed|layer_norm_emb|encoder\.LayerNorm\.|encoder\.conv\.")
 
 
 def prepared(model: Any, training: Training) -> Any:
@@ -26,21 +30,48 @@ def prepared(model: Any, training: Training) -> Any:
             model.get_encoder().gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
     adapted = with_adapters(model, training.lora) if training.lora.r else model
     if training.freeze_layers:
+        _check_layer_count(model.config, training.freeze_layers)
         freeze_lowest_layers(model.get_encoder(), training.freeze_layers)
     return adapted
 
 
+def _check_layer_count(model_config: Any, count: int) -> None:
+    if shares_layer_weights(model_config):
+        raise GenError(
+            f"training.freeze_layers is {count}, but this encoder's layers share their weights, so they cannot be "
+            "frozen separately. Set training.freeze_layers=0."
+        )
+    if count > (layers := freezable_layers(model_config)):
+        found = counted(layers, "layer[|s]")
+        raise GenError(f"training.freeze_layers is {count}, but the encoder has {found} to freeze. Lower it.")
+
+
 def freeze_lowest_layers(encoder: nn.Module, count: int) -> None:
-    """Freeze some layers with all that lies below them: the embeddings of words and positions, and their norm."""
-    layers = next((module for module in encoder.modules() if isinstance(module, nn.ModuleList)), nn.ModuleList())
-    if count > len(layers):
-        raise GenError(f"training.freeze_layers is {count}, but the encoder has {len(layers)} layers. Lower it.")
+    """Freeze the lowest `count` layers and all that lies below them: the embeddings and their norms.
+
+    `count` must not be more than `freezable_layers` gives for the model.
+    """
     for name, weight in encoder.named_parameters():
-        if "embed" in name:
+        if _BELOW_THE_LAYERS.search(name):
             weight.requires_grad_(False)
-    for module in layers[:count].requires_grad_(False).modules():
+    frozen = nn.ModuleList(part for layer in _layers(encoder)[:count] for part in layer)
+    frozen.requires_grad_(False)
+    for module in frozen.modules():
         if isinstance(module, nn.Dropout):
             module.p = 0  # it is slow on a CPU, and these layers cannot overfit
+
+
+def _layers(encoder: nn.Module) -> list[tuple[nn.Module, ...]]:
+    """Return the modules of each layer, from the lowest layer to the highest."""
+    for module in encoder.modules():
+        lists = [child for child in module.children() if isinstance(child, nn.ModuleList)]
+        if len(lists) > 1:  # XLM has one list for each part of a layer
+            return list(zip(*lists, strict=True))
+        if lists:
+            # Funnel has a list of blocks, and each block is a list of layers.
+            blocks = [entry if isinstance(entry, nn.ModuleList) else [entry] for entry in lists[0]]
+            return [(layer,) for block in blocks for layer in block]
+    return []
 
 
 def with_adapters(model: PreTrainedModel, settings: Lora) -> Any:
