@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
 
 RowT = TypeVar("RowT")
 PredictionT = TypeVar("PredictionT")
 
 Metrics = dict[str, Any]  # a JSON object, printed as it is
+RowWarning = Literal["blank", "truncated", "unsupported", "unreadable"]
 
 
 class Retrieved(NamedTuple):
@@ -50,10 +51,35 @@ class Hypothesis(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome(Generic[PredictionT]):
-    """A prediction, with the text that the model saw."""
+    """The result of predicting one row.
+
+    Args:
+        prediction: what is written as the row's `prediction`.
+        model_input: the text that the model saw. `gen generate --explain` shows it.
+        evidence: the model's raw scores, from which the task can decide again with another threshold.
+        warnings: the problems of this row, which are written as its `warnings`.
+        alternatives: generated texts, best first.
+
+    Example:
+        >>> Outcome("oil prices rise", "Oil prices rose", warnings=frozenset({"truncated"})).listed_warnings()
+        ['truncated']
+    """
 
     prediction: PredictionT
     model_input: str
-    evidence: Any = None  # from which a task can decide again under other settings
-    is_unreadable: bool = False
+    evidence: Any = None
+    warnings: frozenset[RowWarning] = frozenset()
     alternatives: Sequence[Hypothesis] = ()
+
+    def listed_warnings(self) -> list[RowWarning]:
+        """Return the warnings in the fixed order in which they are shown."""
+        return [warning for warning in get_args(RowWarning) if warning in self.warnings]
+
+    def with_warnings(self, warnings: Iterable[RowWarning]) -> Outcome[PredictionT]:
+        """Return a copy that also has these warnings."""
+        return replace(self, warnings=self.warnings.union(warnings))
+
+
+def truncation_warning(was_truncated: bool) -> frozenset[RowWarning]:
+    """Return the warnings for a row whose input was, or was not, truncated."""
+    return frozenset({"truncated"}) if was_truncated else frozenset()

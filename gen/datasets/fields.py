@@ -12,6 +12,7 @@ from gen.io.layouts import Fields
 from gen.io.records import BadRow, Record
 from gen.io.values import as_text, number_as_text
 from gen.tasks.base import RowT
+from gen.tasks.rows import is_blank
 
 
 class FieldMap(Generic[RowT]):
@@ -112,7 +113,8 @@ def _built(place: str, fields: Fields, field: str, template: str) -> str:
                 "number. Mend or remove the row."
             )
         texts[column] = as_text(number_as_text(value))
-    return filled(template, texts)
+    # The fixed words of a template would hide that the row is blank.
+    return "" if all(map(is_blank, texts.values())) else filled(template, texts)
 
 
 def _missing(place: str, name: str, fields: Fields, remedy: str) -> GenError:

@@ -14,7 +14,7 @@ from gen.datasets.fields import FieldMap
 from gen.datasets.items import listed
 from gen.datasets.reader import RowReader
 from gen.errors import GenError, suggest
-from gen.inference.output_rows import prediction_fields
+from gen.inference.output_rows import WARNINGS_FIELD, prediction_fields
 from gen.io.flat import ENTITY_FIELDS, unflat, with_entities_gathered
 from gen.io.output import write_rows
 from gen.io.records import BadRow, Record
@@ -31,6 +31,11 @@ class Predicted(NamedTuple):
     @property
     def rows(self) -> list[Any]:
         return [item.row for item in self.items]
+
+    def with_evidence(self) -> tuple[list[Any], list[Any]]:
+        """Return the rows that the model was run on, and their evidence. A blank row has none."""
+        kept = [index for index, evidence in enumerate(self.evidence) if evidence is not None]
+        return [self.items[index].row for index in kept], [self.evidence[index] for index in kept]
 
 
 class _Listed(BaseModel):
@@ -49,7 +54,7 @@ def summarise(task: AnyTask, predicted: Predicted, groups: Mapping[str, Sequence
     statistics = list(map(metric.statistics, rows, predicted.predictions))
     metrics = metric.summary(statistics)
     if isinstance(task, Diagnoses) and predicted.evidence:
-        metrics |= task.diagnose(rows, predicted.evidence)
+        metrics |= task.diagnose(*predicted.with_evidence())
     guesses = task.baselines(predicted.items) if isinstance(task, HasBaselines) else {}
     baselines = {name: metric.evaluate(rows, each) for name, each in guesses.items()}
     metrics |= {"rows": len(rows), "baselines": baselines, "signature": metric.signature}
@@ -94,12 +99,16 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
     names = {name: {name, renamed.get(name), *columns_of(templates.get(name, ""))} for name in row_type.input_fields}
     inputs = [name for name, tried in names.items() if all(tried & each.keys() for each in whole)]
     fields = FieldMap(row_type, [*row_type.gold_fields, *inputs], renamed, row_type.optional_gold_fields, templates)
+    has_inputs = len(inputs) == len(row_type.input_fields)
     adapter = TypeAdapter(Text if task.prediction_type is str else task.prediction_type)
 
     def with_prediction(record: Record, row: Any) -> tuple[Record, Any, Any] | BadRow:
         remedy = "Give rows as `gen generate` writes them."
         if "prediction" not in record.fields:
             return BadRow(f"{record.place}: no field 'prediction'. {remedy}", record.fields)
+        is_blank = row.is_blank() if has_inputs else "blank" in str(record.fields.get(WARNINGS_FIELD))
+        if is_blank and record.fields["prediction"] in (None, ""):
+            return record, row, task.blank_prediction()
         try:
             value = unflat("prediction", record.fields, prediction_fields(task)) or record.fields["prediction"]
             return record, row, adapter.validate_python(value if task.prediction_type is str else from_cell(value))
@@ -127,6 +136,11 @@ def tune(task: AnyTask, scored: dict[str, Predicted]) -> tuple[AnyTask, dict[str
     """The task with the settings that dev settles, such as a threshold, and the predictions under those."""
     if not ((dev := scored.get("dev")) and isinstance(task, Tunes)):
         return task, scored
-    tuned = type(task)(task.tuned(dev.rows, dev.evidence), task.fitted)
-    decided = {name: list(map(tuned.decide, each.rows, each.evidence)) for name, each in scored.items()}
-    return tuned, {name: each._replace(predictions=decided[name]) for name, each in scored.items()}
+    tuned = type(task)(task.tuned(*dev.with_evidence()), task.fitted)
+
+    def decided(predicted: Predicted) -> Predicted:
+        rows = zip(predicted.rows, predicted.evidence, predicted.predictions, strict=True)
+        predictions = [before if evidence is None else tuned.decide(row, evidence) for row, evidence, before in rows]
+        return predicted._replace(predictions=predictions)
+
+    return tuned, {name: decided(predicted) for name, predicted in scored.items()}

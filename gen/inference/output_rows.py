@@ -21,6 +21,7 @@ from gen.tasks.base import Annotates, AnyTask
 from gen.types import Item, Outcome
 
 UNREADABLE_FIELD = "unreadable"
+WARNINGS_FIELD = "warnings"
 _ANNOTATIONS: dict[str, Converter | None] = {"conll": write_conll, "doccano": None, "label-studio": write_array}
 
 
@@ -36,6 +37,8 @@ class OutputRows:
         self.format = format or ("conll" if ending(path) in CONLL.endings and isinstance(task, Annotates) else None)
         self._task, self._explain = task, explain
         self._flat = prediction_fields(task) if is_table(path) else []
+        self._is_table = is_table(path)
+        self._has_warnings = True
         self._check(path)
         self.converter = _ANNOTATIONS.get(self.format or "", CONVERTERS.get(ending(path)))
         self._alternatives = ["alternatives"] if task.config.decoding.n_best else []
@@ -50,19 +53,22 @@ class OutputRows:
     def columns(self) -> list[str]:
         """Those that are added to the input's."""
         fields = ENTITY_FIELDS if self.format == "entities" else self._flat or ["prediction"]
-        return [*flat_names("prediction", fields), *self._details]
+        return [*flat_names("prediction", fields), WARNINGS_FIELD, *self._details]
 
     def continue_table(self, columns: Sequence[str]) -> None:
-        """Keep to the header of a table that has been begun, which may hold each prediction as JSON."""
-        if columns and not set(self.columns) <= set(columns):
+        """Keep the columns of an output that an earlier release began: predictions as JSON, or no warnings."""
+        if not columns:
+            return
+        self._has_warnings = WARNINGS_FIELD in columns
+        if not set(self.columns) - {WARNINGS_FIELD} <= set(columns):
             self._flat = []
 
     def rows(self, number: int, fields: Mapping[str, Any], item: Item[Any], outcome: Outcome[Any]) -> Iterator[Any]:
         if self.format in _ANNOTATIONS:
-            yield self._annotated(fields, item.row, outcome.prediction)
+            yield self._annotated(fields, item.row, outcome)
             return
         prediction = to_jsonable_python(outcome.prediction)
-        more: dict[str, Any] = {UNREADABLE_FIELD: True} if outcome.is_unreadable else {}
+        more: dict[str, Any] = {UNREADABLE_FIELD: True} if "unreadable" in outcome.warnings else {}
         details = {"neighbours": listed(item.neighbours), "model_input": outcome.model_input} if self._explain else {}
         if self._alternatives:
             details = {
@@ -72,12 +78,19 @@ class OutputRows:
             added = [flat("prediction", each | {"row": number}, ENTITY_FIELDS) for each in prediction or [{}]]
         else:
             added = [flat("prediction", prediction, self._flat) if self._flat else {"prediction": prediction}]
-        yield from (with_added(fields, each | details | more) for each in added)
+        yield from (with_added(fields, columns | self._warnings(outcome) | details | more) for columns in added)
 
-    def _annotated(self, fields: Mapping[str, Any], row: Any, prediction: Any) -> dict[str, Any]:
+    def _warnings(self, outcome: Outcome[Any]) -> dict[str, Any]:
+        """Return the `warnings` field. In a table it is plain words, so that a spreadsheet can filter on it."""
+        if not self._has_warnings:
+            return {}
+        warnings = outcome.listed_warnings()
+        return {WARNINGS_FIELD: ", ".join(warnings) if self._is_table else warnings}
+
+    def _annotated(self, fields: Mapping[str, Any], row: Any, outcome: Outcome[Any]) -> dict[str, Any]:
         task = self._task
         assert isinstance(task, Annotates)
-        annotation = task.annotation(row, prediction)
+        annotation = task.annotation(row, outcome.prediction)
         if self.format == "conll":
             return {"conll": as_conll(annotation, task.config.language)}
         # The input's gold fields would be taken for the corrections when the file comes back.
@@ -89,6 +102,8 @@ class OutputRows:
             if value != annotation.text or name not in ("text", *row.input_fields[-1:])
         }
         others |= {} if annotation.question is None else {"question": annotation.question}
+        if outcome.warnings:
+            others = with_added(others, {WARNINGS_FIELD: outcome.listed_warnings()})
         return (as_doccano if self.format == "doccano" else as_label_studio)(annotation, others)
 
     def _check(self, path: Path) -> None:

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict  # pydantic cannot read typing's before 
 
 from gen.datasets.items import listed
 from gen.tasks.base import Annotates, AnyTask, Ranks
-from gen.types import Item, Outcome
+from gen.types import Item, Outcome, RowWarning
 
 _EDGES: Final = ("start", "end")
 _SHOWN = 50  # texts
@@ -57,6 +57,7 @@ class Explained(TypedDict):
     """A prediction with what was asked for beside it."""
 
     prediction: Any
+    warnings: list[RowWarning]
     score: NotRequired[float | None]
     alternatives: NotRequired[list[Alternative]]
     neighbours: NotRequired[list[dict[str, Any]]]
@@ -98,17 +99,16 @@ def described(task: AnyTask, item: Item[Any], outcome: Outcome[Any], asked: Aske
     prediction = to_jsonable_python(outcome.prediction)
     if isinstance(task, Annotates) and isinstance(prediction, list):
         prediction = Entities(prediction, task.annotation(item.row, outcome.prediction).text)
-    found = Explained(prediction=prediction)
+    found = Explained(prediction=prediction, warnings=outcome.listed_warnings())
     if asked.scores:
         found["score"] = (
             outcome.alternatives[0].score if outcome.alternatives else getattr(outcome.prediction, "score", None)
         )
     if asked.alternatives and isinstance(task, Ranks):
-        found["alternatives"] = [
-            Alternative(text=text, score=score) for text, score in task.ranked(outcome)[: asked.alternatives]
-        ]
+        ranked = [] if "blank" in outcome.warnings else task.ranked(outcome)
+        found["alternatives"] = [Alternative(text=text, score=score) for text, score in ranked[: asked.alternatives]]
     if asked.explain:
         found.update({"neighbours": listed(item.neighbours), "model_input": outcome.model_input})
-    if outcome.is_unreadable:
+    if "unreadable" in outcome.warnings:
         found["unreadable"] = True
     return found

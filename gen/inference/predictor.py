@@ -33,6 +33,12 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 _SEEDS_APART = 1_000_000_007  # of one job from the next
+# Truncation is counted where it happens, with the setting that caused it.
+_WARNING_MESSAGES = {
+    "blank": "[is|are] blank, and [has|have] an empty prediction with the warning `blank`.",
+    "unsupported": "[has|have] the warning `unsupported`: the prediction has a name or number that the source lacks.",
+    "unreadable": UNREADABLE[1],
+}
 
 
 class Predictor:
@@ -112,11 +118,25 @@ class Predictor:
             total.report()
 
     def outcomes(self, items: Sequence[Item[Any]], job: Job) -> list[Outcome[Any]]:
+        """Return an outcome for each item, in order. A blank row gets an empty prediction without the model."""
+        are_blank = [item.row.is_blank() for item in items]
+        filled = [item for item, is_blank in zip(items, are_blank, strict=True) if not is_blank]
+        predicted = iter(self._model_outcomes(filled, job) if filled else ())
+        blank = Outcome(self.task.blank_prediction(), "", warnings=frozenset({"blank"}))
+        outcomes = [blank if is_blank else next(predicted) for is_blank in are_blank]
+        if processes.is_main():
+            job.advance(sum(are_blank) // processes.count())
+            for warning, words in _WARNING_MESSAGES.items():
+                job.counts.add(sum(warning in outcome.warnings for outcome in outcomes), "row[|s]", words)
+        return outcomes
+
+    def _model_outcomes(self, items: Sequence[Item[Any]], job: Job) -> list[Outcome[Any]]:
         def predict(share: Sequence[Item[Any]]) -> list[Outcome[Any]]:
-            flags = [self._readability.is_unreadable(item.row.input_texts().values()) for item in share]
-            job.counts.add(sum(flags), *UNREADABLE)
             outcomes = self.task.predict(share, self.generator, job)
-            return [replace(each, is_unreadable=flag) for each, flag in zip(outcomes, flags, strict=True)]
+            for index, item in enumerate(share):
+                if self._readability.is_unreadable(item.row.input_texts().values()):
+                    outcomes[index] = outcomes[index].with_warnings(["unreadable"])
+            return outcomes
 
         with self.generator.predicting(), within_memory("Lower lengths.source, or set device=cpu."):
             return processes.shared(predict, [item.nearest(self.task.config.retrieval.k) for item in items])
@@ -154,7 +174,7 @@ class Ensemble(Predictor):
         rows = list(rows)
         return sorted({position for run in self._runs for position in run.check_readable(rows)})
 
-    def outcomes(self, items: Sequence[Item[Any]], job: Job) -> list[Outcome[Any]]:
+    def _model_outcomes(self, items: Sequence[Item[Any]], job: Job) -> list[Outcome[Any]]:
         task, rows, left_over = self.task, [item.row for item in items], 0
         assert isinstance(task, Combines)
 
@@ -164,11 +184,14 @@ class Ensemble(Predictor):
             job.advance(whole)
 
         (first, *others), share = self._runs, replace(job, advance=advance)
-        by_run = [first.outcomes(items, share), *(run.outcomes(run.items(rows), share) for run in others)]
+        by_run = [first._model_outcomes(items, share)]
+        by_run += (run._model_outcomes(run.items(rows), share) for run in others)
         configs, combined = [run.task.config for run in self._runs], []
         for row, *outcomes in zip(rows, *by_run, strict=True):
             outcome = task.combine(row, list(map(Vote, self._weights, configs, outcomes)))
-            combined.append(replace(outcome, is_unreadable=any(each.is_unreadable for each in outcomes)))
+            # Whether a text is supported depends on the text that won, so the task decides that warning.
+            of_input = {warning for own in outcomes for warning in own.warnings - {"unsupported"}}
+            combined.append(outcome.with_warnings(of_input))
         return combined
 
 

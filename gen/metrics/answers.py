@@ -39,8 +39,8 @@ class AnswerOverlap(Metric[_Question, _Answer]):
         words = "ipadic" if primary_language(language) == "ja" else "spaces"
         self.signature = f"squad:{script}|lang:{language}|jaccard-words:{words}|case:lower|gold:best"
 
-    def statistics(self, row: _Question, prediction: _Answer) -> Statistics:
-        return row_scores(row.answers, prediction.text, self._language)
+    def statistics(self, row: _Question, prediction: _Answer | None) -> Statistics:
+        return row_scores(row.answers, prediction.text if prediction else "", self._language)
 
 
 def row_scores(answers: Sequence[str], prediction: str, language: str) -> dict[str, float]:

@@ -23,8 +23,9 @@ class BinaryF1(Metric[_Labelled, _Decision]):
     names, main = ("accuracy", "precision", "recall", "f1"), "f1"
     signature = "labels:binary|positive:match"
 
-    def statistics(self, row: _Labelled, prediction: _Decision) -> Statistics:
-        gold, predicted = row.label, prediction.match
+    def statistics(self, row: _Labelled, prediction: _Decision | None) -> Statistics:
+        gold = row.label
+        predicted = prediction is not None and prediction.match
         return {"same": gold == predicted, "right": gold and predicted, "gold": gold, "predicted": predicted}
 
     def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
@@ -38,7 +39,9 @@ class MacroF1(Metric[_Labelled, _Labelled]):
     names, main = ("accuracy", "macro_f1"), "accuracy"
     signature = "labels:single|mean:macro"
 
-    def statistics(self, row: _Labelled, prediction: _Labelled) -> Statistics:
+    def statistics(self, row: _Labelled, prediction: _Labelled | None) -> Statistics:
+        if prediction is None:  # a blank row counts as wrong
+            return {("gold", row.label): 1}
         return {
             ("gold", row.label): 1,
             ("predicted", prediction.label): 1,

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    NamedTuple,
+    Protocol,
+    TypeVar,
+    get_origin,
+    runtime_checkable,
+)
 
 from pydantic import BaseModel
 
@@ -58,6 +69,11 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     def resolved(self, rows: Sequence[RowT]) -> ConfigT:
         """The config with what the training rows decide, as it is stored in the run."""
         return self.config
+
+    def blank_prediction(self) -> Any:
+        """Return the prediction for a blank row: `""` for a text, `[]` for a list, and otherwise None."""
+        kind: Any = get_origin(self.prediction_type) or self.prediction_type
+        return kind() if kind in (str, list) else None
 
     @abstractmethod
     def objective(self, generator: Generator) -> Objective[Any]:

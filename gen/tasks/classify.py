@@ -17,7 +17,7 @@ from gen.metrics.labels import MacroF1
 from gen.tasks.base import Task, Vote
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.rows import RetrievingRow
-from gen.types import Item, Outcome, Prompt
+from gen.types import Item, Outcome, Prompt, truncation_warning
 from retrieval.documents import Document
 from templates.ner.verbalizer import spelled
 
@@ -119,7 +119,10 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
         if not is_trained:
             scores -= generator.once(Classify, lambda: self._priors(generator, words))
         shares = (dict(zip(labels, softmax(row).tolist(), strict=True)) for row in scores)
-        return list(map(_outcome, shares, (each.text for each in inputs)))
+        return [
+            _outcome(probabilities, encoded.text).with_warnings(truncation_warning(encoded.was_truncated))
+            for probabilities, encoded in zip(shares, inputs, strict=True)
+        ]
 
     def document(self, row: ClassifyRow) -> Document:
         return Document(row.text, self.config.classify.word(row.label), *row.scope(), label=row.label)

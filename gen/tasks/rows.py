@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar
 
+import regex
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from gen.io.values import Text, list_from_cell, number_as_text
@@ -12,10 +13,20 @@ from retrieval import Scope
 
 AS_TEXT = "as text"  # the context in which a row is dumped for a digest: a record is then the text that it spells
 _DAY = re.compile(r"^(\d{4})(?:[-/.年](\d\d?)[-/.月](\d\d?)日?|(\d\d)(\d\d)$)")
+_VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Default_Ignorable_Code_Point}]")
 _DATETIME = TypeAdapter(datetime)
 _EXAMPLES = TypeAdapter[list[str] | None](list[Text] | None)
 _SHOWN = 200  # characters
 _LONGEST_GROUP = 1000  # characters; a server refuses a keyword of 32 kB
+
+
+def is_blank(text: str) -> bool:
+    """Return whether a text has only whitespace and invisible characters.
+
+    >>> is_blank(" \\u3000\\u200b"), is_blank("-")
+    (True, False)
+    """
+    return not _VISIBLE.search(text)
 
 
 def _as_group(value: Any) -> str:
@@ -66,6 +77,10 @@ class Row(BaseModel):
 
     def input_texts(self) -> dict[str, str]:
         return {field: getattr(self, field) for field in self.input_fields}
+
+    def is_blank(self) -> bool:
+        """Return whether the row has no input. The model is not run on such a row."""
+        return all(map(is_blank, self.input_texts().values()))
 
     def gold_text(self) -> str:
         """The right prediction, as a report shows it."""

@@ -85,7 +85,10 @@ def _write_rows(
 
     write_rows(folder.predictions, [list(map(written, range(len(read))))])
     if isinstance(task, Contradicts):
-        confidences = list(map(task.contradiction, (row for _, row in read), predictions))
+        confidences = [
+            0 if row.is_blank() else task.contradiction(row, prediction)
+            for (_, row), prediction in zip(read, predictions, strict=True)
+        ]
         rows = sorted(
             (row for row, each in enumerate(confidences) if each >= _CONFIDENT), key=lambda row: -confidences[row]
         )

@@ -34,9 +34,8 @@ class MatchObjective(PairObjective):
 
     def _repeated(self, item: Item[MatchRow], split: Split) -> list[tuple[Prompt, str]]:
         settings, label = self._config.match, item.row.label
-        return [(self._scorer.prompt(item), settings.word(label))] * (
-            settings.repeats(label) if split == "train" else 1
-        )
+        prompt, _ = self._scorer.prompt(item)
+        return [(prompt, settings.word(label))] * (settings.repeats(label) if split == "train" else 1)
 
     def _left_out(self, items: Sequence[Item[MatchRow]]) -> set[int]:
         """The trees were fitted to these pairs, so their order is used, and not their probabilities."""

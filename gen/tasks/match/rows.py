@@ -11,7 +11,7 @@ from gen.io.entries import Entry, arranged, as_entry, entry_key, entry_text
 from gen.io.values import Text
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.match.config import MATCH, NO_MATCH
-from gen.tasks.rows import AS_TEXT, RetrievingRow
+from gen.tasks.rows import AS_TEXT, RetrievingRow, is_blank
 
 # Ours and DeepMatcher's, and Magellan's.
 _PREFIXES = {
@@ -54,6 +54,10 @@ class MatchRow(RetrievingRow):
 
     def input_texts(self) -> dict[str, str]:
         return {"left": entry_text(self.left, names=False), "right": entry_text(self.right, names=False)}
+
+    def is_blank(self) -> bool:
+        """Return whether either side is blank, so that there is nothing to compare."""
+        return any(map(is_blank, self.input_texts().values()))
 
     def gold_text(self) -> str:
         return MATCH if self.label else NO_MATCH

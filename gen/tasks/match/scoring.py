@@ -25,8 +25,8 @@ class PairScorer:
         branch = next(place for place, (one, other) in enumerate(zip(yes, no, strict=False)) if one != other)
         self._opening, self._options = (start_token(generator.model, yes), *yes[:branch]), [yes[branch], no[branch]]
 
-    def prompt(self, item: Item[MatchRow]) -> Prompt:
-        """The question, the hints and the pair. If the sides do not fit, the longer is truncated first."""
+    def prompt(self, item: Item[MatchRow]) -> tuple[Prompt, bool]:
+        """Return the prompt for a pair, and whether it was truncated. The longer side is truncated first."""
         entries = item.row.sides(self._config.match.fields)
         sides = list(map(entry_text, entries))
         encodings = self._tokenizer.encode(sides)
@@ -40,7 +40,7 @@ class PairScorer:
         was_truncated = first.was_truncated or second.was_truncated
         self._job.counts.add(was_truncated, "pair[|s]", "[was|were] cut to lengths.source.")
         examples = item.row.shown(map(self._example, item.neighbours))
-        return Prompt(f"{opening} A: {first.text} B: {second.text}", examples)
+        return Prompt(f"{opening} A: {first.text} B: {second.text}", examples), was_truncated
 
     def _example(self, neighbour: Retrieved) -> str:
         """A neighbour as the model sees it. A long pair loses its end, and not the word for its label."""

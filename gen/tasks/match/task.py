@@ -19,7 +19,7 @@ from gen.tasks.match.cascade import CheapStage, Judgement, choose_band
 from gen.tasks.match.config import MatchConfig
 from gen.tasks.match.ditto import read_ditto
 from gen.tasks.match.rows import MatchPrediction, MatchRow, guess_pairs
-from gen.types import Item, Outcome
+from gen.types import Item, Outcome, truncation_warning
 from gen.utils.console import log, share_of
 from retrieval.documents import Document
 
@@ -79,11 +79,17 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         settled = "[was|were] settled without the model (match.cascade)."
         job.counts.add(len(items) - len(asked), "pair[|s]", settled, of=len(items), warns=False)
         job.advance(len(items) - len(asked))
-        inputs = generator.encode([scorer.prompt(items[row]) for row in asked], job)
-        log_odds = dict(zip(asked, scorer.log_odds([each.ids for each in inputs]), strict=True))
-        shown = dict(zip(asked, (each.text for each in inputs), strict=True))
-        found = (Judgement(each, log_odds.get(row)) for row, each in enumerate(cheap))
-        return [Outcome(self.decide(items[row].row, each), shown.get(row, ""), each) for row, each in enumerate(found)]
+        prompts = [scorer.prompt(items[row]) for row in asked]
+        inputs = generator.encode([prompt for prompt, _ in prompts], job)
+        log_odds = scorer.log_odds([encoded.ids for encoded in inputs])
+        outcomes = [self._outcome(item.row, Judgement(score, None)) for item, score in zip(items, cheap, strict=True)]
+        for row, (_, was_truncated), encoded, odds in zip(asked, prompts, inputs, log_odds, strict=True):
+            outcome = self._outcome(items[row].row, Judgement(cheap[row], odds), encoded.text)
+            outcomes[row] = outcome.with_warnings(truncation_warning(was_truncated or encoded.was_truncated))
+        return outcomes
+
+    def _outcome(self, row: MatchRow, evidence: Judgement, model_input: str = "") -> Outcome[MatchPrediction]:
+        return Outcome(self.decide(row, evidence), model_input, evidence)
 
     def decide(self, row: MatchRow, evidence: Judgement) -> MatchPrediction:
         settings, (cheap, log_odds) = self.config.match, evidence
@@ -163,8 +169,8 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
     def labelled(self, row: MatchRow) -> tuple[Entry, Entry, bool]:
         return row.left, row.right, row.label
 
-    def match_score(self, prediction: MatchPrediction) -> float:
-        return prediction.score or 0
+    def match_score(self, prediction: MatchPrediction | None) -> float:
+        return (prediction and prediction.score) or 0
 
     def linkage(self) -> Linkage:
         """Candidates are found by sound only for a judge that knows of sounds."""

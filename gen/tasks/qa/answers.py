@@ -27,6 +27,7 @@ class Reading(NamedTuple):
     none: float  # the probability that there is no answer
     threshold: float | None = None  # an ensemble's own, for `none`
     calibration: tuple[float, float] | None = None  # and its own scale and bias
+    was_stopped: bool = False  # a longer answer than `lengths.target` allows might have won
 
 
 def of_windows(readings: Sequence[Reading]) -> Reading:
@@ -34,7 +35,8 @@ def of_windows(readings: Sequence[Reading]) -> Reading:
     best: dict[tuple[int, int], Candidate] = {}
     for candidate in _ranked([candidate for reading in readings for candidate in reading.candidates]):
         best.setdefault(candidate[:2], candidate)
-    return Reading(list(best.values()), min((reading.none for reading in readings), default=1))
+    none = min((reading.none for reading in readings), default=1)
+    return Reading(list(best.values()), none, was_stopped=any(reading.was_stopped for reading in readings))
 
 
 def of_runs(readings: Sequence[Reading], weights: Sequence[float]) -> Reading:

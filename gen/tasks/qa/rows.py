@@ -9,7 +9,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_vali
 
 from gen.io.values import Text, from_cell, looks_like_a_list
 from gen.tasks.guessing import Columns, Guess
-from gen.tasks.rows import Row
+from gen.tasks.rows import Row, is_blank
 
 
 def _as_list(value: Any) -> Any:
@@ -64,6 +64,10 @@ class QaRow(Row):
     def answers(self) -> list[str]:
         """The gold answers, of which there are none if the context does not answer the question."""
         return [text.strip() for text in self.answer if text.strip()]
+
+    def is_blank(self) -> bool:
+        """Return whether the context is blank. A blank question is allowed: the job may need none."""
+        return is_blank(self.context)
 
     def gold_text(self) -> str:
         return " | ".join(dict.fromkeys(self.answers))

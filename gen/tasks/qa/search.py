@@ -91,7 +91,7 @@ def read_windows(
                 _locate(own, decoder, opening, partial(locators, model, end=frame.after[0]))
     stopped = sum(each.was_stopped_short() for each in searches)
     counts.add(stopped, "answer[|s]", "[was|were] stopped at lengths.target. For longer ones, raise it.")
-    return [Reading(each.found, each.none) for each in searches]
+    return [Reading(search.found, search.none, was_stopped=search.was_stopped_short()) for search in searches]
 
 
 def _search(searches: Sequence[_Beams], decoder: PrefixDecoder, opening: Tokens, longest: int) -> None:

@@ -21,7 +21,7 @@ from gen.tasks.qa.layouts import ANSWER, ANSWER_SPANS, MRQA
 from gen.tasks.qa.report import report_page
 from gen.tasks.qa.rows import Answer, QaRow, guess_answers
 from gen.tasks.qa.squad import read_squad
-from gen.types import Item, Metrics, Outcome
+from gen.types import Item, Metrics, Outcome, truncation_warning
 from gen.utils.console import log
 from gen.utils.prefetch import prepared
 from gen.utils.sequences import in_chunks
@@ -73,7 +73,9 @@ class Qa(Task[QaRow, Answer, QaConfig]):
             readings = iter(read_windows(list(chain(*windows)), generator, self.config, job.counts))
             for row, own in zip(rows, windows, strict=True):
                 reading = of_windows(list(islice(readings, len(own))))
-                outcomes.append(Outcome(self.decide(row, reading), "\n".join(each.text for each in own), reading))
+                shown = "\n".join(window.text for window in own)
+                was_truncated = reading.was_stopped or any(window.is_question_truncated for window in own)
+                outcomes.append(Outcome(self.decide(row, reading), shown, reading, truncation_warning(was_truncated)))
             job.advance(len(rows))
         return outcomes
 
@@ -148,12 +150,15 @@ class Qa(Task[QaRow, Answer, QaConfig]):
             baselines["no_answer"] = [Answer(text="")] * len(items)
         return baselines
 
-    def report(self, rows: Sequence[QaRow], predictions: Sequence[Answer], metrics: Metrics) -> str:
-        return report_page(rows, predictions, metrics, self.config.language)
+    def report(self, rows: Sequence[QaRow], predictions: Sequence[Answer | None], metrics: Metrics) -> str:
+        answers = [prediction or Answer(text="") for prediction in predictions]
+        return report_page(rows, answers, metrics, self.config.language)
 
-    def annotation(self, row: QaRow, prediction: Answer) -> Annotation:
+    def annotation(self, row: QaRow, prediction: Answer | None) -> Annotation:
+        if not (prediction and prediction.text):
+            return Annotation(row.context, [], row.question)
         span = prediction.model_dump(include={"start", "end", "score"}) | {"label": ANSWER}
-        return Annotation(row.context, [span] if prediction.text else [], row.question)
+        return Annotation(row.context, [span], row.question)
 
     def _is_answered(self, row: QaRow) -> bool:
         return self.config.qa.takes_whole_context(row.question)

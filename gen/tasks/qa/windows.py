@@ -25,6 +25,7 @@ class QuestionWindow(NamedTuple):
     ids: list[int]
     text: str  # what the ids stand for
     first: int  # the position of the first unit among the ids
+    is_question_truncated: bool = False
 
     @property
     def context(self) -> str:
@@ -68,7 +69,8 @@ class Windower:
             units = passage.units[span.start : span.stop]
             ids = self._tokenizer.source_frame.around(chain(kept.ids, self._lead, *(unit.tokens for unit in units)))
             shown = one_line(row.context[units[0].start : units[-1].end])
-            windows.append(QuestionWindow(passage, span, ids, f"{kept.text} {self._between} {shown}", first))
+            text = f"{kept.text} {self._between} {shown}"
+            windows.append(QuestionWindow(passage, span, ids, text, first, kept.was_truncated))
         return windows
 
     def _read(self, context: str) -> Passage:

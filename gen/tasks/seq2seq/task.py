@@ -108,7 +108,11 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         }
         ranked = sorted(scores, key=lambda text: -round(scores[text], 9))[: self.config.decoding.n_best or 1]
         alternatives = [Hypothesis(text, scores[text]) for text in ranked]
-        return Outcome(ranked[0], votes[0].outcome.model_input, alternatives=alternatives)
+        outcome = Outcome(ranked[0], votes[0].outcome.model_input, alternatives=alternatives)
+        authors = (vote.outcome for vote in votes if vote.outcome.prediction == ranked[0])
+        if author := next(authors, None):
+            return outcome.with_warnings(author.warnings)
+        return outcome.with_warnings(["unsupported"] if self.unsupported(ranked[0], row.source) else [])
 
     def document(self, row: Seq2SeqRow) -> Document:
         return Document(row.source, row.target, *row.scope())

@@ -104,4 +104,6 @@ def _case(comparison: Comparison, result: Result, seed: int, row: int, change: f
 
 
 def _shown(prediction: object) -> str:
+    if prediction is None:
+        return ""
     return ", ".join(map(str, prediction)) if isinstance(prediction, list) else str(prediction)
