@@ -96,7 +96,7 @@ def add_embeddings(model: Any, tokenizer: Any, characters: str) -> None:
             if isinstance(model, CopyingModel):
                 model.grow_vocabulary(size)
             else:
-                model.resize_token_embeddings(size, mean_resizing=False)
+                _grow_vocabulary(model, size)
     layers = (model.get_input_embeddings(), model.get_output_embeddings())
     for table in {layer.weight.data_ptr(): layer.weight.data for layer in layers if layer is not None}.values():
         known = table[: tokenizer.vocab_size]
@@ -105,6 +105,22 @@ def add_embeddings(model: Any, tokenizer: Any, characters: str) -> None:
         for token, character in new.items():
             likeness = known[_lookalike(tokenizer, character)] - mean
             table[token] = mean + _LOOKALIKE * likeness + _NOISE * _noise(known, mean, seed=ord(character))
+
+
+def _grow_vocabulary(model: Any, size: int) -> None:
+    """Add rows to the embeddings and to the output layer, and keep the rows that they have.
+
+    flan-t5 and mT5 have an output layer of their own, but transformers 5 marks every T5 as tied. Resizing then replaces
+    that layer with the embeddings.
+    """
+    output = model.get_output_embeddings()
+    is_untied = output is not None and output.weight is not model.get_input_embeddings().weight
+    pretrained = output.weight if is_untied else None
+    model.resize_token_embeddings(size, mean_resizing=False)
+    resized = model.get_output_embeddings()
+    if pretrained is not None and resized.weight is model.get_input_embeddings().weight:
+        grown = torch.nn.functional.pad(pretrained.detach(), (0, 0, 0, size - len(pretrained)))
+        resized.weight = torch.nn.Parameter(grown)
 
 
 def _noise(rows: torch.Tensor, mean: torch.Tensor, seed: int) -> torch.Tensor:

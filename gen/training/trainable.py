@@ -92,7 +92,15 @@ def with_adapters(model: PreTrainedModel, settings: Lora) -> Any:
 
 
 def merged(model: PreTrainedModel, adapters: Path) -> PreTrainedModel:
+    """Return the model with the LoRA adapters of a checkpoint added to its weights."""
     from peft import PeftModel
 
-    whole: PreTrainedModel = PeftModel.from_pretrained(model, adapters).merge_and_unload()
+    # peft marks a T5 with an output layer of its own as untied. transformers keeps every T5 marked as tied, because
+    # the mark also makes the encoder and the decoder share their embeddings.
+    is_marked_tied = getattr(model.config, "tie_word_embeddings", False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Input and output embeddings are no longer tied")
+        whole: PreTrainedModel = PeftModel.from_pretrained(model, adapters).merge_and_unload()
+    if is_marked_tied:
+        whole.config.tie_word_embeddings = True
     return whole

@@ -5,6 +5,7 @@ from itertools import product
 
 import pytest
 import torch
+from transformers import AutoModelForSeq2SeqLM
 
 import gen
 from tests import toy
@@ -58,3 +59,23 @@ def test_new_characters_take_little_probability_from_text_without_them(model, tm
     with torch.no_grad():
         logits = run.model(**batch).logits[batch["labels"] != run.tokenizer.pad_token_id]
     assert logits.softmax(-1)[:, added].sum(-1).mean() < 0.01
+
+
+@pytest.mark.slow
+def test_flan_t5_answers_as_before_when_added_characters_outgrow_its_spare_rows(tmp_path):
+    """Its tables have 28 spare rows, and its output layer is not tied to its embeddings."""
+    name = "google/flan-t5-small"
+    rows = [{"source": row["article"], "target": row["headline"]} for row in stories(GOODS)]
+    rare = {"source": "Prices rose.", "target": "".join(map(chr, range(0x2190, 0x21C0)))}  # 48 arrows
+    gen.train(toy.settings(name, tmp_path, [*rows, rare]), ["training={epochs: 0, max_steps: null}"])
+    run = gen.load(tmp_path / "run")
+    pretrained = AutoModelForSeq2SeqLM.from_pretrained(name)
+    assert len(run.tokenizer) > pretrained.config.vocab_size
+
+    question = "What is the capital of Japan?"
+    batch = run.tokenizer([question], text_target=["tokyo"], return_tensors="pt")
+    with torch.no_grad():
+        assert float(run.model(**batch).loss) == pytest.approx(float(pretrained(**batch).loss), abs=0.05)
+    written = pretrained.generate(batch["input_ids"], max_new_tokens=8)[0]
+    assert run.predict([question]) == [run.tokenizer.decode(written, skip_special_tokens=True)]
+    assert run._predictor.generator.choice.name == "CTranslate2"
