@@ -1,10 +1,10 @@
-"""Sources in batches of like length, as large as the device takes."""
+"""Groups sources into batches of similar length, as large as the device's memory allows."""
 
 from collections.abc import Callable, Sequence
 
 from gen.config.schema import Decoding
 from gen.errors import GenError
-from gen.models.memory import is_out_of_memory
+from gen.models.memory import free_memory, is_out_of_memory
 from gen.types import Hypothesis
 from gen.utils.console import log
 
@@ -12,13 +12,39 @@ from gen.utils.console import log
 LIMITS = {"cpu": (32, 4096), "mps": (32, 8192), "cuda": (256, 32768)}
 Search = Callable[[list[list[int]], list[int]], list[list[Hypothesis]]]  # given a batch's sources, and their positions
 
+# A beam keeps a key and a value in fp32 for each source token in each decoder layer, and a copy while beams are
+# reordered. Models have up to about one layer for every 64 of their width.
+_BYTES_PER_WIDTH_AND_LAYER = 2 * 4 * 2
+_WIDTH_PER_LAYER = 64
+_USABLE = 0.8  # of the free memory
+
+
+def bytes_per_token(model_width: int, beams: int) -> int:
+    """Estimate the memory that a search needs for each source token of a batch."""
+    layers = max(model_width // _WIDTH_PER_LAYER, 1)
+    return _BYTES_PER_WIDTH_AND_LAYER * model_width * layers * beams
+
 
 class Batcher:
-    def __init__(self, workers: int, decoding: Decoding, device: str, width: int = 1) -> None:
-        """`width` is how many times the usual memory a row takes."""
+    """Runs a search on batches, and halves them if an allocation fails.
+
+    Args:
+        workers: how many batches the engine searches at once.
+        decoding: the user's `batch_size` and `batch_tokens`, which replace the limits that are chosen here.
+        device: where the model runs.
+        token_bytes: the memory for each source token. On a CPU, batches are sized to the free memory beforehand,
+            because a process that exceeds a container's limit is killed and gets no error.
+        width: how many times the usual memory a row takes.
+    """
+
+    def __init__(self, workers: int, decoding: Decoding, device: str, token_bytes: int, width: int = 1) -> None:
         rows, tokens = (limit // width for limit in LIMITS[device])
+        if device == "cpu":
+            tokens = min(tokens, int(_USABLE * free_memory(device) / token_bytes / workers))
         self._workers = workers
-        self._rows, self._tokens = decoding.batch_size or rows, decoding.batch_tokens or tokens
+        self._device = device
+        self._rows = decoding.batch_size or rows
+        self._tokens = decoding.batch_tokens or tokens
 
     def generate(
         self, sources: Sequence[list[int]], search: Search, on_progress: Callable[[int], object]
@@ -32,7 +58,7 @@ class Batcher:
             batch = order[len(written) : len(written) + size]
             try:
                 written.update(zip(batch, search([sources[at] for at in batch], batch), strict=True))
-            except RuntimeError as error:
+            except Exception as error:
                 if not is_out_of_memory(error):
                     raise
                 self._halve(len(batch), longest)
@@ -42,9 +68,10 @@ class Batcher:
 
     def _halve(self, rows: int, longest: int) -> None:
         if rows <= self._workers:
+            otherwise = "give the process more memory" if self._device == "cpu" else "set device=cpu"
             raise GenError(
                 f"one row of {longest:,} tokens does not fit in the device's memory. Lower lengths.source or "
-                "decoding.num_beams, or set device=cpu."
+                f"decoding.num_beams, or {otherwise}."
             )
         self._tokens = rows // self._workers // 2 * longest
         log.warning(f"Out of memory with {rows} rows. Going on with decoding.batch_tokens={self._tokens}.")

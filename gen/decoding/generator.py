@@ -12,7 +12,7 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gen.config.schema import Config
-from gen.decoding.batching import Batcher, Search
+from gen.decoding.batching import Batcher, Search, bytes_per_token
 from gen.decoding.engines.base import Constraint
 from gen.decoding.engines.selection import EngineChoice, choose
 from gen.decoding.settings import DEFAULT_BEAMS, search_settings
@@ -156,11 +156,13 @@ class Generator:
 
     @cached_property
     def _batcher(self) -> Batcher:
-        return Batcher(self.choice.engine.workers, self._config.decoding, self.backbone.device)
+        token_bytes = bytes_per_token(self.backbone.traits.width, self.settings["num_beams"])
+        return Batcher(self.choice.engine.workers, self._config.decoding, self.backbone.device, token_bytes)
 
     @cached_property
     def _constrained_batcher(self) -> Batcher:
-        return Batcher(1, self._config.decoding, self.backbone.device, _CONSTRAINED_BEAMS // DEFAULT_BEAMS)
+        token_bytes = bytes_per_token(self.backbone.traits.width, max(self.settings["num_beams"], _CONSTRAINED_BEAMS))
+        return Batcher(1, self._config.decoding, self.backbone.device, token_bytes, _CONSTRAINED_BEAMS // DEFAULT_BEAMS)
 
     @cached_property
     def _constrained_engine(self) -> PlainEngine:

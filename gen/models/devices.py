@@ -13,6 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from gen.config.schema import Decoding, Training
 from gen.errors import GenError
 from gen.models.backbone import Backbone, Precision
+from gen.models.cores import torch_within_quota
 
 T5_FAMILY = frozenset({"t5", "mt5", "umt5", "longt5"})
 
@@ -48,7 +49,9 @@ def float_precision(decoding: Decoding, backbone: Backbone) -> Precision:
 
 @contextmanager
 def predicting_in(precision: Precision, device: str) -> Iterator[None]:
-    with torch.autocast(device, torch.bfloat16, enabled=precision == "bf16"), without_cudnn_attention:
+    """Set the precision, the attention kernel and the number of threads for predictions."""
+    autocast = torch.autocast(device, torch.bfloat16, enabled=precision == "bf16")
+    with autocast, without_cudnn_attention, torch_within_quota():
         yield
 
 
@@ -79,12 +82,13 @@ without_cudnn_attention = _WithoutCudnnAttention()
 
 @contextmanager
 def training_attention(device: str, precision: Precision) -> Iterator[None]:
-    """The attention kernel that trains fastest.
+    """Set the attention kernel that trains fastest, and the number of threads.
 
-    On a CPU in bf16 that is two plain products: the fused kernel's backward pass takes two to four times as long.
+    On a CPU in bf16 the kernel is two plain products: the fused one's backward pass takes two to four times as long.
     """
     with ExitStack() as stack:
         stack.enter_context(without_cudnn_attention)
+        stack.enter_context(torch_within_quota())
         if (device, precision) == ("cpu", "bf16"):
             stack.enter_context(sdpa_kernel(SDPBackend.MATH))
             flags = torch.backends.cuda  # they hold for every device
@@ -96,9 +100,13 @@ def training_attention(device: str, precision: Precision) -> Iterator[None]:
 @contextmanager
 def own_random_state() -> Iterator[None]:
     """Puts the caller's global random generators back afterwards, since training seeds them all."""
-    python, numpy = random.getstate(), np.random.get_state()
+    python = random.getstate()
+    numpy = np.random.get_state()
+    # Before torch 2.13, `fork_rng` takes the devices for CUDA's unless it is told their type.
+    accelerator = torch.accelerator.current_accelerator()
+    device_type = accelerator.type if accelerator else "cuda"
     try:
-        with torch.random.fork_rng(range(torch.accelerator.device_count())):
+        with torch.random.fork_rng(range(torch.accelerator.device_count()), device_type=device_type):
             yield
     finally:
         random.setstate(python)

@@ -25,7 +25,7 @@ from gen.config.schema import Config
 from gen.config.sources import is_run
 from gen.copying import CopyingConfig, CopyingModel
 from gen.errors import GenError
-from gen.models.memory import is_out_of_memory
+from gen.models.memory import LOADING_REMEDY, is_out_of_memory, within_memory
 from gen.models.vocabulary import add_embeddings, with_characters
 from gen.utils.extras import require
 from retrieval.words import primary_language
@@ -104,7 +104,8 @@ def load_model(
         given: dict[str, Any] = {} if dropout is None else {"dropout": dropout}
         given["standardises"] = bool(config.training.standardise_encoder)
         model = CopyingModel.from_encoder(model, tokenizer, reads_pairs=config.reads_pairs, **given)
-    torch.nn.Module.to(model, device)
+    with within_memory(LOADING_REMEDY):
+        torch.nn.Module.to(model, device)
     return model
 
 
@@ -147,8 +148,8 @@ def _loading(name: str | Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # a damaged file gives anything from KeyError to the tokenizer's bare Exception
-        if isinstance(error, MemoryError) or is_out_of_memory(error):
-            raise
+        if is_out_of_memory(error):
+            raise GenError(f"the model {name} does not fit in memory. {LOADING_REMEDY}") from error
         if isinstance(error, ImportError) and "unidic_lite" in str(error):
             require("unidic_lite", f"the tokenizer of {name}")
         reason = str(error).strip().partition("\n")[0]

@@ -3,22 +3,35 @@
 import ctypes
 import os
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gen.errors import GenError
+from gen.models.cgroups import memory_left
 
+LOADING_REMEDY = "Free some memory, raise the container's limit if there is one, or use a smaller model."
+# What MPS and CUDA say; torch's CPU allocator, on Unix and on Windows; the C library; MKL; and C++, likewise on both.
+_FAILED_ALLOCATION = re.compile(
+    "out of memory|can't allocate memory|not enough memory|Cannot allocate memory|failed to allocate memory"
+    "|bad_alloc|bad allocation"
+)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from malloc.h
 # Any setting stops glibc from raising its thresholds by itself, so these are the highest that it would reach.
 _USUAL_MALLOC = {_M_MMAP_MAX: 65536, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 64 << 20}
 
 
 def free_memory(device: str) -> int:
-    """In bytes. MPS shares the machine's."""
-    import psutil
-    import torch
+    """Return the bytes that can still be allocated on a device, within a container's limit. MPS uses the CPU's."""
+    if device == "cuda":
+        import torch
 
-    return int(torch.cuda.mem_get_info()[0] if device == "cuda" else psutil.virtual_memory().available)
+        return int(torch.cuda.mem_get_info()[0])
+    import psutil
+
+    available = int(psutil.virtual_memory().available)
+    within_limit = memory_left()
+    return available if within_limit is None else min(available, within_limit)
 
 
 def resident_memory() -> int:
@@ -55,16 +68,18 @@ def release_freed_memory() -> None:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """Whether a device's memory ran out. MPS and CTranslate2 say so in a plain RuntimeError."""
-    is_named = type(error).__name__ == "OutOfMemoryError"  # torch's, which may not have been imported
-    return isinstance(error, RuntimeError) and (is_named or "out of memory" in str(error))
+    """Return whether an error means that an allocation failed, on any device and in any engine."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":  # torch may not be imported
+        return True
+    return isinstance(error, RuntimeError | OSError) and bool(_FAILED_ALLOCATION.search(str(error)))
 
 
 @contextmanager
 def within_memory(remedy: str) -> Iterator[None]:
+    """Turn a failed allocation into an error for the user, which ends with `remedy`."""
     try:
         yield
-    except RuntimeError as error:
+    except Exception as error:
         if not is_out_of_memory(error):
             raise
         raise GenError(f"the device ran out of memory. {remedy}") from error

@@ -8,7 +8,7 @@ from transformers import AutoModel
 
 from gen.config.schema import Config
 from gen.errors import GenError
-from gen.models.devices import has_bf16, pick_device
+from gen.models.devices import has_bf16, pick_device, predicting_in
 from gen.models.loading import load_tokenizer, quiet_transformers
 from gen.utils.sequences import in_chunks
 from templates.scoring.running import predicting
@@ -33,7 +33,7 @@ class SentenceEncoder:
         """(texts, width), each of length 1."""
         order, device = sorted(range(len(texts)), key=lambda row: len(texts[row])), self._model.device
         vectors = np.empty((len(texts), self._model.config.hidden_size), np.float32)
-        with predicting(self._model), torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device.type)):
+        with predicting(self._model), predicting_in("bf16" if has_bf16(device.type) else "fp32", device.type):
             for rows in in_chunks(order, _BATCH_SIZE):
                 own = [texts[row] for row in rows]
                 batch = self._tokenizer(own, padding=True, truncation=True, max_length=_TOKENS, return_tensors="pt")

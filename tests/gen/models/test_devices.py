@@ -1,9 +1,11 @@
+from functools import partial
+
 import pytest
 import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 import gen
-from gen.models.devices import training_attention
+from gen.models.devices import own_random_state, training_attention
 from tests import toy
 
 ROWS = {"seq2seq": toy.rows, "ner": toy.entity_rows, "qa": toy.question_rows, "match": toy.pair_rows}
@@ -47,3 +49,18 @@ def test_the_attention_of_training_in_bf16_gives_the_same_and_is_put_back():
     torch.testing.assert_close(plain, fused, atol=0.05, rtol=0)
     assert torch.backends.cuda.flash_sdp_enabled()
     assert not torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
+
+
+def test_the_random_state_is_restored_on_apple_silicon_with_an_older_torch(monkeypatch):
+    """Up to torch 2.12, the default of `fork_rng`'s `device_type` is "cuda" on every machine."""
+    restored = []
+    monkeypatch.setattr(torch.random, "fork_rng", partial(torch.random.fork_rng, device_type="cuda"))
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda *_, **__: torch.device("mps"))
+    monkeypatch.setattr(torch.accelerator, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.mps, "get_rng_state", lambda device: f"the state of {device}")
+    monkeypatch.setattr(torch.mps, "set_rng_state", lambda state, device: restored.append(state))
+    before = torch.get_rng_state()
+    with own_random_state():
+        torch.manual_seed(7)
+    assert restored == ["the state of 0"]
+    assert torch.get_rng_state().equal(before)
