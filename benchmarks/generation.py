@@ -54,6 +54,7 @@ def by_ctranslate2(predictor: Predictor, translator: Any, texts: list[str]) -> l
     results = translator.translate_batch(
         [list(map(str, ids)) for ids in tokenizer(texts)["input_ids"]],
         [[str(settings.decoder_start_token_id)]] * len(texts),
+        end_token=str(settings.eos_token_id),
         max_batch_size=BATCH_SIZE,
         beam_size=settings.num_beams,
         no_repeat_ngram_size=settings.no_repeat_ngram_size or 0,

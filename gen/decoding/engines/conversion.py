@@ -1,38 +1,83 @@
-"""A model's weights in CTranslate2's format."""
+"""Writes a model's weights in CTranslate2's format, and checks the result against the model."""
 
+import sys
+from contextlib import closing
 from copy import copy, deepcopy
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
 
-import ctranslate2
 import torch
-from ctranslate2.converters import transformers as loaders
 
+from gen.decoding.engines import native
+from gen.decoding.engines.subprocess_calls import InChildProcess
 from gen.decoding.engines.translator import Unconvertible, as_tokens
+from gen.models.cores import usable_cores
+from gen.models.devices import predicting_in
+from gen.models.loading import quiet_transformers
+from gen.models.memory import LOADING_REMEDY, within_memory
 from gen.utils.console import log
 
 _LOADERS = {"t5": "T5Loader", "mt5": "MT5Loader", "bart": "BartLoader", "mbart": "MBartLoader"}
 _PROBE = list(range(4, 20))
 _TOLERANCE = 0.01  # of a token's log-probability
+# CTranslate2 does not run the model on a source that has only its start and end tokens, and gives an empty
+# hypothesis with no score. transformers does run it. So those two get a name that no token has.
+_NO_TOKEN = "none"
 
 
-def convert(model: Any, folder: Path) -> None:
+def convert(model: Any, folder: Path, saved_in: Path | None = None) -> None:
+    """Write the converted model into `folder`, or raise `Unconvertible`.
+
+    Args:
+        model: a T5, mT5, BART or mBART.
+        folder: an empty folder.
+        saved_in: where the model is saved, if not where it was loaded from. On Windows a child process reads it there.
+    """
     log.info("Converting the model for CTranslate2, once.")
+    padding = model.generation_config.pad_token_id
+    with within_memory(LOADING_REMEDY):
+        if native.conflicts_with_torch():
+            with closing(InChildProcess(_Converter)) as child:
+                child.call("write", type(model), model.config, saved_in or model.name_or_path, padding, folder)
+        else:
+            _write(model, padding, folder)
+    _check(model, folder)
+
+
+class _Converter:
+    """Converts in a child process, which has torch and so must not load CTranslate2's compiled library."""
+
+    def __init__(self) -> None:
+        # The converters are plain Python. It is the package's `__init__` that loads the library, so that is not run.
+        package = find_spec("ctranslate2")
+        assert package
+        sys.modules["ctranslate2"] = module_from_spec(package)
+
+    def write(self, model_class: Any, model_config: Any, saved_in: Path, padding: int, folder: Path) -> None:
+        with quiet_transformers():
+            model = model_class.from_pretrained(saved_in, config=model_config, dtype=torch.float32)
+        _write(model, padding, folder)
+
+
+def _write(model: Any, padding: int, folder: Path) -> None:
     try:
+        from ctranslate2.converters import transformers as loaders
+
         with torch.no_grad():
             spec = getattr(loaders, _LOADERS[model.config.model_type])().get_model_spec(_as_expected(model))
-    except (AttributeError, KeyError) as error:
+    except (AttributeError, ImportError, KeyError) as error:
         raise Unconvertible(f"this version of it cannot convert the model ({error!r})") from error
     vocabulary = as_tokens(range(model.get_output_embeddings().weight.shape[0]))
     spec.register_source_vocabulary(vocabulary)
     spec.register_target_vocabulary(vocabulary)
-    spec.config.bos_token = spec.config.unk_token = str(model.generation_config.pad_token_id)
-    spec.config.eos_token = str(model.generation_config.eos_token_id)
+    spec.config.unk_token = str(padding)
+    spec.config.bos_token = _NO_TOKEN
+    spec.config.eos_token = _NO_TOKEN
     spec.config.decoder_start_token = None  # each call gives it, as mBART's depends on the language
     spec.validate()
     spec.optimize(quantization=None)
     spec.save(str(folder))
-    _check(model, folder)
 
 
 def _as_expected(model: Any) -> Any:
@@ -46,13 +91,14 @@ def _as_expected(model: Any) -> Any:
 def _check(model: Any, folder: Path) -> None:
     """Hold the conversion against the model: a converter may miss a scale or a bias, and still write fluently."""
     try:
-        translator = ctranslate2.Translator(str(folder), compute_type="float32")
-        (scored,) = translator.score_batch([as_tokens(_PROBE)], [as_tokens(_PROBE)])
+        with within_memory(LOADING_REMEDY):
+            translator = native.Translator(str(folder), {"compute_type": "float32", "intra_threads": usable_cores()})
+            converted = translator.log_probs(as_tokens(_PROBE), as_tokens(_PROBE))
     except (ValueError, RuntimeError) as error:
         raise Unconvertible(f"this version of it cannot run the model ({error})") from error
     ids = torch.tensor([_PROBE], device=model.device)
-    with torch.no_grad(), torch.autocast(model.device.type, enabled=False):
+    with torch.no_grad(), predicting_in("fp32", model.device.type):
         log_probs = model.eval()(input_ids=ids, decoder_input_ids=ids).logits[0].log_softmax(dim=1)
     expected = log_probs[range(len(_PROBE) - 1), _PROBE[1:]].tolist()
-    if not all(abs(one - other) < _TOLERANCE for one, other in zip(expected, scored.log_probs, strict=False)):
+    if not all(abs(one - other) < _TOLERANCE for one, other in zip(expected, converted, strict=False)):
         raise Unconvertible("the converted model gives other probabilities than the original")

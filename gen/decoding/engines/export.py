@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from copy import copy
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Self
 
-import ctranslate2
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
 from gen.config.schema import Config
+from gen.decoding.engines.native import cuda_device_count
 from gen.errors import GenError
 from gen.io.files import file_digests
 from gen.models.backbone import Backbone, Saved, Traits
@@ -41,9 +41,8 @@ def converted(backbone: Backbone, config: Config) -> Path:
     from gen.decoding.engines.conversion import convert
 
     assert backbone.saved
-    folder = cached(
-        _WEIGHTS, _of_weights(backbone.saved, backbone.traits), lambda into: convert(backbone.model, into)
-    ).folder
+    write = partial(convert, backbone.model, saved_in=backbone.saved.folder)
+    folder = cached(_WEIGHTS, _of_weights(backbone.saved, backbone.traits), write).folder
     if backbone.device == "cpu" and hasattr(backbone.tokenizer, "backend_tokenizer") and not config.trust_remote_code:
         cached(_REST, _of_the_rest(backbone.saved, config), lambda into: _describe(backbone, into))
     return folder
@@ -59,7 +58,7 @@ def exported(saved: Saved, config: Config, load: Callable[[], Backbone]) -> Expo
 
 
 def _of_weights(saved: Saved, traits: Traits) -> list[Any]:
-    return [saved.weights_digest(), traits.ends, ctranslate2.__version__]
+    return [saved.weights_digest(), traits.ends, version("ctranslate2")]
 
 
 def _of_the_rest(saved: Saved, config: Config) -> list[Any]:
@@ -67,7 +66,7 @@ def _of_the_rest(saved: Saved, config: Config) -> list[Any]:
     settings = config.model_dump(mode="json", include={"tokenizer", "language", "trust_remote_code"})
     # All that decides whether torch would choose the CPU again.
     visible = sorted(each for each in os.environ.items() if each[0].endswith("_VISIBLE_DEVICES"))
-    device = [config.device, version("torch"), ctranslate2.get_cuda_device_count(), visible]
+    device = [config.device, version("torch"), cuda_device_count(), visible]
     tokenizer = [list(file_digests(files)), settings, config.written_language, version("transformers")]
     return [saved.weights_digest(), tokenizer, device]
 
