@@ -18,6 +18,10 @@ class AmbiguousFileError(GenError):
     """A file whose layout is recognised, but which cannot be read without a setting."""
 
 
+class InputConflictError(GenError):
+    """An input that must not be read: the command also writes it, or another job has not finished writing it."""
+
+
 def suggest(wrong: str, choices: Iterable[str]) -> str:
     """
     >>> suggest("retreival", ["model", "retrieval"])

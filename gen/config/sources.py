@@ -13,6 +13,7 @@ from ruamel.yaml.error import YAMLError
 from gen.config.schema import Config
 from gen.config.server import environment_names_a_server
 from gen.errors import GenError
+from gen.utils.inputs import protect_input
 
 ConfigSource = str | Path | Mapping[str, Any]
 RUN_MANIFEST = "run.json"
@@ -102,6 +103,7 @@ def _is_within_limits(value: Any) -> bool:
 
 
 def _read(path: Path) -> Mapping[str, Any]:
+    protect_input(path)
     try:
         with path.open("rb") as file:
             settings = _parse_yaml(file.read(_LONGEST_YAML + 1), str(path))

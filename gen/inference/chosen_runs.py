@@ -20,6 +20,7 @@ from gen.inference.run_folder import RunFolder
 from gen.io.files import file_digests
 from gen.tasks.base import AnyTask, Combines
 from gen.tasks.loading import load_config
+from gen.utils.inputs import protect_input, recording_inputs
 
 if TYPE_CHECKING:
     from gen.inference.predictor import Predictor
@@ -35,14 +36,21 @@ class ChosenRuns:
     """Checked runs that are not loaded yet. Overrides hold for all, and rows are read as the first reads them."""
 
     def __init__(self, paths: Sequence[Path], weights: Sequence[float], overrides: Sequence[str]) -> None:
+        with recording_inputs() as self.inputs:
+            self._open(paths, weights, overrides)
+
+    def _open(self, paths: Sequence[Path], weights: Sequence[float], overrides: Sequence[str]) -> None:
         if len(weights := weights or [1] * len(paths)) != len(paths) or not all(0 < each < inf for each in weights):
             raise GenError("give one --weight above 0 for each --run, in the same order, or none.")
-        self._folders, self._weights, self._more_files = list[RunFolder](), list[float](), list[Path]()
+        self._folders = list[RunFolder]()
+        self._weights = list[float]()
         for path, weight in zip(map(local_folder, paths), weights, strict=True):
             runs = folds.runs() if (folds := FoldsFolder(path)).exists() else [path]
             self._folders += map(RunFolder, runs)
             self._weights += [weight / len(runs) if runs[1:] else weight] * len(runs)
-            self._more_files += [folds.manifest, folds.metrics] if folds.exists() else []
+            if folds.exists():
+                protect_input(folds.manifest)
+                protect_input(folds.metrics)
         self._tasks = [fitted_task(folder, folder.read_config(overrides)) for folder in self._folders]
         self.task, *others = self._tasks
         if others and not isinstance(self.task, Combines):
@@ -50,10 +58,6 @@ class ChosenRuns:
         configs = [task.config for task in self._tasks]
         if len({(each.task, each.retrieval.same, each.retrieval.earlier) for each in configs}) > 1:
             raise GenError("the runs differ in task, retrieval.same or retrieval.earlier. Give runs that agree.")
-
-    def files(self) -> list[Path]:
-        own = (path for folder in self._folders for path in folder.files())
-        return [*own, *self._more_files, *self.task.config.files_to_store()]
 
     def digest(self, *more: Any) -> str:
         """A digest of all that decides the predictions, but for rounding."""

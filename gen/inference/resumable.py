@@ -21,6 +21,7 @@ from gen.io.output import REMEDY, beside, is_unfinished
 from gen.io.records import Record
 from gen.io.values import Number
 from gen.utils.console import counted, log
+from gen.utils.inputs import raise_input_conflict
 
 FORMAT_VERSION = 1
 _BLOCK = 2**20
@@ -50,6 +51,7 @@ class ResumableOutput:
                 self._resume(source)
 
     def append(self, records: Sequence[Record], rows: Rows) -> None:
+        raise_input_conflict()
         data = self._encoder.encode(rows)
         self._count_input(records)
         entry = _Entry(

@@ -18,6 +18,7 @@ from gen.errors import GenError, writing
 from gen.io.files import alone
 from gen.io.output import beside, write_text
 from gen.tasks.loading import load_config
+from gen.utils.inputs import protect_input
 
 FORMAT_VERSION = 2
 _FIXED_BY_TRAINING = (
@@ -126,6 +127,8 @@ class RunFolder:
         changes = changed_keys(stored, config)
         if fixed := [key for key in changes if key.startswith(_FIXED_BY_TRAINING + restrictions)]:
             raise GenError(f"{', '.join(fixed)}: fixed by training. Remove the override, or give it to `gen train`.")
+        for path in [*self.files(), *config.files_to_store()]:
+            protect_input(path)
         return config
 
     def tuned_config(self, overrides: Iterable[str] = ()) -> Config:

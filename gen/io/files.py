@@ -1,149 +1,205 @@
-"""All that one command reads and writes. Nothing is written over an input, by two jobs at once, or by halves."""
+"""The outputs of one command. None is written over an input, over a user's work, or by two jobs at once."""
 
-import filecmp
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from hashlib import sha256
 from pathlib import Path
-from stat import S_ISREG
-from typing import IO, Any, Self
+from typing import Self
 
 from filelock import FileLock, Timeout
 
-from gen.errors import GenError, writing
+from gen.errors import GenError, InputConflictError, writing
 from gen.io.annotations.conll import CONLL
-from gen.io.encoders import json_lines
 from gen.io.formats import NOT_READ
-from gen.io.output import CONVERTERS, REMEDY, beside, is_unfinished, publish
-from gen.io.records import STANDARD_STREAM, BadRow, BadRows, Flags, ending, is_stream
-from gen.utils.console import log
+from gen.io.output import CONVERTERS, beside, has_content, is_unfinished
+from gen.io.records import STANDARD_STREAM, Flags, ending, is_stream
+from gen.io.side_file import SideFile
+from gen.utils.digests import file_digest
+from gen.utils.inputs import FileId, Inputs, file_id, input_id, protect_input, recording_inputs
 
 _NOT_WRITTEN = {*NOT_READ, *CONLL.endings, ".xlsm", ".ann", ".arrow", ".feather"}
-_OWN_FILES = ("lock", "partial", "journal", "rows")
-
-
-class SideFile(BadRows):
-    """The file of skipped rows. With no `path`, a bad row stops the job, and a `stale` side file is removed.
-
-    An earlier side file is left alone unless this one `replaces` it. If it holds the same rows, nothing is lost by
-    going on, so a command can be run again. It `is_only_copy` of rows from a pipe, and is then kept after a failure.
-    """
-
-    def __init__(
-        self, path: Path | None, *, replaces: bool = False, is_only_copy: bool = False, stale: Path | None = None
-    ) -> None:
-        self._path, self._replaces, self._is_only_copy, self._stale = path, replaces, is_only_copy, stale
-        self._seen = set[str]()  # a file may be read twice
-        self._published: int | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if not error_type or (self._is_only_copy and self._seen):
-            self.publish()
-        if self._path:
-            beside(self._path, "partial").unlink(missing_ok=True)
-        if self._published:
-            log.warning(f"Bad rows skipped: {self._published:,}. They are in {self._path}, each with the reason.")
-
-    def add(self, row: BadRow) -> None:
-        if not self._path:
-            super().add(row)
-        elif row.message not in self._seen:
-            assert self._published is None, "rows are read after the side file was published"
-            with writing(self._path, REMEDY), beside(self._path, "partial").open("ab" if self._seen else "wb") as file:
-                file.write(json_lines([{"reason": row.message, "row": row.content}]))
-            self._seen.add(row.message)
-
-    def publish(self) -> None:
-        """Put the file in place. Call this once all has been read, so that a refusal comes before the work."""
-        if self._stale:
-            self._stale.unlink(missing_ok=True)
-        if not (path := self._path) or self._published is not None:
-            return
-        partial = beside(path, "partial")
-        with writing(path, REMEDY):
-            is_same = bool(self._seen) and path.is_file() and filecmp.cmp(path, partial, shallow=False)
-            if path.is_file() and path.stat().st_size and not (self._replaces or is_same):
-                raise GenError(f"the side file {path} holds the bad rows of another job. Move it, or add --overwrite.")
-            if self._seen:
-                publish(path)
-            else:
-                path.unlink(missing_ok=True)
-        self._published = len(self._seen)
+_WORKING_FILES = ("lock", "partial", "journal", "rows")
 
 
 class Files(ExitStack):
-    """The files of a command, which names what it reads and claims what it writes. Claims end with the block."""
+    """Claims the outputs of a command, and checks them against every file that is read in the block.
 
-    def __init__(self, reads: Iterable[Path | None], flags: Flags) -> None:
+    A command does not list its inputs: readers register them (see `gen.utils.inputs`). A file that is both claimed
+    and read is refused, in either order. Claims and their locks end with the block.
+
+    Args:
+        flags: The command's `--overwrite` and `--skip-bad-rows`.
+        opened_before: Inputs that were recorded before the block, such as `ChosenRuns.inputs`.
+
+    Example:
+        with Files(flags) as files:
+            with files.together():
+                files.rows(output)
+                bad_rows = files.side_file(output)
+            rows = list(RowReader(task, bad_rows).input(path, gold=True))
+            bad_rows.publish()
+    """
+
+    def __init__(self, flags: Flags, opened_before: Inputs | None = None) -> None:
         super().__init__()
-        self._reads, self._claimed, (self._overwrite, self._skip) = list(filter(None, reads)), set[Path](), flags
-        self._read_files = {_identity(sys.stdin if path == STANDARD_STREAM else path) for path in self._reads} - {None}
-        for path in self._reads:
-            if is_unfinished(path):
-                raise GenError(
-                    f"{path} is the output of a job that has not finished. Run that command again to finish it or, "
-                    f"to use the rows that it has, delete {beside(path, 'journal')}."
-                )
-        if _identity(sys.stdout) in self._read_files:
-            raise GenError("stdout is redirected to a file that is also an input. Name another file.")
+        self._flags = flags
+        self._opened_before = opened_before or Inputs()
+        self._inputs = Inputs()
+        self._claimed = set[Path]()
+        self._at_risk: dict[FileId, tuple[Path, str]] = {}  # existing files that writing would replace, with roles
+        self._side_files: list[SideFile] = []
+        self._reads_stream = False
+        self._refusals: list[str] | None = None  # a list only inside `together`
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._inputs = stack.enter_context(recording_inputs(self._check_input))
+            for path in self._opened_before.paths():
+                protect_input(path)
+            self.push(stack.pop_all())
+        return self
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Collect the refusals of all claims in the block, and raise one error that lists every file in the way."""
+        refusals = list[str]()
+        self._refusals = refusals
+        try:
+            yield
+        finally:
+            self._refusals = None
+        if len(refusals) > 1:
+            raise GenError("\n  ".join([f"{len(refusals)} files are in the way:", *refusals]))
+        if refusals:
+            raise GenError(refusals[0])
 
     def rows(self, path: Path, *, role: str = "--output", resumes: bool = False, as_conll: bool = False) -> None:
-        """Claim a file of rows."""
-        if ending(path) in _NOT_WRITTEN and not (as_conll and ending(path) in CONLL.endings):
-            raise GenError(f"{role} {path}: {ending(path)} files are not written. Use .jsonl, .csv, .xlsx or .parquet.")
-        if ending(path) in CONVERTERS and (path.suffix.lower() == ".gz" or is_stream(path)):
-            raise GenError(f"{role} {path}: a {ending(path)} file is written whole, and compressed. Name a plain file.")
-        self.claim(path, role, may_exist=resumes and is_unfinished(path))
+        """Claim a file of rows.
+
+        Args:
+            path: The file, or `-` for stdout.
+            role: The option that named it, for messages.
+            resumes: Whether the command can continue an unfinished output.
+            as_conll: Whether the rows are written as CoNLL.
+        """
+        suffix = ending(path)
+        if suffix in _NOT_WRITTEN and not (as_conll and suffix in CONLL.endings):
+            self._refuse(f"{role} {path}: {suffix} files are not written. Use .jsonl, .csv, .xlsx or .parquet.")
+        elif suffix in CONVERTERS and (path.suffix.lower() == ".gz" or is_stream(path)):
+            self._refuse(f"{role} {path}: a {suffix} file is written whole, and compressed. Name a plain file.")
+        else:
+            self.claim(path, role, may_exist=resumes and is_unfinished(path))
 
     def report(self, path: Path | None) -> None:
+        """Claim the HTML page of `--report`, if one is asked for."""
         if path == STANDARD_STREAM:
-            raise GenError("--report cannot be stdout, which is for the results. Name a file.")
-        if path:
+            self._refuse("--report cannot be stdout, which is for the results. Name a file.")
+        elif path:
             self.claim(path, "--report")
 
     def side_file(self, output: Path) -> SideFile:
-        """Where bad rows go, if they are skipped: beside the output, or for a stream in the working directory."""
+        """Return the handler of bad rows. Skipped rows go beside the output, or for a stream to `bad-rows.jsonl`."""
         path = Path("bad-rows.jsonl") if is_stream(output) else Path(f"{output}.bad-rows.jsonl")
-        # It describes an output file, and goes when that does.
-        is_replaced = output.resolve() in self._claimed and (self._overwrite or is_unfinished(output))
-        if not self._skip:
-            is_stale = is_replaced and self._overwrite and _identity(path) not in self._read_files
-            return self.enter_context(SideFile(None, stale=path if is_stale else None))
-        reads_a_stream = any(map(is_stream, self._reads))
-        self.claim(path, "the side file", may_exist=is_replaced or not reads_a_stream)
-        side_file = SideFile(path, replaces=self._overwrite or is_replaced, is_only_copy=reads_a_stream)
+        overwrite, skips = self._flags
+        describes_output = output.resolve() in self._claimed  # and so is replaced when the output is
+        if skips:
+            self.claim(path, "the side file", may_exist=True)
+            replaces = overwrite or (describes_output and is_unfinished(output))
+        else:
+            replaces = overwrite and describes_output
+        side_file = SideFile(path, self._inputs, skips=skips, replaces=replaces)
+        if self._refusals and has_content(path) and (skips or describes_output) and not replaces:
+            self._refuse(f"the side file {path} already exists, and --overwrite replaces it too.")
+        elif self._reads_stream:
+            side_file.expect_stream()
+        self._side_files.append(side_file)
         return self.enter_context(side_file)
 
     def not_read(self, path: Path, role: str) -> None:
-        for each in (path, *(beside(path, kind) for kind in _OWN_FILES)):
-            if _identity(each) in self._read_files:
-                raise GenError(f"{role} {each} is also an input. Name another file, or rename the input.")
+        """Refuse an output that has been read so far. This is for a file in a folder that has a lock of its own."""
+        try:
+            self._check_not_read(path, role)
+        except GenError as error:
+            self._refuse(str(error))
 
     def claim(self, path: Path, role: str, *, may_exist: bool = False) -> None:
-        """Refuse a path at which writing would lose something, and lock any other."""
+        """Lock an output, or refuse it if writing there would lose something.
+
+        Args:
+            path: The file. A stream needs no claim, and is ignored.
+            role: The option that named it, for messages.
+            may_exist: Whether an existing file is accepted without `--overwrite`.
+        """
         if is_stream(path):
             return
+        try:
+            self._lock(path, role)
+            if has_content(path) and not (self._flags.overwrite or may_exist):
+                raise GenError(f"{role} {path} already exists. Name another file, or add --overwrite.")
+        except GenError as error:
+            self._refuse(str(error))
+
+    def _lock(self, path: Path, role: str) -> None:
         if path.is_dir():
             raise GenError(f"{role} {path} is a folder. Name a file.")
-        self.not_read(path, role)
+        self._check_not_read(path, role)
         if path.resolve() in self._claimed:
             raise GenError(f"{role} {path} is written for something else too. Name another file.")
-        self.enter_context(alone(path, beside(path, "lock")))
+        lock_file = beside(path, "lock")
+        if has_content(lock_file):  # our locks are empty, and taking one would erase this file
+            raise GenError(f"{role} {path} needs the name {lock_file} for its lock. Rename that file.")
+        self.enter_context(alone(path, lock_file))
         self._claimed.add(path.resolve())
-        if path.is_file() and path.stat().st_size and not (self._overwrite or may_exist):
-            raise GenError(f"{role} {path} already exists. Name another file, or add --overwrite.")
+        for written in _with_working_files(path):
+            if identity := file_id(written):
+                self._at_risk[identity] = (written, role)
+
+    def _refuse(self, message: str) -> None:
+        if self._refusals is None:
+            raise GenError(message)
+        self._refusals.append(message)
+
+    def _check_not_read(self, path: Path, role: str) -> None:
+        for written in _with_working_files(path):
+            if written in self._inputs:
+                raise _also_an_input(written, role)
+
+    def _check_input(self, path: Path, is_opened: bool) -> None:
+        """Refuse an input that the command also writes, or that another job has not finished writing."""
+        identity = input_id(path)
+        if identity and identity in self._at_risk:
+            written, role = self._at_risk[identity]
+            if file_id(written) == identity:
+                raise _also_an_input(written, role)
+        if identity and identity == file_id(sys.stdout):
+            raise InputConflictError("stdout is redirected to a file that is also an input. Name another file.")
+        if is_opened and is_unfinished(path):
+            raise InputConflictError(
+                f"{path} is the output of a job that has not finished. Run that command again to finish it or, "
+                f"to use the rows that it has, delete {beside(path, 'journal')}."
+            )
+        if is_opened and is_stream(path) and not self._reads_stream:
+            for side_file in self._side_files:
+                side_file.expect_stream()
+            self._reads_stream = True
+
+
+def _with_working_files(path: Path) -> list[Path]:
+    """Return an output and the hidden files that are used while it is written."""
+    spool = beside(path, "rows")
+    working_files = [beside(path, kind) for kind in _WORKING_FILES]
+    return [path, *working_files, beside(spool, "partial"), beside(spool, "journal")]
+
+
+def _also_an_input(path: Path, role: str) -> InputConflictError:
+    return InputConflictError(f"{role} {path} is also an input. Name another file, or rename the input.")
 
 
 @contextmanager
 def alone(output: Path, lock_file: Path) -> Iterator[None]:
     """Lock an output. The system frees the lock when its process dies, so a killed job leaves none behind."""
     lock = FileLock(lock_file, timeout=0)
-    made = [folder for folder in lock_file.parents if not folder.exists()]
+    new_folders = [folder for folder in lock_file.parents if not folder.exists()]
     with writing(output, "Name another output."):
         lock_file.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -156,22 +212,14 @@ def alone(output: Path, lock_file: Path) -> Iterator[None]:
         with suppress(OSError):  # Windows keeps an open file
             lock_file.unlink()
         lock.release()
-        with suppress(OSError):  # unless the job stopped before it wrote anything
-            for folder in made:
+        with suppress(OSError):  # the folders are empty only if the job stopped before it wrote anything
+            for folder in new_folders:
                 folder.rmdir()
 
 
-def _identity(file: Path | IO[Any]) -> tuple[int, int] | None:
-    """The device and inode, which are the same for every name of a regular file."""
-    try:
-        status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
-    except (OSError, ValueError):
-        return None
-    return (status.st_dev, status.st_ino) if S_ISREG(status.st_mode) else None
-
-
 def file_digests(paths: Iterable[Path]) -> list[str]:
+    """Return the SHA-256 digest of each file, in hexadecimal."""
     try:
-        return [sha256(path.read_bytes()).hexdigest() for path in paths]
+        return [file_digest(path).hex() for path in paths]
     except OSError as error:
         raise GenError(f"cannot read {error.filename}: {error.strerror}.") from error

@@ -10,6 +10,7 @@ from gen.io.json_files import read_json
 from gen.io.parquet import read_parquet
 from gen.io.records import DataFile, Format, ending
 from gen.io.workbooks import read_workbook
+from gen.utils.inputs import register_input
 
 FORMATS = {
     "jsonl": Format(read_json, (".jsonl", ".ndjson")),
@@ -24,7 +25,8 @@ NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".zst")
 
 
 def format_of(source: DataFile, formats: Mapping[str, Format] = FORMATS, setting: str | None = None) -> Format:
-    """The format that the file's ending names, or else that of the setting, or else the likeliest."""
+    """Return the format that the file's ending names, or else that of the setting, or else the likeliest."""
+    register_input(source.path)  # a pipe is opened only after the model has loaded, which is late for a refusal
     if (suffix := ending(source.path)) in NOT_READ:
         raise GenError(f"{source.path}: {suffix} files are not read. Save it as .xlsx, .csv or .jsonl, or use gzip.")
     if is_own_table(source.path):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TextIO
 
 from gen.errors import GenError
 from gen.io.records import LONGEST_ROW, STANDARD_STREAM, BadRow, DataFile, Record, too_long, unreadable
+from gen.utils.inputs import register_input
 
 _UNDECODED = re.compile("[\x00\udc80-\udcff]")  # what bytes of another encoding become
 _UTF16_MARKS = ("\udcff\udcfe", "\udcfe\udcff")
@@ -81,6 +82,7 @@ def record_of(lines: Sequence[Line], parse: Callable[..., Mapping[str, Any]], *a
 
 @contextmanager
 def _open(source: DataFile) -> Iterator[TextIO]:
+    register_input(source.path)
     options: dict[str, Any] = {"encoding": source.encoding, "errors": "surrogateescape", "newline": ""}
     if source.path != STANDARD_STREAM:
         opener: Any = gzip.open if source.path.suffix.lower() == ".gz" else open

@@ -16,6 +16,7 @@ from gen.io.parquet import write_parquet
 from gen.io.records import STANDARD_STREAM, ending, is_stream
 from gen.io.values import JSON
 from gen.io.workbooks import write_workbook
+from gen.utils.inputs import raise_input_conflict
 
 Converter = Callable[[Callable[[], Iterable[Mapping[str, Any]]], BinaryIO], None]  # it may go through the rows twice
 CONVERTERS: dict[str, Converter] = {".xlsx": write_workbook, ".parquet": write_parquet, ".pq": write_parquet}
@@ -30,6 +31,11 @@ def beside(path: Path, kind: str) -> Path:
 
 def is_table(path: Path) -> bool:
     return ending(path) in SEPARATORS or ending(path) in CONVERTERS
+
+
+def has_content(path: Path) -> bool:
+    """Return whether the path is a file that is not empty."""
+    return path.is_file() and path.stat().st_size > 0
 
 
 def is_unfinished(path: Path) -> bool:
@@ -85,6 +91,7 @@ def write_text(path: Path, text: str) -> None:
 
 @contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
+    raise_input_conflict()
     with writing("stdout" if path == STANDARD_STREAM else path, REMEDY):
         if path == STANDARD_STREAM:
             yield sys.stdout.buffer
@@ -107,5 +114,6 @@ def opened(path: Path) -> Iterator[BinaryIO]:
 
 def publish(path: Path) -> None:
     """Put an output's partial file in its place."""
+    raise_input_conflict()
     beside(path, "partial").replace(path.resolve())
     beside(path, "journal").unlink(missing_ok=True)

@@ -33,20 +33,29 @@ def read_parallel(source: DataFile) -> Records:
 
 
 def partner_of(source: DataFile) -> Path | None:
-    """The file of targets: that of `target_language`, or else the only one whose name differs just in its language."""
-    own, path = ending(source.path), source.path
-    stem = path.name[: path.name.lower().rfind(own)]
-    beside = sorted(path.parent.glob(f"{escape(stem)}.*"), reverse=True)
-    others = {ending(each): each for each in beside if Path(each.name.removesuffix(".gz")).stem == stem}
-    wanted = f".{getattr(source.config, 'target_language', None) or ''}".lower()
-    suffixes = _SIDES.get(own) or [suffix for suffix in others if suffix != own and _is_language(suffix)]
-    found = [others[suffix] for suffix in suffixes if suffix in others]
-    if wanted in others and wanted != own:
-        return others[wanted]
-    if len(found) > 1:
-        names = " or ".join(sorted(each.name for each in found))
-        raise AmbiguousFileError(f"the targets of {path} may be in {names}. Say which with target_language=CODE.")
-    return found[0] if found else None
+    """Return the file of targets, if there is one. Several candidates are an error."""
+    partners = possible_partners(source)
+    if len(partners) > 1:
+        names = " or ".join(sorted(partner.name for partner in partners))
+        raise AmbiguousFileError(
+            f"the targets of {source.path} may be in {names}. Say which with target_language=CODE."
+        )
+    return partners[0] if partners else None
+
+
+def possible_partners(source: DataFile) -> list[Path]:
+    """Return the file of `target_language`, or else all files whose names differ only in their side or language."""
+    path = source.path
+    own_ending = ending(path)
+    stem = path.name[: path.name.lower().rfind(own_ending)]
+    siblings = sorted(path.parent.glob(f"{escape(stem)}.*"), reverse=True)
+    by_ending = {ending(file): file for file in siblings if Path(file.name.removesuffix(".gz")).stem == stem}
+    by_ending.pop(own_ending, None)
+    target_ending = f".{getattr(source.config, 'target_language', None) or ''}".lower()
+    if target_ending in by_ending:
+        return [by_ending[target_ending]]
+    endings = _SIDES.get(own_ending) or filter(_is_language, by_ending)
+    return [by_ending[suffix] for suffix in endings if suffix in by_ending]
 
 
 def language_of(path: Path) -> str | None:
@@ -70,13 +79,16 @@ def _is_target_side(source: DataFile) -> bool:
     return any(is_parallel(each) and partner_of(each) == source.path for each in earlier)
 
 
+def has_parallel_ending(source: DataFile) -> bool:
+    """Return whether a file is named for a side, such as `.src`, or for a language, such as `.en`."""
+    suffix = ending(source.path)
+    is_side = suffix in _SIDES or any(suffix in targets for targets in _SIDES.values())
+    return is_side or suffix == f".{getattr(source.config, 'language', None)}".lower() or _is_language(suffix)
+
+
 def is_parallel(source: DataFile) -> bool:
-    """Whether a file is named for a side or a language, and does not hold JSON under that name."""
-    own = ending(source.path)
-    is_side = own in _SIDES or any(own in each for each in _SIDES.values())
-    if not (is_side or own == f".{getattr(source.config, 'language', None)}".lower() or _is_language(own)):
-        return False
-    if not source.path.is_file():
+    """Return whether a file is named for a side or a language, and does not hold JSON under that name."""
+    if not (has_parallel_ending(source) and source.path.is_file()):
         return False
     first = next((line.text for line in read_pieces(source) if line.text.strip()), "")
     return not _JSON.match(first)

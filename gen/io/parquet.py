@@ -15,6 +15,7 @@ from gen.errors import GenError
 from gen.io.records import LONGEST_ROW, DataFile, Record, Records, too_long, unreadable
 from gen.io.tables import column_names
 from gen.io.values import Number, as_text, plain
+from gen.utils.inputs import register_input
 
 _ROWS_AT_ONCE = 256
 _ROWS_PER_GROUP = 4096
@@ -31,6 +32,7 @@ _TYPES = {
 def read_parquet(source: DataFile) -> Records:
     from pyarrow.parquet import ParquetFile
 
+    register_input(source.path)
     try:
         with source.path.open("rb") as stream, ParquetFile(stream) as file:
             _check_sizes(source, file.metadata)

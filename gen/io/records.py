@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from gen.errors import BadRowError, GenError
+from gen.utils.inputs import STANDARD_STREAM as STANDARD_STREAM
+from gen.utils.inputs import bound_to_inputs
 
-STANDARD_STREAM = Path("-")
 LONGEST_ROW = 2**24  # characters, after unpacking
 LARGEST_UNSTREAMED = 2**30  # of a file that must be held whole
 
@@ -81,8 +82,12 @@ class BadRows:
     """What is done with bad rows: the first one stops the job. A subclass may set them aside."""
 
     def without(self, rows: Iterable[T | BadRow]) -> Iterator[T]:
-        """The good rows of one file. If it has only bad ones, the fault is the file's."""
-        first_bad, has_good = None, False
+        """Return the good rows of one file, which any thread may read. A file with only bad rows is an error."""
+        return bound_to_inputs(self._good_rows(rows))
+
+    def _good_rows(self, rows: Iterable[T | BadRow]) -> Iterator[T]:
+        first_bad = None
+        has_good = False
         for row in rows:
             if isinstance(row, BadRow):
                 self.add(row)

@@ -16,6 +16,7 @@ from gen.io.records import LARGEST_UNSTREAMED, LONGEST_ROW, BadRow, DataFile, Re
 from gen.io.tables import HEAD_ROWS, Fit, by_name, column_names, fit, is_empty
 from gen.io.values import Number, as_text
 from gen.utils.console import say_once
+from gen.utils.inputs import register_input
 
 _ASKS_FOR_CALCULATION = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
 LONGEST_CELL, _MOST_ROWS, _MOST_COLUMNS = 32_767, 1_048_576, 16_384  # Excel's
@@ -32,6 +33,7 @@ class _Row(NamedTuple):
 
 def read_workbook(source: DataFile) -> Records:
     """The records of the first sheet whose header has the most expected names."""
+    register_input(source.path)
     try:
         is_calculated = _inspect(source)
         with closing(_open(source)) as book:

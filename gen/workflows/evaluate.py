@@ -20,9 +20,10 @@ def evaluate(
     runs, task = (given, given.task) if isinstance(given, ChosenRuns) else (None, given)
     if report and not isinstance(task, Reports):
         raise GenError(f"the task {task.config.task} has no report. Leave out --report.")
-    with Files([file, *(runs.files() if runs else [])], flags) as files:
-        files.report(report)
-        bad_rows = files.side_file(Path(file.name))
+    with Files(flags, runs.inputs if runs else None) as files:
+        with files.together():
+            files.report(report)
+            bad_rows = files.side_file(Path(file.name))
         reader, also = RowReader(task, bad_rows), [by] if by else []
         if is_predicted:
             records, predicted = read_predictions(reader, file, also)

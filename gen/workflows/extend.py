@@ -10,8 +10,10 @@ from gen.inference.run_folder import RunFolder
 from gen.io.files import Files
 from gen.io.records import Flags
 from gen.tasks.base import Extends, Retrieves
+from gen.utils.inputs import recording_inputs
 
 
+@recording_inputs()
 def extend(run: Path, input: Path, overrides: list[str], flags: Flags) -> dict[str, int]:
     folder = RunFolder(run)
     task = fitted_task(folder, folder.read_config(overrides))
@@ -20,7 +22,7 @@ def extend(run: Path, input: Path, overrides: list[str], flags: Flags) -> dict[s
         raise GenError(f"the task {task.config.task} does not retrieve, so {run} has no index to add to.")
     if settings.index:
         raise GenError(f"{run} searches your index {settings.index}, which gen never changes. Add the rows there.")
-    with Files([input, *folder.files()], flags) as files:
+    with Files(flags) as files:
         reader = RowReader(task, files.side_file(run))
         rows = [task.document(row) for _, row in reader.input(input, gold=True)]
     added, total = extend_corpus(folder.index, task.config, rows)

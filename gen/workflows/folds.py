@@ -38,14 +38,15 @@ def train_folds(job: JobConfig, config: Config, folds: int, flags: Flags) -> Met
     if processes.launched() > 1:
         raise GenError("--folds runs in one process. Start it without torchrun.")
     task, folder, started = task_for(config), FoldsFolder(config.output), monotonic()
-    with Files([job.path, *config.files()], flags) as files:
+    with Files(flags) as files:
         reader = job.reader(config, bad_rows := files.side_file(config.output))
         read = [each for file in config.data.train for each in reader.file(file)]
         test, _ = list(reader.split("test")), [*reader.split("dev"), *reader.split("corpus")]
         members = grouped_folds([row for _, row in read], folds)
         bad_rows.publish()
-        for each in (folder.predictions, folder.doubts, folder.metrics):
-            files.not_read(each, "the output")
+        with files.together():
+            for output in (folder.predictions, folder.doubts, folder.metrics):
+                files.not_read(output, "the output")
 
         from gen.training.pipeline import train_run
 

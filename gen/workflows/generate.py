@@ -54,9 +54,10 @@ def generate(runs: ChosenRuns, input: Path, output: Path, format: str | None, ex
 
 @contextmanager
 def _ends(runs: ChosenRuns, input: Path, output: Path, written: OutputRows, flags: Flags) -> Iterator[_Ends]:
-    with Files([input, *runs.files()], flags) as files:
-        files.rows(output, resumes=True, as_conll=written.format == "conll")
-        bad_rows = files.side_file(output)
+    with Files(flags, runs.inputs) as files:
+        with files.together():
+            files.rows(output, resumes=True, as_conll=written.format == "conll")
+            bad_rows = files.side_file(output)
         source = Input(RowReader(runs.task, bad_rows), input, written.columns)
         if is_stream(output) and not written.converter:
             if not is_stream(input):

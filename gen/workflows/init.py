@@ -11,8 +11,9 @@ from typing import Any
 import regex
 
 from gen.datasets.reader import RowReader
-from gen.errors import AmbiguousFileError, GenError, suggest
+from gen.errors import AmbiguousFileError, GenError, InputConflictError, suggest
 from gen.io.files import Files
+from gen.io.named_files import protect_data_file
 from gen.io.output import write_text
 from gen.io.parallel import PARALLEL, language_of, partner_of
 from gen.io.records import BadRow, DataFile, Flags, Record, ending, is_stream
@@ -47,7 +48,7 @@ def init(data: Path, output: Path, overrides: Sequence[str], flags: Flags) -> No
         raise GenError(f"{unknown[0]}: put it in the config afterwards; {suggest(unknown[0], _SETTINGS)}")
     if is_stream(data):
         raise GenError("a config must name its data, so give a file and not a pipe.")
-    with Files([data, *_siblings(data).values()], flags) as files:
+    with Files(flags) as files:
         files.claim(output, "--output")
         _write_config(data, output, given, overrides)
 
@@ -58,6 +59,8 @@ def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Se
     with captured():  # each task that is tried says how it would read the file
         task, columns, guess = _find_task(data, names, overrides)
     say_once.cache_clear()  # so the chosen one says it again, with the first row
+    for path in [data, *_siblings(data).values()]:
+        protect_data_file(DataFile(path, config=task.config))
     inputs = " ".join(columns.joined(name) for name in _texts(task, guess))
     language = given.get("language") or _named_language(task, data) or _language(inputs)
     written = given.get("target_language") or _written_language(task, data, columns, guess, language)
@@ -121,7 +124,7 @@ def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> tu
             has_format = format != task.formats["jsonl"] or ending(data) in (*format.endings, ".json")
             columns, bad = _sample(task, data)
             guess = task.guess(columns) if columns.rows else None
-        except AmbiguousFileError:
+        except (AmbiguousFileError, InputConflictError):
             raise
         except GenError as error:
             problems.append((has_format, str(error)))

@@ -8,11 +8,13 @@ from gen.config.schema import Config
 from gen.config.sources import ConfigSource
 from gen.datasets.reader import RowReader
 from gen.io.files import Files
+from gen.io.named_files import protect_config_files
 from gen.io.objects import Rows, holds_rows
 from gen.io.records import BadRows, Flags
 from gen.tasks.loading import load_config
 from gen.tasks.registry import task_for
 from gen.training.recipe.choices import PlannedSplits
+from gen.utils.inputs import protect_input
 
 
 class JobConfig:
@@ -30,10 +32,13 @@ class JobConfig:
         return load_config(self.settings, self.overrides)
 
     def reader(self, config: Config, bad_rows: BadRows | None = None) -> RowReader[Any]:
+        if self.path:
+            protect_input(self.path)
+        protect_config_files(config)
         return RowReader(task_for(config), bad_rows, given=self._given)
 
     def read_splits(self, config: Config, flags: Flags, *, resumes: bool = True) -> PlannedSplits:
-        with Files([self.path, *config.files()], flags) as files:
+        with Files(flags) as files:
             splits = PlannedSplits(self.reader(config, files.side_file(config.output)), resumes=resumes)
             splits.read()
         return splits

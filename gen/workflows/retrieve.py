@@ -12,6 +12,7 @@ from gen.datasets.splits import training_retrieval
 from gen.errors import GenError
 from gen.io.encoders import Rows, with_added
 from gen.io.files import Files
+from gen.io.named_files import protect_config_files
 from gen.io.output import write_rows
 from gen.io.records import Flags, Record, is_stream
 from gen.tasks.base import Retrieves
@@ -19,8 +20,10 @@ from gen.tasks.loading import load_config
 from gen.tasks.registry import task_for
 from gen.types import Retrieved
 from gen.utils.console import log
+from gen.utils.inputs import recording_inputs
 
 
+@recording_inputs()
 def retrieve(path: Path, input: Path | None, output: Path, overrides: list[str], flags: Flags) -> None:
     config = load_config(path, overrides)
     task, settings = task_for(config), config.retrieval
@@ -31,9 +34,11 @@ def retrieve(path: Path, input: Path | None, output: Path, overrides: list[str],
         task.config = config.with_values("data", encoding=dict.fromkeys(map(str, config.files()), encoding))
     if settings.k == 0:
         log.warning("retrieval.k is 0, so no row gets neighbours. To see some, add retrieval.k=3.")
-    with Files([path, *config.files(), input], flags) as files:
-        files.rows(output)
-        bad_rows = files.side_file(output)
+    protect_config_files(config)
+    with Files(flags) as files:
+        with files.together():
+            files.rows(output)
+            bad_rows = files.side_file(output)
         reader = RowReader(task, bad_rows)
         source = Input(reader, input, ["neighbours"]) if input else None
         batches = _for_new_rows(task, reader, source) if source else [_for_training_rows(reader)]

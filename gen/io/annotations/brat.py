@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
-from gen.errors import GenError
+from gen.errors import GenError, InputConflictError
 from gen.io.annotations.spans import Entity, with_true_offsets
 from gen.io.lines import Line, read_lines
 from gen.io.records import LONGEST_ROW, BadRow, DataFile, Format, Record, Records, too_long
@@ -15,15 +16,27 @@ _OTHER = re.compile(r"[REAMN#*]\S*\t")  # relations, events, attributes and note
 
 def read_brat(source: DataFile) -> Records:
     """Each document as one text. Each part of an entity with gaps is an entity."""
-    paths = sorted(source.path.rglob("*.ann")) if source.path.is_dir() else [source.path]
-    for path in paths:
+    for path in _documents(source):
         texts, spans = (source._replace(path=path.with_suffix(suffix)) for suffix in (".txt", ".ann"))
         lines = [line for line in read_lines(spans) if line.text.strip()]
         try:
             text = _text(texts)
             yield Record(spans.name, {"file": texts.path.name, **_document(text, list(_entities(lines)))})
+        except InputConflictError:
+            raise
         except GenError as error:
             yield BadRow(str(error), texts.name)
+
+
+def brat_files(source: DataFile) -> list[Path]:
+    """Return the `.txt` and `.ann` files that reading the source as brat would open. Other sources have none."""
+    if source.path.suffix != ".ann" and not _has_annotations(source):
+        return []
+    return [path.with_suffix(suffix) for path in _documents(source) for suffix in (".txt", ".ann")]
+
+
+def _documents(source: DataFile) -> list[Path]:
+    return sorted(source.path.rglob("*.ann")) if source.path.is_dir() else [source.path]
 
 
 def _text(source: DataFile) -> str:

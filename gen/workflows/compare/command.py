@@ -1,7 +1,6 @@
 """`gen compare` and `gen.compare`"""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -50,10 +49,10 @@ def compare(
     task = task_for(settings[0].runs[0])
     if metric and metric not in task.metric_type.names:
         raise GenError(f"--metric: unknown metric {metric!r}; {suggest(metric, task.metric_type.names)}")
-    reads = chain.from_iterable(each.runs[0].files() for each in settings)
-    with Files([job.path, *reads], flags) as files:
-        files.report(page)
-        bad_rows = files.side_file(settings[0].runs[0].output.parent)
+    with Files(flags) as files:
+        with files.together():
+            files.report(page)
+            bad_rows = files.side_file(settings[0].runs[0].output.parent)
         splits = _with_shared_rows(job, settings, bad_rows)
         bad_rows.publish()
 

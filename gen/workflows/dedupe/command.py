@@ -94,17 +94,17 @@ def dedupe_files(
     rows: Mapping[Path, Rows] | None = None,
 ) -> Solution:
     """Write each row with its cluster, or its link to the other table. `rows` stand in for the files of their names."""
-    task, run_files = (given.task, given.files()) if isinstance(given, ChosenRuns) else (given, [])
+    task = given.task if isinstance(given, ChosenRuns) else given
     linkage_of(task)
     _check(paths, options)
-    reads = [paths.input, paths.against, *paths.labels, paths.previous]
-    with Files([*reads, *run_files], flags) as files:
-        if paths.output:
-            files.rows(paths.output)
-        files.report(paths.report)
-        if paths.pairs:
-            files.rows(paths.pairs, role="--pairs")
-        bad_rows = files.side_file(paths.output or STANDARD_STREAM)
+    with Files(flags, given.inputs if isinstance(given, ChosenRuns) else None) as files:
+        with files.together():
+            if paths.output:
+                files.rows(paths.output)
+            files.report(paths.report)
+            if paths.pairs:
+                files.rows(paths.pairs, role="--pairs")
+            bad_rows = files.side_file(paths.output or STANDARD_STREAM)
         reader, wanted = RowReader(task, bad_rows, given=rows), [*options.fields, *options.same]
 
         def read(path: Path | None) -> TableRows | None:

@@ -23,7 +23,7 @@ _CLUSTER = re.compile("cluster|group|entity", re.IGNORECASE)  # any other second
 
 def evaluate_dedupe(task: AnyTask, output: Path, truth: str, flags: Flags) -> Metrics:
     """`truth` is a column of the output, or a file of two: ids with their clusters, or pairs of ids."""
-    with Files([output, Path(truth)], flags) as files:
+    with Files(flags) as files:
         reader = RowReader(task, bad_rows := files.side_file(Path(output.name)))
         rows = TableRows(reader.table(output, ["cluster", "link"]))
         if not (added := [name for name in rows.names if name in ("cluster", "link")]):

@@ -25,7 +25,8 @@ def generate(cli, run_folder):
 def test_each_row_comes_back_in_order_with_its_prediction(generate, run_folder, monkeypatch):
     monkeypatch.setattr("gen.datasets.input._MOST_ROWS", 7)
     predictions = gen.load(run_folder).predict(ROWS)
-    assert generate().rows == [row | {"prediction": text} for row, text in zip(ROWS, predictions, strict=True)]
+    expected = [row | {"prediction": text, "warnings": []} for row, text in zip(ROWS, predictions, strict=True)]
+    assert generate().rows == expected
 
 
 def test_files_give_what_pipes_give(generate, tmp_path):

@@ -1,0 +1,24 @@
+"""Protection for the data files that a config names, whether or not a command reads them."""
+
+from gen.config.schema import Config
+from gen.io.annotations.brat import brat_files
+from gen.io.parallel import has_parallel_ending, possible_partners
+from gen.io.records import DataFile
+from gen.utils.inputs import protect_input
+
+
+def protect_config_files(config: Config) -> None:
+    """Keep the current command from writing over any file that the config names, or over its partners."""
+    for path in config.files():
+        protect_data_file(DataFile(path, config=config))
+
+
+def protect_data_file(source: DataFile) -> None:
+    """Protect a data file and the files that would be read with it: parallel targets, or brat's texts and spans."""
+    protect_input(source.path)
+    partners = brat_files(source)
+    given_format = source.config.data.format if source.config else None
+    if given_format == "parallel" or has_parallel_ending(source):
+        partners += possible_partners(source)
+    for partner in partners:
+        protect_input(partner)
