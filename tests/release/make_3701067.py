@@ -1,7 +1,7 @@
-"""Stores what a release writes, from tiny random models, for `test_release.py` to open.
+"""Stores what commit 3701067 writes, from tiny random models, for `test_3701067.py` to open.
 
     mkdir /tmp/release && git archive 3701067 | tar -x -C /tmp/release
-    PYTHONPATH=/tmp/release python tests/release/make_fixtures.py tests/release/3701067.tar.xz
+    PYTHONPATH=/tmp/release python tests/release/make_3701067.py tests/release/3701067.tar.xz
 
 Only the release's own code runs, so the names below are those of that commit.
 """

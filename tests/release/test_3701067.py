@@ -1,4 +1,4 @@
-"""What commit 3701067 stored still opens, and gives what it gave then. `make_fixtures.py` made the archive."""
+"""What commit 3701067 stored still opens, and gives what it gave then. `make_3701067.py` made the archive."""
 
 import json
 import shutil
