@@ -21,6 +21,7 @@ from retrieval.server.existing_index import ExistingIndex
 from retrieval.server.own_index import ServerIndex
 
 _QUERIES_AT_ONCE = 2048
+QUERY_CHARACTERS = 100_000  # of a source; a model reads far fewer
 _TWINS = 5  # hits among which a text finds itself
 
 
@@ -80,14 +81,15 @@ class Corpus:
         with progress("Retrieving" if len(queries) > _QUERIES_AT_ONCE else None, len(queries), "row") as bar:
             for start in range(0, len(queries), _QUERIES_AT_ONCE):
                 batch = queries[start : start + _QUERIES_AT_ONCE]
-                sources, scopes = [each.source for each in batch], [Scope(each.group, each.time) for each in batch]
+                sources = [query.source[:QUERY_CHARACTERS] for query in batch]
+                scopes = [Scope(query.group, query.time) for query in batch]
                 with server_errors():
                     found = finder.neighbours(sources, depth, _counted_from(start, skip), scopes)
                 yield from found
                 bar.update(len(batch))
 
     def best(self, query: Document, candidates: list[Neighbour], k: int, reranker: Reranker | None) -> list[Neighbour]:
-        ranked = reranker.ranked(query.source, candidates) if reranker else candidates
+        ranked = reranker.ranked(query.source[:QUERY_CHARACTERS], candidates) if reranker else candidates
         return distinct(ranked, k, self.language) if self.settings.keeps_distinct else ranked[:k]
 
     def embedded_index(self) -> Index:

@@ -11,6 +11,8 @@ from templates.text.tokens import LiteralTokenizer, one_line
 
 MOST_UNKNOWN = 0.3
 _NAMED = 20
+_SAMPLED_PARTS = 100
+_PART_LENGTH = 1000  # characters
 UNREADABLE = ("row[|s]", "[is|are] mostly unknown to the tokenizer, and marked as unreadable.")
 _REMEDY = "Use a model made for the language, or a multilingual one such as FacebookAI/xlm-roberta-base."
 
@@ -49,7 +51,7 @@ class Readability:
         for count, texts in enumerate(rows, start=1):
             if self.is_unreadable(texts):
                 positions.append(count - 1)
-                unknown.update(self._count(" ".join(texts))[0])
+                unknown.update(self._count(" ".join(map(_sample, texts)))[0])
         if 2 * len(positions) > count:
             rows_lost = share_of(len(positions), count, "row[|s]")
             raise GenError(
@@ -59,11 +61,19 @@ class Readability:
         return positions
 
     def _count(self, text: str) -> tuple[Counter[str], int]:
-        """The unknown letters and, if there are any, the number of all."""
-        text = unicodedata.normalize("NFC", text)
+        """Return the unknown letters and, if there are any, the number of all. A very long text is sampled."""
+        text = unicodedata.normalize("NFC", _sample(text))
         if not any(map(self._is_unknown, set(text))):
             return Counter(), 0
         return Counter(filter(self._is_unknown, text)), sum(map(str.isalnum, text))
+
+
+def _sample(text: str) -> str:
+    """Return the text, or evenly spaced parts of it if it is very long."""
+    if len(text) <= _SAMPLED_PARTS * _PART_LENGTH:
+        return text
+    step = len(text) // _SAMPLED_PARTS
+    return "".join(text[part * step : part * step + _PART_LENGTH] for part in range(_SAMPLED_PARTS))
 
 
 def _check(tokenizer: LiteralTokenizer, model: str, counts: Counter[str], side: str, verb: str) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import repeat
 from typing import Any, NamedTuple
 
 from tokenizers.models import WordPiece
@@ -32,33 +31,38 @@ class PromptEncoder:
         self.longest_example = max(config.lengths.source, config.lengths.target)
         self._separator = re.sub(r"\s+", " ", config.retrieval.separator)
         self._separator_ids, self._separator_tail = _split_separator(self._separator, tokenizer)
+        self._end = traits.ends[0]
         self.positions = traits.max_position_embeddings
         for name, length in config.lengths:
             if self.positions and length > self.positions:
                 raise GenError(f"lengths.{name} is {length}, but the model has {self.positions} positions. Lower it.")
 
     def prompts(self, prompts: Sequence[Prompt]) -> list[Encoded]:
-        """Each source, truncated to `lengths.source`, and then its examples."""
-        sources = [self.as_source(prompt.source) for prompt in prompts]
-        examples = [list(filter(None, map(self.as_target, prompt.examples))) for prompt in prompts]
-        return list(map(self._prompt, sources, self.literal.encode(sources), examples))
+        """Encode each source, truncated to `lengths.source`, and then its examples."""
+        texts = [prompt.source for prompt in prompts]
+        # One token more than can be kept shows whether a text is truncated, and where.
+        sources = self.literal.encode_starts(texts, self._lengths.source + 1, self.as_source)
+        return [self._prompt(*source, prompt.examples) for source, prompt in zip(sources, prompts, strict=True)]
 
     def targets(self, targets: Sequence[str]) -> list[Encoded]:
+        """Encode each target, truncated to `lengths.target`."""
         frame = self.literal.target_frame
-        texts = list(map(self.as_target, targets))
-        room = self._lengths.target - frame.size
-        kept = map(truncate, texts, self.literal.encode(texts, as_targets=True), repeat(room))
+        starts = self.literal.encode_starts(targets, self._lengths.target + 1, self.as_target, as_targets=True)
+        kept = (truncate(*start, self._lengths.target - frame.size) for start in starts)
         return [target._replace(ids=frame.around(target.ids)) for target in kept]
 
-    def _prompt(self, source: str, encoding: Encoding, examples: list[str]) -> Encoded:
+    def _after_separator(self, example: str) -> str:
+        return self._separator_tail + self.as_target(example)
+
+    def _prompt(self, source: str, encoding: Encoding, examples: Sequence[str]) -> Encoded:
         frame = self.literal.source_frame
         room = self._lengths.source - frame.size
         # Where positions are few, the source keeps at least half of them.
         reserved = min(len(encoding), room, (self.positions or 0) // 2)
         budget = self.positions - frame.size - reserved if self.positions else _BUDGET
         texts, ids, examples_truncated = list[str](), list[int](), 0
-        spelled = [self._separator_tail + example for example in examples]
-        for text, own in zip(spelled, self.literal.encode(spelled), strict=True):
+        shown = [example for example in examples if example.strip()]
+        for text, own in self.literal.encode_starts(shown, self.longest_example + 1, self._after_separator):
             left = min(budget - len(ids) - len(self._separator_ids), self.longest_example)
             example = truncate(text, own, max(left, 0))
             examples_truncated += example.was_truncated
@@ -67,7 +71,8 @@ class PromptEncoder:
                 ids += self._separator_ids + example.ids
         kept = truncate(source, encoding, min(room, self.positions - frame.size - len(ids)) if self.positions else room)
         text = self._separator.join([kept.text, *texts])
-        return Encoded(frame.around(kept.ids + ids), text, kept.was_truncated, examples_truncated)
+        # No model can read an input with no token, which a blank source would be where there is no frame.
+        return Encoded(frame.around(kept.ids + ids) or [self._end], text, kept.was_truncated, examples_truncated)
 
 
 def whitespace_rules(config: Config) -> tuple[Callable[[str], str], Callable[[str], str]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from tokenizers import Tokenizer, decoders
@@ -15,6 +15,12 @@ from templates.text.alignment import AligningTokenizer
 SENTINEL = re.compile(r"▁?<extra_id_\d+>")
 _BYTES = frozenset(f"<0x{byte:02X}>" for byte in range(256))
 _NEVER = -1000.0  # the score of a byte's piece, so that the text "<0x41>" is not read as an "A"
+
+# For `encode_starts`. A word that is cut short may have other tokens than the whole word: up to 100 in WordPiece.
+_SPARE_TOKENS = 128
+_CHARACTERS_PER_TOKEN = 8  # more than nearly any text has
+_LOOKAHEAD = 100_000  # the characters that are read where no word ends, as in Japanese
+_GROWTH = 16
 
 Tokens = tuple[int, ...]
 
@@ -61,6 +67,13 @@ class Encoding(Protocol):
     def __len__(self) -> int: ...
 
 
+class Start(NamedTuple):
+    """A text, or enough of its start, with its tokens."""
+
+    text: str
+    encoding: Encoding
+
+
 class LiteralTokenizer:
     """Any tokenizer of transformers, with offsets and the frames that its model expects."""
 
@@ -86,12 +99,62 @@ class LiteralTokenizer:
         encodings: Sequence[Encoding] = self._backend.encode_batch(list(texts), add_special_tokens=False)
         return encodings
 
+    def encode_starts(
+        self, texts: Sequence[str], count: int, spaced: Callable[[str], str] = one_line, *, as_targets: bool = False
+    ) -> list[Start]:
+        """Tokenize only as much of each text as is needed to know its first `count` tokens.
+
+        Those tokens are the ones that `encode` gives for the whole text. The one exception is a single word of over
+        100,000 characters whose start is split according to its end, as a run of one letter can be.
+
+        Args:
+            texts: texts of any length.
+            count: how many tokens are needed. An encoding that has fewer is that of the whole text.
+            spaced: the rule for whitespace, which is applied first. It must turn a text's start into the result's.
+            as_targets: whether the texts are targets.
+
+        Returns:
+            For each text, the part that was read, after `spaced`, and its tokens. Those after `count` may be wrong.
+        """
+        starts: dict[int, Start] = {}
+        pending = {index: self._first_size(text, count) for index, text in enumerate(texts)}
+        while pending:
+            parts = [spaced(texts[index][:size]) for index, size in pending.items()]
+            encodings = self.encode(parts, as_targets=as_targets)
+            unsettled = {}
+            for (index, size), part, encoding in zip(pending.items(), parts, encodings, strict=True):
+                if size >= len(texts[index]) or _is_settled(encoding, count, size):
+                    starts[index] = Start(part, encoding)
+                else:
+                    unsettled[index] = _LOOKAHEAD if size < _LOOKAHEAD else size * _GROWTH
+            pending = unsettled
+        return [starts[index] for index in range(len(texts))]
+
+    def _first_size(self, text: str, count: int) -> int:
+        """Return how many characters to try first. A short try is made only where it is likely to save work."""
+        size = (count + _SPARE_TOKENS) * _CHARACTERS_PER_TOKEN
+        if len(text) <= 2 * size:
+            return len(text)
+        has_words = self._backend is not None and text.count(" ", 0, size) > _SPARE_TOKENS
+        return size if has_words else max(2 * size, _LOOKAHEAD)
+
     def check_copies(self) -> None:
         """Refuse a model that cannot write a part of its source with the source's own tokens."""
         if self.splits_targets_otherwise:
             raise ValueError(
                 "this model writes other tokens than it reads, so it cannot copy. Use T5, BART or an encoder."
             )
+
+
+def _is_settled(encoding: Any, count: int, size: int) -> bool:
+    """Return whether the first `count` tokens of a text's first `size` characters are those of the whole text."""
+    if len(encoding) < count + _SPARE_TOKENS:
+        return False
+    if size >= _LOOKAHEAD:
+        return True
+    # Each word is tokenized on its own. The last may be cut short, and may change where the one before it ends.
+    words = encoding.word_ids
+    return bool(words[-1] - words[count - 1] > 1)
 
 
 def frames_of(tokenizer: Any) -> tuple[Frame, Frame]:
