@@ -27,7 +27,7 @@ _OUTPUT_FORMATS = "For spans: conll, doccano, label-studio, or entities for one 
 Overrides = Annotated[list[str] | None, Argument(metavar="KEY.PATH=VALUE", help="Overrides of config keys.")]
 ConfigFile = Annotated[Path, Option(metavar="FILE", help="The YAML file.")]
 RunDir = Annotated[Path, Option(metavar="DIR", help="The output folder of `gen train`.")]
-RUNS = Option(metavar="DIR", help="The output folder of `gen train`, or its hub name. Repeat it for an ensemble.")
+RUNS = Option(metavar="DIR", help="The output folder of `gen train`, or hf://team/name. Repeat it for an ensemble.")
 Weights = Annotated[list[float] | None, Option(metavar="N", help="One for each --run of an ensemble.")]
 INPUT = Option(metavar="FILE", help="JSONL, JSON, CSV, TSV, Parquet, xlsx or a format of the task; - is stdin.")
 InputFile = Annotated[Path, INPUT]
@@ -160,8 +160,16 @@ def extend(
     run: RunDir, input: InputFile, overwrite: Overwrite = False, skip: Skip = False, overrides: Overrides = None
 ) -> None:
     """Add rows to those that a run retrieves from, without training again."""
+    from gen.inference.hub import hub_name
     from gen.workflows.extend import extend
 
+    if name := hub_name(run):
+        repo, _, revision = name.partition("@")
+        download = f"hf download {repo} --revision {revision}" if revision else f"hf download {repo}"
+        raise GenError(
+            f"gen extend changes a run, and hf://{name} is on the hub. Make a copy with `{download} --local-dir DIR`, "
+            "and extend that folder."
+        )
     _print(extend(run, input, overrides or [], Flags(overwrite, skip)))
 
 
@@ -170,7 +178,7 @@ def dedupe(
     input: Annotated[Path, Option(metavar="FILE", help="A table, in any format.")],
     output: OutputFile,
     run: Annotated[
-        Path | None, Option(metavar="DIR", help="A run of the task match [default: fit to the table].")
+        Path | None, Option(metavar="DIR", help="A run of match, or hf://team/name [default: fit to the table].")
     ] = None,
     field: Annotated[
         list[str] | None, Option(metavar="NAME", help="A field to compare [default: all but ids].")

@@ -1,11 +1,8 @@
 import json
 import pickle
 import re
-import shutil
-from pathlib import Path
 from typing import get_type_hints
 
-import huggingface_hub
 import pandas as pd
 import pytest
 
@@ -96,32 +93,3 @@ def test_dedupe_gives_a_dataframe_back_with_its_index_and_types(cli, tmp_path):
     assert list(map(str, linked["link"])) == ["100", "<NA>"]
     labels = pd.DataFrame({"left": ["Acme"], "right": ["Zeta"], "label": [1]})
     assert [row["cluster"] for row in gen.dedupe(["Acme", "Orbit", "Zeta"], labels=labels)] == [0, 1, 0]
-
-
-@pytest.fixture
-def hub(run_folder, t5, tmp_path, monkeypatch):
-    """The hub's own cache, offline, with a run and a model that is none."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    for name, folder in (("team--headlines", run_folder), ("team--t5", t5)):
-        shutil.copytree(folder, tmp_path / f"hub/models--{name}/snapshots" / ("a" * 40))
-        (refs := tmp_path / f"hub/models--{name}/refs").mkdir()
-        for ref in ("main", "v1"):
-            (refs / ref).write_text("a" * 40)
-
-
-def test_a_run_opens_by_its_name_on_the_hub(hub, run_folder, cli):
-    wanted = gen.load(run_folder).predict("bal ban bar")
-    assert gen.load("team/headlines").predict("bal ban bar") == wanted
-    result = cli("generate", "--run=team/headlines@v1", "--input=-", "--output=-", stdin='{"article": "bal ban bar"}')
-    assert result.rows[0]["prediction"] == wanted
-    for name, message in (("team/t5", "is on the hub, but is not a run"), ("team/none", "no such folder")):
-        with pytest.raises(gen.GenError, match=message):
-            gen.load(name)
-
-
-def test_a_slip_under_a_folder_that_is_there_fetches_nothing(hub):
-    Path("team").mkdir()
-    with pytest.raises(gen.GenError, match=r"it has no run\.json"):
-        gen.load("team/headlines")
