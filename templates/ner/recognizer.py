@@ -20,12 +20,21 @@ from templates.ner.suffixes import Suffixes
 from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.running import decoders, positions, predicting, start_token
 from templates.scoring.tree import Points
-from templates.text.tokens import LiteralTokenizer
+from templates.scoring.yielding import yield_point
+from templates.text.tokens import Encoding, LiteralTokenizer
 from templates.text.windows import Splitter
 
 _SEARCHES = {"fast": fast_search, "exhaustive": exhaustive_search}
 _WRITING_SHARE = 0.125  # of the batches
 _SMALLEST_WINDOW = 8
+
+
+class _YieldingTokenizer(LiteralTokenizer):
+    """Has a yield point before each call. A text is tokenized sentence by sentence, which for a book takes seconds."""
+
+    def encode(self, texts: Iterable[str], *, as_targets: bool = False) -> Sequence[Encoding]:
+        yield_point()
+        return super().encode(texts, as_targets=as_targets)
 
 
 class Recognizer:
@@ -47,7 +56,7 @@ class Recognizer:
         defaults = dict.fromkeys(("places", "context", "line_breaks"), settings.get("loss") != "paper")
         self._settings = RecognizerSettings.model_validate({"labels": labels, **defaults, **settings}).filled(language)
         self._dictionary = Dictionary(dictionary)
-        literal = LiteralTokenizer(tokenizer)
+        literal = _YieldingTokenizer(tokenizer)
         literal.check_copies()
         start = start_token(model, literal.target_frame.around([]))
         self._sets = [Suffixes(literal, start, each, self._settings.labels) for each in self._settings.templates]

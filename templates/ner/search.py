@@ -11,6 +11,7 @@ from templates.ner.choices import Choices
 from templates.ner.settings import RecognizerSettings
 from templates.ner.spans import CandidateSpans, Place, VotedSpan
 from templates.scoring.scorer import path_log_probs
+from templates.scoring.yielding import yield_point
 from templates.text.tokens import Tokens
 
 # How much the proposal counts beside the label's probability.
@@ -63,6 +64,7 @@ def _propose(choices: Choices, floor: float) -> Iterator[Proposal]:
         for token, probability in zip(tokens, probabilities, strict=False)
     ]
     while likely := [prefix for prefix in grown if prefix.probability >= floor]:
+        yield_point()
         grown = []
         following = choices.by_token([choices.go_on(window, tokens) for window, tokens, _ in likely])
         for (window, tokens, probability), log_probs in zip(likely, following, strict=True):
@@ -92,6 +94,7 @@ def exhaustive_search(choices: Choices, settings: RecognizerSettings) -> Iterato
     suffixes = choices.suffixes
     queue = ((window, tokens) for window, spans in enumerate(choices.spans) for tokens in sorted(spans.places))
     while chunk := list(islice(queue, max(_TEMPLATES_AT_ONCE // len(suffixes.all), 1))):
+        yield_point()
         paths = [suffixes.prefix(window, tokens + suffix.tokens) for window, tokens in chunk for suffix in suffixes.all]
         log_probs = iter(path_log_probs(choices.decoder, paths).tolist())
         for window, tokens in chunk:

@@ -10,6 +10,7 @@ from templates.scoring.decoder import PlainDecoder, PlainPointingDecoder, Prefix
 from templates.scoring.device import limits
 from templates.scoring.families import reads_trees
 from templates.scoring.tree import OfferedDecoder, OffersTree, Points, TreeDecoder, encode
+from templates.scoring.yielding import yield_point
 
 
 def decoders(
@@ -18,17 +19,21 @@ def decoders(
     """Groups of sources of like length: their positions, and a decoder that numbers them from 0.
 
     The encoder may take several groups at once. `meanwhile` gets their positions, while a GPU is still at it.
+    There is a yield point before each batch of the encoder, and before each further group of that batch.
     """
     kind, sizes = _tree_decoder(model) if tree else None, limits(model.device)
     plain = PlainPointingDecoder if isinstance(model, Points) else PlainDecoder
     order = sorted(range(len(sources)), key=lambda position: -len(sources[position]))
     for batch in _within(sizes.encoder_tokens, order, sources):
+        yield_point()
         groups = list(_within(sizes.group_tokens, batch, sources))
         tokens = [sum(len(sources[position]) for position in group) for group in groups]
         encoded = encode(model, [sources[position] for position in batch]).split(tokens) if kind else ()
         if meanwhile:
             meanwhile(batch)
         for number, group in enumerate(groups):
+            if number:
+                yield_point()
             own = [sources[position] for position in group]
             yield group, kind(model, own, encoded[number]) if kind else plain(model, own)
 
