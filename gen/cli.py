@@ -235,6 +235,9 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
     max_bytes: Annotated[int, Option(min=1, metavar="N", help="Of a request's body.")] = 2**20,
     max_queue: Annotated[int, Option(min=1, metavar="N", help="Requests that may wait for their answer.")] = 256,
+    explain: Annotated[
+        bool, Option("--explain", help="Allow `explain` in requests. It shows training targets to every client.")
+    ] = False,
     overrides: Overrides = None,
 ) -> None:
     """Answer POST /predict, and show a page to try the run."""
@@ -242,10 +245,10 @@ def serve(
     from gen.utils.extras import require
 
     require(("fastapi", "uvicorn", "prometheus_client"), "gen serve")
-    from gen.serving.app import Limits
+    from gen.serving.admission import Limits
     from gen.serving.server import serve
 
-    serve(ChosenRuns(run, weight or [], overrides or []), host, port, Limits(max_bytes, max_queue))
+    serve(ChosenRuns(run, weight or [], overrides or []), host, port, Limits(max_bytes, max_queue), explain)
 
 
 def _print(result: dict[str, Any]) -> None:

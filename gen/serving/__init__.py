@@ -1,1 +1,1 @@
-"""`gen serve`: a run behind HTTP."""
+"""`gen serve`: serves a run over HTTP."""

@@ -1,6 +1,13 @@
 const ALTERNATIVES = 5;
+const WARNINGS = {
+  blank: "The input is blank, so there is nothing to predict.",
+  truncated: "The model read only the start of the input, or its output was stopped at a length limit.",
+  unsupported: "The prediction has a name or number that is not in the input. Check it.",
+  unreadable: "The model does not know many of the characters in this text, so the prediction may be wrong.",
+};
 const byId = (id) => document.getElementById(id);
-let run, latest;
+let run;
+let latestRequest;
 
 // Strings are appended as text nodes, so nothing that a user or a model wrote is ever read as HTML.
 function element(tag, properties, ...children) {
@@ -31,46 +38,63 @@ async function open() {
   const field = (name) => element("label", {}, name, element("textarea", { name, rows: 3, lang: run.language, dir: "auto" }));
   byId("fields").replaceChildren(...run.fields.map(field));
   byId("about").textContent = `${run.task} · ${run.language} · ${run.version}`;
-  [byId("unlock").hidden, byId("row").hidden, byId("error").textContent] = [true, false, ""];
+  byId("unlock").hidden = true;
+  byId("row").hidden = false;
+  byId("error").textContent = "";
   document.querySelector("textarea").focus();
 }
 
 async function predict() {
-  const row = Object.fromEntries([...document.querySelectorAll("textarea")].map((each) => [each.name, each.value]));
-  const request = (latest = { rows: [row], explain: true, decoding: run.ranks ? { n_best: ALTERNATIVES } : {} });
+  const row = Object.fromEntries([...document.querySelectorAll("textarea")].map((box) => [box.name, box.value]));
+  const request = { rows: [row], explain: run.explains, decoding: run.ranks ? { n_best: ALTERNATIVES } : {} };
+  latestRequest = request;
   byId("result").ariaBusy = "true";
-  // Asking for alternatives widens the search, so the prediction itself is asked for as a program would.
-  const [parts, message] = await Promise.all([ask("predict", { rows: [row] }), ask("predict", request)]).then(
-    ([plain, detailed]) => [shown(row, { ...detailed, ...plain }), ""],
-    (error) => [[], error.message],
-  );
-  if (request !== latest) return;
+  let parts = [];
+  let message = "";
+  try {
+    // Asking for alternatives widens the search, so the prediction itself is asked for as a program would.
+    const responses = await Promise.all([ask("predict", request), ...(run.ranks ? [ask("predict", { rows: [row] })] : [])]);
+    parts = render(row, Object.assign({}, ...responses));
+  } catch (error) {
+    message = error.message;
+  }
+  if (request !== latestRequest) return;
   byId("result").replaceChildren(...parts);
-  [byId("result").ariaBusy, byId("error").textContent] = ["false", message];
+  byId("result").ariaBusy = "false";
+  byId("error").textContent = message;
 }
 
-function shown(row, { predictions: [prediction], alternatives, explanations: [explanation], unreadable }) {
+// Returns the elements that show the response for one row.
+function render(row, { predictions: [prediction], warnings: [warnings], alternatives, explanations }) {
   const text = { lang: run.language, dir: "auto" };
+  const heading = element("h2", {}, "Prediction");
+  const notes = warnings.length ? [element("ul", { id: "warnings" }, ...warnings.map((name) => element("li", {}, WARNINGS[name])))] : [];
+  if (warnings.includes("blank")) return [heading, element("p", { id: "prediction", className: "faint" }, "No prediction."), ...notes];
+
   const entities = Array.isArray(prediction) ? prediction : [];
-  const spans = prediction.start == null ? entities : [{ ...prediction, label: "answer" }];
-  const content = run.spans_in && spans.length ? highlighted(row[run.spans_in], spans) : [inWords(prediction)];
+  const spans = prediction?.start == null ? entities : [{ ...prediction, label: "answer" }];
+  const content = run.spans_in && spans.length ? highlight(row[run.spans_in], spans) : [inWords(prediction)];
   const table = (id, title, rows) => {
     const line = ([words, score]) => element("tr", {}, element("td", text, words), element("td", {}, score?.toFixed(2) ?? ""));
     const header = element("tr", {}, element("th", {}, "text"), element("th", {}, "score"));
     return rows.length ? [element("h2", {}, title), element("table", { id }, header, ...rows.map(line))] : [];
   };
+  const explain = ({ neighbours, model_input }) => [
+    ...table("neighbours", "Neighbours", neighbours.map((neighbour) => [neighbour.target, neighbour.score])),
+    element("details", {}, element("summary", {}, "What the model saw"), element("p", { id: "input", ...text }, model_input)),
+  ];
   return [
-    element("h2", {}, "Prediction"),
+    heading,
     element("p", { id: "prediction", ...text }, ...content),
-    ...(unreadable ? [element("p", {}, "Much of this text is unknown to the model's tokenizer.")] : []),
-    ...table("entities", "Entities", entities.map((each) => [`${each.text} (${each.label})`, each.score])),
-    ...table("alternatives", "Alternatives", (alternatives?.[0] ?? []).map((each) => [each.text, each.score])),
-    ...table("neighbours", "Neighbours", explanation.neighbours.map((each) => [each.target, each.score])),
-    element("details", {}, element("summary", {}, "What the model saw"), element("p", { id: "input", ...text }, explanation.model_input)),
+    ...notes,
+    ...table("entities", "Entities", entities.map((entity) => [`${entity.text} (${entity.label})`, entity.score])),
+    ...table("alternatives", "Alternatives", (alternatives?.[0] ?? []).map((other) => [other.text, other.score])),
+    ...(explanations ? explain(explanations[0]) : []),
   ];
 }
 
 function inWords(prediction) {
+  if (prediction === null) return "No prediction.";
   if (typeof prediction === "string") return prediction;
   if (Array.isArray(prediction)) return prediction.length ? "" : "No entities.";
   const match = { true: "Match", false: "No match" }[prediction.match];
@@ -78,16 +102,16 @@ function inWords(prediction) {
   return prediction.score == null ? words : `${words} (${prediction.score.toFixed(2)})`;
 }
 
-// Offsets count code points, as Python does. Spans may overlap, so the text is cut at every edge.
-function highlighted(text, spans) {
-  const letters = Array.from(text);
-  const edges = [...new Set([0, letters.length, ...spans.flatMap((each) => [each.start, each.end])])].sort((a, b) => a - b);
-  return edges.slice(1).map((end, at) => {
-    const piece = letters.slice(edges[at], end).join("");
-    const inside = spans.filter((each) => each.start <= edges[at] && end <= each.end);
+// Offsets count code points, as Python does. Spans may overlap, so the text is split at every edge.
+function highlight(text, spans) {
+  const characters = Array.from(text);
+  const edges = [...new Set([0, characters.length, ...spans.flatMap((span) => [span.start, span.end])])].sort((a, b) => a - b);
+  return edges.slice(1).map((end, index) => {
+    const piece = characters.slice(edges[index], end).join("");
+    const inside = spans.filter((span) => span.start <= edges[index] && end <= span.end);
     if (!inside.length) return piece;
-    const mark = element("mark", {}, piece, ...inside.filter((each) => each.end === end).map((each) => element("b", {}, each.label)));
-    mark.style.setProperty("--hue", Array.from(inside.at(-1).label).reduce((hue, letter) => (hue * 31 + letter.codePointAt(0)) % 360, 0));
+    const mark = element("mark", {}, piece, ...inside.filter((span) => span.end === end).map((span) => element("b", {}, span.label)));
+    mark.style.setProperty("--hue", Array.from(inside.at(-1).label).reduce((hue, character) => (hue * 31 + character.codePointAt(0)) % 360, 0));
     return mark;
   });
 }

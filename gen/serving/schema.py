@@ -1,8 +1,7 @@
-"""What a request may hold, and the OpenAPI schema of a run's own rows and predictions."""
+"""Defines what a request may contain, and builds the OpenAPI schema of a run's rows and predictions."""
 
-from functools import reduce
 from operator import or_
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 from pydantic.json_schema import models_json_schema
@@ -11,12 +10,13 @@ from gen.config.field_templates import columns_of
 from gen.config.schema import Probability
 from gen.inference.predictions import Alternative
 from gen.tasks.base import AnyTask, ComparesEntries
+from gen.types import RowWarning
 
 _SCHEMAS = "#/components/schemas/{model}"
 
 
 class RequestDecoding(BaseModel):
-    """The keys of `decoding` that a request may set, within bounds on the time that they take."""
+    """The keys of `decoding` that a request may set. Their bounds limit the time that a row can take."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -33,6 +33,8 @@ class RequestDecoding(BaseModel):
 
 
 class PredictRequest(BaseModel):
+    """The body of `POST /predict`."""
+
     model_config = ConfigDict(extra="forbid")
 
     rows: list[Any]
@@ -41,17 +43,22 @@ class PredictRequest(BaseModel):
 
 
 class Refusal(BaseModel):
-    error: Annotated[str, Field(description="The place of the fault, and the remedy.")]
+    """The body of a response whose status is not 200."""
+
+    error: Annotated[str, Field(description="What is wrong, where, and how to correct it.")]
 
 
 class Explanation(BaseModel):
+    """The text that the model saw for a row, and the training rows that were retrieved for it."""
+
     model_input: str
     neighbours: list[dict[str, Any]]
 
 
 def form_fields(task: AnyTask) -> list[str]:
-    """The names under which a person would give a row, as the training files had them."""
-    data, retrieval = task.config.data, task.config.retrieval
+    """Return the names of a row's input fields, as the training files had them."""
+    data = task.config.data
+    retrieval = task.config.retrieval
     names = [
         name
         for field in task.row_type.input_fields
@@ -64,32 +71,54 @@ def form_fields(task: AnyTask) -> list[str]:
     return list(dict.fromkeys([*names, *filter(None, (retrieval.same, retrieval.earlier))]))
 
 
-def predict_schemas(task: AnyTask) -> dict[str, Any]:
-    """The components `Request`, `Response` and `Refusal`, with all that they refer to."""
-    own, config = task.row_type.model_fields, ConfigDict(extra="allow")
-    optional: dict[str, Any] = {
-        name: (own[name].rebuild_annotation(), None) for name in task.row_type.optional_input_fields
-    }
-    by_task: dict[str, Any] = {name: (own[name].rebuild_annotation(), ...) for name in task.row_type.input_fields}
-    by_file: dict[str, Any] = {f"field_{at}": (str, Field(alias=name)) for at, name in enumerate(form_fields(task))}
-    kinds: Any = [create_model("Row", __config__=config, **by_task | optional)]
-    if form_fields(task) != list(by_task):
-        kinds.append(create_model("RowAsInTraining", __config__=config, **by_file | optional))
-    row: Any = reduce(or_, kinds)
-    prediction: Any = task.prediction_type
-    request = create_model("Request", __base__=PredictRequest, rows=(list[row], ...))
-    response = create_model(
-        "Response",
-        predictions=(list[prediction], ...),
-        alternatives=(list[list[Alternative]], Field(None, description="With `decoding.n_best`.")),
-        explanations=(list[Explanation], Field(None, description="With `explain`.")),
-        unreadable=(list[int], Field(None, description="The rows that are mostly unknown to the tokenizer, if any.")),
-    )
-    models: Any = [(request, "validation"), (response, "serialization"), (Refusal, "serialization")]
+def predict_schemas(task: AnyTask, allows_explain: bool) -> dict[str, Any]:
+    """Return the OpenAPI components `Request`, `Response` and `Refusal`, with all that they refer to."""
+    models: Any = [
+        (_request_model(task, allows_explain), "validation"),
+        (_response_model(task), "serialization"),
+        (Refusal, "serialization"),
+    ]
     return dict(models_json_schema(models, ref_template=_SCHEMAS)[1]["$defs"])
 
 
-def json_of(model: str, description: str = "") -> dict[str, Any]:
+def _request_model(task: AnyTask, allows_explain: bool) -> type[BaseModel]:
+    """Return the model of a request, whose rows have the field names of the task or those of the training files."""
+    fields = task.row_type.model_fields
+    config = ConfigDict(extra="allow")
+    optional: dict[str, Any] = {
+        name: (fields[name].rebuild_annotation(), None) for name in task.row_type.optional_input_fields
+    }
+    by_task: dict[str, Any] = {name: (fields[name].rebuild_annotation(), ...) for name in task.row_type.input_fields}
+    row: Any = create_model("Row", __config__=config, **by_task | optional)
+    names = form_fields(task)
+    if names != list(by_task):
+        by_file: dict[str, Any] = {f"field_{index}": (str, Field(alias=name)) for index, name in enumerate(names)}
+        row = or_(row, create_model("RowAsInTraining", __config__=config, **by_file | optional))
+    explain: Any = bool if allows_explain else Literal[False]
+    return create_model(
+        "Request",
+        __base__=PredictRequest,
+        rows=(list[row], ...),
+        explain=(explain, Field(False, description="Only a server started with `--explain` allows true.")),
+    )
+
+
+def _response_model(task: AnyTask) -> type[BaseModel]:
+    prediction: Any = task.prediction_type
+    if task.blank_prediction() is None:
+        prediction |= None
+    return create_model(
+        "Response",
+        predictions=(list[prediction], Field(description="One for each row. That of a blank row is empty or null.")),
+        warnings=(list[list[RowWarning]], Field(description="A list for each row, in the order of `predictions`.")),
+        alternatives=(list[list[Alternative]], Field(None, description="With `decoding.n_best`.")),
+        explanations=(list[Explanation], Field(None, description="With `explain`.")),
+        unreadable=(list[int], Field(None, description="The indexes of the rows with the warning `unreadable`.")),
+    )
+
+
+def json_content(model: str, description: str = "") -> dict[str, Any]:
+    """Return the OpenAPI description of a JSON body that follows the named component."""
     return {
         "description": description,
         "content": {"application/json": {"schema": {"$ref": _SCHEMAS.format(model=model)}}},

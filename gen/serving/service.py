@@ -1,142 +1,183 @@
-"""A loaded run as the server uses it: from a request's body to rows, and from their outcomes to an answer."""
+"""Turns the body of a request into rows, predicts them, and turns their outcomes into the content of a response."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
+from threading import Lock
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from pydantic import BaseModel, ValidationError
 
 from gen.datasets.reader import RowReader
+from gen.decoding.generator import Job
 from gen.errors import GenError, suggest
 from gen.inference.predictions import Asked, described
 from gen.inference.predictor import Predictor
 from gen.io.values import JSON, JSON_ERRORS, fault_of
+from gen.serving.admission import HttpError
+from gen.serving.batching import RequestBatcher
 from gen.serving.label_studio import LabelingConfig, StudioRequest
+from gen.serving.metrics import ServerMetrics
 from gen.serving.schema import PredictRequest, RequestDecoding
 from gen.types import Item, Outcome
 from gen.utils.console import Counts
+from templates.scoring.yielding import yield_point
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 Result = tuple[Item[Any], Outcome[Any]]
 
-_SHAPE = 'Send a JSON object such as {"rows": [{...}, {...}]}.'
-_REPORT_SECONDS = 60
+_BODY_HINT = 'Send a JSON object such as {"rows": [{...}, {...}]}.'
+_LOG_INTERVAL_SECONDS = 60
 
 
-class Work(NamedTuple):
+class ParsedRequest(NamedTuple):
+    """The rows of a request, the predictor for them, and a function that makes the response from their results."""
+
     predictor: Predictor
     rows: Sequence[Any]
-    answer: Callable[[Sequence[Result]], dict[str, Any]]
+    respond: Callable[[Sequence[Result]], dict[str, Any]]
 
 
-class ServerMetrics:
-    def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        self.requests = Counter("gen_requests", "Requests to predict, by their status.", ["status"], registry=registry)
-        self.open = Gauge("gen_open_requests", "Requests that are accepted and not yet answered.", registry=registry)
-        self.seconds = Histogram("gen_request_seconds", "From a request to its answer.", registry=registry)
-        self.model_seconds = Histogram("gen_model_seconds", "The time of a batch.", registry=registry)
-        sizes = [2**power for power in range(8)]
-        self.rows = Histogram("gen_batch_rows", "The rows of a batch.", buckets=sizes, registry=registry)
+class _YieldingJob(Job):
+    """A job that has a yield point after each batch of generation, also in a second search of the same rows."""
+
+    @classmethod
+    def of(cls, job: Job) -> Job:
+        return replace(cls(**vars(job)), advance=lambda rows: yield_point())
+
+    def silent(self) -> Job:
+        return self.of(super().silent())
 
 
 class Service:
-    """Its methods that parse may be called from any thread, and `predict` from one at a time."""
+    """A loaded run as the server uses it. Any thread may call its methods.
 
-    def __init__(self, predictor: Predictor, version: str) -> None:
-        self.task, self.version, self.metrics = predictor.task, version, ServerMetrics()
-        self._predictor, self._reader = predictor, RowReader(predictor.task)
-        self._counts, self._reported = Counts(), monotonic()
-        self._variant = lru_cache(16)(self._with)
+    Args:
+        predictor: The run.
+        version: The name under which Label Studio lists its predictions.
+        allows_explain: Whether a request may ask for the neighbours and the model's input, which hold training targets.
+    """
 
-    def work(self, body: bytes) -> Work:
-        given = parsed(body)
-        return self._for_label_studio(given) if "tasks" in given and "rows" not in given else self._for_rows(given)
+    def __init__(self, predictor: Predictor, version: str, allows_explain: bool = False) -> None:
+        self.task = predictor.task
+        self.version = version
+        self.allows_explain = allows_explain
+        self.metrics = ServerMetrics()
+        self.batcher = RequestBatcher(self.predict, lambda row: sum(map(len, row.input_texts().values())))
+        self._predictor = predictor
+        self._predictor_for = lru_cache(16)(self._vary_predictor)
+        self._reader = RowReader(predictor.task)
+        self._counts = Counts()
+        self._counts_lock = Lock()
+        self._last_logged = monotonic()
+
+    def parse(self, body: bytes) -> ParsedRequest:
+        """Check a body of `POST /predict`, which is in our own format or in Label Studio's."""
+        fields = parse_json(body)
+        if "tasks" in fields and "rows" not in fields:
+            return self._parse_label_studio(fields)
+        return self._parse_rows(fields)
 
     def predict(self, predictor: Predictor, rows: Sequence[Any]) -> list[Result]:
-        self.metrics.rows.observe(len(rows))
-        with self.metrics.model_seconds.time(), predictor.job(counts=self._counts) as job:
+        """Predict one batch of rows."""
+        self.metrics.batch_rows.observe(len(rows))
+        counts = Counts()
+        with self.metrics.model_seconds.time(), predictor.job(counts=counts) as job:
             items = predictor.items(rows)
-            results = list(zip(items, predictor.outcomes(items, job), strict=True))
-        if monotonic() - self._reported > _REPORT_SECONDS:
-            self.report()
-        return results
+            yield_point()
+            outcomes = predictor.outcomes(items, _YieldingJob.of(job))
+        with self._counts_lock:
+            self._counts.update(counts)
+        if monotonic() - self._last_logged > _LOG_INTERVAL_SECONDS:
+            self.log_counts()
+        return list(zip(items, outcomes, strict=True))
 
-    def report(self) -> None:
-        """Log what has been cut or marked since the last time. Those messages hold counts, and no text."""
-        self._counts.report()
-        self._reported = monotonic()
+    def log_counts(self) -> None:
+        """Log how many rows were truncated or had other warnings since the last call. No text is logged."""
+        with self._counts_lock:
+            self._counts.report()
+            self._last_logged = monotonic()
 
-    def _for_rows(self, given: dict[str, Any]) -> Work:
-        request = _validated(PredictRequest, given)
-        _check_values(request.rows, "rows")
-        predictor, rows = self._variant(request.decoding), self._reader.objects(request.rows, gold=False)
-        predictor.check_readable(rows)
-        asked = Asked(
-            alternatives=request.decoding.n_best or self.task.config.decoding.n_best or 0, explain=request.explain
-        )
-
-        def answer(results: Sequence[Result]) -> dict[str, Any]:
-            found = [described(predictor.task, item, outcome, asked) for item, outcome in results]
-            more: dict[str, Any] = (
-                {"alternatives": [each.get("alternatives", []) for each in found]} if asked.alternatives else {}
+    def _parse_rows(self, fields: dict[str, Any]) -> ParsedRequest:
+        request = _validate(PredictRequest, fields)
+        if request.explain and not self.allows_explain:
+            raise HttpError(
+                403,
+                "explain: this server does not allow it, because explanations show training targets. "
+                "Leave it out, or start the server with `gen serve --explain`.",
             )
-            if asked.explain:
-                more["explanations"] = [
-                    {"model_input": each["model_input"], "neighbours": each["neighbours"]} for each in found
-                ]
-            if unreadable := [row for row, each in enumerate(found) if each.get("unreadable")]:
-                more["unreadable"] = unreadable
-            return {"predictions": [each["prediction"] for each in found], **more}
+        _check_values(request.rows, "rows")
+        predictor = self._predictor_for(request.decoding)
+        rows = self._reader.objects(request.rows, gold=False)
+        predictor.check_readable(rows)
+        alternatives = request.decoding.n_best or self.task.config.decoding.n_best or 0
+        asked = Asked(alternatives=alternatives, explain=request.explain)
+        return ParsedRequest(predictor, rows, partial(_response, predictor, asked))
 
-        return Work(predictor, rows, answer)
-
-    def _for_label_studio(self, given: dict[str, Any]) -> Work:
-        request = _validated(StudioRequest, given)
-        _check_values([each.data for each in request.tasks], "tasks")
+    def _parse_label_studio(self, fields: dict[str, Any]) -> ParsedRequest:
+        request = _validate(StudioRequest, fields)
+        _check_values([task.data for task in request.tasks], "tasks")
         config = LabelingConfig(self.task, request.label_config)
-        self._predictor.check_readable(rows := self._reader.rows_of(config.records(request), gold=False))
+        rows = self._reader.rows_of(config.records(request), gold=False)
+        self._predictor.check_readable(rows)
 
-        def answer(results: Sequence[Result]) -> dict[str, Any]:
-            return {"results": [config.prediction(item.row, each.prediction, self.version) for item, each in results]}
+        def respond(results: Sequence[Result]) -> dict[str, Any]:
+            return {"results": [config.prediction(item.row, outcome, self.version) for item, outcome in results]}
 
-        return Work(self._predictor, rows, answer)
+        return ParsedRequest(self._predictor, rows, respond)
 
-    def _with(self, decoding: RequestDecoding) -> Predictor:
+    def _vary_predictor(self, decoding: RequestDecoding) -> Predictor:
         settings = decoding.model_dump(exclude_none=True)
         return self._predictor.varied(settings.pop("n_best", 0), settings)
 
 
-def parsed(body: bytes) -> dict[str, Any]:
+def _response(predictor: Predictor, asked: Asked, results: Sequence[Result]) -> dict[str, Any]:
+    """Return the content of the response to a request with `rows`."""
+    rows = [described(predictor.task, item, outcome, asked) for item, outcome in results]
+    response: dict[str, Any] = {
+        "predictions": [row["prediction"] for row in rows],
+        "warnings": [row["warnings"] for row in rows],
+    }
+    if asked.alternatives:
+        response["alternatives"] = [row.get("alternatives", []) for row in rows]
+    if asked.explain:
+        response["explanations"] = [
+            {"model_input": row["model_input"], "neighbours": row["neighbours"]} for row in rows
+        ]
+    if unreadable := [index for index, row in enumerate(rows) if "unreadable" in row["warnings"]]:
+        response["unreadable"] = unreadable
+    return response
+
+
+def parse_json(body: bytes) -> dict[str, Any]:
+    """Return the JSON object in a body."""
     try:
-        given = JSON.decode(body.decode("utf-8-sig").strip())
+        value = JSON.decode(body.decode("utf-8-sig").strip())
     except UnicodeDecodeError as error:
-        raise GenError(f"the body is not UTF-8 at byte {error.start}. {_SHAPE}") from error
+        raise GenError(f"the body is not UTF-8 at byte {error.start}. {_BODY_HINT}") from error
     except JSON_ERRORS as error:
-        raise GenError(f"the body is not valid JSON ({error}). {_SHAPE}") from error
-    if not isinstance(given, dict):
-        raise GenError(f"the body is not an object. {_SHAPE}")
-    return given
+        raise GenError(f"the body is not valid JSON ({error}). {_BODY_HINT}") from error
+    if not isinstance(value, dict):
+        raise GenError(f"the body is not an object. {_BODY_HINT}")
+    return value
 
 
 def _check_values(values: Sequence[Any], name: str) -> None:
-    for position, value in enumerate(values):
+    for index, value in enumerate(values):
         if fault := fault_of(value):
-            raise GenError(f"{name}[{position}]: {fault}")
+            raise GenError(f"{name}[{index}]: {fault}")
 
 
-def _validated(model: type[ModelT], given: dict[str, Any]) -> ModelT:
+def _validate(model: type[ModelT], fields: dict[str, Any]) -> ModelT:
     try:
-        return model.model_validate(given)
+        return model.model_validate(fields)
     except ValidationError as error:
         problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
+        key = ".".join(map(str, problem["loc"]))
         if problem["type"] != "extra_forbidden":
-            raise GenError(f"{place}: {problem['msg']}. {_SHAPE}") from error
+            raise GenError(f"{key}: {problem['msg']}. {_BODY_HINT}") from error
         known = (RequestDecoding if problem["loc"][1:] else model).model_fields
         raise GenError(
-            f"{place[:100]}: a request cannot set this; {suggest(str(problem['loc'][-1])[:100], known)}"
+            f"{key[:100]}: a request cannot set this; {suggest(str(problem['loc'][-1])[:100], known)}"
         ) from error

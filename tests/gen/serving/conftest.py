@@ -4,19 +4,18 @@ from threading import Thread
 
 import httpx
 import pytest
-import uvicorn
 
 from gen.inference.chosen_runs import ChosenRuns
-from gen.serving.app import Limits, create_app
-from gen.serving.guard import Guard
+from gen.serving.admission import Limits
+from gen.serving.server import HttpServer
 from gen.serving.service import Service
 
 
 @contextmanager
-def serving(*runs, token=None, limits=(2**20, 256), overrides=()):
-    service = Service(ChosenRuns(runs, [], overrides).load(), "gen-test")
-    app = Guard(create_app(service, Limits(*limits)), True, token)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, log_level="warning", ws="none"))
+def serving(*runs, token=None, limits=(2**20, 256), overrides=(), explain=False):
+    predictor = ChosenRuns(runs, [], overrides).load()
+    service = Service(predictor, "gen-test", explain)
+    server = HttpServer(service, Limits(*limits), True, token)
     with socket.socket(proto=socket.IPPROTO_TCP) as listener:
         listener.bind(("127.0.0.1", 0))
         listener.listen()
@@ -25,6 +24,8 @@ def serving(*runs, token=None, limits=(2**20, 256), overrides=()):
         try:
             with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
                 client.service = service
+                client.server = server
+                client.server_thread = thread
                 yield client
         finally:
             server.should_exit = True

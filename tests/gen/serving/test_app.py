@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -27,6 +28,10 @@ def predict(client, rows, **more):
 
 def counted(client, name):
     return float(re.search(rf"^{re.escape(name)} (.*)", client.get("/metrics").text, re.MULTILINE)[1])
+
+
+def is_valid(schema, name, value):
+    return jsonschema.Draft202012Validator(schema | {"$ref": f"#/components/schemas/{name}"}).is_valid(value)
 
 
 def until(holds):
@@ -58,7 +63,7 @@ def held(monkeypatch):
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("count", [1, 2])
 def test_it_gives_what_generate_gives_and_what_its_schema_says(serve, cli, run_of, task, count):
-    (run, rows), client = run_of(task), serve(*[run_of(task)[0]] * count)
+    (run, rows), client = run_of(task), serve(*[run_of(task)[0]] * count, explain=True)
     lines = "\n".join(map(json.dumps, rows))
     written = cli("generate", *[f"--run={run}"] * count, "--input=-", "--output=-", "--explain", stdin=lines).rows
     answer, schema = predict(client, rows, explain=True).json(), client.get("/openapi.json").json()
@@ -66,13 +71,53 @@ def test_it_gives_what_generate_gives_and_what_its_schema_says(serve, cli, run_o
     assert answer["explanations"] == nearly(
         [{key: row[key] for key in ("model_input", "neighbours")} for row in written]
     )
-    assert list(predict(client, rows).json()) == ["predictions"]
+    assert list(predict(client, rows).json()) == ["predictions", "warnings"]
+    assert answer["warnings"] == [row["warnings"] for row in written]
+    assert is_valid(schema, "Request", {"rows": rows, "explain": True})
+    assert is_valid(schema, "Response", answer)
+    assert not is_valid(schema, "Request", {"rows": [{}]})
+    assert not is_valid(schema, "Response", {"predictions": [7], "warnings": [[]]})
 
-    def is_valid(name, value):
-        return jsonschema.Draft202012Validator(schema | {"$ref": f"#/components/schemas/{name}"}).is_valid(value)
 
-    assert is_valid("Request", {"rows": rows}) and is_valid("Response", answer)
-    assert not (is_valid("Request", {"rows": [{}]}) or is_valid("Response", {"predictions": [7]}))
+@pytest.mark.parametrize(
+    ("task", "empty"), [("seq2seq", ""), ("ner", []), ("classify", None), ("qa", None), ("match", None)]
+)
+def test_a_blank_row_has_an_empty_prediction_and_a_warning(serve, run_of, task, empty):
+    run, rows = run_of(task)
+    client = serve(run, explain=True)
+    blank = dict.fromkeys(client.get("/run").json()["fields"], " ")
+    decoding = {"n_best": 2} if client.get("/run").json()["ranks"] else {}
+    answer = predict(client, [rows[0], blank], explain=True, decoding=decoding).json()
+    assert answer["predictions"][1] == empty
+    assert ["blank" in warnings for warnings in answer["warnings"]] == [False, True]
+    schema = client.get("/openapi.json").json()
+    assert is_valid(schema, "Response", answer)
+    assert not is_valid(schema, "Response", {"predictions": answer["predictions"]})
+
+
+def test_without_the_flag_nothing_shows_training_targets_or_the_models_input(serve, run_folder, cli, tmp_path):
+    run = shutil.copytree(run_folder, tmp_path / "run")
+    source = "red pink grey " + ROWS[0]["article"]
+    secret = toy.write_jsonl(tmp_path / "secret.jsonl", [{"article": source, "headline": "bal confidential"}])
+    assert cli("extend", "--run", run, "--input", secret).status == 0
+    rows = [{"article": source}]
+    assert "confidential" in predict(serve(run, explain=True), rows, explain=True).text
+
+    client = serve(run)
+    refusals = [predict(client, rows, explain=value) for value in (True, "true", 1)]
+    assert {refusal.status_code for refusal in refusals} == {403}
+    assert "`gen serve --explain`" in refusals[0].json()["error"]
+    config = '<View><Text name="t" value="$article"/><TextArea name="a" toName="t"/></View>'
+    answers = [
+        predict(client, rows, explain=False, decoding={"n_best": 3}),
+        client.post("/predict", json={"tasks": [{"data": rows[0]}], "label_config": config, "explain": True}),
+        client.post("/setup", json={"schema": config, "explain": True}),
+        *map(client.get, ["/", "/run", "/metrics", "/openapi.json", "/versions", "/health"]),
+    ]
+    assert {answer.status_code for answer in answers} == {200}
+    refusals += [predict(client, rows, decoding={"explain": True}), predict(client, [*rows, {}])]
+    assert [answer.url for answer in answers + refusals if "confidential" in answer.text] == []
+    assert not is_valid(client.get("/openapi.json").json(), "Request", {"rows": rows, "explain": True})
 
 
 def test_a_request_may_set_safe_keys_which_change_no_other_request(serve, run_folder):
@@ -80,7 +125,8 @@ def test_a_request_may_set_safe_keys_which_change_no_other_request(serve, run_fo
     before, answer = predict(client, ROWS).json(), predict(client, ROWS, decoding=decoding).json()
     wanted = gen.load(run_folder, [f"decoding={json.dumps(decoding)}"]).predict(ROWS)
     assert answer["predictions"] == wanted == [each[0]["text"] for each in answer["alternatives"]]
-    assert predict(client, ROWS).json() == before != {"predictions": wanted}
+    assert predict(client, ROWS).json() == before
+    assert before["predictions"] != wanted
 
 
 @pytest.mark.parametrize(
@@ -117,9 +163,22 @@ def test_settings_that_a_task_lacks_are_refused(serve, run_of):
 
 def test_no_rows_many_rows_and_an_unreadable_one(serve, run_folder):
     client = serve(run_folder)
-    assert predict(client, []).json() == {"predictions": []}
+    assert predict(client, []).json() == {"predictions": [], "warnings": []}
     assert predict(client, ROWS * 25).json()["predictions"] == predict(client, ROWS).json()["predictions"] * 25
-    assert predict(client, [*ROWS[:2], {"article": "東京"}]).json()["unreadable"] == [2]
+    answer = predict(client, [*ROWS[:2], {"article": "東京"}]).json()
+    assert answer["unreadable"] == [2]
+    assert ["unreadable" in warnings for warnings in answer["warnings"]] == [False, False, True]
+
+
+def test_warnings_are_listed_for_each_row(serve, run_of):
+    rows = [{"text": text} for text in ("bal", "bal " * 200, "", "東京", "ban")]
+    assert predict(serve(run_of("classify")[0]), rows).json()["warnings"] == [
+        [],
+        ["truncated"],
+        ["blank"],
+        ["unreadable"],
+        [],
+    ]
 
 
 def raw(client, head, body=b""):
@@ -161,7 +220,7 @@ def test_a_full_queue_refuses_and_clients_that_left_cost_nothing_and_free_their_
             until(lambda: counted(client, "gen_open_requests") == 3)
             refused = predict(client, ROWS[:1])
             assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
-        until(lambda: counted(client, "gen_open_requests") == 2)
+        until(lambda: counted(client, "gen_open_requests") == 1)
         held.set()
         assert first.result().status_code == 200
     until(lambda: counted(client, "gen_open_requests") == 0)
@@ -199,19 +258,21 @@ def test_a_token_guards_all_that_tells_of_the_run(serve, run_folder, cli, monkey
     assert "another --host or --port" in cli("serve", "--run", run_folder, f"--port={client.base_url.port}").error
 
 
+@pytest.mark.slow
 def test_sigterm_finishes_what_was_accepted(run_folder):
-    command = [sys.executable, "-m", "gen", "serve", "--run", run_folder, "--port=0"]
+    command = [sys.executable, "-m", "gen", "serve", "--run", run_folder, "--port=0", "--explain"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(found[0] for line in server.stderr if (found := re.search(r"http://\S+", line)))
             client, body = httpx.Client(base_url=url, trust_env=False), json.dumps({"rows": ROWS}).encode()
+            assert "explanations" in predict(client, ROWS[:1], explain=True).json()
             with raw(client, f"Content-Length: {len(body)}", body[:9]) as connection:
                 until(lambda: counted(client, "gen_open_requests") == 1)
                 server.send_signal(signal.SIGTERM)
                 time.sleep(0.5)
                 connection.sendall(body[9:])
                 answer = connection.makefile("rb").read().partition(b"\r\n\r\n")[2]
-            assert json.loads(answer) == {"predictions": gen.load(run_folder).predict(ROWS)}
+            assert json.loads(answer)["predictions"] == gen.load(run_folder).predict(ROWS)
             assert server.wait(30) == 0
             assert ROWS[0]["article"] not in server.stderr.read()
         finally:

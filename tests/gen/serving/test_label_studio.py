@@ -68,3 +68,13 @@ def test_texts_and_choices(serve, run_of, task, control, value):
     (run, rows), client = run_of(task), serve(run_of(task)[0])
     assert values(results(client, rows, labeling(control))) == [[value(each)] for each in gen.load(run).predict(rows)]
     assert "tasks[1].data: no field" in results(client, [rows[0], {}], labeling(control))["error"]
+
+
+@pytest.mark.parametrize(
+    ("task", "control"),
+    [("seq2seq", "TextArea"), ("classify", "Choices"), ("match", "Choices"), ("ner", "Labels"), ("qa", "Labels")],
+)
+def test_a_blank_text_has_an_empty_result(serve, run_of, task, control):
+    client = serve(run_of(task)[0])
+    blank = dict.fromkeys(client.get("/run").json()["fields"], " ")
+    assert results(client, [blank], labeling(control)) == {"results": [{"result": [], "model_version": "gen-test"}]}

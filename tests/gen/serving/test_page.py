@@ -1,9 +1,11 @@
 import shutil
+from typing import get_args
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import gen
+from gen.types import RowWarning
 from tests import toy
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -69,10 +71,34 @@ def test_a_text_comes_with_its_alternatives_and_neighbours(open_page, run_folder
     run, source = shutil.copytree(run_folder, tmp_path / "run"), "red pink grey " + toy.rows(1)[0]["source"]
     row = toy.write_jsonl(tmp_path / "row.jsonl", [{"article": source, "headline": MARKUP + "bal" * 60}])
     cli("extend", "--run", run, "--input", row)
-    fill_in(page := open_page(run), source)
+    fill_in(page := open_page(run, explain=True), source)
     expect(page.locator("#prediction")).to_have_text(gen.load(run).predict(source))
     expect(page.locator("#neighbours")).to_contain_text(MARKUP)
     assert (page.locator("#alternatives tr").count() > 2, page.locator("img").count()) == (True, 0)
+
+
+def test_without_explain_the_page_predicts_and_offers_no_explanation(open_page, run_folder):
+    source = toy.rows(1)[0]["source"]
+    fill_in(page := open_page(run_folder), source)
+    expect(page.locator("#prediction")).to_have_text(gen.load(run_folder).predict(source))
+    assert page.locator("#alternatives").count() == 1
+    assert page.locator("#neighbours, details").count() == 0
+
+
+def test_warnings_are_shown_in_plain_words_and_a_blank_text_has_no_prediction(open_page, run_of):
+    fill_in(page := open_page(run_of("classify")[0]), " ")
+    expect(page.locator("#prediction")).to_have_text("No prediction.")
+    expect(page.locator("#warnings")).to_contain_text("The input is blank")
+    for text, count in (("bal " * 200, 1), ("bal", 0)):
+        page.get_by_label("text").fill(text)
+        page.keyboard.press("Control+Enter")
+        expect(page.locator("#warnings li", has_text="read only the start")).to_have_count(count)
+    assert page.locator("#warnings").count() == 0
+
+
+def test_the_page_has_words_for_every_warning(serve, run_folder):
+    script = serve(run_folder).get("/page.js").text
+    assert [warning for warning in get_args(RowWarning) if f'  {warning}: "' not in script] == []
 
 
 def test_enter_during_japanese_input_sends_nothing_and_a_refusal_is_shown(open_page, run_of):

@@ -1,4 +1,4 @@
-"""Who is answered: on this machine's own address, requests that name it; with a token, those that bring it."""
+"""Access control: checks the host, the origin and the token of each request."""
 
 import binascii
 from base64 import b64decode
@@ -10,20 +10,31 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-TOKEN = "GEN_SERVE_TOKEN"
-_OPEN = {"/", "/page.css", "/page.js", "/health"}  # these say nothing of the run
+TOKEN_VARIABLE = "GEN_SERVE_TOKEN"
+_PUBLIC_PATHS = {"/", "/page.css", "/page.js", "/health"}  # these reveal nothing about the run
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether a host name or address can only mean this machine."""
     try:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
 
 
-class Guard:
+class AccessControl:
+    """Middleware that refuses requests from clients that may not use the server.
+
+    Args:
+        app: The application that answers all other requests.
+        is_local: Whether the server listens on a loopback address. Requests must then be addressed to one.
+        token: The secret that each request must bring. Without one, requests from other sites' pages are refused.
+    """
+
     def __init__(self, app: ASGIApp, is_local: bool, token: str | None) -> None:
-        self._app, self._is_local, self._token = app, is_local, token
+        self._app = app
+        self._is_local = is_local
+        self._token = token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope["path"], Headers(scope=scope)) if scope["type"] == "http" else None
@@ -36,10 +47,10 @@ class Guard:
             return JSONResponse({"error": "this server answers only requests to localhost or 127.0.0.1."}, 403)
         if not self._token and headers.get("origin", f"http://{host}").partition("://")[2] != host:
             return JSONResponse({"error": "this server answers no other site's pages."}, 403)
-        if self._token and path not in _OPEN and not compare_digest(_given_token(headers), self._token.encode()):
-            message = f"send the server's {TOKEN} as `Authorization: Bearer TOKEN`, or as the password of Basic."
-            return JSONResponse({"error": message}, 401, {"WWW-Authenticate": "Bearer"})
-        return None
+        if not self._token or path in _PUBLIC_PATHS or compare_digest(_given_token(headers), self._token.encode()):
+            return None
+        message = f"send the server's {TOKEN_VARIABLE} as `Authorization: Bearer TOKEN`, or as the password of Basic."
+        return JSONResponse({"error": message}, 401, {"WWW-Authenticate": "Bearer"})
 
 
 def _host_name(host: str) -> str:
@@ -50,9 +61,10 @@ def _host_name(host: str) -> str:
 
 
 def _given_token(headers: Headers) -> bytes:
+    """Return the bearer token, or the password of Basic authentication, which is all that Label Studio can send."""
     scheme, _, value = headers.get("authorization", "").partition(" ")
     given = value.strip().encode("latin-1")
-    if scheme.lower() != "basic":  # which is all that Label Studio can send
+    if scheme.lower() != "basic":
         return given if scheme.lower() == "bearer" else b""
     try:
         return b64decode(given).partition(b":")[2]

@@ -1,0 +1,120 @@
+"""Admission control: limits on the number and the size of requests, and the response to each way that one can fail."""
+
+import asyncio
+import traceback
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
+
+from gen.errors import GenError
+from gen.io.values import as_json
+from gen.serving.metrics import ServerMetrics
+from gen.utils.console import log
+
+SECURITY_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_HEADERS_BY_STATUS = {408: {"Connection": "close"}, 429: {"Retry-After": "1"}}
+_BODY_SECONDS = 30
+_CLIENT_CLOSED_REQUEST = 499  # the status under which nginx counts a client that has left
+
+Handler = Callable[[bytes], Awaitable[Any]]
+
+
+class Limits(NamedTuple):
+    """The most bytes in a request's body, and the most requests that are accepted and not yet answered."""
+
+    body_bytes: int
+    requests: int
+
+
+class HttpError(Exception):
+    """A refusal with a status of its own. A `GenError` gets the status 422."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class AdmissionControl:
+    """Admits a limited number of requests of limited size, and turns their results and errors into responses."""
+
+    def __init__(self, metrics: ServerMetrics, limits: Limits) -> None:
+        self._metrics = metrics
+        self._limits = limits
+        self._open_requests = 0
+        metrics.open_requests.set_function(lambda: self._open_requests)
+
+    async def respond(self, request: Request, handle: Handler) -> Response:
+        """Return the JSON response of `handle` to the request's body. It is cancelled if the client disconnects."""
+        with self._metrics.request_seconds.time():
+            status, content = await self._status_and_content(request, handle)
+        self._metrics.requests.labels(status).inc()
+        # A message may quote half of a surrogate pair.
+        body = as_json(content).encode(errors="backslashreplace")
+        return Response(body, status, SECURITY_HEADERS | _HEADERS_BY_STATUS.get(status, {}), "application/json")
+
+    async def _status_and_content(self, request: Request, handle: Handler) -> tuple[int, Any]:
+        try:
+            return 200, await self._admit(request, handle)
+        except HttpError as error:
+            return error.status, {"error": str(error)}
+        except GenError as error:
+            return 422, {"error": str(error)}
+        except ClientDisconnect:
+            return _CLIENT_CLOSED_REQUEST, {}
+        except Exception as error:
+            # The error's message is left out, because it may quote the request or a training row.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            log.error(f"A request failed with {type(error).__name__}:\n{frames}")
+            return 500, {"error": "the prediction failed. The server's log says where."}
+
+    async def _admit(self, request: Request, handle: Handler) -> Any:
+        if self._open_requests >= self._limits.requests:
+            raise HttpError(
+                429, f"the server has {self._open_requests:,} requests to answer already. Try again in a moment."
+            )
+        self._open_requests += 1
+        try:
+            body = await self._read_body(request)
+            return await _while_connected(request, handle(body))
+        finally:
+            self._open_requests -= 1
+
+    async def _read_body(self, request: Request) -> bytes:
+        limit = self._limits.body_bytes
+        too_large = HttpError(
+            413, f"a request may have {limit:,} bytes. Send fewer rows at a time, or raise --max-bytes."
+        )
+        if int(request.headers.get("content-length", 0)) > limit:
+            raise too_large
+        body = bytearray()
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > limit:
+                        raise too_large
+        except TimeoutError as error:
+            raise HttpError(408, f"the body did not arrive within {_BODY_SECONDS} seconds. Send it again.") from error
+        return bytes(body)
+
+
+async def _while_connected(request: Request, work: Awaitable[Any]) -> Any:
+    """Return the result of `work`, or cancel it and raise `ClientDisconnect` when the client leaves."""
+    working = asyncio.ensure_future(work)
+    # Once the body has been read, the only message that can follow is that of a disconnection.
+    disconnection = asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([working, disconnection], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientDisconnect
+        return working.result()
+    finally:
+        working.cancel()
+        disconnection.cancel()
