@@ -16,6 +16,7 @@ from gen.linkage.sounds import consonants, romanised
 WHOLE = ""  # the name of all fields together, and so of a plain name
 # Distances between strings take time with the product of two lengths. Beyond this a value is compared by its words.
 SPELLED = 200
+MAX_FIELDS = 500  # that are compared one by one. Each takes time and memory for every pair
 LONG = 100  # characters in a field's mean value
 _NAMING_WORDS = 3  # so many unique words name an entry as well as any more
 _HASHES = 2**30
@@ -186,9 +187,10 @@ def columns_of(
     known: Mapping[str, Mapping[str, TermCounts]] | None = None,
 ) -> dict[str, Column]:
     """A column for each field, and one for all of an entry but `left_out`. `known` replaces their own term counts."""
+    skipped = set(left_out)
 
     def whole(entry: Entry) -> str:
-        return entry if isinstance(entry, str) else " ".join(entry[name] for name in entry if name not in left_out)
+        return entry if isinstance(entry, str) else " ".join(entry[name] for name in entry if name not in skipped)
 
     texts = {name: _texts(entries, name) for name in fields} | {WHOLE: list(map(whole, entries))}
     return {name: Column(each, language, known[name] if known else None) for name, each in texts.items()}

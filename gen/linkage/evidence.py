@@ -1,5 +1,6 @@
 """What can be said of two values at little cost. Each measure is from 0 to 1, or NaN where it says nothing."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -120,14 +121,29 @@ FOR_LONG_FIELDS = ("words", "words_within", "shared_words", "unshared_words", "n
 
 
 def evidence(columns: Mapping[str, Column], wanted: Sequence[tuple[str, str]], pairs: np.ndarray) -> np.ndarray:
-    """(pairs, wanted): a measure of a field, for pairs of entries. It is the same whichever entry comes first."""
+    """Measure how alike the two entries of each pair are. Their order makes no difference.
+
+    Args:
+        columns: The column of each field.
+        wanted: What to measure. Each item is a field and a name from `MEASURES`.
+        pairs: The numbers of the entries, in shape (pairs, 2).
+
+    Returns:
+        An array of shape (pairs, wanted), with NaN where a measure does not apply.
+    """
+    by_field = defaultdict[str, list[tuple[int, Measure]]](list)
+    for position, (field, name) in enumerate(wanted):
+        by_field[field].append((position, MEASURES[name]))
     found = np.full((len(pairs), len(wanted)), np.nan, np.float32)
-    for field in dict.fromkeys(field for field, _ in wanted):
+    for field, measures in by_field.items():
         column = columns[field]
         first, second = np.sort(column.of[pairs], axis=1).astype(np.int64).T
-        (filled,) = np.nonzero(first)
-        distinct, places = np.unique(first[filled] * len(column.values) + second[filled], return_inverse=True)
-        for number, (own, measure) in enumerate(wanted):
-            if own == field and len(filled):
-                found[filled, number] = MEASURES[measure](column, *np.divmod(distinct, len(column.values)))[places]
+        filled = np.flatnonzero(first)  # value 0 is the empty one
+        if not len(filled):
+            continue
+        # Many pairs of entries have the same two values, which are measured only once.
+        keys, inverse = np.unique(first[filled] * len(column.values) + second[filled], return_inverse=True)
+        value_pairs = np.divmod(keys, len(column.values))
+        for position, measure in measures:
+            found[filled, position] = measure(column, *value_pairs)[inverse]
     return found

@@ -8,9 +8,10 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.sparse import coo_array
 
+from gen.errors import GenError
 from gen.io.entries import Entry
 from gen.linkage.blocking import Blocker, distinct
-from gen.linkage.columns import LONG, WHOLE, Column, TermCounts, columns_of, long_fields
+from gen.linkage.columns import LONG, MAX_FIELDS, WHOLE, Column, TermCounts, columns_of, long_fields
 from gen.linkage.evidence import FOR_LONG_FIELDS, MEASURES, OF_SOUND, evidence
 from gen.linkage.trees import FOLDS, Forest
 
@@ -40,6 +41,11 @@ class TrainedScorer(BaseModel):
     def fit(
         cls, pairs: Sequence[EntryPair], labels: Sequence[bool], fields: Sequence[str], language: str, seed: int
     ) -> Self:
+        if len(fields) > MAX_FIELDS:
+            raise GenError(
+                f"the records of data.train have {len(fields):,} fields, and the cascade compares up to {MAX_FIELDS}. "
+                "Keep only the fields that identify a record, or set match.cascade=false."
+            )
         if len(pairs) > _MOST_PAIRS:
             rows = _sample(labels, Random(seed))
             pairs, labels = [pairs[row] for row in rows], [labels[row] for row in rows]
@@ -60,17 +66,21 @@ class TrainedScorer(BaseModel):
 
     def probabilities(self, pairs: Sequence[EntryPair]) -> list[float | None]:
         """None for a pair that is not made like the training pairs."""
-        scores = self.forest.probabilities(self._evidence(pairs)).tolist()
+        scores = self._scores(self.forest, pairs).tolist()
         return [score if all(map(self.knows, pair)) else None for pair, score in zip(pairs, scores, strict=True)]
 
     def among_candidates(self, pairs: Sequence[EntryPair]) -> np.ndarray:
         """The screen's probabilities. One under `share_of_matches` is less likely than the usual candidate."""
-        return self.screen.probabilities(self._evidence(pairs))
+        return self._scores(self.screen, pairs)
 
-    def _evidence(self, pairs: Sequence[EntryPair]) -> np.ndarray:
+    def _scores(self, forest: Forest, pairs: Sequence[EntryPair]) -> np.ndarray:
+        """Return a forest's probabilities. Only the measures that its trees read are computed."""
         entries, numbered = _numbered(pairs)
         columns = columns_of(entries, self.fields, self.long_fields, self.language, self.counts)
-        return evidence(columns, self.measures, numbered)
+        used = forest.used_measures
+        found = np.full((len(pairs), len(self.measures)), np.nan, np.float32)
+        found[:, used] = evidence(columns, [self.measures[position] for position in used], numbered)
+        return forest.probabilities(found)
 
     @property
     def hears_sounds(self) -> bool:

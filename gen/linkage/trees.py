@@ -64,6 +64,11 @@ class Forest(BaseModel):
         start = scale * model.decision_function(found[:1])[0] - sum(tree.values(found[:1])[0] for tree in trees)
         return cls(bias=bias + start, trees=trees)
 
+    @cached_property
+    def used_measures(self) -> list[int]:
+        """The columns of the evidence that some tree reads. The others have no effect on a probability."""
+        return sorted({measure for tree in self.trees for measure in tree.measure})
+
     def probabilities(self, found: np.ndarray) -> np.ndarray:
         found = np.nan_to_num(found, nan=_UNKNOWN)
         return expit(self.bias + sum(tree.values(found) for tree in self.trees))

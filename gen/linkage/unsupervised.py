@@ -23,6 +23,7 @@ CANDIDATES = 10  # the last of an entry's shows how alike entries are by chance
 _USUAL_CHANCE, _MOST_CHANCE = 0.25, 0.5  # for an entry with fewer candidates; above the second they are its duplicates
 _MEASURES, _FOR_LONG_FIELDS = ("letters", "words_within", "numbers", "codes", "ratio", "edits"), ("words", "codes")
 _PAIRS_AT_ONCE, _MOST_CONTRASTS, _RIVALS = 2**15, 30_000, 4
+_MAX_EVIDENCE_VALUES = 2**25  # pairs times measures in one array. A very wide table takes fewer pairs at once
 _SURE, _IMAGINED_ENTRIES, _CLEAR_LEAD, _MOST_LEAD = 0.7, 20, 0.1, 0.3
 # The weights stay near the first guess, and the more so while there are fewer likely matches than this.
 _STIFFNESS, _ENOUGH_MATCHES, _CONTRAST_SCALE = 0.25, 300, 4
@@ -54,6 +55,7 @@ class TableScorer:
         )
         self._weights = guess / max(guess.sum(), 1e-9)
         self._correction: np.ndarray | None = None
+        self._block_size = min(_PAIRS_AT_ONCE, _MAX_EVIDENCE_VALUES // len(self._measures))
 
     def fit(self, candidates: np.ndarray, labelled: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Fit to all candidate pairs, and to any labelled ones. Gives the candidates' scores."""
@@ -62,14 +64,14 @@ class TableScorer:
         log_odds = self._log_odds(candidates, self._settle("Scoring", candidates))
         if len(labelled):
             self._correction = self._fitted_correction(labelled, labels)
-            log_odds += self._in_blocks("Applying labels", candidates, self._corrections, _PAIRS_AT_ONCE)
+            log_odds += self._in_blocks("Applying labels", candidates, self._corrections, self._block_size)
         return expit(log_odds)
 
     def scores(self, pairs: np.ndarray) -> np.ndarray:
         def score(block: np.ndarray) -> np.ndarray:
             return expit(self._log_odds(block, self._similarities(block)) + self._corrections(block))
 
-        return self._in_blocks(None, pairs, score, _PAIRS_AT_ONCE)
+        return self._in_blocks(None, pairs, score, self._block_size)
 
     def field_shares(self) -> dict[str, float]:
         shares = dict.fromkeys(self._columns, 0.0)
@@ -92,7 +94,7 @@ class TableScorer:
 
     def _settle(self, description: str, pairs: np.ndarray) -> np.ndarray:
         """Take from the similarities of all candidates what a single pair's score depends on."""
-        similarities = self._in_blocks(description, pairs, self._similarities, _PAIRS_AT_ONCE)
+        similarities = self._in_blocks(description, pairs, self._similarities, self._block_size)
         owners, doubled = pairs.T.ravel(), np.tile(similarities, 2)
         places = ranks(owners, doubled)
         self._best, self._second, self._chance = (np.full(self._size, each, float) for each in (0, 0, _USUAL_CHANCE))
@@ -133,7 +135,7 @@ class TableScorer:
 
     def _refitted(self, pairs: np.ndarray, similarities: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """The weights under which likely matches lie furthest above their rivals."""
-        matches, rivals = _contrasts(pairs, similarities, scores, self._size)
+        matches, rivals = _contrasts(pairs, similarities, scores, self._size, min(_MOST_CONTRASTS, self._block_size))
         if not len(matches):
             return self._weights
         guess, stiffness = self._weights, _STIFFNESS * (1 + _ENOUGH_MATCHES / (scores > _SURE).sum())
@@ -180,7 +182,7 @@ def _measures_of(column: Column) -> tuple[str, ...]:
 
 
 def _contrasts(
-    pairs: np.ndarray, similarities: np.ndarray, scores: np.ndarray, size: int
+    pairs: np.ndarray, similarities: np.ndarray, scores: np.ndarray, size: int, limit: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Places of pairs: an entry's likeliest match, with each of the nearest candidates that it does not match."""
     owners, places = pairs.T.ravel(), np.tile(np.arange(len(pairs)), 2)
@@ -189,5 +191,5 @@ def _contrasts(
     is_rival = (match_of[owners] >= 0) & (scores[places] < 1 - _SURE)
     owners, places = owners[is_rival], places[is_rival]
     (kept,) = np.nonzero(ranks(owners, similarities[places]) < _RIVALS)
-    kept = kept[:: len(kept) // _MOST_CONTRASTS + 1]
+    kept = kept[:: len(kept) // limit + 1]
     return match_of[owners[kept]], places[kept]

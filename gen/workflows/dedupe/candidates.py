@@ -82,6 +82,7 @@ def _columns(tables: Tables, language: str) -> dict[str, Column]:
     fields = list(dict.fromkeys(name for record in records for name in record if name not in same))
     if len(fields) < 2:
         return columns_of(records, [], same if fields else (), language)
-    long, shared = long_fields(records, fields), [name for name in tables.shared_fields if name not in same]
+    long = set(long_fields(records, fields))
+    shared = [name for name in tables.shared_fields if name not in same]
     left_out = [*same, *long] if any(name not in long for name in shared) else same
     return columns_of(records, shared, left_out, language)

@@ -11,7 +11,9 @@ import numpy as np
 
 from gen.errors import GenError
 from gen.inference.chosen_runs import ChosenRuns
+from gen.io.entries import is_row_id
 from gen.linkage import unsupervised
+from gen.linkage.columns import MAX_FIELDS
 from gen.models.coverage import UNREADABLE
 from gen.tasks.base import AnyTask, ComparesEntries, Linkage
 from gen.utils.cache import code_digest
@@ -52,8 +54,10 @@ class Dedupe:
         for each in read:
             each.require(options.fields, "--field")
             each.require(options.same, "--same")
+        _check_width(read, options)
         ids = [] if options.fields else id_fields(read, [*self._how.fields, *options.same])
-        fields = [options.fields or [name for name in each.own_names() if name not in ids] for each in read]
+        skipped = set(ids)
+        fields = [options.fields or [name for name in source.own_names() if name not in skipped] for source in read]
         table = Table(rows, fields[0], options.same)
         self.tables = Tables(table, Table(against, fields[1], options.same, len(table.distinct)) if against else None)
         if rows.records and not table.fields:
@@ -121,6 +125,18 @@ class Dedupe:
         for record in self.tables.records:
             digest.update(json.dumps(record).encode())
         return digest.hexdigest()
+
+
+def _check_width(tables: Sequence[TableRows], options: DedupeOptions) -> None:
+    """Refuse a job with too many fields to compare. A field that only one of two tables has does not count."""
+    shared = set.intersection(*(set(table.own_names()) for table in tables))
+    compared = set(options.fields) or {name for name in shared if not is_row_id(name)}
+    count = len(compared - set(options.same))
+    if count > MAX_FIELDS and tables[0].records:
+        raise GenError(
+            f"{tables[0].records[0].place}: there are {count:,} fields to compare, and the limit is {MAX_FIELDS}. "
+            "Name the fields that identify a row, such as its name and address, with --field."
+        )
 
 
 def linkage_of(task: AnyTask) -> Linkage:

@@ -26,11 +26,12 @@ class TableRows:
     def __init__(self, records: Iterable[Record]) -> None:
         self.records = list(records)
         self.names = list(dict.fromkeys(name for record in self.records for name in record.fields))
+        self.name_set = frozenset(self.names)
         self.id_field = min(filter(is_row_id, self.names), key=lambda name: "id" not in name.lower(), default=None)
 
     def require(self, fields: Iterable[str], option: str) -> None:
         for field in fields:
-            if self.records and field not in self.names:
+            if self.records and field not in self.name_set:
                 raise GenError(
                     f"{self.records[0].place}: no field {field!r} for {option}; {suggest(field, self.names)}"
                 )
@@ -50,18 +51,14 @@ def id_fields(tables: Sequence[TableRows], kept: Collection[str]) -> list[str]:
     """The fields that only number the rows, by their names or by their values."""
     names = dict.fromkeys(name for table in tables for name in table.own_names() if name not in kept)
     ids = [name for name in names if is_row_id(name) or _numbers_rows(name, tables)]
-    others = [name for name in ids if not is_row_id(name)]
-    # A table of nothing but codes is compared by them.
-    return (
-        ids
-        if all(set(table.own_names()) - set(ids) for table in tables if table.records)
-        else [name for name in ids if name not in others]
-    )
+    if all(set(table.own_names()) - set(ids) for table in tables if table.records):
+        return ids
+    return [name for name in ids if is_row_id(name)]  # a table of nothing but codes is compared by them
 
 
 def _numbers_rows(name: str, tables: Sequence[TableRows]) -> bool:
     """A `tax_id` that two rows share is evidence. One that no two rows share, or that counts them, is not."""
-    columns = [table.texts(name) for table in tables if name in table.names]
+    columns = [table.texts(name) for table in tables if name in table.name_set]
     if not all(all(texts) and len(set(texts)) == len(texts) for texts in columns):
         return False
     texts = [text for each in columns for text in each]

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gen import GenError
 from gen.linkage.columns import WHOLE, columns_of
 from gen.linkage.evidence import MEASURES, evidence
 from gen.linkage.trained import TrainedScorer
@@ -87,3 +88,34 @@ def test_it_leaves_pairs_of_other_fields_to_the_model(scorer):
 def test_it_stores_no_text(scorer):
     stored = json.dumps(scorer.model_dump(mode="json"))
     assert not any(row[field] in stored for row in toy.people(150)[0] for field in ("name", "street"))
+
+
+def test_computing_only_the_measures_that_the_trees_read_changes_no_score(scorer):
+    pairs, _ = labelled(1)
+    entries = [entry for pair in pairs for entry in pair]
+    columns = columns_of(entries, scorer.fields, scorer.long_fields, "en", scorer.counts)
+    everything = evidence(columns, scorer.measures, np.arange(len(entries)).reshape(-1, 2))
+    assert len(scorer.forest.used_measures) < len(scorer.measures)
+    assert scorer.probabilities(pairs) == pytest.approx(scorer.forest.probabilities(everything))
+    assert scorer.among_candidates(pairs) == pytest.approx(scorer.screen.probabilities(everything))
+
+
+def test_records_of_too_many_fields_are_refused():
+    record = {f"field {number}": "bal" for number in range(501)}
+    with pytest.raises(GenError, match=r"501 fields.*up to 500.*match\.cascade=false"):
+        TrainedScorer.fit([(record, record)] * 60, [True, False] * 30, list(record), "en", 0)
+
+
+def test_the_list_of_measures_is_not_read_again_for_each_field():
+    class CountedList(list):
+        reads = 0
+
+        def __iter__(self):
+            self.reads += 1
+            return super().__iter__()
+
+    record = {f"field {number}": "bal" for number in range(20)}
+    wanted = CountedList((field, "edits") for field in record)
+    found = evidence(columns_of([record, record], list(record), [], "en"), wanted, np.array([[0, 1]]))
+    assert found.tolist() == [[1] * 20]
+    assert wanted.reads == 1

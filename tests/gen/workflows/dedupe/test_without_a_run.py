@@ -325,3 +325,28 @@ def test_labels_and_earlier_results_hold_after_they_were_saved_otherwise(dedupe,
     saved["labels"][0]["label"] = resave("label", "1")[1]
     for name, wanted in (("labels", [0, 0]), ("previous", [7, 7])):
         assert clusters(dedupe(rows, f"--{name}", write_table("saved.csv", saved[name]))) == wanted
+
+
+def widened(rows, prefix="extra"):
+    return [row | {f"{prefix} {number}": "" for number in range(1000)} for row in rows]
+
+
+@pytest.mark.parametrize("against", [None, widened(ROWS[:3])], ids=["clusters", "links"])
+def test_a_table_of_too_many_fields_is_refused_unless_the_fields_are_named(dedupe, against):
+    rows = widened(ROWS[:6])
+    refused = dedupe(rows, output="out.jsonl", against=against)
+    assert re.search(r"in\.jsonl.*1,004 fields.*limit is 500.*--field", refused.error)
+    assert not Path("out.jsonl").exists()
+    assert len(dedupe(rows, "--field", "name", against=against).rows) == 6
+
+
+def test_fields_that_only_one_table_has_do_not_count_towards_the_limit(dedupe):
+    linked = dedupe(widened(OWN[:5]), against=widened(OWN[:5], prefix="other")).rows
+    assert [row["link"]["row"] for row in linked] == [0, 1, 2, 3, 4]
+
+
+def test_evidence_in_small_blocks_gives_the_same_clusters(dedupe, monkeypatch):
+    """A wide table has so many measures that fewer pairs are taken at once."""
+    whole = clusters(dedupe(ROWS))
+    monkeypatch.setattr("gen.linkage.unsupervised._MAX_EVIDENCE_VALUES", 6000)
+    assert clusters(dedupe(ROWS)) == whole
