@@ -1,4 +1,4 @@
-"""What the reranker knows about a candidate. A change here needs a new format version of the reranker."""
+"""Computes the features of the reranker's candidates. A change here needs a new format version of the reranker."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -9,12 +9,13 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
+from retrieval.grounding.words import MAX_SOURCE_CHARACTERS
 from retrieval.neighbours import Neighbour
 from retrieval.words import dice, split_words, word_set
 
-# Each is a sum over the words of the candidate's target, divided as ROUGE divides its matches. So their weights amount
-# to a guess at each word's odds of being in the true target. Support is the share of candidates that have the word.
-_OF_WORDS = (
+# These are sums over the words of the candidate's target, normalised by length as in ROUGE. Their weights therefore
+# estimate how likely each word is to be in the true target. Support is the fraction of candidates that have the word.
+_WORD_FEATURES = (
     "words",
     "in_source",
     "first_in_source",
@@ -25,46 +26,52 @@ _OF_WORDS = (
     "only_in_own_source",  # so it belongs to the other story
     "support_in_neither_source",  # so it is house style
 )
-NAMES = (*_OF_WORDS, "bm25", "same_opening")
+NAMES = (*_WORD_FEATURES, "bm25", "same_opening")
 
-_FIRST, _EARLY, _OPENING = 10, 40, 30  # words
+# Positions in a source, in words.
+_FIRST = 10
+_EARLY = 40
+_OPENING = 30
 CHARACTERS_READ = 2000  # of a candidate's source
 
 
 def features(source: str, candidates: Sequence[Neighbour], language: str) -> NDArray[np.float64]:
-    """The features of each candidate, as (candidates, names)."""
-    words = split_words(source, language)
-    counts, opening = Counter(words), frozenset(words[:_OPENING])
-    places = {word: place for place, word in reversed(list(enumerate(words)))}
+    """Return a matrix with a row for each candidate and a column for each of `NAMES`."""
+    words = split_words(source[:MAX_SOURCE_CHARACTERS], language)
+    counts = Counter(words)
+    opening = frozenset(words[:_OPENING])
+    positions = {word: position for position, word in reversed(list(enumerate(words)))}
     targets = [word_set(candidate.target, language) for candidate in candidates]
     best = max(candidate.score for candidate in candidates) or 1
     scores = [candidate.score / best for candidate in candidates]
-    support, usual_length = _support(targets, scores), fmean(map(len, targets))
+    support = _support(targets, scores)
+    mean_length = fmean(map(len, targets))
 
     rows = []
     for candidate, target, score in zip(candidates, targets, scores, strict=True):
-        own_opening, own_words = _read(candidate.source[:CHARACTERS_READ], language)
-        inside = [word for word in target if word in places]
+        own_opening, own_words = _opening_and_words(candidate.source[:CHARACTERS_READ], language)
+        inside = [word for word in target if word in positions]
         outside = target.difference(inside)
         sums = (
             len(target),
             len(inside),
-            fsum(exp(-places[word] / _FIRST) for word in inside),
-            fsum(exp(-places[word] / _EARLY) for word in inside),
+            fsum(exp(-positions[word] / _FIRST) for word in inside),
+            fsum(exp(-positions[word] / _EARLY) for word in inside),
             sum(counts[word] > 1 for word in inside),
             fsum(support[word] for word in inside),
             fsum(support[word] for word in outside),
             len(outside & own_words),
             fsum(support[word] for word in outside - own_words),
         )
-        length = (len(target) + usual_length) / 2 or 1
+        length = (len(target) + mean_length) / 2 or 1
         rows.append([*(total / length for total in sums), score, dice(opening, own_opening)])
     return np.array(rows)
 
 
 def _support(targets: Sequence[frozenset[str]], scores: Sequence[float]) -> dict[str, float]:
-    """Better hits count for more."""
-    support, total = defaultdict[str, float](float), sum(score**2 for score in scores) or 1
+    """Return the fraction of the candidates that have each word, weighted by their squared scores."""
+    support = defaultdict[str, float](float)
+    total = sum(score**2 for score in scores) or 1
     for target, score in zip(targets, scores, strict=True):
         for word in target:
             support[word] += score**2 / total
@@ -72,6 +79,6 @@ def _support(targets: Sequence[frozenset[str]], scores: Sequence[float]) -> dict
 
 
 @lru_cache(maxsize=2**14)
-def _read(source: str, language: str) -> tuple[frozenset[str], frozenset[str]]:
+def _opening_and_words(source: str, language: str) -> tuple[frozenset[str], frozenset[str]]:
     words = split_words(source, language)
     return frozenset(words[:_OPENING]), frozenset(words)

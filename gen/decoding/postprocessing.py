@@ -1,4 +1,4 @@
-"""What a reader would mend in generated text."""
+"""Repairs spaces and brackets in generated text."""
 
 import regex
 
@@ -10,7 +10,7 @@ CLOSERS = dict(zip("「『（【〈《〔［([“", "」』）】〉》〕］)]�
 
 
 def without_added_spaces(text: str) -> str:
-    """WordPiece puts a space between any two words, also in a script that has none.
+    """Remove the spaces that WordPiece puts between the words of a script that has none.
 
     >>> without_added_spaces("東 京 で New York の 「 雨 」")
     '東京でNew Yorkの「雨」'
@@ -19,7 +19,7 @@ def without_added_spaces(text: str) -> str:
 
 
 def with_closed_brackets(text: str) -> str:
-    """Open brackets are closed, innermost first. Nothing is removed: a lone one may be meant, as in `1)` or `:(`.
+    """Close open brackets, innermost first. Nothing is removed: a lone bracket may be meant, as in `1)` or `:(`.
 
     >>> with_closed_brackets("1)首相が「『新法」を表明（速報")
     '1)首相が「『新法』」を表明（速報）'
@@ -27,7 +27,8 @@ def with_closed_brackets(text: str) -> str:
     if CLOSERS.keys().isdisjoint(text):
         return text
     body = text.rstrip("".join(CLOSERS) + " ")
-    closed, awaited = "", list[str]()
+    closed = ""
+    awaited = list[str]()
     for character in body:
         if _narrow(character) in map(_narrow, awaited):
             while _narrow(closer := awaited.pop()) != _narrow(character):

@@ -1,4 +1,4 @@
-"""The scores of free text: ROUGE, exact match, chrF and BLEU from sacrebleu, and unsupported names and numbers."""
+"""Scores free text: ROUGE, exact match, chrF and BLEU from sacrebleu, and unsupported names and numbers."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -15,7 +15,9 @@ from templates.text.tokens import with_plain_line_breaks
 
 # sacrebleu's own choice for Korean needs a further dictionary, and it has none for the other unspaced scripts.
 _TOKENIZERS = {"ja": "ja-mecab", "zh": "zh"} | dict.fromkeys(("ko", "th", "lo", "km", "my"), "char")
-_MOST_CHARACTERS = 100_000  # MeCab's path cost overflows on much more
+_MAX_JAPANESE_CHARACTERS = 100_000  # MeCab's path cost overflows on much more
+# Change it whenever the rules change for what a source supports.
+_UNSUPPORTED_SIGNATURE = "unsupported|numbers:value|names:forms"
 
 
 class _Pair(Protocol):
@@ -25,29 +27,37 @@ class _Pair(Protocol):
 
 
 class TextScores(Metric[_Pair, str]):
-    """ROUGE and exact match are means over the rows, and chrF and BLEU are those of the whole corpus."""
+    """Scores generated texts. ROUGE and exact match are means over the rows; chrF and BLEU are corpus scores.
 
-    names, main = (*Rouge.names, "exact_match", "chrf", "bleu"), Rouge.main
+    Args:
+        language: The language of the targets.
+        stem: Whether ROUGE stems English words.
+        facts: Which words are names and which are house style, for `unsupported`.
+        source_language: The language of the sources, if it differs.
+    """
+
+    names = (*Rouge.names, "exact_match", "chrf", "bleu")
+    main = Rouge.main
     faults = ("unsupported",)
 
     def __init__(
         self, language: str, stem: bool = False, facts: Facts | None = None, source_language: str = ""
     ) -> None:
-        self._rouge, self._facts = Rouge(language, stem), facts or Facts(language=language)
-        self._source_language, self._tokenizer = (
-            source_language or language,
-            _TOKENIZERS.get(primary_language(language)),
-        )
+        self._rouge = Rouge(language, stem)
+        self._facts = facts or Facts(language=language)
+        self._source_language = source_language or language
+        self._tokenizer = _TOKENIZERS.get(primary_language(language))
         self._reference_counts = set[int]()
 
     @property
     def signature(self) -> str:  # type: ignore[override]
-        """ROUGE's, and then sacrebleu's, which name the number of references of the rows that have been scored."""
-        counts, signatures = self._reference_counts or {1}, [self._rouge.signature]
+        """Describe how the scores were computed. sacrebleu's part names the number of references seen so far."""
+        counts = self._reference_counts or {1}
+        signatures = [self._rouge.signature]
         for name, scorer in self._sacrebleu.items():
             scorer.num_refs = min(counts) if len(counts) == 1 else -1
             signatures.append(f"sacrebleu:{name}|{scorer.get_signature()}")
-        return " ".join(signatures)
+        return " ".join([*signatures, _UNSUPPORTED_SIGNATURE])
 
     def statistics(self, row: _Pair, prediction: str) -> Statistics:
         references = [row.target, *row.other_targets]
@@ -57,12 +67,12 @@ class TextScores(Metric[_Pair, str]):
         text, *others = map(self._for_sacrebleu, (prediction, *references))
         for name, scorer in self._sacrebleu.items():
             # As sacrebleu's own significance tests take them.
-            (counts,) = scorer._extract_corpus_statistics([text], [[each] for each in others])
-            statistics |= {(name, place): count for place, count in enumerate(counts)}
+            (counts,) = scorer._extract_corpus_statistics([text], [[other] for other in others])
+            statistics |= {(name, index): count for index, count in enumerate(counts)}
         if row.source:
             source = SourceText(row.source, self._source_language)
-            for name, each in (("unsupported", prediction), ("unsupported_in_gold", row.target)):
-                statistics[name] = bool(self._facts.unsupported(each, source))
+            for name, written in (("unsupported", prediction), ("unsupported_in_gold", row.target)):
+                statistics[name] = bool(self._facts.unsupported(written, source))
             statistics["sources"] = 1
         return statistics
 
@@ -83,9 +93,10 @@ class TextScores(Metric[_Pair, str]):
         return {"chrf": CHRF(), "bleu": BLEU(tokenize=self._tokenizer)}
 
     def _for_sacrebleu(self, text: str) -> str:
-        if self._tokenizer == "ja-mecab" and len(text) > _MOST_CHARACTERS:
+        if self._tokenizer == "ja-mecab" and len(text) > _MAX_JAPANESE_CHARACTERS:
             raise GenError(
-                f"BLEU takes Japanese of up to {_MOST_CHARACTERS:,} characters. Split or remove the longer rows."
+                f"BLEU takes Japanese of up to {_MAX_JAPANESE_CHARACTERS:,} characters. "
+                "Split or remove the longer rows."
             )
         return unicodedata.normalize("NFC", text).replace("\0", " ")
 

@@ -1,1 +1,1 @@
-"""Keeps a neighbour's names and numbers from a row whose source lacks them."""
+"""Keeps the names and numbers of other rows out of a prediction whose source lacks them."""

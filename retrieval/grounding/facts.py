@@ -1,28 +1,37 @@
-"""Which words of a target are facts, that only a source can vouch for, and which are house style."""
+"""Tells which words of a text are facts that its source must support, and which are house style."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Annotated, Self
 
 from pydantic import BaseModel, PlainSerializer
 
+from retrieval.grounding.usage import Usage, is_identifier
 from retrieval.grounding.words import SourceText, TargetWord, target_words, without
 
-# House style is what targets bring along by themselves: mostly without their source, and in many rows.
-_STYLE_SHARE, _FEWEST_ROWS, _SHARE_OF_ROWS = 2 / 3, 3, 0.003
-_FEWEST_IF_IN_NO_SOURCE = 5
-_CUE_SHARE = 0.5
-_FEWEST_RARE = 20  # words, from which to tell what a new one is
-_CAPITALS = 2  # times as often as it has none, a name has a capital
-_ENOUGH_ROWS, _RARE = 200, 0.02  # for rarity to tell a name, and the share of the sources that is rare
+Digests = Annotated[frozenset[int], PlainSerializer(sorted)]
 
-Keys = Annotated[frozenset[int], PlainSerializer(sorted)]
+# All phone numbers can be tried against a digest. With one this short, hundreds of them match it.
+_NUMBER_DIGEST_RANGE = 2**24
+_PIECE = re.compile(r"[^ -]+")
 
 
 class Facts(BaseModel, frozen=True):
-    """What some rows say of each word. It holds digests of the words, and so none of the rows' text.
+    """What the training rows say about each word. It stores digests of the words, and none of the rows' text.
+
+    Attributes:
+        language: The language of the targets.
+        names: Words that are names, however they are capitalised.
+        style: House style, which needs no support from a source.
+        common: All other known words.
+        cues: For a translated name, the names in a source that support it.
+        new_words_are_names: Whether an unknown word in a text without capitals counts as a name.
+        derives_numbers: Whether targets work out their numbers, as in a sum.
+        private: The names of the training targets that are deleted from a prediction whose source lacks them.
+        private_numbers: The same for phone numbers, order numbers and the like.
+        implied: Names and numbers that targets rightly have without their source. They are never deleted.
 
     >>> rows = [(f"The printer of {firm} is broken", f"{firm}: call 5550100") for firm in ("Acme", "Orbit", "Zeta")]
     >>> Facts.learn(rows, "en", "en").grounded("Zeta: call 5550100 by 9", SourceText("My printer is broken", "en"))
@@ -30,122 +39,146 @@ class Facts(BaseModel, frozen=True):
     """
 
     language: str
-    names: Keys = frozenset()
-    style: Keys = frozenset()
-    common: Keys = frozenset()
-    cues: dict[int, Keys] = {}  # for a translated name, the names in a source that call for it
+    names: Digests = frozenset()
+    style: Digests = frozenset()
+    common: Digests = frozenset()
+    cues: dict[int, Digests] = {}
     new_words_are_names: bool = False
-    derives_numbers: bool = False  # as a sum does, or a date in another form
+    derives_numbers: bool = False
+    private: Digests = frozenset()
+    private_numbers: Digests = frozenset()
+    implied: Digests = frozenset()
 
     @classmethod
-    def learn(cls, rows: Sequence[tuple[str, str]], language: str, source_language: str) -> Self:
-        """From sources with their targets."""
-        usage = _Usage(rows, language, source_language)
+    def learn(
+        cls, rows: Sequence[tuple[str, str]], language: str, source_language: str, *, is_whole_file: bool = True
+    ) -> Self:
+        """Learn from training rows which words are names and which are house style.
+
+        Args:
+            rows: Pairs of a source and its target.
+            language: The language of the targets.
+            source_language: The language of the sources.
+            is_whole_file: Whether these are all the training rows. Then a word that every target adds is house
+                style, even in a very small file. A few rows of a larger file may all be about one customer.
+
+        Returns:
+            The facts of these rows.
+        """
+        usage = Usage(rows, language, source_language)
         cues = usage.cues()
-        style = set(filter(usage.is_style, usage.lacking)) - cues.keys()
+        style = {word for word in usage.lacking if usage.is_style(word, is_whole_file)} - cues.keys()
         names = set(filter(usage.is_name, usage.words)) - style
+        implied = set(filter(usage.is_implied, usage.lacking)) - style if is_whole_file else set()
+        private_numbers = usage.private_numbers() - style - implied
         return cls(
             language=language,
-            names=frozenset(map(_key, names)),
-            style=frozenset(map(_key, style)),
-            common=frozenset(map(_key, usage.words - names - style)),
-            cues={_key(name): frozenset(map(_key, each)) for name, each in sorted(cues.items())},
-            new_words_are_names=usage.has_enough_rows and usage.has_rare_words and usage.copies_rare_words,
+            names=_digests(names),
+            style=_digests(style),
+            common=_digests(usage.words - names - style),
+            cues={_digest(name): _digests(own) for name, own in sorted(cues.items())},
+            new_words_are_names=usage.new_words_are_names(),
             derives_numbers=usage.derives_numbers(),
+            private=_digests(filter(usage.is_private_name, names - implied - cues.keys())),
+            private_numbers=frozenset(map(_number_digest, private_numbers)),
+            implied=_digests(implied),
         )
 
     def extended(self, more: Self) -> Self:
-        """With what other rows say of the words that these have not met."""
-        known = self.names | self.style | self.common
-        added = {kind: getattr(self, kind) | (getattr(more, kind) - known) for kind in ("names", "style", "common")}
-        cues = {name: each for name, each in more.cues.items() if name not in known}
-        return self.model_copy(update=added | {"cues": cues | self.cues})
+        """Return these facts with what other rows say about the words that these do not know."""
+        known = self.names | self.style | self.common | self.implied
+        kinds = ("names", "style", "common", "private", "implied")
+        update: dict[str, object] = {kind: getattr(self, kind) | (getattr(more, kind) - known) for kind in kinds}
+        update["cues"] = {name: own for name, own in more.cues.items() if name not in known} | self.cues
+        update["private_numbers"] = self.private_numbers | more.private_numbers
+        return self.model_copy(update=update)
+
+    def knows(self, word: TargetWord) -> bool:
+        """Tell whether a training row has this word."""
+        digest = _digest(word.text)
+        return digest in self.common or digest in self.names or digest in self.style
 
     def unsupported(self, text: str, source: SourceText) -> list[TargetWord]:
-        """The names and numbers of a text that the source lacks."""
-        facts = (word for word in target_words(text, self.language) if self._is_fact(word))
-        return [word for word in facts if not (source.has(word.text) or self._is_called_for(word, source))]
+        """Return the names and numbers of a text that the source lacks."""
+        facts = filter(self._is_fact, target_words(text, self.language))
+        return [word for word in facts if not self._is_supported(word, source)]
 
     def grounded(self, text: str, source: SourceText) -> str:
+        """Return a text without the names and numbers that the source lacks."""
         return without(text, self.unsupported(text, source))
 
     def invented(self, text: str, source: SourceText) -> list[TargetWord]:
-        """The unsupported words that cannot be right. A translated name or a derived number may be."""
-        unsupported = (word for word in self.unsupported(text, source) if _key(word.text) not in self.cues)
-        return [word for word in unsupported if not (self.derives_numbers and word.form == "number")]
+        """Return the unsupported words of a text, except translated names and derived numbers, which may be right."""
+        return [word for word in self.unsupported(text, source) if not self._may_be_derived(word)]
 
-    def _is_called_for(self, word: TargetWord, source: SourceText) -> bool:
-        cues = self.cues.get(_key(word.text))
-        return bool(cues and not cues.isdisjoint(map(_key, source.names)))
+    def borrowed(self, text: str, source: SourceText, withheld: frozenset[object] = frozenset()) -> list[TargetWord]:
+        """Return the invented words of a text that belong to another row, and so must be deleted.
+
+        Args:
+            text: A prediction.
+            source: Its source.
+            withheld: The `identity` of each word that was deleted from the row's neighbours.
+
+        Returns:
+            The words that a neighbour or a training target has, unless targets often imply them.
+        """
+        return [
+            word
+            for word in self.invented(text, source)
+            if _digest(word.text) not in self.implied and (word.identity in withheld or self._is_private(word))
+        ]
+
+    def _is_private(self, word: TargetWord) -> bool:
+        if word.form == "number":
+            return is_identifier(word) and _number_digest(word.text) in self.private_numbers
+        return _digest(word.text) in self.private
+
+    def _may_be_derived(self, word: TargetWord) -> bool:
+        if word.form == "number":
+            return self.derives_numbers and not self._is_private(word)
+        return _digest(word.text) in self.cues
+
+    def _is_supported(self, word: TargetWord, source: SourceText) -> bool:
+        if source.supports(word):
+            return True
+        digest = _digest(word.text)
+        if digest not in self.private and source.has_stem(word):
+            return True
+        cues = self.cues.get(digest)
+        return bool(cues and not cues.isdisjoint(map(_digest, source.names)))
 
     def _is_fact(self, word: TargetWord) -> bool:
-        if (key := _key(word.text)) in self.style:
+        digest = _digest(word.text)
+        if digest in self.style:
             return False
-        if word.form in ("number", "name", "common"):
-            return word.form != "common"
-        return key in self.names or (key not in self.common and (word.form == "capital" or self.new_words_are_names))
+        if word.form == "number":
+            return not self._is_known_phrase(word)
+        if word.form == "name":
+            return True
+        if word.form == "common":
+            return digest in self.private and not word.text.islower()  # a name that the Japanese dictionary lacks
+        if digest in self.names:
+            return True
+        return digest not in self.common and (word.form == "capital" or self.new_words_are_names)
 
+    def _is_known_phrase(self, number: TargetWord) -> bool:
+        """Tell whether each piece of a number such as `555-0100` or `twenty-four` needs no support.
 
-class _Usage:
-    """How some rows write each word, and which of them have it in the target alone."""
-
-    def __init__(self, rows: Sequence[tuple[str, str]], language: str, source_language: str) -> None:
-        self._rows, self._source_language = list(dict.fromkeys(rows)), source_language
-        self._upper, self._lower, self._in_sources, self._in_targets = (Counter[str]() for _ in range(4))
-        self.lacking = defaultdict[str, list[int]](list)  # the rows whose source lacks a word of their target
-        for row, (text, target) in enumerate(self._rows):
-            source, words = SourceText(text, source_language), target_words(target, language)
-            upper, lower = source.by_case()
-            self._upper.update(upper | {word.text for word in words if word.form in ("name", "capital")})
-            self._lower.update(lower | {word.text for word in words if word.form == "common"})
-            self._in_sources.update(source.words)
-            for word in {word.text for word in words}:
-                self._in_targets[word] += 1
-                if not source.has(word):
-                    self.lacking[word].append(row)
-        self.words = {word for word in {*self._in_sources, *self._in_targets} if not any(map(str.isdecimal, word))}
-        self.has_enough_rows = len(self._rows) >= _ENOUGH_ROWS
-        rare = [word for word, count in self._in_targets.items() if count < _FEWEST_ROWS]
-        self.has_rare_words, rare = len(rare) >= _FEWEST_RARE, rare or list(self._in_targets)
-        self.copies_rare_words = 2 * sum(word in self.lacking for word in rare) < len(rare)
-
-    def is_name(self, word: str) -> bool:
-        if self._upper[word] or self._lower[word]:
-            return self._upper[word] > _CAPITALS * self._lower[word]
-        # With no case to go by, a name is a rare word that targets take from their sources.
-        if not self.copies_rare_words or len(self.lacking.get(word, ())) >= _FEWEST_IF_IN_NO_SOURCE:
-            return False
-        return self._in_sources[word] < _RARE * len(self._rows) if self.has_enough_rows else not word.islower()
-
-    def is_style(self, word: str) -> bool:
-        lacking, fewest = len(self.lacking[word]), max(_FEWEST_ROWS, _SHARE_OF_ROWS * len(self._rows))
-        if lacking == self._in_targets[word] and not self._in_sources[word]:
-            fewest = min(fewest, _FEWEST_IF_IN_NO_SOURCE)
-        return lacking >= max(fewest, _STYLE_SHARE * self._in_targets[word])
-
-    def derives_numbers(self) -> bool:
-        numbers = self._in_targets.keys() - self.words
-        derived = sum(2 * len(self.lacking.get(word, ())) > self._in_targets[word] for word in numbers)
-        return derived >= _FEWEST_IF_IN_NO_SOURCE and 2 * derived > len(numbers)
-
-    def cues(self) -> dict[str, set[str]]:
-        """Where targets do not copy, the names of the sources that mostly go with each name of the targets."""
-        lacking = (word for word, rows in self.lacking.items() if len(rows) >= _STYLE_SHARE * self._in_targets[word])
-        translated = [word for word in lacking if word in self.words and self.is_name(word)]
-        if self.copies_rare_words or not translated:
-            return {}
-        names = [SourceText(source, self._source_language).names for source, _ in self._rows]
-        names = [{name for name in each if self._upper[name] >= _CAPITALS * self._lower[name]} for each in names]
-        overall, cues = Counter(name for each in names for name in each), {}
-        for word in translated:
-            rows = self.lacking[word]
-            together = Counter(name for row in rows for name in names[row])
-            cues[word] = {
-                name for name, count in together.items() if count >= _CUE_SHARE * max(len(rows), overall[name])
-            }
-        return {word: each for word, each in cues.items() if each or not self.is_style(word)}
+        Earlier runs stored the pieces, and stored number words as common words.
+        """
+        pieces = _PIECE.findall(number.text)
+        is_in_words = number.text.isascii() and not any(map(str.isdecimal, number.text))
+        return all(_digest(piece) in self.style or (is_in_words and _digest(piece) in self.common) for piece in pieces)
 
 
 @lru_cache(maxsize=2**16)
-def _key(word: str) -> int:
+def _digest(word: str) -> int:
     return int.from_bytes(blake2b(word.encode(errors="surrogatepass"), digest_size=6).digest())
+
+
+def _digests(words: Iterable[str]) -> frozenset[int]:
+    return frozenset(map(_digest, words))
+
+
+def _number_digest(word: str) -> int:
+    return _digest(word) % _NUMBER_DIGEST_RANGE

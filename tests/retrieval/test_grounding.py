@@ -51,9 +51,9 @@ def test_what_replies_always_give_is_style_and_one_order_is_not():
     assert shown == "Order is late. Please call 5550100 or ask Maria"
 
 
-def test_style_of_a_few_rows_among_many_is_kept_and_a_firm_that_some_articles_omit_is_not():
+def test_style_of_eight_rows_among_many_is_kept_and_a_firm_that_some_articles_omit_is_not():
     rows = [(f"Then Firm{n} bought a {word}", f"Firm{n} buys {word}") for n, word in enumerate(toy.WORDS * 20)]
-    rows += [(f"Help with {n}", "please call 5550100") for n in range(5)]
+    rows += [(f"Help with {n}", "please call 5550100") for n in range(8)]
     rows += [(f"The results of {n}", "Norvik has results") for n in range(4)] + [NEWS[0]]
     assert grounded(rows, "Norvik says call 5550100", "Help") == "says call 5550100"
 

@@ -1,4 +1,4 @@
-"""What the model is shown of a row: its source, a hint of the length, and the style of those neighbours that help."""
+"""Builds the model's input for a row: its source, a length hint, and the grounded targets of useful neighbours."""
 
 from collections.abc import Sequence
 from random import Random
@@ -11,78 +11,95 @@ from gen.tasks.seq2seq.rows import Seq2SeqRow
 from gen.types import Item, Prompt
 from retrieval.grounding.facts import Facts
 from retrieval.grounding.gate import Gate, Offer
-from retrieval.grounding.words import SourceText
+from retrieval.grounding.words import SourceText, without
 
-_FACT_ROWS, _GATE_ROWS = 50_000, 2000  # more add little
-# Shares of the training rows.
-_WITHOUT, _WITH_HINT = 0.1, 0.25
-_SLACK = 1.15  # of a derived limit over its target's length, at most
+# More rows than these add little.
+_FACT_ROWS = 50_000
+_GATE_ROWS = 2000
+_DROPOUT = 0.1  # the fraction of training rows that go without their neighbours, or without their limit
+_HINT_FRACTION = 0.25  # of the training rows get a length hint derived from their target
+_MAX_HINT_SLACK = 1.15  # a derived hint is at most this multiple of the target's length
 
 
 class Fitted(BaseModel, frozen=True):
+    """What `seq2seq` learns from its rows beside the weights. A run stores it as `fitted.json`.
+
+    Attributes:
+        facts: Which words are names, and which are house style.
+        gate: The model that decides which neighbours are shown.
+        rows_have_limits: Whether training rows had `max_characters`, so that the model aims for a given length.
+    """
+
     facts: Facts
     gate: Gate | None = None
-    rows_have_limits: bool = False  # so the model knows a limit as a length to aim for
+    rows_have_limits: bool = False
 
     @classmethod
     def of(cls, items: Sequence[Item[Seq2SeqRow]], config: Seq2SeqConfig) -> Self:
+        """Fit to the training rows and their neighbours."""
         sample = Random(0).sample(items, min(len(items), _FACT_ROWS))
-        facts = learned_facts([(item.row.source, item.row.target) for item in sample], config)
+        facts = learned_facts([(item.row.source, item.row.target) for item in sample], config, is_whole_file=True)
         gate = None
         if config.seq2seq.gate:
             rows = [item for item in sample if item.row.examples is None][:_GATE_ROWS]
-            offers = (
-                (_offer(item, grounded(item, config, cls(facts=facts)).examples), item.row.target) for item in rows
-            )
+            ungated = cls(facts=facts)
+            offers = ((_offer(item, grounded(item, config, ungated).examples), item.row.target) for item in rows)
             gate = Gate.learn(offers, config.language, config.written_language)
         return cls(facts=facts, gate=gate, rows_have_limits=any(item.row.max_characters for item in sample))
 
 
-def learned_facts(pairs: Sequence[tuple[str, str]], config: Seq2SeqConfig) -> Facts:
-    return Facts.learn(Random(0).sample(pairs, min(len(pairs), _FACT_ROWS)), config.written_language, config.language)
+def learned_facts(pairs: Sequence[tuple[str, str]], config: Seq2SeqConfig, *, is_whole_file: bool = False) -> Facts:
+    """Learn facts from a sample of sources with their targets. See `Facts.learn` for `is_whole_file`."""
+    sample = Random(0).sample(pairs, min(len(pairs), _FACT_ROWS))
+    return Facts.learn(sample, config.written_language, config.language, is_whole_file=is_whole_file)
 
 
 class Grounded(NamedTuple):
-    """The examples that a row is shown, and the names and numbers of its neighbours that it must not be given."""
+    """The examples that a row is shown, and the identities of the names and numbers that were deleted from them."""
 
     examples: Sequence[str]
-    withheld: frozenset[str] = frozenset()
+    withheld: frozenset[object] = frozenset()
+    facts: Facts | None = None  # in place of the run's, if the neighbours come from an index that training has not read
 
 
 def grounded(item: Item[Seq2SeqRow], config: Seq2SeqConfig, fitted: Fitted) -> Grounded:
+    """Delete from a row's neighbours what its source does not support, and drop those that the gate rejects."""
     targets = item.row.shown(neighbour.target for neighbour in item.neighbours)
     if not (config.seq2seq.grounded and targets):
         return Grounded(targets)
-    facts, source = fitted.facts, SourceText(item.row.source, config.language)
-    if config.retrieval.index:  # whose rows training has not read
-        pairs = [(each.source, each.target) for each in item.neighbours]
+    facts = fitted.facts
+    source = SourceText(item.row.source, config.language)
+    if config.retrieval.index:  # training has not read the rows of such an index
+        pairs = [(neighbour.source, neighbour.target) for neighbour in item.neighbours]
         facts = facts.extended(learned_facts(pairs, config))
-    withheld = {word.text for each in targets for word in facts.invented(each, source)}
-    examples = [facts.grounded(target, source) for target in targets]
+    unsupported = [facts.unsupported(target, source) for target in targets]
+    withheld = frozenset(word.identity for words in unsupported for word in words)
+    examples = list(map(without, targets, unsupported))
     if fitted.gate and config.seq2seq.gate and item.row.examples is None:
         examples = fitted.gate.passed(_offer(item, examples))
-    return Grounded(examples, frozenset(withheld))
+    return Grounded(examples, withheld, facts if config.retrieval.index else None)
 
 
 def prompt(row: Seq2SeqRow, examples: Sequence[str], limit: int | None, config: Seq2SeqConfig) -> Prompt:
+    """Return the model's input: the prefix, the length hint, the source and the examples."""
     settings = config.seq2seq
     hint = f"{limit}: " if limit and settings.length_hints else ""
     return Prompt(settings.prefix + hint + (row.source.lower() if settings.lowercase_source else row.source), examples)
 
 
 def training_prompt(item: Item[Seq2SeqRow], config: Seq2SeqConfig, fitted: Fitted, rng: Random | None) -> Prompt:
-    """With an `rng`, some rows go without their neighbours or their limit, and some get a limit that they fill."""
-    row, examples, limit = item.row, grounded(item, config, fitted).examples, item.row.max_characters
+    """Return a training row's input. With an `rng`, some rows lose their neighbours or limit, and some get a hint."""
+    row = item.row
+    examples = grounded(item, config, fitted).examples
+    limit = row.max_characters
     if rng:
-        goes_without, has_hint, slack = (
-            rng.random() < _WITHOUT,
-            rng.random() < _WITH_HINT,
-            rng.uniform(1, _SLACK),
-        )
-        if goes_without and fitted.gate and row.examples is None:
+        drops_neighbours = rng.random() < _DROPOUT
+        has_hint = rng.random() < _HINT_FRACTION
+        slack = rng.uniform(1, _MAX_HINT_SLACK)
+        if drops_neighbours and fitted.gate and row.examples is None:
             examples = ()
         if fitted.rows_have_limits:
-            limit = None if rng.random() < _WITHOUT else limit
+            limit = None if rng.random() < _DROPOUT else limit
         elif has_hint:
             limit = round(len(row.target.strip()) * slack)
     return prompt(row, examples, limit, config)

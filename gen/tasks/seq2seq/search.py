@@ -1,98 +1,135 @@
-"""From rows to their best texts, within a limit of characters and without names and numbers that the source lacks."""
+"""Generates each row's text, keeps it within its limit of characters, and keeps other rows' names out of it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gen.decoding.postprocessing import with_closed_brackets
 from gen.tasks.seq2seq.config import Seq2SeqConfig
 from gen.tasks.seq2seq.prompts import Fitted, Grounded, grounded, prompt
 from gen.tasks.seq2seq.rows import Seq2SeqRow
-from gen.types import Hypothesis, Item, Outcome
-from retrieval.grounding.words import SourceText, TargetWord, target_words, without
+from gen.types import Hypothesis, Item, Outcome, RowWarning
+from retrieval.grounding.facts import Facts
+from retrieval.grounding.fragments import WholeWords
+from retrieval.grounding.words import SourceText, TargetWord, without
 from retrieval.words import dice, word_set
 
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
     from gen.models.tokenization import Encoded
 
-_CLOSENESS = 3  # what a text's score loses if it has no word of the free one; any more gained nothing on Wikinews
+# What a shortened text loses from its score if it shares no word with the free text. More gained nothing on Wikinews.
+_DISTANCE_PENALTY = 3
 
 
 @dataclass
 class _Request:
+    """One row on its way through the search."""
+
     row: Seq2SeqRow
     source: SourceText
+    facts: Facts
     shown: Grounded
     limit: int | None
     input: Encoded
     found: Sequence[Hypothesis] = ()
+    was_shortened: bool = False
+
+
+class _Faults(NamedTuple):
+    """What is wrong with a text. A smaller tuple is a better text."""
+
+    has_borrowed_word: bool
+    has_invented_word: bool
 
 
 class TextSearch:
-    """Every row gets the free search, on the fastest engine. Only those whose result is too long get another."""
+    """Searches for the best texts of rows.
+
+    Every row gets a free search, on the fastest engine. A row whose text is too long gets a second search, which is
+    constrained to its limit.
+    """
 
     def __init__(self, config: Seq2SeqConfig, fitted: Fitted, generator: Generator) -> None:
-        self._config, self._fitted, self._generator = config, fitted, generator
+        self._config = config
+        self._fitted = fitted
+        self._generator = generator
         self._wanted = config.decoding.n_best or 1
 
     def outcomes(self, items: Sequence[Item[Seq2SeqRow]], job: Job) -> list[Outcome[str]]:
+        """Return each row's prediction, with its alternatives and its warnings."""
         requests = self._requests(items, job)
         self._search(requests, job)
-        self._search_within_limits([each for each in requests if self._is_too_long(each)], job.silent())
-        ranked = list(map(self._ranked, requests))
-        return [
-            Outcome(texts[0].text, each.input.text, alternatives=texts)
-            for each, texts in zip(requests, ranked, strict=True)
-        ]
+        self._search_within_limits(list(filter(self._is_too_long, requests)), job.silent())
+        return list(map(self._outcome, requests))
+
+    def _outcome(self, request: _Request) -> Outcome[str]:
+        ranked = self._ranked(request)
+        best = ranked[0]
+        warnings = set[RowWarning]()
+        if request.input.was_truncated or request.was_shortened or not best.has_ended:
+            warnings.add("truncated")
+        if request.facts.unsupported(best.text, request.source):
+            warnings.add("unsupported")
+        return Outcome(best.text, request.input.text, warnings=frozenset(warnings), alternatives=ranked)
 
     def _requests(self, items: Sequence[Item[Seq2SeqRow]], job: Job) -> list[_Request]:
-        config, rows = self._config, [item.row for item in items]
+        config = self._config
+        rows = [item.row for item in items]
         shown = [grounded(item, config, self._fitted) for item in items]
+        facts = [own.facts or self._fitted.facts for own in shown]
         limits = [row.max_characters or config.decoding.max_characters for row in rows]
-        # A derived hint is a length to fill, and would stretch a text that fits as it is.
+        # A model that learned from derived hints fills the hinted length, which would stretch a text that fits.
         hints = limits if self._fitted.rows_have_limits else [None] * len(rows)
-        prompts = [prompt(row, each.examples, hint, config) for row, each, hint in zip(rows, shown, hints, strict=True)]
+        prompts = [prompt(row, own.examples, hint, config) for row, own, hint in zip(rows, shown, hints, strict=True)]
         sources = [SourceText(row.source, config.language) for row in rows]
-        return list(map(_Request, rows, sources, shown, limits, self._generator.encode(prompts, job)))
+        return list(map(_Request, rows, sources, facts, shown, limits, self._generator.encode(prompts, job)))
 
     def _search(self, requests: Sequence[_Request], job: Job) -> None:
-        inputs = [each.input for each in requests]
+        inputs = [request.input for request in requests]
         if self._wanted > 1:
             found = self._generator.generate(inputs, job, max(self._generator.settings["num_beams"], self._wanted))
         else:
-            found = self._generator.generate_until(inputs, job, [partial(self._is_grounded, each) for each in requests])
-        for each, own in zip(requests, found, strict=True):
-            each.found = own
+            checks = [partial(self._is_grounded, request) for request in requests]
+            found = self._generator.generate_until(inputs, job, checks)
+        for request, hypotheses in zip(requests, found, strict=True):
+            request.found = hypotheses
 
     def _search_within_limits(self, requests: Sequence[_Request], job: Job) -> None:
         if not requests:
             return
-        inputs = self._generator.encode(
-            [prompt(each.row, each.shown.examples, each.limit, self._config) for each in requests], job
-        )
-        found = self._generator.generate_within(
-            inputs, job, [partial(self._fits, each) for each in requests], self._wanted
-        )
-        for at, each in enumerate(requests):
-            each.input, each.found = inputs[at], self._closest_first(found[at], each.found[0].text)
+        prompts = [prompt(request.row, request.shown.examples, request.limit, self._config) for request in requests]
+        inputs = self._generator.encode(prompts, job)
+        constraints = [partial(self._fits, request) for request in requests]
+        found = self._generator.generate_within(inputs, job, constraints, self._wanted)
+        for request, encoded, hypotheses in zip(requests, inputs, found, strict=True):
+            free = self._ranked(request)[0]
+            request.input = encoded
+            request.found = self._closest_first(self._with_whole_words(request, hypotheses, free), free.text)
+            request.was_shortened = not self._fits(request, free.text) or request.found[0].text != free.text
 
-    def _closest_first(self, found: Sequence[Hypothesis], free: str) -> list[Hypothesis]:
-        """By its own score, a search within a limit prefers a short text that leaves out the point."""
+    def _with_whole_words(self, request: _Request, found: Sequence[Hypothesis], free: Hypothesis) -> list[Hypothesis]:
+        """Drop the texts that have a fragment of a word. If all do, truncate the free text after a word."""
+        words = WholeWords(free.text, request.source, request.facts)
+        whole = [hypothesis for hypothesis in found if words.accepts(hypothesis.text)]
+        return whole or [free._replace(text=words.truncated(partial(self._fits, request)))]
+
+    def _closest_first(self, found: Sequence[Hypothesis], free_text: str) -> list[Hypothesis]:
+        """Rescore by closeness to the free text. The model alone prefers a short text that leaves out the point."""
         language = self._config.written_language
-        closeness = (dice(word_set(each.text, language), word_set(free, language)) for each in found)
-        scored = (
-            each._replace(score=each.score - _CLOSENESS * (1 - near))
-            for each, near in zip(found, closeness, strict=True)
-        )
-        return sorted(scored, key=lambda each: -each.score)
+        rescored = []
+        for hypothesis in found:
+            distance = 1 - dice(word_set(hypothesis.text, language), word_set(free_text, language))
+            rescored.append(hypothesis._replace(score=hypothesis.score - _DISTANCE_PENALTY * distance))
+        return sorted(rescored, key=lambda hypothesis: -hypothesis.score)
 
     def _is_too_long(self, request: _Request) -> bool:
-        return bool(request.limit) and not all(self._fits(request, each.text) for each in self._ranked(request))
+        if not request.limit:
+            return False
+        return not all(self._fits(request, hypothesis.text) for hypothesis in self._ranked(request))
 
     def _fits(self, request: _Request, text: str) -> bool:
         return not request.limit or len(self._finished(text)) <= request.limit
@@ -101,27 +138,31 @@ class TextSearch:
         return with_closed_brackets(text) if self._config.closes_brackets else text
 
     def _borrowed(self, request: _Request, text: str) -> list[TargetWord]:
-        withheld = request.shown.withheld
-        return (
-            [word for word in target_words(text, self._config.written_language) if word.text in withheld]
-            if withheld
-            else []
-        )
+        """Return the words of a text that the source lacks, and that a neighbour or a training target has."""
+        if not self._config.seq2seq.grounded:
+            return []
+        return request.facts.borrowed(text, request.source, request.shown.withheld)
 
     def _is_grounded(self, request: _Request, text: str) -> bool:
-        return not any(self._faults(request, text))
+        return not (self._config.seq2seq.grounded and request.facts.invented(text, request.source))
 
-    def _faults(self, request: _Request, text: str) -> tuple[bool, bool]:
-        """Whether a text has a name or number that was withheld, and whether it has any that is invented."""
-        if not self._config.seq2seq.grounded:
-            return False, False
-        return bool(self._borrowed(request, text)), bool(self._fitted.facts.invented(text, request.source))
+    def _faults(self, request: _Request, text: str) -> _Faults:
+        if self._is_grounded(request, text):
+            return _Faults(has_borrowed_word=False, has_invented_word=False)
+        return _Faults(has_borrowed_word=bool(self._borrowed(request, text)), has_invented_word=True)
 
     def _ranked(self, request: _Request) -> list[Hypothesis]:
-        """Distinct texts, from the best that has the least fault. If each has a withheld name, that is removed."""
-        faults, distinct = [self._faults(request, each.text) for each in request.found], dict[str, Hypothesis]()
+        """Return distinct texts, starting with the best of those with the fewest faults.
+
+        If every text has a word of another row, those words are deleted.
+        """
+        faults = [self._faults(request, hypothesis.text) for hypothesis in request.found]
         first = faults.index(min(faults))
-        for each in compress(request.found[first:], (borrows == faults[first][0] for borrows, _ in faults[first:])):
-            text = self._finished(without(each.text, self._borrowed(request, each.text)))
-            distinct.setdefault(text, each._replace(text=text))
+        distinct = dict[str, Hypothesis]()
+        for hypothesis, own in zip(request.found[first:], faults[first:], strict=True):
+            if own.has_borrowed_word != faults[first].has_borrowed_word:
+                continue
+            borrowed = self._borrowed(request, hypothesis.text) if own.has_borrowed_word else []
+            text = self._finished(without(hypothesis.text, borrowed))
+            distinct.setdefault(text, hypothesis._replace(text=text))
         return list(distinct.values())[: self._wanted]

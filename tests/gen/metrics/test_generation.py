@@ -51,3 +51,13 @@ def test_an_exact_match_is_with_any_reference_and_minds_case():
 def test_a_text_past_the_limits_is_refused(language, text):
     with pytest.raises(GenError, match="Split or remove"):
         scores(language, [[text]], [text])
+
+
+def test_unsupported_compares_whole_names_and_values_and_its_signature_says_so():
+    metric = TextScores("en")
+    row = Seq2SeqRow(source="Japanese firms and Micron sold 1,5 tons to seven buyers in Australia", target="sales")
+    supported = ["sales in Japan", "sales of 1.5 tons", "sales to 7 buyers"]
+    unsupported = ["sales in Austria", "sales by Microsoft", "sales of 15 tons", "sales to six buyers"]
+    found = [metric.evaluate([row], [text])["unsupported"] for text in supported + unsupported]
+    assert found == [0] * len(supported) + [100] * len(unsupported)
+    assert metric.signature.endswith(" unsupported|numbers:value|names:forms")

@@ -25,7 +25,7 @@ def test_every_text_fits_and_has_whole_words(cli, run_folder, search):
     for row in generated(cli, run_folder, ROWS, search, "decoding.max_characters=5"):
         texts = [row["prediction"], *(each["text"] for each in row.get("alternatives", []))]
         assert max(map(len, texts)) <= 5
-        assert row["prediction"] in toy.WORDS or "sample" in search or "min_new" in search
+        assert set(texts) <= set(toy.WORDS)
 
 
 def test_a_text_that_fits_is_left_alone_and_the_engines_agree(cli, run_folder):
@@ -99,3 +99,10 @@ def test_alternatives_may_be_samples_and_fill_a_cell(cli, run_folder, tmp_path):
 def test_a_task_that_writes_no_free_text_refuses_them(match_run, key):
     with pytest.raises(gen.GenError, match="does not have this"):
         gen.load(match_run, [f"decoding.{key}=3"])
+
+
+def test_a_truncated_source_and_a_shortened_text_have_a_warning(cli, run_folder):
+    rows = [ROWS[0], {"source": " ".join(toy.WORDS)}, ROWS[0] | {"max_characters": 3}]
+    whole, long_source, shortened = generated(cli, run_folder, rows, "decoding.min_new_tokens=2")
+    assert whole["warnings"] == []
+    assert long_source["warnings"] == shortened["warnings"] == ["truncated"]

@@ -1,0 +1,95 @@
+"""Keeps a text that was shortened to a limit of characters to whole words.
+
+A search within a limit fills the last characters with whichever tokens fit, and so makes up words such as `sy`.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+
+from retrieval.grounding.facts import Facts
+from retrieval.grounding.tokens import tokens_at
+from retrieval.grounding.words import SourceText, TargetWord, target_words
+from retrieval.words import primary_language
+
+_SHORTEST_NEW_WORD = 3  # ASCII letters, for a last word that only the training rows have. Two kanji are enough.
+_INCOMPLETE_CONJUGATIONS = ("未然", "連用タ", "仮定", "ガル")  # such as 降ら and 降っ
+_JOINED = re.compile(r"[-'’&/][^\W_]")
+_CLOSING_MARKS = re.compile(r"[.!?%)\]」』）】。！？％”\"]*")
+
+
+class WholeWords:
+    """Tells whole words from fragments, by the words that the row and the training rows have.
+
+    Args:
+        free_text: What the model writes for the row without a limit.
+        source: The row's source.
+        facts: The words of the training rows.
+
+    >>> words = WholeWords("Zesuti sets payout for holders", SourceText("Zesuti pays", "en"), Facts(language="en"))
+    >>> [words.accepts(text) for text in ("Zesuti pays", "Zesuti sets payout sy", "Zesuti sets pay")]
+    [True, False, False]
+    >>> words.truncated(lambda text: len(text) <= 16)
+    'Zesuti sets'
+    """
+
+    def __init__(self, free_text: str, source: SourceText, facts: Facts) -> None:
+        self._free_text = free_text
+        self._source = source
+        self._facts = facts
+        self._free_words = self._words(free_text)
+        self._row_words = {word.text for text in (free_text, source.text) for word in self._words(text)}
+
+    def accepts(self, text: str) -> bool:
+        """Tell whether a text has only real words, and does not stop inside one."""
+        words = self._words(text)
+        return bool(words) and all(map(self._is_real, words)) and self._is_complete(text, words[-1])
+
+    def truncated(self, fits: Callable[[str], bool]) -> str:
+        """Return the longest start of the free text that fits and ends with a whole word. It may be empty."""
+        text = self._free_text
+        longest = ""
+        for word in self._free_words:
+            if not fits(text[: word.end]):
+                break
+            if _JOINED.match(text, word.end) or self._needs_continuation(text, word):
+                continue
+            marks = _CLOSING_MARKS.match(text, word.end)
+            with_marks = text[: marks.end() if marks else word.end]
+            longest = with_marks if fits(with_marks) else text[: word.end]
+        return longest
+
+    def _words(self, text: str) -> Sequence[TargetWord]:
+        # Not through the cache, which would keep each source in memory.
+        return target_words.__wrapped__(text, self._facts.language)
+
+    def _is_real(self, word: TargetWord) -> bool:
+        if word.text in self._row_words or self._facts.knows(word):
+            return True
+        if word.numbers:  # a wrong number is left to grounding, unless it is the start of a right one
+            return self._source.supports(word) or not self._starts_row_word(word)
+        return self._source.has_stem(word)
+
+    def _starts_row_word(self, word: TargetWord) -> bool:
+        return any(other.startswith(word.text) for other in self._row_words)
+
+    def _is_complete(self, text: str, last: TargetWord) -> bool:
+        if text.endswith(("-", "'", "’", "/", "&")) or self._needs_continuation(text, last):
+            return False
+        if len(last.text) == 1 and last.text.isascii() and last.text.isalpha():
+            # The row has a lone `s` if it has a possessive, so the letter must end the same chunk there.
+            return text.split()[-1] in f"{self._free_text} {self._source.text}".split()
+        if last.text in self._row_words:
+            return True
+        if last.numbers:
+            return self._source.supports(last)
+        is_long_enough = len(last.text) >= (_SHORTEST_NEW_WORD if last.text.isascii() else _SHORTEST_NEW_WORD - 1)
+        return is_long_enough and not self._starts_row_word(last)
+
+    def _needs_continuation(self, text: str, word: TargetWord) -> bool:
+        """Tell whether a Japanese word is a prefix, or a verb without its ending."""
+        if primary_language(self._facts.language) != "ja":
+            return False
+        return any(
+            token.tags[0] == "接頭詞" or token.tags[5].startswith(_INCOMPLETE_CONJUGATIONS)
+            for token in tokens_at(text, word.end - 1, word.end)
+        )
