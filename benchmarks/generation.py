@@ -12,10 +12,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from gen.inference.fitted import fitted_task
 from measuring import Line, print_table, timed
 
 from gen.datasets.reader import RowReader
-from gen.inference.fitted import fitted_task
 from gen.inference.predictor import Predictor, load_predictor
 from gen.inference.run_folder import RunFolder
 from gen.models.devices import has_bf16

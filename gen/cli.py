@@ -11,6 +11,7 @@ from typer import Argument, Context, Option, Typer
 from gen.errors import BadRowError, GenError
 from gen.io.records import STANDARD_STREAM, Flags
 from gen.models import processes
+from gen.models.memory import owning_the_process
 
 app = Typer(
     help="Fine-tune text-to-text models from one YAML file.",
@@ -114,7 +115,9 @@ def evaluate(
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Rows with gold fields and a prediction.")] = None,
     task: Annotated[str | None, Option(metavar="NAME", help="The task of --predictions.")] = None,
     truth: Annotated[str | None, Option(metavar="FIELD|FILE", help="To score the output of `gen dedupe`.")] = None,
-    language: Annotated[str | None, Option(metavar="CODE", help="The language of --predictions [default: en].")] = None,
+    language: Annotated[
+        str | None, Option(metavar="CODE", help="The language of --predictions [default: detected].")
+    ] = None,
     by: Annotated[str | None, Option(metavar="FIELD", help="Also score the rows of each value of a field.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page of the errors.")] = None,
     overwrite: Overwrite = False,
@@ -123,7 +126,7 @@ def evaluate(
 ) -> None:
     """Print metrics for a run on an input, or for a file of predictions."""
     from gen.inference.chosen_runs import ChosenRuns
-    from gen.tasks.loading import bare_task
+    from gen.tasks.loading import bare_task, matching_task
     from gen.workflows.evaluate import evaluate
 
     if truth:
@@ -131,7 +134,7 @@ def evaluate(
 
         if not predictions or run or input or by or report:
             raise GenError("--truth goes with --predictions FILE alone, which is the output of `gen dedupe`.")
-        _print(evaluate_dedupe(bare_task("match", overrides or []), predictions, truth, Flags(overwrite, skip)))
+        _print(evaluate_dedupe(matching_task(overrides or []), predictions, truth, Flags(overwrite, skip)))
         return
     if not (file := input or predictions) or (input and (predictions or task)) or bool(run) == bool(task):
         raise GenError("give --run DIR with --input FILE, or --predictions FILE with either --task NAME or --run DIR.")
@@ -262,7 +265,8 @@ def main() -> None:
     # transformers' notes would bury ours.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     try:
-        app(prog_name="gen")
+        with owning_the_process():
+            app(prog_name="gen")
     except GenError as error:
         other_way = " Or add --skip-bad-rows." if isinstance(error, BadRowError) else ""
         print(f"error: {error}{other_way}", file=sys.stderr)

@@ -10,6 +10,7 @@ RowT = TypeVar("RowT")
 PredictionT = TypeVar("PredictionT")
 
 Metrics = dict[str, Any]  # a JSON object, printed as it is
+Loss = Any  # a scalar that the trainer can differentiate. A task only passes it on
 RowWarning = Literal["blank", "truncated", "unsupported", "unreadable"]
 
 
@@ -35,10 +36,27 @@ class Item(Generic[RowT]):
 
 
 class Prompt(NamedTuple):
-    """Model input as text. The source and the examples each have a budget of tokens."""
+    """The model's input as text.
+
+    Args:
+        source: the input. It is truncated to `lengths.source` tokens.
+        examples: retrieved targets, which follow the source and have a token budget of their own.
+
+    Example:
+        >>> Prompt("Coffee prices rose.", ["tea prices fall"]).source
+        'Coffee prices rose.'
+    """
 
     source: str
     examples: Sequence[str] = ()
+
+
+class TargetExample(NamedTuple):
+    """A training example as token ids."""
+
+    source: list[int]
+    target: list[int]
+    other: list[int] | None = None  # a second target, which names a position. Only a model that points learns it
 
 
 class Hypothesis(NamedTuple):

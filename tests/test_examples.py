@@ -7,7 +7,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from gen.tasks.loading import load_config
-from gen.training.recipe.first_model import ENGLISH_MODELS
+from gen.tasks.registry import TASKS
 from tests import toy
 from tests.manual import Manual
 
@@ -16,7 +16,7 @@ from tests.manual import Manual
 def few_epochs(monkeypatch):
     """The examples have a handful of rows, which would get up to 200."""
     for name in ("_MOST_EPOCHS", "_USEFUL_EPOCHS"):
-        monkeypatch.setattr(f"gen.training.recipe.situation.{name}", 2)
+        monkeypatch.setattr(f"gen.recipe.budget.{name}", 2)
 
 
 @pytest.fixture(params=["today", "3701067"])
@@ -37,7 +37,7 @@ def test_the_headline_examples_run(manual, t5, tmp_path, monkeypatch, cli):
 
 def test_the_generation_examples_run(manual, t5, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(ENGLISH_MODELS, "seq2seq", [ENGLISH_MODELS["seq2seq"][0]._replace(name=str(t5))])
+    monkeypatch.setattr(TASKS["seq2seq"], "english_models", [TASKS["seq2seq"].english_models[0]._replace(name=str(t5))])
     for name in ("train.csv", "test.csv"):
         Path(name).write_text(manual.blocks("seq2seq.md", "csv")[0])
     manual.run_examples(cli, "seq2seq.md")

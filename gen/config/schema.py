@@ -1,5 +1,6 @@
 """The settings that all tasks share. docs/config.md explains each, and a test holds the two together."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from io import BytesIO, TextIOWrapper
 from operator import attrgetter
 from pathlib import Path
@@ -15,12 +16,14 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
     field_validator,
     model_validator,
 )
 
 from gen.config.field_templates import checked_template
 from gen.config.server import checked_fingerprint, checked_url
+from gen.errors import GenError
 
 _COUNTRY_CODES = {"jp": "ja", "cn": "zh", "kr": "ko"}
 
@@ -56,6 +59,18 @@ Name = Annotated[str, Field(min_length=1)]
 
 
 class Section(BaseModel):
+    """A section of the config. It is frozen, and refuses unknown keys.
+
+    Example:
+        >>> class Settings(Section):
+        ...     prefix: str = "read:"
+        >>> Settings(prefix="spell:").prefix
+        'spell:'
+    """
+
+    # Values that apply when a config file has this section but leaves these keys out.
+    implied_in_file: ClassVar[dict[str, Any]] = {}
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
@@ -98,7 +113,9 @@ class IndexFields(Section):
 
 
 class Retrieval(Section):
-    k: NonNegativeInt = 3
+    implied_in_file: ClassVar[dict[str, Any]] = {"k": 3}
+
+    k: NonNegativeInt = 0
     separator: Name = " "
     user_dictionary: Path | None = None
     corpus: Paths | None = None
@@ -155,7 +172,9 @@ class Tokenization(Section):
 
 
 class Lora(Section):
-    r: NonNegativeInt = 16
+    implied_in_file: ClassVar[dict[str, Any]] = {"r": 16}
+
+    r: NonNegativeInt = 0
     lora_alpha: PositiveInt | None = None
     lora_dropout: Share = 0
     target_modules: Annotated[list[Name], BeforeValidator(_as_list)] = []
@@ -181,8 +200,9 @@ class Training(Section):
     freeze_embeddings: bool | None = None
     freeze_layers: NonNegativeInt = 0
     standardise_encoder: bool | None = None
+    drop_labels: bool = False
     gradient_checkpointing: bool = False
-    lora: Lora = Lora(r=0)
+    lora: Lora = Lora()
     bf16: bool | None = None
     fp16: bool = False
     eval_steps: NonNegativeInt | None = None
@@ -250,7 +270,13 @@ class Decoding(Section):
 
 
 class Config(Section):
-    """The settings of one job. A task adds a section of its own in a subclass."""
+    """The settings of one job. A task adds a section of its own in a subclass.
+
+    Example:
+        >>> config = Config(task="seq2seq", model="t5", output="run", data={"train": "rows.jsonl"})
+        >>> config.updated({"retrieval.k": "3"}).retrieval.k, config.retrieval.k
+        (3, 0)
+    """
 
     generates: ClassVar[bool] = False  # free text, which any engine can write
     steers_text: ClassVar[bool] = False  # by `decoding.max_characters` and `decoding.n_best`
@@ -266,7 +292,7 @@ class Config(Section):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     trust_remote_code: bool = False
     data: Data
-    retrieval: Retrieval = Retrieval(k=0)
+    retrieval: Retrieval = Retrieval()
     lengths: Lengths = Lengths()
     tokenizer: Tokenization = Tokenization()
     training: Training = Training()
@@ -275,6 +301,16 @@ class Config(Section):
     @property
     def written_language(self) -> str:
         return self.target_language or self.language
+
+    @property
+    def token_columns(self) -> Any:
+        """The `word` and `tag` columns of a file with one token on each line, if the task lets the user name them."""
+        return None
+
+    @property
+    def tag_names(self) -> Sequence[str]:
+        """The tags that numbers stand for in such a file."""
+        return ()
 
     def has_set(self, key: str) -> bool:
         """Whether a key path was given, and did not just take its default."""
@@ -285,8 +321,39 @@ class Config(Section):
             section = getattr(section, name)
         return True
 
-    def with_values(self, section: str, **values: Any) -> Self:
-        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+    def value(self, key: str) -> Any:
+        """Return the value at a key path, such as `retrieval.k`."""
+        return attrgetter(key)(self)
+
+    def updated(self, values: Mapping[str, Any]) -> Self:
+        """Return a validated copy of the config with other values.
+
+        Args:
+            values: the new values by key path, such as `{"retrieval.k": 3}`.
+
+        Returns:
+            The new config. `has_set` is true for the given keys, and unchanged for the others.
+
+        Raises:
+            GenError: if the result is not a valid config.
+        """
+        if not values:
+            return self
+        settings = self.model_dump(exclude_unset=True)
+        for key, value in values.items():
+            *parents, name = key.split(".")
+            section: Any = self
+            dumped = settings
+            for parent in parents:
+                section = getattr(section, parent)
+                dumped = dumped.setdefault(parent, section.model_dump(exclude_unset=True))
+            dumped[name] = value
+        try:
+            return self.model_validate(settings)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = ".".join(map(str, problem["loc"]))
+            raise GenError(f"{place}: {problem['msg'].removeprefix('Value error, ')}.") from error
 
     def files_to_store(self) -> list[Path]:
         return [path for key in self.stored_files if (path := attrgetter(key)(self))]
@@ -296,3 +363,11 @@ class Config(Section):
         data, retrieval = self.data, self.retrieval
         lists = [data.train, data.dev, data.test, retrieval.corpus, [retrieval.user_dictionary, retrieval.ca_file]]
         return [path for paths in lists for path in paths or [] if path] + self.files_to_store()
+
+
+def key_paths(section: type[Section], prefix: str = "") -> Iterator[str]:
+    """Yield the path of every key and section inside a section, such as `training.lora` and `training.lora.r`."""
+    for key, field in section.model_fields.items():
+        yield prefix + key
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from key_paths(field.annotation, f"{prefix}{key}.")

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import YAMLError
 
-from gen.config.schema import Config
+from gen.config.schema import Config, Section
 from gen.config.server import environment_names_a_server
 from gen.errors import GenError
 from gen.utils.inputs import protect_input
@@ -19,8 +19,6 @@ ConfigSource = str | Path | Mapping[str, Any]
 RUN_MANIFEST = "run.json"
 _LONGEST_YAML, _MOST_VALUES, _DEEPEST = 2**18, 10_000, 20
 _NESTING = (dict, list, tuple)
-# In a file, writing such a section turns its feature on. An override that makes the section must not.
-_SWITCHES = (("retrieval", "k"), ("training", "lora", "r"))
 
 
 def overrides_key(overrides: Iterable[str], path: str) -> bool:
@@ -32,11 +30,20 @@ def stored_keys(path: Path) -> set[str]:
     return {key for key, _ in flattened(_read(path), keep_empty=True)}
 
 
-def read_settings(source: ConfigSource, overrides: Iterable[str] = ()) -> dict[str, Any]:
-    """The keys of a YAML file or a mapping, with `key.path=value` overrides, before any check."""
+def read_settings(source: ConfigSource) -> dict[str, Any]:
+    """Return the keys of a YAML file or a mapping, before any check."""
     settings = _without_nulls(source if isinstance(source, Mapping) else _read(Path(source)))
+    return _with_implied_keys(settings, Config)
+
+
+def with_overrides(settings: dict[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
+    """Return the settings with `key.path=value` overrides. An override changes only the keys that it names.
+
+    >>> with_overrides({"data": {"dev": "d"}}, ["data={train: [a, b]}", "retrieval.separator=;"])
+    {'data': {'dev': 'd', 'train': ['a', 'b']}, 'retrieval': {'separator': ';'}}
+    """
     for override in overrides:
-        settings = _without_nulls(_with_override(settings, override))
+        settings = _without_nulls(_merged(settings, _parse_override(override)))
     return settings
 
 
@@ -110,7 +117,7 @@ def _read(path: Path) -> Mapping[str, Any]:
     except OSError as error:
         raise GenError(f"cannot read the config {path}: {error.strerror}.") from error
     if not isinstance(settings, Mapping):
-        raise GenError(f"{path}: expected lines of `key: value`, such as `task: seq2seq`.")
+        raise GenError(f"{path}: expected lines of `key: value`, such as `language: en`.")
     # A run may come from anyone, so it must not choose to run code, or where the user's credentials are sent.
     if not (is_run(path.parent) or is_run(path.resolve().parent)):
         return settings
@@ -129,20 +136,13 @@ def _without_nulls(settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _with_override(settings: Mapping[str, Any], override: str) -> dict[str, Any]:
-    """
-    >>> _with_override({"data": {"dev": "d"}}, "data={train: [a, b]}")
-    {'data': {'dev': 'd', 'train': ['a', 'b']}}
-    >>> _with_override({}, "retrieval.separator=;")
-    {'retrieval': {'separator': ';', 'k': 0}}
-    """
-    change = _parse_override(override)
-    changed = _merged(settings, change)
-    for *section, switch in _SWITCHES:
-        is_made = _at(settings, section) is None and isinstance(_at(changed, section), Mapping)
-        if is_made and _at(changed, [*section, switch]) is None:
-            changed = _merged(changed, _nested([*section, switch], 0))
-    return changed
+def _with_implied_keys(settings: Mapping[str, Any], section: type[Section]) -> dict[str, Any]:
+    """Return the settings with the keys that their sections imply, such as `k: 3` in a `retrieval` section."""
+    completed = {**section.implied_in_file, **settings}
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Section) and isinstance(settings.get(name), Mapping):
+            completed[name] = _with_implied_keys(settings[name], type(field.default))
+    return completed
 
 
 def _parse_override(override: str) -> dict[str, Any]:

@@ -8,10 +8,11 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from gen.errors import GenError
+from gen.recipe.context import FEWEST_HELD_OUT
 from gen.tasks.rows import Row
 from retrieval.neighbours import source_key
 
-FEWEST_ROWS, MOST_ROWS = 5, 500
+MOST_ROWS = 500
 
 
 def held_out(keys: Iterable[Sequence[Sequence[str]]], rows: int, share: float) -> set[int]:
@@ -20,13 +21,13 @@ def held_out(keys: Iterable[Sequence[Sequence[str]]], rows: int, share: float) -
     >>> sorted(held_out(([[str(row // 3)]] for row in range(30)), 30, 0.2))
     [18, 19, 20, 27, 28, 29]
     """
-    if (wanted := min(int(rows * share), MOST_ROWS)) < FEWEST_ROWS:
+    if (wanted := min(int(rows * share), MOST_ROWS)) < FEWEST_HELD_OUT:
         return set()
     drawn = set[int]()
     for groups in _groupings(keys, rows):
-        if len(drawn := _draw(groups, wanted)) >= max(wanted / 2, FEWEST_ROWS):
+        if len(drawn := _draw(groups, wanted)) >= max(wanted / 2, FEWEST_HELD_OUT):
             break
-    return drawn if len(drawn) >= FEWEST_ROWS else set()
+    return drawn if len(drawn) >= FEWEST_HELD_OUT else set()
 
 
 def grouped_folds(rows: Sequence[Row], count: int) -> list[list[int]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Generic, Literal
 
 from gen.config.field_templates import columns_of
+from gen.config.schema import Config
 from gen.datasets.fields import FieldMap, names_of
 from gen.errors import GenError
 from gen.io.formats import FORMATS, format_of
@@ -25,6 +26,10 @@ class RowReader(Generic[RowT]):
         self, task: Task[RowT, Any, Any], bad_rows: BadRows | None = None, *, given: Mapping[Path, Rows] | None = None
     ) -> None:
         self.task, self.bad_rows, self._given = task, bad_rows or BadRows(), given or {}
+
+    def with_config(self, config: Config) -> "RowReader[RowT]":
+        """Return a reader of the same files and bad rows, whose task has another config."""
+        return RowReader(type(self.task)(config), self.bad_rows, given=self._given)
 
     def input(self, path: Path, *, gold: bool, also: Collection[str] = ()) -> Iterator[tuple[Record, RowT]]:
         """New rows, under the file's names or the task's. `also` names other columns that are wanted."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from random import Random
 from typing import Any, NamedTuple
@@ -15,7 +15,6 @@ from gen.datasets.items import to_evaluate
 from gen.datasets.reader import RowReader
 from gen.io.files import file_digests
 from gen.tasks.base import Retrieves
-from gen.tasks.registry import task_for
 from gen.tasks.rows import AS_TEXT
 from gen.types import Item, Retrieved
 from gen.utils.console import counted, log
@@ -25,48 +24,57 @@ ScoredItems = dict[str, list[Item[Any]]]  # by the name of the split
 
 
 class SplitRows(NamedTuple):
+    """The rows of the files that a config names, before any are held out."""
+
     train: Sequence[Any]  # on disk
-    files: list[int]  # of each training row
-    dev: list[Any]
-    test: list[Any]
+    files: Sequence[int]  # the index in `data.train` of each training row's file
+    dev: Sequence[Any] = ()
+    test: Sequence[Any] = ()
+
+    def for_fold(self, fold: Collection[int]) -> "SplitRows":
+        """Return the rows of one fold: the training rows at these positions take the place of test."""
+        kept = [position for position in range(len(self.train)) if position not in fold]
+        train = LazySequence(kept, self.train.__getitem__)
+        test = [self.train[position] for position in sorted(fold)]
+        return SplitRows(train, [self.files[position] for position in kept], self.dev, test)
 
 
-Fold = Collection[int]  # the positions of the training rows that take the place of test
+def read_training_rows(reader: RowReader[Any]) -> SplitRows:
+    """Read `data.train` alone."""
+    files = list[int]()
+
+    def rows() -> Iterator[Any]:
+        for file, row in reader.numbered("train"):
+            files.append(file)
+            yield row
+
+    return SplitRows(memory_mapped(reader.task.row_type, rows()), files)
+
+
+def read_rows(reader: RowReader[Any]) -> SplitRows:
+    """Read train, dev and test at once, so that a bad test row is reported before the training."""
+    return read_training_rows(reader)._replace(dev=list(reader.split("dev")), test=list(reader.split("test")))
 
 
 class Splits:
-    """Train, dev and test. All files are read on first use, so that a bad test row does not wait for the end."""
+    """The rows as a training uses them, with their hold-out and their neighbours.
 
-    def __init__(self, reader: RowReader[Any], fold: Fold | None = None, *, by_group: bool = True) -> None:
-        self._reader, self.task, self._fold, self._by_group = reader, reader.task, fold, by_group
+    Args:
+        reader: reads `retrieval.corpus`. Its task has the resolved config.
+        rows: the rows of `data`.
+        holds_out_groups: whether rows that would give each other away are held out together.
+    """
 
-    @property
-    def config(self) -> Config:
-        """The settings by which the rows are split and searched."""
-        config: Config = self.task.config
-        return config
+    def __init__(self, reader: RowReader[Any], rows: SplitRows, *, holds_out_groups: bool = True) -> None:
+        self.task = reader.task
+        self.config: Config = reader.task.config
+        self.rows = rows
+        self._reader = reader
+        self._holds_out_groups = holds_out_groups
 
-    @property
-    def has_dev(self) -> bool:
-        return bool(self.rows.dev or self._held_out)
-
-    def read(self) -> None:
-        _ = self.rows, self._retrieval
-
-    @cached_property
-    def rows(self) -> SplitRows:
-        files, left_out = list[int](), list[Any]()
-
-        def training_rows() -> Iterator[Any]:
-            for position, (file, row) in enumerate(self._reader.numbered("train")):
-                if self._fold and position in self._fold:
-                    left_out.append(row)
-                else:
-                    files.append(file)
-                    yield row
-
-        train = memory_mapped(self.task.row_type, training_rows())
-        return SplitRows(train, files, list(self._reader.split("dev")), left_out or list(self._reader.split("test")))
+    def read_corpus(self) -> None:
+        """Read the rows to retrieve from now, so that their bad rows are reported with the others."""
+        _ = self._retrieval
 
     @cached_property
     def digest(self) -> str:
@@ -93,7 +101,7 @@ class Splits:
         return self._retrieval.corpus if self._retrieval else None
 
     @property
-    def final_rows(self) -> list[Any]:
+    def final_rows(self) -> Sequence[Any]:
         """The last rows that a run is scored on: test, or else dev."""
         return self.rows.test or self.rows.dev or self._held_out_rows()
 
@@ -105,16 +113,27 @@ class Splits:
     def scored_items(self) -> ScoredItems:
         """The items of dev and test, if they have any."""
         self._tell_of_hold_out()
-        dev, test = (to_evaluate(task_for(self.config), rows, self.corpus) for rows in (self.rows.dev, self.rows.test))
+        dev, test = (to_evaluate(self.task, rows, self.corpus) for rows in (self.rows.dev, self.rows.test))
         if rows := self._held_out_rows():
             found = self._retrieval.held_out_neighbours() if self._retrieval else [[] for _ in rows]
             dev = list(map(Item, rows, found))
         return {name: items for name, items in (("dev", dev), ("test", test)) if items}
 
+    def neighbours_of_training_rows(self) -> Iterator[Sequence[Retrieved]]:
+        """Yield the neighbours that training shows to each row of `data.train`, held out or not."""
+        assert self._retrieval
+        learned = iter(self._learned_neighbours or ())
+        hidden = iter(self._retrieval.held_out_neighbours())
+        for position in range(len(self.rows.train)):
+            yield next(hidden if position in self._held_out else learned)[: self.config.retrieval.k]
+
     @cached_property
     def _retrieval(self) -> TrainingRetrieval | None:
-        retrieves = isinstance(self.task, Retrieves)
-        return training_retrieval(self._reader, self.config, self.rows.train, self._held_out) if retrieves else None
+        if not isinstance(self.task, Retrieves):
+            return None
+        own = map(self.task.document, self.rows.train)
+        corpus = map(self.task.document, self._reader.split("corpus"))
+        return TrainingRetrieval.of(self.config, own, corpus, self._held_out)
 
     @cached_property
     def _learned_neighbours(self) -> Sequence[list[Retrieved]] | None:
@@ -135,9 +154,9 @@ class Splits:
     @cached_property
     def _held_out(self) -> set[int]:
         rows = self.rows.train
-        if self.rows.dev:
+        if self.config.data.dev:
             return set()
-        keys = (row.group_keys() if self._by_group else [[str(number)]] for number, row in enumerate(rows))
+        keys = (row.group_keys() if self._holds_out_groups else [[str(number)]] for number, row in enumerate(rows))
         return held_out(keys, len(rows), self.config.data.hold_out)
 
     def _held_out_rows(self) -> list[Any]:
@@ -149,16 +168,6 @@ class Splits:
             log.info(f"There is no data.dev, so {count:,} of the {rows:,} training rows are held out in its place.")
         elif self.config.data.hold_out and not self.rows.dev:
             log.warning("The distinct rows are too few to hold some out, so there are no dev scores. Give a data.dev.")
-
-
-def training_retrieval(
-    reader: RowReader[Any], config: Config, rows: Iterable[Any], held_out: Collection[int] = ()
-) -> TrainingRetrieval:
-    """The corpus and the neighbours of the training rows of a task that retrieves."""
-    task = reader.task
-    assert isinstance(task, Retrieves)
-    own, corpus = map(task.document, rows), map(task.document, reader.split("corpus"))
-    return TrainingRetrieval.of(config, own, corpus, held_out)
 
 
 def _digest(more: Any, *splits: Sequence[Any]) -> str:

@@ -5,33 +5,33 @@ from typing import Any
 
 import numpy as np
 
+from gen.decoding.engines.base import Engine, PrefixScorer
 from gen.utils.sequences import in_chunks
-from templates.scoring.decoder import PrefixDecoder
-from templates.scoring.device import limits
-from templates.scoring.running import decoders, predicting, start_token
 
 _NODES_PER_CANDIDATE = 4
 
 
 def candidate_scores(
-    model: Any,
+    engine: Engine,
     sources: Sequence[list[int]],
     targets: Sequence[list[int]],
+    start: int,
     prune: float,
     advance: Callable[[int], object],
 ) -> list[list[float]]:
-    start, scores = start_token(model, targets[0]), dict[int, list[float]]()
-    order = sorted(range(len(sources)), key=lambda at: len(sources[at]))
-    with predicting(model):
-        for chunk in in_chunks(order, max(limits(model.device).kept_nodes // _NODES_PER_CANDIDATE // len(targets), 1)):
-            for group, decoder in decoders(model, [sources[at] for at in chunk], tree=True):
-                found = _best_first(decoder, len(group), start, targets, prune)
-                scores.update(zip((chunk[at] for at in group), found, strict=True))
-            advance(len(chunk))
-    return [scores[position] for position in range(len(sources))]
+    """Return the log-probability of each target after each source. `start` is the token that starts the decoder."""
+    scores = dict[int, list[float]]()
+    order = sorted(range(len(sources)), key=lambda index: len(sources[index]))
+    for chunk in in_chunks(order, max(engine.most_prefixes // _NODES_PER_CANDIDATE // len(targets), 1)):
+        with engine.prefix_scorers([sources[index] for index in chunk]) as groups:
+            for group, scorer in groups:
+                found = _best_first(scorer, len(group), start, targets, prune)
+                scores.update(zip((chunk[index] for index in group), found, strict=True))
+        advance(len(chunk))
+    return [scores[index] for index in range(len(sources))]
 
 
-def _best_first(decoder: PrefixDecoder, sources: int, start: int, targets: Sequence[list[int]], prune: float) -> Any:
+def _best_first(scorer: PrefixScorer, sources: int, start: int, targets: Sequence[list[int]], prune: float) -> Any:
     """Reads a target's next token only while it may still matter. Its probability can only fall as it grows."""
     lengths, totals = np.array(list(map(len, targets))), np.zeros((sources, len(targets)))
     read = np.zeros_like(totals, dtype=int)
@@ -42,5 +42,5 @@ def _best_first(decoder: PrefixDecoder, sources: int, start: int, targets: Seque
             return np.where(read == lengths, totals, -np.inf).tolist()
         prefixes = [(source, start, *targets[each][: read[source, each]]) for source, each in live]
         tokens, places = [targets[each][read[source, each]] for source, each in live], tuple(np.transpose(live))
-        totals[places] += decoder.log_probs(prefixes, tokens).tolist()
+        totals[places] += scorer.log_probs(prefixes, tokens)
         read[places] += 1

@@ -1,10 +1,9 @@
-"""A model as tasks use it: prompts in, and hypotheses or the scores of candidates out."""
+"""The model as a task uses it: prompts go in, and generated texts or the scores of candidates come out."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain
@@ -13,118 +12,164 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from gen.config.schema import Config
 from gen.decoding.batching import Batcher, Search, bytes_per_token
-from gen.decoding.engines.base import Constraint
-from gen.decoding.engines.selection import EngineChoice, choose
-from gen.decoding.settings import DEFAULT_BEAMS, search_settings
+from gen.decoding.candidates import candidate_scores
+from gen.decoding.engines.base import Constraint, Engine, Operation, ScorerGroups
+from gen.decoding.engines.kinds import EngineRequest
+from gen.decoding.engines.selection import REFERENCE, EngineChoice, choose
+from gen.decoding.settings import CONSTRAINED_BEAMS, DEFAULT_BEAMS, search_settings
 from gen.models.backbone import Backbone
 from gen.models.tokenization import EXAMPLES_TRUNCATED, Encoded, PromptEncoder
-from gen.types import Hypothesis, Prompt
+from gen.types import Hypothesis, Loss, Prompt, TargetExample
 from gen.utils.console import Counts
 
 if TYPE_CHECKING:
     import torch
-    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-    from gen.decoding.engines.plain import PlainEngine
+    from templates.ner.recognizer import Recognizer
 
 T = TypeVar("T")
-_CONSTRAINED_BEAMS = 16
 
 
 @dataclass(frozen=True)
 class Job:
-    """All that changes while one call predicts. `advance` takes a number of finished rows."""
+    """The state of one call that predicts. `advance` takes a number of finished rows."""
 
     advance: Callable[[int], object] = lambda rows: None
     counts: Counts = field(default_factory=Counts)
     rng: torch.Generator | None = None
-    diagnoses: bool = False  # so the model is wanted even on rows that a rule answers
+    diagnoses: bool = False  # so the model is run even on rows that a rule answers
 
     def silent(self) -> Job:
-        """For a further look at rows that have been counted."""
+        """Return a job for a second pass over rows that have been counted already."""
         return Job(rng=self.rng)
 
 
 class Generator:
-    """A model with its tokenizer and engine. It keeps nothing of a call, so threads can share it.
+    """A model with its tokenizer and its engine. It keeps no state of a call, so threads can share it.
 
-    It imports torch only where that is needed, which for free text on CTranslate2 is nowhere.
+    A task uses `traits`, `encoder` and the methods. It does not use `backbone`, which holds the torch model.
+
+    Args:
+        backbone: the model and its tokenizer.
+        config: the settings for lengths and decoding.
+        allows_int8: whether `decoding.precision: auto` may use int8.
     """
 
-    def __init__(self, backbone: Backbone, config: Config) -> None:
-        self.backbone, self._config = backbone, config
+    def __init__(self, backbone: Backbone, config: Config, *, allows_int8: bool = False) -> None:
+        self.backbone = backbone
+        self.traits = backbone.traits
         self.encoder = PromptEncoder(backbone.codec, backbone.traits, config)
         self.settings = search_settings(backbone.traits, config)
         backbone.generate_with(self.settings)
+        self._config = config
+        self._request = EngineRequest(backbone, config, self.settings, allows_int8)
         self._built: dict[object, Any] = {}
         self._lock = RLock()
 
     @property
-    def model(self) -> PreTrainedModel:
-        """As it predicts: that of a finished run may have int8 layers."""
-        return (self.backbone.saved and self.choice.model) or self.backbone.model
+    def choice(self) -> EngineChoice:
+        """The engine that predicts. It is loaded on first use."""
+        return self.once(choose, lambda: choose(self._request))
 
     @property
-    def tokenizer(self) -> PreTrainedTokenizerBase:
-        return self.backbone.tokenizer
+    def has_accelerator(self) -> bool:
+        """Whether the model runs on a GPU, so that the CPU can prepare the next batch meanwhile."""
+        return self.backbone.device != "cpu"
 
     def predicting(self) -> AbstractContextManager[None]:
-        """The precision and the kernels for the engine."""
-        return nullcontext() if self.choice.model is None else self._under_torch()
+        """Return the context in which predictions are made."""
+        return self.choice.engine.running()
 
     def once(self, key: object, build: Callable[[], T]) -> T:
-        """Something that is costly to build for this model, and does not change afterwards."""
+        """Return what `build` gives, and keep it for the next call with this key."""
         with self._lock:
             if key not in self._built:
                 self._built[key] = build()
         built: T = self._built[key]
         return built
 
-    @property
-    def choice(self) -> EngineChoice:
-        return self.once(choose, lambda: choose(self.backbone, self._config, self.settings))
-
     def encode(self, prompts: Sequence[Prompt], job: Job) -> list[Encoded]:
-        inputs, limit = self.encoder.prompts(prompts), f"(lengths.source={self._config.lengths.source})."
-        truncated = sum(each.was_truncated for each in inputs)
-        job.counts.add(truncated, "source[|s]", limit, of=len(inputs), warns=False, opening="Cut ")
-        job.counts.add(sum(each.examples_truncated for each in inputs), *EXAMPLES_TRUNCATED)
+        """Return the model's inputs, truncated to `lengths`."""
+        inputs = self.encoder.prompts(prompts)
+        truncated = sum(encoded.was_truncated for encoded in inputs)
+        limit = f"(lengths.source={self._config.lengths.source})."
+        job.counts.add(truncated, "source[|s]", limit, of=len(inputs), warns=False, opening="Truncated ")
+        job.counts.add(sum(encoded.examples_truncated for encoded in inputs), *EXAMPLES_TRUNCATED)
         return inputs
 
+    def token_text(self, token: int) -> str:
+        """Return the text of one token, also of a special one."""
+        return str(self.backbone.codec.decode([token], skip_special_tokens=False))
+
     def generate(self, inputs: Sequence[Encoded], job: Job, count: int = 1) -> list[list[Hypothesis]]:
-        """For each input, up to `count` hypotheses, best first."""
-        search = partial(self._search, inputs, self._batcher, lambda own, _: self.choice.engine.generate(own, count))
+        """Return up to `count` hypotheses for each input, best first."""
+        engine = self._engine_for("generate")
+        search = partial(self._search, inputs, self._batcher, lambda sources, _: engine.generate(sources, count))
         return self._counted(self._sampled(search, job, count), job)
 
     def generate_until(
         self, inputs: Sequence[Encoded], job: Job, wanted: Sequence[Constraint]
     ) -> list[list[Hypothesis]]:
-        """For each input, the hypotheses down to the best whose text is wanted, or all."""
+        """Return each input's hypotheses down to the best one whose text is wanted, or all of them."""
+        engine = self._engine_for("generate")
 
         def search(sources: list[list[int]], batch: list[int]) -> list[list[Hypothesis]]:
-            return self.choice.engine.generate_until(sources, [wanted[at] for at in batch])
+            return engine.generate_until(sources, [wanted[index] for index in batch])
 
         return self._counted(self._search(inputs, self._batcher, search, job), job)
 
     def generate_within(
         self, inputs: Sequence[Encoded], job: Job, constraints: Sequence[Constraint], samples: int = 1
     ) -> list[list[Hypothesis]]:
-        """For each input, all the hypotheses of a wide search among the texts that meet its constraint."""
+        """Return each input's hypotheses from a wide search among the texts that meet its constraint."""
+        engine = self._engine_for("generate_within")
 
         def search(sources: list[list[int]], batch: list[int]) -> list[list[Hypothesis]]:
-            return self._constrained_engine.generate_within(sources, [constraints[at] for at in batch])
+            return engine.generate_within(sources, [constraints[index] for index in batch])
 
-        with self._under_torch():
+        with engine.running():
             return self._sampled(partial(self._search, inputs, self._constrained_batcher, search), job, samples)
 
-    def _under_torch(self) -> AbstractContextManager[None]:
-        from gen.models.devices import float_precision, predicting_in
+    def score(
+        self, inputs: Sequence[Encoded], candidates: Sequence[str], job: Job, prune: float = 0
+    ) -> list[list[float]]:
+        """Return the log-probability of each candidate text for each input.
 
-        return predicting_in(float_precision(self._config.decoding, self.backbone), self.backbone.device)
+        Candidates that together have under `prune` times the probability of the best may get minus infinity.
+        """
+        sources = [encoded.ids for encoded in inputs]
+        targets = [encoded.ids for encoded in self.encoder.targets(candidates)]
+        return candidate_scores(self._engine_for("score"), sources, targets, self.traits.start, prune, job.advance)
+
+    def prefix_scorers(self, sources: Sequence[Sequence[int]]) -> AbstractContextManager[ScorerGroups]:
+        """Give groups of the sources, each with a scorer of next tokens. A task can build its own search on it."""
+        return self._engine_for("score").prefix_scorers(sources)
+
+    def recognizer(self, **settings: Any) -> Recognizer:
+        """Return a `templates.Recognizer` on this model."""
+        return self._engine_for("score").recognizer(**settings)
+
+    def target_loss(self, examples: Sequence[TargetExample]) -> Loss:
+        """Return the summed loss of writing the examples' targets."""
+        model = self.backbone.model
+        smoothing = self._config.training.label_smoothing_factor if model.training else 0
+        return self.backbone.family.target_loss(model, examples, self.backbone.tokenizer.pad_token_id, smoothing)
+
+    def _engine_for(self, operation: Operation) -> Engine:
+        engine = self.choice.engine
+        return engine if operation in engine.operations else self.once(REFERENCE, self._fallback_engine)
+
+    def _fallback_engine(self) -> Engine:
+        """Build transformers for what the chosen engine cannot do. It is not in int8, which was not tested there."""
+        config = self._config
+        if config.decoding.precision == "int8":
+            config = config.updated({"decoding.precision": "auto"})
+        engine, _ = REFERENCE.build(self._request._replace(config=config, allows_int8=False))
+        return engine
 
     def _search(self, inputs: Sequence[Encoded], batcher: Batcher, search: Search, job: Job) -> list[list[Hypothesis]]:
         with self._sampling_from(job.rng):
-            return batcher.generate([each.ids for each in inputs], search, job.advance)
+            return batcher.generate([encoded.ids for encoded in inputs], search, job.advance)
 
     def _sampling_from(self, rng: torch.Generator | None) -> AbstractContextManager[Any]:
         if not self._config.decoding.do_sample:
@@ -137,7 +182,7 @@ class Generator:
         if not (self._config.decoding.do_sample and count > 1):
             return search(job)
         samples = [search(job.silent() if again else job) for again in range(count)]
-        return [sorted(chain(*each), key=lambda sample: -sample.score) for each in zip(*samples, strict=True)]
+        return [sorted(chain(*own), key=lambda sample: -sample.score) for own in zip(*samples, strict=True)]
 
     def _counted(self, found: list[list[Hypothesis]], job: Job) -> list[list[Hypothesis]]:
         limit = self.settings["max_new_tokens"]
@@ -145,32 +190,12 @@ class Generator:
         job.counts.add(sum(not best.has_ended for best, *_ in found), "prediction[|s]", remedy, of=len(found))
         return found
 
-    def score(
-        self, inputs: Sequence[Encoded], candidates: Sequence[str], job: Job, prune: float = 0
-    ) -> list[list[float]]:
-        """For each input, the log-probability of each candidate. Some that sum to `prune` of the best get -inf."""
-        from gen.decoding.candidates import candidate_scores
-
-        targets = [each.ids for each in self.encoder.targets(candidates)]
-        return candidate_scores(self.model, [each.ids for each in inputs], targets, prune, job.advance)
-
     @cached_property
     def _batcher(self) -> Batcher:
-        token_bytes = bytes_per_token(self.backbone.traits.width, self.settings["num_beams"])
-        return Batcher(self.choice.engine.workers, self._config.decoding, self.backbone.device, token_bytes)
+        token_bytes = bytes_per_token(self.traits.width, self.settings["num_beams"])
+        return Batcher(self._engine_for("generate").workers, self._config.decoding, self.backbone.device, token_bytes)
 
     @cached_property
     def _constrained_batcher(self) -> Batcher:
-        token_bytes = bytes_per_token(self.backbone.traits.width, max(self.settings["num_beams"], _CONSTRAINED_BEAMS))
-        return Batcher(1, self._config.decoding, self.backbone.device, token_bytes, _CONSTRAINED_BEAMS // DEFAULT_BEAMS)
-
-    @cached_property
-    def _constrained_engine(self) -> PlainEngine:
-        """CTranslate2 takes no constraint. A narrow search would hold only the starts of texts that are too long."""
-        from gen.decoding.engines.plain import PlainEngine
-
-        settings, own = deepcopy(self.model.generation_config), self.choice.engine
-        if not settings.do_sample:
-            beams, penalty = max(settings.num_beams, _CONSTRAINED_BEAMS), self._config.decoding.length_penalty
-            settings.update(num_beams=beams, length_penalty=penalty, early_stopping=bool(settings.early_stopping))
-        return (type(own) if isinstance(own, PlainEngine) else PlainEngine)(self.model, self.tokenizer, settings)
+        token_bytes = bytes_per_token(self.traits.width, max(self.settings["num_beams"], CONSTRAINED_BEAMS))
+        return Batcher(1, self._config.decoding, self.backbone.device, token_bytes, CONSTRAINED_BEAMS // DEFAULT_BEAMS)

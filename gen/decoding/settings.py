@@ -7,6 +7,7 @@ from gen.errors import GenError
 from gen.models.backbone import Traits
 
 DEFAULT_BEAMS = 4
+CONSTRAINED_BEAMS = 16  # of a search within a limit
 # transformers gets all the others.
 OWN_KEYS = {"engine", "precision", "allow_int8", "batch_size", "batch_tokens", "max_characters", "n_best"}
 

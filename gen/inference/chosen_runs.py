@@ -13,12 +13,12 @@ from gen.config.schema import Section
 from gen.config.sources import changed_keys, stored_keys
 from gen.corpus.stored import corpus_size
 from gen.errors import GenError
-from gen.inference.fitted import fitted_task
 from gen.inference.folds_folder import FoldsFolder
 from gen.inference.hub import local_folder
 from gen.inference.run_folder import RunFolder
+from gen.inference.stored_task import stored_task
 from gen.io.files import file_digests
-from gen.tasks.base import AnyTask, Combines
+from gen.tasks.base import AnyTask, Task
 from gen.tasks.loading import load_config
 from gen.utils.inputs import protect_input, recording_inputs
 
@@ -51,9 +51,9 @@ class ChosenRuns:
             if folds.exists():
                 protect_input(folds.manifest)
                 protect_input(folds.metrics)
-        self._tasks = [fitted_task(folder, folder.read_config(overrides)) for folder in self._folders]
+        self._tasks = [stored_task(folder, folder.read_config(overrides)) for folder in self._folders]
         self.task, *others = self._tasks
-        if others and not isinstance(self.task, Combines):
+        if others and not self.task.implements(Task.combine):
             raise GenError(f"runs of {self.task.config.task} cannot be combined into an ensemble. Give one --run.")
         configs = [task.config for task in self._tasks]
         if len({(each.task, each.retrieval.same, each.retrieval.earlier) for each in configs}) > 1:
@@ -75,9 +75,11 @@ class ChosenRuns:
 
 def _settings(folder: RunFolder, task: AnyTask) -> dict[str, Any]:
     """A run's settings without keys that are newer than it, so that an upgrade leaves a digest as it is."""
-    stored, changed = stored_keys(folder.config), changed_keys(load_config(folder.config), task.config)
-    settings: dict[str, Any] = task.config.model_dump(mode="json", exclude=_NO_BEARING)
-    for name, section in task.config:
+    config = task.config.updated(task.measurements.by_key(task.measurement_keys))
+    stored = stored_keys(folder.config)
+    changed = changed_keys(load_config(folder.config), config)
+    settings: dict[str, Any] = config.model_dump(mode="json", exclude=_NO_BEARING)
+    for name, section in config:
         for key in type(section).model_fields if isinstance(section, Section) else ():
             if not any(each.startswith(f"{name}.{key}") for each in (*stored, *changed)):
                 settings[name].pop(key, None)

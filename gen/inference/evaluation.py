@@ -19,7 +19,7 @@ from gen.io.flat import ENTITY_FIELDS, unflat, with_entities_gathered
 from gen.io.output import write_rows
 from gen.io.records import BadRow, Record
 from gen.io.values import Text, from_cell, number_as_text
-from gen.tasks.base import AnyTask, Diagnoses, HasBaselines, Tunes
+from gen.tasks.base import AnyTask, Task
 from gen.types import Item, Metrics, Retrieved
 
 
@@ -53,10 +53,9 @@ def summarise(task: AnyTask, predicted: Predicted, groups: Mapping[str, Sequence
     rows, metric = predicted.rows, task.metric()
     statistics = list(map(metric.statistics, rows, predicted.predictions))
     metrics = metric.summary(statistics)
-    if isinstance(task, Diagnoses) and predicted.evidence:
+    if predicted.evidence:
         metrics |= task.diagnose(*predicted.with_evidence())
-    guesses = task.baselines(predicted.items) if isinstance(task, HasBaselines) else {}
-    baselines = {name: metric.evaluate(rows, each) for name, each in guesses.items()}
+    baselines = {name: metric.evaluate(rows, guesses) for name, guesses in task.baselines(predicted.items).items()}
     metrics |= {"rows": len(rows), "baselines": baselines, "signature": metric.signature}
     if groups:
         metrics["by"] = {
@@ -133,10 +132,10 @@ def _neighbours(records: Sequence[Record]) -> list[list[Retrieved]]:
 
 
 def tune(task: AnyTask, scored: dict[str, Predicted]) -> tuple[AnyTask, dict[str, Predicted]]:
-    """The task with the settings that dev settles, such as a threshold, and the predictions under those."""
-    if not ((dev := scored.get("dev")) and isinstance(task, Tunes)):
+    """Measure thresholds and calibration on dev. Return the task that has them, and its predictions with them."""
+    if not ((dev := scored.get("dev")) and task.implements(Task.measure)):
         return task, scored
-    tuned = type(task)(task.tuned(*dev.with_evidence()), task.fitted)
+    tuned = task.replaced(stored_measurements=task.measure(*dev.with_evidence()))
 
     def decided(predicted: Predicted) -> Predicted:
         rows = zip(predicted.rows, predicted.evidence, predicted.predictions, strict=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -23,7 +22,7 @@ from gen.models import processes
 from gen.models.backbone import Backbone, Saved
 from gen.models.coverage import UNREADABLE, Readability
 from gen.models.memory import within_memory
-from gen.tasks.base import AnyTask, Combines, Ranks, Retrieves, Vote
+from gen.tasks.base import AnyTask, Ranks, Retrieves, Vote
 from gen.types import Item, Outcome
 from gen.utils.console import Counts, log, progress
 from gen.utils.extras import is_installed
@@ -48,7 +47,9 @@ class Predictor:
     """
 
     def __init__(self, task: AnyTask, backbone: Backbone, corpus: Corpus | None) -> None:
-        self.task, self.corpus, self.generator = task, corpus, Generator(backbone, task.config)
+        self.task = task
+        self.corpus = corpus
+        self.generator = _generator(backbone, task)
         self._readability = Readability(self.generator.encoder.literal, task.config.model)
         self._job_numbers = count()
 
@@ -67,16 +68,15 @@ class Predictor:
             raise GenError(f"decoding.{unused[0]}: the task {config.task} does not have this. Leave it out.")
         if alternatives and not isinstance(task, Ranks):
             raise GenError(f"the task {config.task} has no alternatives. Ask for none.")
-        config = task.ranking(alternatives) if alternatives and isinstance(task, Ranks) else config
-        return self.under(config.with_values("decoding", **decoding))
+        values = task.ranking_settings(alternatives) if alternatives and isinstance(task, Ranks) else {}
+        varied = config.updated(values | {f"decoding.{key}": value for key, value in decoding.items()})
+        return self if varied == config else self.for_task(task.replaced(config=varied))
 
-    def under(self, config: Config) -> Self:
-        """The same weights, with other settings for prediction."""
-        if config == self.task.config:
-            return self
+    def for_task(self, task: AnyTask) -> Self:
+        """Return a predictor with the same weights, for a task with other settings or measurements."""
         varied = copy(self)
-        varied.task = type(self.task)(config, self.task.fitted)
-        varied.generator = Generator(self.generator.backbone.twin(), config)
+        varied.task = task
+        varied.generator = _generator(self.generator.backbone.twin(), task)
         return varied
 
     def warm_up(self) -> None:
@@ -176,7 +176,6 @@ class Ensemble(Predictor):
 
     def _model_outcomes(self, items: Sequence[Item[Any]], job: Job) -> list[Outcome[Any]]:
         task, rows, left_over = self.task, [item.row for item in items], 0
-        assert isinstance(task, Combines)
 
         def advance(rows: int) -> None:
             nonlocal left_over
@@ -186,13 +185,18 @@ class Ensemble(Predictor):
         (first, *others), share = self._runs, replace(job, advance=advance)
         by_run = [first._model_outcomes(items, share)]
         by_run += (run._model_outcomes(run.items(rows), share) for run in others)
-        configs, combined = [run.task.config for run in self._runs], []
+        tasks = [run.task for run in self._runs]
+        combined = []
         for row, *outcomes in zip(rows, *by_run, strict=True):
-            outcome = task.combine(row, list(map(Vote, self._weights, configs, outcomes)))
+            outcome = task.combine(row, list(map(Vote, self._weights, tasks, outcomes)))
             # Whether a text is supported depends on the text that won, so the task decides that warning.
             of_input = {warning for own in outcomes for warning in own.warnings - {"unsupported"}}
             combined.append(outcome.with_warnings(of_input))
         return combined
+
+
+def _generator(backbone: Backbone, task: AnyTask) -> Generator:
+    return Generator(backbone, task.config, allows_int8=bool(task.measurements.allow_int8))
 
 
 def load_predictor(run: RunFolder, task: AnyTask) -> Predictor:
@@ -210,8 +214,8 @@ def load_backbone(run: RunFolder, config: Config) -> Backbone:
         device, tokenizer = pick_device(config.device), load_tokenizer(path, config)
         return Backbone(load_model(path, tokenizer, config, device=device), tokenizer, saved)
 
-    # Importing torch and transformers is most of the time that a start takes.
-    if config.generates and "torch" not in sys.modules and is_installed("ctranslate2"):
+    # Importing torch and transformers and loading the model are most of the time that a start takes.
+    if config.generates and is_installed("ctranslate2"):
         from gen.decoding.engines.export import exported
 
         if found := exported(saved, config, lambda: load(saved.folder)):

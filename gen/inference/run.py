@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -25,11 +25,18 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 PredictionT = TypeVar("PredictionT", default=Any)
+OneRow = str | Mapping[str, Any]
 _MOST_ALTERNATIVES = 100
 
 
 class Run(Generic[PredictionT]):
-    """A trained model, from `gen.train` or `gen.load`. Rows may have the task's field names or the file's."""
+    """A trained model, which `gen.train` and `gen.load` return. Threads may share one.
+
+    Rows may have the task's field names, or those of the training files.
+
+    Example:
+        `gen.load("runs/headlines").predict("Coffee prices rose in London.")`
+    """
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
@@ -44,37 +51,58 @@ class Run(Generic[PredictionT]):
         return self._predictor.tokenizer
 
     @overload
-    def predict(self, rows: str) -> PredictionT: ...
+    def predict(self, rows: OneRow) -> PredictionT: ...
     @overload
     def predict(self, rows: Rows) -> list[PredictionT]: ...
     @overload
-    def predict(self, rows: str, *, scores: bool = ..., alternatives: int = ..., explain: bool = ...) -> Explained: ...
+    def predict(
+        self, rows: OneRow, *, scores: bool = ..., alternatives: int = ..., explain: bool = ...
+    ) -> Explained: ...
     @overload
     def predict(
         self, rows: Rows, *, scores: bool = ..., alternatives: int = ..., explain: bool = ...
     ) -> list[Explained]: ...
     def predict(self, rows: Rows, *, scores: bool = False, alternatives: int = 0, explain: bool = False) -> Any:
-        """One prediction per row, in order, as `gen generate` writes it. A single string gets a single prediction.
+        """Predict one row, or many.
 
         Args:
-            rows: dicts, a DataFrame or a Dataset; or strings, where the task has one input field.
-            scores, alternatives, explain: with any of these, each prediction is a dict that has `prediction` beside
-                its `score`, up to so many `alternatives`, or its `neighbours` and `model_input`.
+            rows: a list of dicts, a DataFrame or a Dataset; or one dict. If the task has one input field, a string
+                can take the place of a dict.
+            scores: also give each prediction's `score`.
+            alternatives: also give up to this many `alternatives`.
+            explain: also give the `neighbours` and the `model_input`.
+
+        Returns:
+            A prediction for each row, in order, as `gen generate` writes it. One row gives one prediction, not a
+            list. With any of the three options, each result is an `Explained` dict, which also has `warnings`.
+
+        Example:
+            `run.predict({"text": "pay my bill"})` gives `{"label": "billing", "score": 0.97}`.
         """
         if not 0 <= alternatives <= _MOST_ALTERNATIVES:
             raise GenError(f"alternatives is {alternatives}. Ask for up to {_MOST_ALTERNATIVES}.")
         asked, predictor = Asked(scores, int(alternatives), explain), self._varied(int(alternatives))
-        items = predictor.items(self._parse([rows] if isinstance(rows, str) else rows, gold=False))
+        items = predictor.items(self._parse(rows, gold=False))
         with predictor.job() as job:
             outcomes = predictor.outcomes(items, job)
         found: list[Any] = [described(predictor.task, *each, asked) for each in zip(items, outcomes, strict=True)]
         found = found if any(asked) else [each["prediction"] for each in found]
-        if isinstance(rows, str):
+        if _is_one_row(rows):
             return found[0]
         return EntityLists(found) if found and isinstance(found[0], Entities) else found
 
     def evaluate(self, rows: Rows) -> Metrics:
-        """What `gen evaluate` prints, for rows that have their gold fields."""
+        """Predict rows that have their gold fields, and score the predictions.
+
+        Args:
+            rows: a list of dicts, a DataFrame or a Dataset.
+
+        Returns:
+            The metrics and baselines that `gen evaluate` prints.
+
+        Example:
+            `run.evaluate([{"text": "pay my bill", "label": "billing"}])["accuracy"]` gives `100.0`.
+        """
         parsed = self._parse(rows, gold=True)
         if not parsed:
             raise GenError("there are no rows to score.")
@@ -82,10 +110,22 @@ class Run(Generic[PredictionT]):
         return summarise(self._predictor.task, self._predictor.predict(items, diagnoses=True))
 
     def _parse(self, rows: Rows, *, gold: bool) -> list[Any]:
-        parsed = RowReader(self._predictor.task).objects(rows, gold=gold)
+        parsed = RowReader(self._predictor.task).objects([rows] if _is_one_row(rows) else rows, gold=gold)
         if unreadable := self._predictor.check_readable(parsed):
             log.warning(f"Unreadable to this model: rows{reprlib.repr(unreadable)}.")
         return parsed
+
+
+def _is_one_row(rows: Rows) -> bool:
+    """Return whether the argument is a single row. A dict of columns would look like one, so it is refused."""
+    if not isinstance(rows, Mapping):
+        return isinstance(rows, str)
+    if rows and all(isinstance(value, Collection) and not isinstance(value, str | Mapping) for value in rows.values()):
+        raise GenError(
+            "rows is a dict whose values are all lists, so it may hold columns or splits. Give a list of rows, a "
+            "DataFrame, or one split of a Dataset. Put a single such row in a list."
+        )
+    return True
 
 
 def load(

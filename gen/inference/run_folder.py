@@ -4,23 +4,25 @@ import json
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import lru_cache
-from hashlib import file_digest, sha256
-from operator import attrgetter
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, StrictBool, TypeAdapter, ValidationError
+from pydantic import BaseModel
 
-from gen.config.schema import Config, Section
+from gen.config.choices import Choice, Resolved
+from gen.config.schema import Config
 from gen.config.sources import RUN_MANIFEST, as_yaml, changed_keys, is_run
 from gen.errors import GenError, writing
+from gen.inference.migrations import FORMAT_VERSION, Upgraded, unlisted_choices, upgraded_manifest
 from gen.io.files import alone
 from gen.io.output import beside, write_text
+from gen.tasks.base import check_retrieval_is_possible
 from gen.tasks.loading import load_config
+from gen.tasks.registry import task_for
+from gen.utils.digests import file_digest
 from gen.utils.inputs import protect_input
 
-FORMAT_VERSION = 2
 _FIXED_BY_TRAINING = (
     "task",
     "model",
@@ -45,7 +47,6 @@ _MAY_CHANGE_ON_RESUMING = (
     "retrieval.ca_fingerprint",
     "retrieval.retry_seconds",
 )
-_CHOSEN_IN_VERSION_1 = ("training.learning_rate", "training.decoder_learning_rate", "training.freeze_embeddings")
 _OWN_ENDINGS = (".json", ".yaml", ".md", ".log", ".safetensors", ".model", ".bin", ".py", ".spm")
 _MODEL_FILES = (
     "config.json",
@@ -58,18 +59,19 @@ _MODEL_FILES = (
     "merges.txt",
 )
 Stage = Literal["untrained", "trained", "scored"]
-_TUNED = TypeAdapter(dict[str, StrictBool | float])
 
 
 class Origin(BaseModel):
-    """Digests of all that a run and its scores come from, beside its config. Version 1 has only the first."""
+    """Digests of all that a run and its scores come from, beside its config."""
 
     data_digest: str
     base_digest: str | None = None  # of the folder that `model` names
     test_digest: str | None = None
 
 
-class Manifest(Origin):
+class Manifest(Upgraded, Origin):
+    """The content of `run.json`."""
+
     format_version: int
     finished: bool
     weights_digest: str | None = None  # of the weights that were scored
@@ -88,28 +90,38 @@ class RunFolder:
         self.predictions = self.path / "predictions.jsonl"
         self.log = self.path / "train.log"
         self.checkpoints = self.path / "checkpoints"
-        self._tuned = self.path / "tuned.json"
+        self.tuned = self.path / "tuned.json"
         self._lock = self.path / "train.lock"
         self._manifest = self.path / RUN_MANIFEST
 
     def exists(self) -> bool:
         return is_run(self.path)
 
-    def is_of_version_1(self) -> bool:
-        manifest = self._read_manifest() if self.exists() else None
-        return bool(manifest and manifest.format_version == 1 and self._is_worth_keeping(manifest))
+    def has_begun(self) -> bool:
+        """Return whether the folder holds a finished run, or a checkpoint to resume from."""
+        return self.exists() and self._is_worth_keeping(self.manifest())
 
-    def read_choices(self, config_type: type[Config]) -> dict[str, tuple[Any, str]] | None:
-        """The values and reasons of what was chosen for the training that has begun here, if one has."""
-        if not (self.exists() and self._is_worth_keeping(manifest := self._read_manifest())):
-            return None
-        if type(stored := load_config(self.config)) is not config_type:
-            return {}
-        reasons = dict.fromkeys(_CHOSEN_IN_VERSION_1, "as begun") if manifest.format_version == 1 else manifest.reasons
-        try:
-            return {key: (attrgetter(key)(stored), why) for key, why in reasons.items()}
-        except AttributeError as error:
-            raise GenError(f"{self._manifest} is damaged. Copy the run again, or train a new one.") from error
+    def as_begun(self, today: Resolved) -> Resolved:
+        """Return the user's config with the choices that this training began with.
+
+        Another machine or release may choose otherwise today, and that must not stop a training from resuming.
+        """
+        given = today.given
+        stored = load_config(self.config)
+        if type(stored) is not type(given):
+            return today
+        manifest = self.manifest()
+        choices = {}
+        for key, why in (unlisted_choices(manifest, today) | manifest.reasons).items():
+            try:
+                stored_choice = Choice(key, stored.value(key), why)
+            except AttributeError as error:
+                raise GenError(f"{self._manifest} is damaged. Copy the run again, or train a new one.") from error
+            if not given.has_set(key):
+                choices[key] = stored_choice
+            elif key in today.choices:  # it completes the user's value, which may have changed
+                choices[key] = today.choices[key]
+        return Resolved(given, choices, today.cautions)
 
     def files(self) -> list[Path]:
         """The files that make up the run. A user's outputs may lie beside them."""
@@ -122,46 +134,27 @@ class RunFolder:
         stored = load_config(self.config)
         # The stored encoding is that of the training files, and the run has its own copy of the others.
         unset = ("data.encoding", *stored.stored_files)
-        config = self.tuned_config([*(f"{key}=null" for key in unset), *overrides])
+        config = load_config(self.config, [*(f"{key}=null" for key in unset), *overrides])
         restrictions = tuple(f"retrieval.{key}" for key in _CAN_ONLY_BE_LIFTED if getattr(config.retrieval, key))
         changes = changed_keys(stored, config)
         if fixed := [key for key in changes if key.startswith(_FIXED_BY_TRAINING + restrictions)]:
             raise GenError(f"{', '.join(fixed)}: fixed by training. Remove the override, or give it to `gen train`.")
         for path in [*self.files(), *config.files_to_store()]:
             protect_input(path)
+        if "retrieval.k" in changes:
+            check_retrieval_is_possible(task_for(config))
         return config
-
-    def tuned_config(self, overrides: Iterable[str] = ()) -> Config:
-        """The config with what dev settled. That is stored apart, so that the given config is known again."""
-        try:
-            tuned = _TUNED.validate_json(self._tuned.read_bytes()) if self._tuned.exists() else {}
-        except ValidationError as error:
-            raise GenError(f"{self._tuned} is damaged. Copy the run again, or train a new one.") from error
-        return load_config(self.config, [*(f"{key}={value}" for key, value in tuned.items()), *overrides])
 
     def weights_digest(self) -> str:
         return _digest([self.path / "config.json", *sorted(self.path.glob("*.safetensors"))])
 
-    def save_tuned(self, tuned: dict[str, float]) -> None:
-        self._tuned.write_bytes(_TUNED.dump_json(tuned, indent=2) + b"\n")
-
     def check_finished(self) -> None:
         if not self.exists():
             raise GenError(f"{self.path} is not a run: it has no run.json. Give the output folder of `gen train`.")
-        if not self._read_manifest().finished:
+        if not self.manifest().finished:
             raise GenError(f"{self.path} has not finished training. Run `gen train` again to resume it.")
         if not ((self.path / "config.json").is_file() and any(self.path.glob("*.safetensors"))):
             raise GenError(f"{self.path} has lost its config.json or model.safetensors. Copy the whole run again.")
-
-    def as_begun(self, given: Config, resolved: Config) -> Config:
-        """The config to train with. A run of version 1 keeps its defaults, where the data now decides."""
-        if not (self.is_of_version_1() and type(stored := load_config(self.config)) is type(given)):
-            return resolved
-        for name, section in given:
-            if isinstance(section, Section):
-                kept = {key: value for key, value in section if getattr(getattr(stored, name), key) == value}
-                resolved = resolved.with_values(name, **kept)
-        return resolved
 
     @contextmanager
     def claimed(self, config: Config, origin: Origin, *, needs_predictions: bool) -> Iterator[Stage]:
@@ -182,7 +175,7 @@ class RunFolder:
             if self.path.exists() and (self.path.is_file() or set(self.path.iterdir()) - own):
                 raise GenError(f"output {self.path} exists and is not a run. Name a new or empty folder.")
             return "untrained"
-        if not self._is_worth_keeping(manifest := self._read_manifest()):
+        if not self._is_worth_keeping(manifest := self.manifest()):
             return "untrained"
         if difference := self._difference(manifest, config, origin):
             run = "a finished run" if manifest.finished else "an interrupted run"
@@ -211,15 +204,16 @@ class RunFolder:
             return "other weights than those that were scored"
         return None
 
-    def start(self, config: Config, origin: Origin, reasons: dict[str, str]) -> None:
+    def start(self, resolved: Resolved, origin: Origin) -> None:
+        """Write the manifest and the config of a new training. One that resumes has them already."""
         if self.last_checkpoint():
             return
         with self.writing():
             self._write_manifest(
-                Manifest(**dict(origin), format_version=FORMAT_VERSION, finished=False, reasons=reasons)
+                Manifest(**dict(origin), format_version=FORMAT_VERSION, finished=False, reasons=resolved.reasons())
             )
-            self.save_config(config)
-            self._tuned.unlink(missing_ok=True)
+            self.save_config(resolved.config)
+            self.tuned.unlink(missing_ok=True)
 
     def save_config(self, config: Config) -> None:
         write_text(self.config, as_yaml(config.model_dump(mode="json")))
@@ -236,7 +230,7 @@ class RunFolder:
 
     def finish(self, origin: Origin) -> None:
         scored = {"finished": True, "test_digest": origin.test_digest, "weights_digest": self.weights_digest()}
-        self._write_manifest(self._read_manifest().model_copy(update=scored))
+        self._write_manifest(self.manifest().model_copy(update=scored))
         self._remove_checkpoints()
 
     def last_checkpoint(self) -> Path | None:
@@ -252,7 +246,8 @@ class RunFolder:
         with suppress(OSError):
             self.checkpoints.rmdir()
 
-    def _read_manifest(self) -> Manifest:
+    def manifest(self) -> Manifest:
+        """Return the content of `run.json`, in the current format."""
         try:
             fields = json.loads(self._manifest.read_bytes())
             # The version comes first: a newer manifest may have other fields.
@@ -261,7 +256,7 @@ class RunFolder:
                     f"{self.path} has run format {fields['format_version']}, and this release reads up to "
                     f"{FORMAT_VERSION}. Upgrade gen."
                 )
-            return Manifest.model_validate(fields)
+            return Manifest.model_validate(upgraded_manifest(fields))
         except (ValueError, KeyError, TypeError) as error:
             raise GenError(f"{self._manifest} is damaged. Copy the run again, or train a new one.") from error
 
@@ -277,18 +272,7 @@ def base_digest(model: str) -> str | None:
 
 
 def _digest(paths: Iterable[Path]) -> str:
-    states = ((path.absolute(), path.stat()) for path in paths)
-    digests = (
-        _file_digest(path, each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for path, each in states
-    )
-    return sha256(b"".join(digests)).hexdigest()
-
-
-@lru_cache
-def _file_digest(path: Path, *_: int) -> bytes:
-    """A job asks several times, and weights take a second to read."""
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").digest()
+    return sha256(b"".join(map(file_digest, paths))).hexdigest()
 
 
 def _step(state: Path) -> int | None:

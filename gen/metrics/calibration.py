@@ -70,14 +70,14 @@ def calibrated(score: float, scale: float | None, bias: float | None) -> float:
     """A score from 0 to 1 after Platt scaling, or as it is without."""
     if (scale or 1, bias or 0) == (1, 0):
         return score
-    return float(expit((scale or 1) * _log_odds(score) + (bias or 0)))
+    return float(expit((scale or 1) * to_log_odds(score) + (bias or 0)))
 
 
 def calibration(scores: Sequence[float], are_right: Sequence[bool]) -> dict[str, float]:
     """The `scale` and `bias` under which a score is the share that is right, if there are enough to tell."""
     if not carries_tuning(are_right):
         return {}
-    return dict(zip(("scale", "bias"), platt_scaling(list(map(_log_odds, scores)), are_right), strict=True))
+    return dict(zip(("scale", "bias"), platt_scaling(list(map(to_log_odds, scores)), are_right), strict=True))
 
 
 def precision_by_share(scored: Sequence[tuple[float, bool]], points: int = 20) -> list[tuple[float, float, float]]:
@@ -94,5 +94,5 @@ def precision_by_share(scored: Sequence[tuple[float, bool]], points: int = 20) -
     return [(threshold, float(each.mean()), float(are_right[each].mean())) for threshold, each in kept]
 
 
-def _log_odds(score: float) -> float:
+def to_log_odds(score: float) -> float:
     return float(logit(np.clip(score, _SURE, 1 - _SURE)))

@@ -11,23 +11,27 @@ import numpy as np
 from pydantic import BaseModel
 
 from gen.errors import GenError
-from templates.text.tokens import SENTINEL, Frame, frames_of
+from templates.text.tokens import SENTINEL, Frame
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+    from gen.models.families import Family
 
 Precision = Literal["fp32", "bf16", "fp16", "int8"]
 NARROWEST_WORTH_IT = 256  # below this width, a model spends its time in Python and not on arithmetic
 
 
 class Traits(BaseModel, frozen=True):
-    """All that tokenising and the settings of a search need to know."""
+    """The facts about a model that tasks and searches need. `Framing` explains some of the fields."""
 
     model_type: str
     width: int
     max_position_embeddings: int | None  # BART has a table of positions; T5's are relative and have no end
     frames: tuple[Frame, Frame]
     start: int
+    pair_separator: int | None
+    first_place: int | None
     ends: list[int]
     bos: int | None
     pad: int | None
@@ -35,16 +39,15 @@ class Traits(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, model: Any, tokenizer: PreTrainedTokenizerBase) -> Self:
-        from templates.scoring.running import positions, start_token
+        from gen.models.families import family_of
+        from templates.scoring.running import positions
 
-        frames, inherited = frames_of(tokenizer), model.generation_config
+        inherited = model.generation_config
         return cls(
             model_type=model.config.model_type,
             width=model.get_input_embeddings().embedding_dim,
             max_position_embeddings=positions(model),
-            frames=frames,
-            # A prediction starts as a training target does, which puts either mBART's language code in its place.
-            start=start_token(model, frames[1].around([])),
+            **family_of(model.config).framing(model, tokenizer)._asdict(),
             ends=sorted(set(np.ravel(inherited.eos_token_id).tolist())),
             bos=inherited.bos_token_id,
             pad=inherited.pad_token_id,
@@ -76,6 +79,12 @@ class Backbone:
     @property
     def tokenizer(self) -> PreTrainedTokenizerBase:
         return self._tokenizer
+
+    @property
+    def family(self) -> Family:
+        from gen.models.families import family_of
+
+        return family_of(self.model.config)
 
     @property
     def device(self) -> str:

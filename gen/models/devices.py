@@ -14,8 +14,7 @@ from gen.config.schema import Decoding, Training
 from gen.errors import GenError
 from gen.models.backbone import Backbone, Precision
 from gen.models.cores import torch_within_quota
-
-T5_FAMILY = frozenset({"t5", "mt5", "umt5", "longt5"})
+from gen.models.families.encoder_decoder import T5_TYPES
 
 
 def pick_device(setting: str) -> str:
@@ -32,7 +31,7 @@ def training_precision(training: Training, device: str, model_type: str) -> Prec
     is_launched_so = os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower() == "fp16" and not training.bf16
     if training.fp16 or is_launched_so:
         setting = "training.fp16" if training.fp16 else "mixed_precision: fp16 in accelerate's config"
-        if model_type in T5_FAMILY:
+        if model_type in T5_TYPES:
             raise GenError(f"{setting}: T5 overflows in fp16 and its loss turns NaN. Remove the setting.")
         if device != "cuda":
             raise GenError(f"{setting} needs a CUDA GPU. Remove the setting.")

@@ -10,10 +10,7 @@ from typing import Any
 
 import torch
 from transformers import (
-    MODEL_FOR_MASKED_LM_MAPPING,
     AutoConfig,
-    AutoModel,
-    AutoModelForSeq2SeqLM,
     AutoTokenizer,
     PreTrainedConfig,
     PreTrainedModel,
@@ -23,8 +20,8 @@ from transformers.utils.logging import set_tqdm_hook
 
 from gen.config.schema import Config
 from gen.config.sources import is_run
-from gen.copying import CopyingConfig, CopyingModel
 from gen.errors import GenError
+from gen.models.families import family_of
 from gen.models.memory import LOADING_REMEDY, is_out_of_memory, within_memory
 from gen.models.vocabulary import add_embeddings, with_characters
 from gen.utils.extras import require
@@ -42,7 +39,6 @@ _DROPOUTS = (
 _LOST_WEIGHTS = re.compile(r"\|.*(MISSING|MISMATCH)")
 _FEWEST_TOKENS = 10
 _NLLB_CODE = re.compile("[a-z]{3}_[A-Z][a-z]{3}")
-_USABLE = "Use a T5, a BART or an encoder such as FacebookAI/xlm-roberta-base."
 
 
 def load_model_config(name: str | Path, config: Config, dropout: float | None = None) -> PreTrainedConfig:
@@ -52,17 +48,11 @@ def load_model_config(name: str | Path, config: Config, dropout: float | None = 
             name, trust_remote_code=config.trust_remote_code, attn_implementation=None
         )
     model_config._attn_implementation = None  # transformers 5.17 takes it from the private key too
-    if not (model_config.is_encoder_decoder or type(model_config) in MODEL_FOR_MASKED_LM_MAPPING):
-        raise GenError(f"model {name} is a {model_config.model_type}, not an encoder-decoder or an encoder. {_USABLE}")
+    family_of(model_config)  # refuses a model of no family
     if dropout is not None:
         for part in (model_config, *(getattr(model_config, key) for key in model_config.sub_configs)):
             part.update({key: dropout for key in _DROPOUTS if hasattr(part, key)})
     return model_config
-
-
-def copies(model_config: PreTrainedConfig) -> bool:
-    """Whether the model has the copying decoder, or gets it when it is loaded."""
-    return isinstance(model_config, CopyingConfig) or not model_config.is_encoder_decoder
 
 
 def load_tokenizer(name: str | Path, config: Config) -> PreTrainedTokenizerBase:
@@ -83,12 +73,12 @@ def load_model(
     dropout: float | None = None,
     device: str = "cpu",
 ) -> PreTrainedModel:
-    """A model in fp32, whatever the checkpoint holds: small updates vanish in half-precision weights."""
+    """Load a model in fp32, whatever the checkpoint holds, because small updates vanish in half precision."""
     model_config = load_model_config(name, config, dropout)
-    kind = AutoModelForSeq2SeqLM if model_config.is_encoder_decoder else AutoModel
+    family = family_of(model_config)
     model: PreTrainedModel
     with _loading(name), quiet_transformers():
-        model, report = kind.from_pretrained(
+        model, report = family.auto_class(model_config).from_pretrained(
             name,
             config=model_config,
             dtype=torch.float32,
@@ -100,10 +90,7 @@ def load_model(
         raise GenError(f"{name} is damaged: it has no weights for {missing[0]}. Copy the whole run again.")
     if str(name) == config.model:
         add_embeddings(model, tokenizer, config.tokenizer.added_characters or "")
-    if not model_config.is_encoder_decoder:
-        given: dict[str, Any] = {} if dropout is None else {"dropout": dropout}
-        given["standardises"] = bool(config.training.standardise_encoder)
-        model = CopyingModel.from_encoder(model, tokenizer, reads_pairs=config.reads_pairs, **given)
+    model = family.assembled(model, tokenizer, config, dropout)
     with within_memory(LOADING_REMEDY):
         torch.nn.Module.to(model, device)
     return model
@@ -112,7 +99,7 @@ def load_model(
 def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
     try:
         with quiet_transformers():
-            model.save_pretrained(folder)
+            family_of(model.config).save(model, folder)
         tokenizer.save_pretrained(folder)
     except Exception as error:  # safetensors and tokenizers have no OSError for a full disk
         raise OSError(str(error)) from error

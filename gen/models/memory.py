@@ -6,6 +6,7 @@ import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from gen.errors import GenError
 from gen.models.cgroups import memory_left
@@ -19,6 +20,7 @@ _FAILED_ALLOCATION = re.compile(
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from malloc.h
 # Any setting stops glibc from raising its thresholds by itself, so these are the highest that it would reach.
 _USUAL_MALLOC = {_M_MMAP_MAX: 65536, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 64 << 20}
+_owns_process = ContextVar("owns_process", default=False)
 
 
 def free_memory(device: str) -> int:
@@ -42,10 +44,20 @@ def resident_memory() -> int:
 
 
 @contextmanager
+def owning_the_process() -> Iterator[None]:
+    """Allow `reusing_freed_memory` to change glibc's allocator. Only the command line may: it affects the process."""
+    token = _owns_process.set(True)
+    try:
+        yield
+    finally:
+        _owns_process.reset(token)
+
+
+@contextmanager
 def reusing_freed_memory(device: str) -> Iterator[None]:
-    """glibc would give large tensors back after every step, and their page faults would take a tenth of the next."""
+    """Keep freed tensors' memory between steps, which saves about a tenth of a step in page faults."""
     is_tuned = any(name in os.environ for name in ("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"))
-    if device != "cpu" or is_tuned or platform.libc_ver()[0] != "glibc":
+    if not _owns_process.get() or device != "cpu" or is_tuned or platform.libc_ver()[0] != "glibc":
         yield
         return
     _mallopt({_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: -1})

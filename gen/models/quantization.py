@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gen.copying import CopyingModel
+from gen.models.families import family_of
 
 _INPUT_STEPS, _ZERO = 127, 128
 _WEIGHT_STEPS = 63  # without VNNI, two products are added in 16 bits, and a larger weight would overflow them
@@ -24,7 +24,7 @@ def has_int8(device: str) -> bool:
 def quantized(model: Any) -> Any:
     """A copy whose pretrained layers are in int8. It shares all other weights with the model."""
     twin = deepcopy(model, {id(each): each for each in chain(model.parameters(), model.buffers())})
-    parts = [twin.encoder] if isinstance(twin, CopyingModel) else [twin.get_encoder(), twin.get_decoder()]
+    parts = family_of(twin.config).pretrained_parts(twin)
     for parent in [module for part in parts for module in part.modules()]:
         for name, child in parent.named_children():
             if type(child) is nn.Linear and child is not twin.get_output_embeddings():

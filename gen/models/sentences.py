@@ -19,14 +19,15 @@ _TOKENS, _BATCH_SIZE = 64, 64  # a name has far fewer tokens
 class SentenceEncoder:
     """The mean of an encoder's states, which is what sentence-transformers trains its models for."""
 
-    def __init__(self, name: str, config: Config) -> None:
+    def __init__(self, name: str, config: Config, key: str) -> None:
+        """Load the encoder `name`. `key` is the setting that names it, for the error message."""
         try:
-            self._tokenizer = load_tokenizer(name, config.model_copy(update={"tokenizer": type(config.tokenizer)()}))
+            self._tokenizer = load_tokenizer(name, config.updated({"tokenizer": {}}))
             with quiet_transformers():
                 self._model = AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
         except (GenError, OSError, ValueError) as error:
             reason = str(error).partition("\n")[0]
-            raise GenError(f"match.encoder: {reason} To do without an encoder, add match.encoder=none.") from error
+            raise GenError(f"{key}: {reason} To do without an encoder, add {key}=none.") from error
         self._model.to(pick_device(config.device))
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:

@@ -1,9 +1,11 @@
-"""What a task is: a small core, and protocols for whatever else it can do."""
+"""The base class of every task, and the protocols for what only some tasks can do."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from functools import cached_property
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -12,6 +14,7 @@ from typing import (
     Literal,
     NamedTuple,
     Protocol,
+    Self,
     TypeVar,
     get_origin,
     runtime_checkable,
@@ -20,21 +23,23 @@ from typing import (
 from pydantic import BaseModel
 
 from gen.config.schema import Config
+from gen.errors import GenError
 from gen.io.annotations.spans import Annotation
 from gen.io.entries import Entry
 from gen.io.formats import FORMATS
 from gen.io.layouts import Layout
 from gen.io.records import Format
 from gen.metrics.base import Metric
+from gen.metrics.measurements import Measurements
+from gen.recipe.context import DataRule, Rule
+from gen.recipe.default_models import FLAN_BASE, FLAN_SMALL, MULTILINGUAL, TRANSLATOR, DefaultModel, FileSample
+from gen.recipe.text_rules import free_text, source_length
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.rows import Row
-from gen.types import Item, Metrics, Outcome
+from gen.types import Item, Loss, Metrics, Outcome
 from retrieval.documents import Document
 
 if TYPE_CHECKING:
-    from torch import Tensor
-    from transformers import PreTrainedModel
-
     from gen.decoding.generator import Generator, Job
     from gen.linkage.trained import TrainedScorer
 
@@ -42,46 +47,146 @@ RowT = TypeVar("RowT", bound=Row)
 PredictionT = TypeVar("PredictionT")
 ConfigT = TypeVar("ConfigT", bound=Config)
 ExampleT = TypeVar("ExampleT")
+TaskT = TypeVar("TaskT")
 Split = Literal["train", "dev"]
 
 
 class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
-    """How a row becomes model input and a target, and how the model's scores become a prediction.
+    """Says how a row becomes model input and a target, and how the model's scores become a prediction.
 
-    A task's module imports no torch at the top, so that commands which load no model start quickly.
+    A subclass sets the four types, and implements `objective` and `predict`. Everything else has a default.
+    docs/architecture.md has a complete example.
+
+    Args:
+        config: the settings of the job.
+
+    Attributes:
+        fitted: what `fit` learned from the training rows, if anything.
+        stored_measurements: what `measure` found on the dev rows. Use `measurements`, in which the user's keys win.
     """
 
     config_type: type[ConfigT]
     row_type: type[RowT]
     prediction_type: type[PredictionT]
     metric_type: ClassVar[type[Metric[Any, Any]]]
+    fitted_type: ClassVar[type[BaseModel] | None] = None
+
     formats: ClassVar[Mapping[str, Format]] = FORMATS
     layouts: ClassVar[Sequence[Layout]] = ()
-    decoding_keys: ClassVar[Sequence[str]] = ()  # that bear on it, if it writes no free text
+    reading_keys: ClassVar[Sequence[str]] = ()  # keys of its own section that are needed to read a file
+
+    data_rules: ClassVar[Sequence[DataRule]] = ()  # need no model, and may choose the hold-out and retrieval
+    rules: ClassVar[Sequence[Rule]] = (free_text, source_length)
+    english_models: ClassVar[Sequence[DefaultModel]] = (FLAN_SMALL, FLAN_BASE)
+    multilingual_models: ClassVar[Sequence[DefaultModel]] = MULTILINGUAL
+    hub_tag: ClassVar[str] = "other"  # the `pipeline_tag` of the model card
+
+    measured_keys: ClassVar[Mapping[str, str]] = {}  # the config key of each field of `Measurements` that it uses
+    decoding_keys: ClassVar[Sequence[str]] = ()  # that it follows, if it writes no free text
     prediction_cost: ClassVar[float] = 2.5  # of a row, in forward passes of its training examples
 
-    def __init__(self, config: ConfigT, fitted: Any = None) -> None:
-        self.config, self.fitted = config, fitted
+    def __init__(self, config: ConfigT) -> None:
+        self.config = config
+        self.fitted: Any = None
+        self.stored_measurements = Measurements()
+
+    @abstractmethod
+    def objective(self, generator: Generator) -> Objective[Any]:
+        """Return the training examples and the loss for this model."""
+
+    @abstractmethod
+    def predict(self, items: Sequence[Item[RowT]], generator: Generator, job: Job) -> list[Outcome[PredictionT]]:
+        """Return one outcome for each item, in order. No row is blank. Several threads may call this at once."""
 
     def metric(self) -> Metric[Any, Any]:
+        """Return the metric that scores predictions."""
         return self.metric_type()
-
-    def resolved(self, rows: Sequence[RowT]) -> ConfigT:
-        """The config with what the training rows decide, as it is stored in the run."""
-        return self.config
 
     def blank_prediction(self) -> Any:
         """Return the prediction for a blank row: `""` for a text, `[]` for a list, and otherwise None."""
         kind: Any = get_origin(self.prediction_type) or self.prediction_type
         return kind() if kind in (str, list) else None
 
-    @abstractmethod
-    def objective(self, generator: Generator) -> Objective[Any]:
-        """What the model is to learn from rows."""
+    def resolved(self, rows: Sequence[RowT]) -> ConfigT:
+        """Return the config with what the training rows decide. Unlike `rules`, this cannot give reasons."""
+        return self.config
 
-    @abstractmethod
-    def predict(self, items: Sequence[Item[RowT]], generator: Generator, job: Job) -> list[Outcome[PredictionT]]:
-        """One outcome per item, in order. Several threads may call this at once."""
+    def guess(self, columns: Columns) -> Guess | None:
+        """Return the task's fields if a file's rows look like this task's. `gen init` asks this."""
+        return None
+
+    def default_models(self, sample: FileSample) -> Sequence[DefaultModel]:
+        """Return the models from which `gen init` picks, from the smallest to the largest."""
+        if sample.is_translation:
+            return [TRANSLATOR]
+        return self.english_models if sample.is_english else self.multilingual_models
+
+    def fit(self, items: Sequence[Item[RowT]]) -> BaseModel | None:
+        """Return what the training rows teach apart from the model's weights, as a `fitted_type`."""
+        return None
+
+    def extended(self, documents: Sequence[Document]) -> BaseModel | None:
+        """Return `fitted` with what further rows to retrieve from teach."""
+        fitted: BaseModel | None = self.fitted
+        return fitted
+
+    def measure(self, rows: Sequence[RowT], evidence: Sequence[Any]) -> Measurements:
+        """Return `measurements` with the values that the dev rows decide. A task that has this also has `decide`."""
+        return self.measurements
+
+    def decide(self, row: RowT, evidence: Any) -> PredictionT:
+        """Return a row's prediction from an outcome's evidence and `measurements`, without running the model."""
+        raise NotImplementedError
+
+    def baselines(self, items: Sequence[Item[RowT]]) -> Mapping[str, Sequence[PredictionT]]:
+        """Return predictions that need no model, by name. `gen evaluate` prints their scores."""
+        return {}
+
+    def diagnose(self, rows: Sequence[RowT], evidence: Sequence[Any]) -> Metrics:
+        """Return further figures for `gen evaluate` to print when it has run the model."""
+        return {}
+
+    def report(self, rows: Sequence[RowT], predictions: Sequence[PredictionT], metrics: Metrics) -> str:
+        """Return the self-contained HTML page of `gen evaluate --report`."""
+        raise NotImplementedError
+
+    def combine(self, row: RowT, votes: Sequence[Vote[PredictionT, Self]]) -> Outcome[PredictionT]:
+        """Return the outcome of an ensemble from the outcomes of its runs."""
+        raise NotImplementedError
+
+    def claims(self, row: RowT, prediction: PredictionT) -> Sequence[Claim]:
+        """Return the statements that a prediction makes. `--folds` lists rows whose gold denies a confident one."""
+        raise NotImplementedError
+
+    def unsupported(self, text: str, source: str) -> set[str]:
+        """Return the names and numbers of a generated text that its source lacks. `gen compare` reports them."""
+        raise NotImplementedError
+
+    def plain_use(self, model_type: str) -> PlainUse | None:
+        """Return how transformers alone gives this run's predictions, if it can. The model card shows it."""
+        return None
+
+    def implements(self, method: Callable[..., Any]) -> bool:
+        """Return whether this task overrides an optional method, as in `task.implements(Task.report)`."""
+        return getattr(type(self), method.__name__) is not method
+
+    @property
+    def measurement_keys(self) -> dict[str, str]:
+        """The config key of every measurement that this task uses, with the one that all tasks share."""
+        return {**self.measured_keys, "allow_int8": "decoding.allow_int8"}
+
+    @cached_property
+    def measurements(self) -> Measurements:
+        """The stored measurements. A value that is set in the config replaces the measured one."""
+        given = {name: self.config.value(key) for name, key in self.measurement_keys.items()}
+        return self.stored_measurements.updated(**given)
+
+    def replaced(self, **attributes: Any) -> Self:
+        """Return a copy with another `config`, `fitted` or `stored_measurements`."""
+        task = copy(self)
+        vars(task).pop("measurements", None)
+        vars(task).update(attributes)
+        return task
 
 
 AnyTask = Task[Any, Any, Any]
@@ -93,22 +198,44 @@ class Objective(Protocol[ExampleT]):
     example_type: type[ExampleT]  # which pydantic can store as JSON
 
     def examples(self, items: Sequence[Item[Any]], split: Split) -> Iterator[ExampleT]:
-        """The examples of some rows. At the end it logs what cannot be learned, and checks the tokenizer's coverage."""
+        """Yield the examples of some rows. At the end, log what cannot be learned and check the tokenizer."""
 
     def written_tokens(self, examples: Sequence[ExampleT]) -> Iterable[int]:
-        """The tokens that the model must be able to write whatever its source holds."""
+        """Return the tokens that the model must be able to write even if its source lacks them."""
 
     def source_ids(self, example: ExampleT) -> list[int]:
-        """What the encoder reads."""
+        """Return the tokens that the encoder reads."""
 
     def length(self, example: ExampleT) -> int:
-        """The size by which examples are batched."""
+        """Return the size by which examples are batched."""
 
     def weight(self, example: ExampleT) -> int:
-        """The example's part in the sum by which an update's loss is divided."""
+        """Return the example's part of the sum by which an update's loss is divided."""
 
-    def loss(self, model: PreTrainedModel, examples: Sequence[ExampleT]) -> Tensor:
-        """The sum of the examples' losses."""
+    def loss(self, examples: Sequence[ExampleT]) -> Loss:
+        """Return the sum of the examples' losses."""
+
+
+class Vote(NamedTuple, Generic[PredictionT, TaskT]):
+    """The outcome of one run of an ensemble for one row. The weights of a row's votes add up to 1."""
+
+    weight: float
+    task: TaskT
+    outcome: Outcome[PredictionT]
+
+
+class Claim(NamedTuple):
+    """A statement that a prediction makes, such as a label or one entity."""
+
+    score: float
+    is_denied: bool  # by the row's gold
+
+
+class PlainUse(NamedTuple):
+    """How to use a run with transformers alone."""
+
+    text: str  # a Python expression of `source`, which gives the model's input
+    overrides: str  # with which gen does no more than that
 
 
 @runtime_checkable
@@ -116,133 +243,47 @@ class Retrieves(Protocol):
     """A task whose rows are shown their neighbours. Its row is a `RetrievingRow`."""
 
     def document(self, row: Any) -> Document:
-        """The text by which a row finds others and is found, and what it shows to them."""
+        """Return the text by which a row finds others and is found, and what it shows to them."""
 
 
-@runtime_checkable
-class Fits(Protocol):
-    """A task that learns more from its rows than the model's weights. The run stores that, as the task's `fitted`."""
-
-    fitted_type: ClassVar[type[BaseModel]]
-
-    def fit(self, items: Sequence[Item[Any]]) -> BaseModel:
-        """What the training rows teach."""
-
-
-@runtime_checkable
-class Extends(Protocol):
-    """A task that `Fits` to the rows that it retrieves from."""
-
-    def extended(self, documents: Sequence[Document]) -> BaseModel:
-        """Its `fitted`, which may be None, with what further rows to retrieve from teach."""
-
-
-@runtime_checkable
-class Grounds(Protocol):
-    """A task whose predictions are texts that may state what their source does not."""
-
-    def unsupported(self, text: str, source: str) -> set[str]:
-        """The names and numbers of a text that the source lacks."""
-
-
-@runtime_checkable
-class HasBaselines(Protocol):
-    def baselines(self, items: Sequence[Item[Any]]) -> Mapping[str, Sequence[Any]]:
-        """Predictions that need no model, by name."""
-
-
-@runtime_checkable
-class Tunes(Protocol[ConfigT]):
-    """A task with settings, such as a threshold, that the dev rows settle."""
-
-    config: ConfigT
-
-    def tuned(self, rows: Sequence[Any], evidence: Sequence[Any]) -> ConfigT:
-        """The config with those settings. The run stores them."""
-
-    def decide(self, row: Any, evidence: Any) -> Any:
-        """The prediction under this task's config, from an outcome's evidence and without the model."""
-
-
-@runtime_checkable
-class Diagnoses(Protocol):
-    def diagnose(self, rows: Sequence[Any], evidence: Sequence[Any]) -> Metrics:
-        """What else `gen evaluate` prints when it has run the model."""
-
-
-class Vote(NamedTuple, Generic[PredictionT, ConfigT]):
-    """What one run of an ensemble made of a row. The weights add up to 1."""
-
-    weight: float
-    config: ConfigT
-    outcome: Outcome[PredictionT]
-
-
-@runtime_checkable
-class Combines(Protocol):
-    def combine(self, row: Any, votes: Sequence[Vote[Any, Any]]) -> Outcome[Any]:
-        """The outcome of an ensemble."""
+def check_retrieval_is_possible(task: AnyTask) -> None:
+    """Refuse a `retrieval.k` above 0 for a task that would ignore it."""
+    config = task.config
+    if config.retrieval.k and not isinstance(task, Retrieves):
+        raise GenError(
+            f"retrieval.k is {config.retrieval.k}, but the task {config.task} does not use retrieval. "
+            "Remove the `retrieval` settings."
+        )
 
 
 @runtime_checkable
 class Ranks(Protocol):
     """A task that can give other predictions than its best."""
 
-    def ranking(self, count: int) -> Config:
-        """The config under which an outcome holds so many."""
+    def ranking_settings(self, count: int) -> dict[str, Any]:
+        """Return the config values with which an outcome holds `count` alternatives."""
 
     def ranked(self, outcome: Outcome[Any]) -> Sequence[tuple[str, float]]:
-        """Their texts and scores, best first."""
-
-
-class PlainUse(NamedTuple):
-    text: str  # a Python expression, of `source`
-    overrides: str  # under which gen does no more than that
-
-
-@runtime_checkable
-class RunsPlainly(Protocol):
-    def plain_use(self, model_type: str) -> PlainUse | None:
-        """How transformers alone gives a run's predictions, if it can."""
-
-
-@runtime_checkable
-class Contradicts(Protocol):
-    """A task whose predictions can show that a gold label is wrong."""
-
-    def contradiction(self, row: Any, prediction: Any) -> float:
-        """How sure the prediction is of something that the gold denies, from 0 to 1."""
-
-
-@runtime_checkable
-class Reports(Protocol):
-    def report(self, rows: Sequence[Any], predictions: Sequence[Any], metrics: Metrics) -> str:
-        """The self-contained HTML page of `gen evaluate --report`."""
+        """Return the texts and scores of the alternatives, best first."""
 
 
 @runtime_checkable
 class Annotates(Protocol):
     """A task whose predictions are spans, which annotation tools can show."""
 
-    def annotation(self, row: Any, prediction: Any) -> Annotation: ...
-
-
-@runtime_checkable
-class Guesses(Protocol):
-    """A task that `gen init` can propose."""
-
-    def guess(self, columns: Columns) -> Guess | None:
-        """Its fields, if the rows look like this task's."""
+    def annotation(self, row: Any, prediction: Any) -> Annotation:
+        """Return a row's text with its predicted spans."""
 
 
 class Linkage(NamedTuple):
-    """How a task would have the rows of a table compared."""
+    """How a task wants the rows of a table to be compared."""
 
     threshold: float  # a pair above it matches
     fields: Sequence[str]  # that it was trained on
     by_sound: bool
     encoder: str | None  # of sentences, to find candidates by their meaning too
     scorer: TrainedScorer | None  # to choose among many candidates
+    encoder_key: str  # the config key that names the encoder
 
 
 @runtime_checkable
@@ -250,11 +291,13 @@ class ComparesEntries(Protocol):
     """A task that `gen dedupe` can ask whether two names or records are the same."""
 
     def pair(self, first: Entry, second: Entry) -> Any:
-        """The row that asks it."""
+        """Return the row that asks whether the two are the same."""
 
     def labelled(self, row: Any) -> tuple[Entry, Entry, bool]:
-        """The two entries of a gold row, and whether they match."""
+        """Return the two entries of a gold row, and whether they match."""
 
-    def match_score(self, prediction: Any) -> float: ...
+    def match_score(self, prediction: Any) -> float:
+        """Return the probability of a match."""
 
-    def linkage(self) -> Linkage: ...
+    def linkage(self) -> Linkage:
+        """Return how candidates are to be found and judged."""

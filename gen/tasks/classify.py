@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from statistics import median
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field, field_validator
 from scipy.special import softmax
 
+from gen.config.choices import Choice
 from gen.config.schema import Config, Section
 from gen.errors import GenError
 from gen.io.values import Text, number_as_text
 from gen.metrics.labels import MacroF1
-from gen.tasks.base import Task, Vote
+from gen.recipe.context import Choices, DataContext, RuleContext
+from gen.recipe.default_models import MULTILINGUAL_MINILM, DefaultModel, FileSample
+from gen.recipe.label_rules import inherited_words, keep_scarce_rows
+from gen.recipe.stats import FEW_ROWS_PER_LABEL, MANY_LABELS
+from gen.recipe.text_rules import retrieve_examples, source_length
+from gen.tasks.base import Claim, Task, Vote
 from gen.tasks.guessing import Columns, Guess
+from gen.tasks.objectives import PairObjective
 from gen.tasks.rows import RetrievingRow
 from gen.types import Item, Outcome, Prompt, truncation_warning
 from retrieval.documents import Document
@@ -23,20 +32,30 @@ from templates.ner.verbalizer import spelled
 
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
-    from gen.tasks.objectives import PairObjective
 
 _LABEL_NAMES = ("label", "category", "class", "intent", "topic", "sentiment", "ラベル", "カテゴリ", "分類")
-_MOST_LABELS, _MOST_LISTED = 1000, 20
+_MOST_LABELS = 1000
+_MOST_LISTED = 20  # labels that the default question names
+_WHOLE_NUMBER = re.compile(r"([-+]?\d+)\.0+")
 _LEFT_OUT = 0.01  # the most probability that the labels which are not read to their end may have together
 _QUESTION = "What is this text about?"
+_WHY_SENTENCE_ENCODER = "a sentence encoder, which tells many labels apart from few rows"
+_SENTENCE_ENCODERS = (
+    DefaultModel("sentence-transformers/all-MiniLM-L12-v2", 21e6, why=_WHY_SENTENCE_ENCODER),
+    DefaultModel("sentence-transformers/all-mpnet-base-v2", 85e6, least_examples=5000, why=_WHY_SENTENCE_ENCODER),
+)
 
 
 def _as_label(value: Any) -> str:
-    """The same label from every format: pandas writes 1.0 in a column that has a gap, and a spreadsheet TRUE."""
+    """Return the same label from every format: pandas writes 1.0 in a column with a gap, and a spreadsheet TRUE.
+
+    >>> [_as_label(value) for value in ("-1.0", -1, "2.00", "1.10", "007", "TRUE")]
+    ['-1', '-1', '2', '1.10', '007', 'true']
+    """
     if not (isinstance(text := number_as_text(value), str | bool) and (label := str(text).strip())):
         raise ValueError("A label is one text or number, and is not empty")
-    if label.removesuffix(".0").isdecimal():
-        return label.removesuffix(".0")
+    if number := _WHOLE_NUMBER.fullmatch(label):
+        return number[1]
     return label.lower() if label.lower() in ("true", "false") else label
 
 
@@ -82,29 +101,53 @@ class ClassifyConfig(Config):
         return bool(self.training.epochs or self.training.max_steps)
 
 
-class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
-    config_type, row_type, prediction_type, metric_type = ClassifyConfig, ClassifyRow, ClassPrediction, MacroF1
+def _retrieve_for_many_labels(context: DataContext[ClassifyConfig]) -> Choices:
+    if len(context.data.rows_per_label) >= MANY_LABELS and context.config.training.epochs:
+        yield from retrieve_examples(context)
 
-    def resolved(self, rows: Sequence[ClassifyRow]) -> ClassifyConfig:
-        """The config with every label and its word, and with a question if the model will not be trained."""
-        settings = self.config.classify
-        words = {label: settings.word(label) for label in sorted({*settings.labels, *(row.label for row in rows)})}
-        if not 2 <= len(words) <= _MOST_LABELS:
-            raise GenError(
-                f"classify takes 2 to {_MOST_LABELS:,} labels, and there are {len(words):,}. Check data.fields.label, "
-                "or name more in classify.labels."
-            )
-        if not self.config.is_trained:
-            self._check_has_decoder()
-        question = settings.question
-        if question is None and not self.config.is_trained:
-            options = f"Options: {', '.join(words.values())}."
-            question = f"{_QUESTION} {options}" if len(words) <= _MOST_LISTED else _QUESTION
-        return self.config.with_values("classify", labels=words, question=question or "")
+
+def _labels_and_question(context: RuleContext[ClassifyConfig]) -> Choices:
+    """Give every label a word. Ask a question if the model will not be trained."""
+    config = context.config
+    settings = config.classify
+    labels = sorted({*settings.labels, *(row.label for row in context.data.rows)})
+    inherited = inherited_words(context, "classify.labels", labels)
+    if not 2 <= len(labels) <= _MOST_LABELS:
+        raise GenError(
+            f"classify takes 2 to {_MOST_LABELS:,} labels, and there are {len(labels):,}. Check data.fields.label, "
+            "or name more in classify.labels."
+        )
+    words = {label: settings.labels.get(label) or inherited.get(label) or spelled(label) for label in labels}
+    why = "These are the labels of the training rows, each with the words that the model scores for it."
+    yield Choice("classify.labels", words, why, completes=True)
+    if config.is_trained:
+        yield Choice("classify.question", "", "A trained model needs no instruction.")
+        return
+    if context.model.architecture.has_new_decoder:
+        raise GenError(
+            f"training.epochs: {config.model} gets a new decoder, which would choose labels at random. "
+            "Train it, or add model=google/flan-t5-small."
+        )
+    options = f" Options: {', '.join(words.values())}." if len(words) <= _MOST_LISTED else ""
+    yield Choice("classify.question", _QUESTION + options, "The model is not trained, so it needs an instruction.")
+
+
+class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
+    config_type = ClassifyConfig
+    row_type = ClassifyRow
+    prediction_type = ClassPrediction
+    metric_type = MacroF1
+    data_rules = (keep_scarce_rows, _retrieve_for_many_labels)
+    rules = (_labels_and_question, source_length)
+    hub_tag = "text-classification"
+
+    def default_models(self, sample: FileSample) -> Sequence[DefaultModel]:
+        counts = sample.rows_per_label
+        if len(counts) < MANY_LABELS or median(counts) >= FEW_ROWS_PER_LABEL:
+            return super().default_models(sample)
+        return _SENTENCE_ENCODERS if sample.is_english else [MULTILINGUAL_MINILM._replace(why=_WHY_SENTENCE_ENCODER)]
 
     def objective(self, generator: Generator) -> PairObjective:
-        from gen.tasks.objectives import PairObjective
-
         self._words(generator)
         word = self.config.classify.word
         return PairObjective(generator, self.config, lambda item, _: [(self._prompt(item), word(item.row.label))])
@@ -136,24 +179,22 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
             ]
         return {name: [ClassPrediction(label=label) for label in labels] for name, labels in baselines.items()}
 
-    def combine(
-        self, row: ClassifyRow, votes: Sequence[Vote[ClassPrediction, ClassifyConfig]]
-    ) -> Outcome[ClassPrediction]:
+    def combine(self, row: ClassifyRow, votes: Sequence[Vote[ClassPrediction, Self]]) -> Outcome[ClassPrediction]:
         """The mean probability of each label. A run that lacks a label gives it 0."""
         mean = Counter[str]()
         for vote in votes:
             mean.update({label: vote.weight * probability for label, probability in vote.outcome.evidence.items()})
         return _outcome(dict(mean), votes[0].outcome.model_input)
 
-    def ranking(self, count: int) -> ClassifyConfig:
-        return self.config
+    def ranking_settings(self, count: int) -> dict[str, Any]:
+        return {}
 
     def ranked(self, outcome: Outcome[ClassPrediction]) -> list[tuple[str, float]]:
         """Without the labels that were too unlikely to be read to their end."""
         return sorted((each for each in outcome.evidence.items() if each[1]), key=lambda each: -each[1])
 
-    def contradiction(self, row: ClassifyRow, prediction: ClassPrediction) -> float:
-        return (prediction.score or 0) * (prediction.label != row.label)
+    def claims(self, row: ClassifyRow, prediction: ClassPrediction) -> list[Claim]:
+        return [Claim(prediction.score or 0, is_denied=prediction.label != row.label)]
 
     def guess(self, columns: Columns) -> Guess | None:
         """One text beside a column whose few values repeat. With a second text, the job is more likely to write it."""
@@ -164,15 +205,6 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
         if label and len(texts := columns.texts(*few)) == 1:
             return Guess({"text": texts[0], "label": label}, "one text has one of a few values beside it")
         return None
-
-    def _check_has_decoder(self) -> None:
-        from gen.models.loading import load_model_config
-
-        if not load_model_config(self.config.model, self.config).is_encoder_decoder:
-            raise GenError(
-                f"training.epochs: {self.config.model} gets a new decoder, which would choose labels at random. "
-                "Train it, or add model=google/flan-t5-small."
-            )
 
     def _prompt(self, item: Item[ClassifyRow]) -> Prompt:
         settings = self.config.classify

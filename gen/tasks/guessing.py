@@ -15,6 +15,13 @@ _MOSTLY = 0.9
 
 
 class Guess(NamedTuple):
+    """A task's claim that a file's rows are of its kind, which `gen init` turns into a config.
+
+    Example:
+        >>> Guess({"name": "氏名", "reading": "よみ"}, "the rows have names and readings").fields["name"]
+        '氏名'
+    """
+
     fields: dict[str, str]  # the task's name to the file's
     reason: str
     sections: Mapping[str, str] = {}  # to add to the config, each as YAML
@@ -61,6 +68,10 @@ class Columns:
 
     def joined(self, name: str) -> str:
         return " ".join(self._text(row, name) for row in self.rows)
+
+    def row_texts(self, *names: str) -> list[str]:
+        """Return the text of these columns for each row."""
+        return [" ".join(self._text(row, name) for name in names) for row in self.rows]
 
     def _text(self, row: Mapping[str, Any], name: str) -> str:
         return entry_text(as_entry(row.get(name)), names=False)

@@ -6,35 +6,58 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gen.config.schema import Config, Section
+from gen.config.schema import Config, key_paths
 from gen.config.server import CREDENTIALS, WHERE_SECRETS_GO
-from gen.config.sources import ConfigSource, flattened, read_settings
+from gen.config.sources import ConfigSource, flattened, read_settings, with_overrides
 from gen.errors import GenError, suggest
 from gen.tasks.base import AnyTask
-from gen.tasks.registry import TASKS, task_for
+from gen.tasks.registry import MATCHING_TASK, TASKS, task_for
 
 
 def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
-    """Check a YAML file or a mapping, with `key.path=value` overrides, and report every error at once."""
+    """Read and validate a config.
+
+    Args:
+        source: a YAML file or a mapping.
+        overrides: changes to it, each written as `key.path=value`.
+
+    Raises:
+        GenError: with every problem at once, each under the name of the file or the overrides that caused it.
+    """
+    settings = read_settings(source)
+    config, problems = _validated(with_overrides(settings, overrides))
+    if config and not problems:
+        return config
+    _, without_overrides = _validated(settings)
     name = "the config" if isinstance(source, Mapping) else str(source)
-    settings = read_settings(source, overrides)
+    by_origin = {
+        f"{name} needs mending:": [problem for problem in problems if problem in without_overrides],
+        "an override needs mending:": [problem for problem in problems if problem not in without_overrides],
+    }
+    raise GenError("\n".join("\n  ".join([heading, *own]) for heading, own in by_origin.items() if own))
+
+
+def bare_task(name: str | None, overrides: Iterable[str] = ()) -> AnyTask:
+    """Return a task that only reads and scores rows, and so needs none of the keys for training."""
+    return task_for(load_config({"task": name, "model": "", "output": "", "data": {"train": ""}}, overrides))
+
+
+def matching_task(overrides: Iterable[str] = ()) -> AnyTask:
+    """Return the task whose settings and label files `gen dedupe` uses when it is given no run."""
+    return bare_task(MATCHING_TASK, overrides)
+
+
+def _validated(settings: Mapping[str, Any]) -> tuple[Config | None, list[str]]:
+    """Return the config if it can be built, and all problems of the settings."""
     task = TASKS.get(str(settings.get("task")))
     config_type = task.config_type if task else Config
     problems = list(_task_problems(settings))
     if not task:
         settings = {key: value for key, value in settings.items() if key not in TASKS}
     try:
-        config = config_type.model_validate({"data": {}} | settings)
+        return config_type.model_validate({"data": {}, **settings}), problems
     except ValidationError as error:
-        problems += [_describe(details, config_type) for details in error.errors()]
-    if problems:
-        raise GenError("\n  ".join([f"{name} needs mending:", *problems]))
-    return config
-
-
-def bare_task(name: str | None, overrides: Iterable[str] = ()) -> AnyTask:
-    """A task that only reads and scores, and so needs none of the keys for training."""
-    return task_for(load_config({"task": name, "model": "", "output": "", "data": {"train": ""}}, overrides))
+        return None, problems + [_describe(details, config_type) for details in error.errors()]
 
 
 def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:
@@ -83,15 +106,8 @@ def _describe(error: ErrorDetails, config_type: type[Config]) -> str:
 
 def _suggest_key(path: str, config_type: type[Config]) -> str:
     """The same key in its proper section, or else a similar key in this one."""
-    known = list(_key_paths(config_type))
+    known = list(key_paths(config_type))
     section, _, key = path.rpartition(".")
     if elsewhere := [other for other in known if other.rpartition(".")[2] == key]:
         return f"did you mean {' or '.join(elsewhere)}?"
     return suggest(key, (name for parent, _, name in (other.rpartition(".") for other in known) if parent == section))
-
-
-def _key_paths(section: type[Section], prefix: str = "") -> Iterator[str]:
-    for key, field in section.model_fields.items():
-        yield prefix + key
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from _key_paths(field.annotation, f"{prefix}{key}.")

@@ -13,6 +13,7 @@ from gen.tasks.qa.task import Qa
 from gen.tasks.seq2seq.task import Seq2Seq
 
 GROUP = "gen.tasks"
+MATCHING_TASK = "match"
 # `gen init` asks the last one first, so those that fit the most files come first.
 _OWN: dict[str, type[AnyTask]] = {"seq2seq": Seq2Seq, "classify": Classify, "ner": Ner, "qa": Qa, "match": Match}
 
@@ -47,5 +48,6 @@ class _Registry(Mapping[str, type[AnyTask]]):
 TASKS = _Registry()
 
 
-def task_for(config: Config, fitted: object = None) -> AnyTask:
-    return TASKS[config.task](config, fitted)
+def task_for(config: Config) -> AnyTask:
+    """Return the task that a config names, with nothing fitted or measured yet."""
+    return TASKS[config.task](config)

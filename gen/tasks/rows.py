@@ -63,7 +63,17 @@ def _as_examples(value: Any) -> Any:
 
 
 class Row(BaseModel):
-    """What a task reads from a record. Every field needs a default, since a file may hold only some of them."""
+    """The fields that a task reads from a record. Every field needs a default, since a file may hold only some.
+
+    Example:
+        >>> class NameRow(Row):
+        ...     input_fields = ("name",)
+        ...     gold_fields = ("reading",)
+        ...     name: Text = ""
+        ...     reading: Text = ""
+        >>> NameRow(name="山田").input_texts()
+        {'name': '山田'}
+    """
 
     input_fields: ClassVar[tuple[str, ...]]
     gold_fields: ClassVar[tuple[str, ...]]
@@ -85,6 +95,10 @@ class Row(BaseModel):
     def gold_text(self) -> str:
         """The right prediction, as a report shows it."""
         return " ".join(str(getattr(self, field)) for field in self.gold_fields)
+
+    def target_text(self) -> str:
+        """Return the text that the model should write, from which the recipe chooses `lengths.target`."""
+        return self.gold_text()
 
     def in_brief(self) -> dict[str, str]:
         """The row as it was understood, for a person to check."""

@@ -16,7 +16,7 @@ from gen.models.devices import own_random_state, pick_device, training_attention
 from gen.models.memory import free_memory, is_out_of_memory, resident_memory
 from gen.tasks.base import Objective
 from gen.training.examples import Examples, in_parts
-from gen.training.recipe.situation import Costs
+from gen.training.schedule import Costs
 from gen.types import Item
 from gen.utils.console import captured
 from templates.scoring.running import predicting
@@ -98,7 +98,7 @@ class Probe:
             for part in in_parts(batch, self._objective, self._room):
                 start = self._now()
                 with self._autocast():
-                    loss = self._objective.loss(self._model, part)
+                    loss = self._objective.loss(part)
                 middle = self._now()
                 torch.autograd.backward(loss)
                 forward, backward = forward + middle - start, backward + self._now() - middle
@@ -123,7 +123,7 @@ class Probe:
             torch.autograd.graph.saved_tensors_hooks(lambda kept: sizes.append(kept.nbytes), lambda kept: kept),
             self._autocast(),
         ):
-            self._objective.loss(self._model, examples)
+            self._objective.loss(examples)
         return sum(sizes)
 
     def _batch(self, quantile: float) -> list[Any]:

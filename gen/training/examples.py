@@ -48,7 +48,7 @@ def store_examples(splits: Splits, objective: Objective[Any], generator: Generat
         np.save(folder / "lengths.npy", np.array(lengths, dtype=np.int32))
         (folder / "messages.json").write_text(json.dumps([[each.levelno, each.msg] for each in transcript.buffer]))
 
-    model = [generator.model.config.to_json_string(), tokenizer_state(generator.tokenizer)]
+    model = [generator.backbone.model.config.to_json_string(), tokenizer_state(generator.backbone.tokenizer)]
     code = Path(getfile(type(splits.task))).read_text(encoding="utf-8")  # that of a task from another package
     settings = task.config.model_dump(mode="json", exclude=_NO_BEARING)
     fitted = task.fitted and task.fitted.model_dump(mode="json")

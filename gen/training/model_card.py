@@ -8,32 +8,25 @@ from typing import Any
 from gen.config.schema import Config
 from gen.config.sources import as_yaml, changed_keys, is_run
 from gen.inference.run_folder import RunFolder
-from gen.tasks.base import AnyTask, RunsPlainly
+from gen.tasks.base import AnyTask
 from gen.tasks.loading import bare_task, load_config
 from gen.types import Metrics
 from gen.utils.rendering import render_text
 from retrieval.words import primary_language
 
 _PRIVATE: dict[str, Any] = {"output": True, "retrieval": {"url", "ca_file", "ca_fingerprint", "index", "index_prefix"}}
-_PIPELINES = {
-    "seq2seq": "text-generation",
-    "classify": "text-classification",
-    "ner": "token-classification",
-    "qa": "question-answering",
-    "match": "text-classification",
-}
 
 
 def model_card(
     task: AnyTask, model_type: str, training_rows: int, metrics: Mapping[str, Metrics], has_index: bool
 ) -> str:
     config, base = task.config, _base_model(task.config)
-    plain = task.plain_use(model_type) if isinstance(task, RunsPlainly) else None
+    plain = task.plain_use(model_type)
     return render_text(
         "training/model_card.md",
         {},
         header=as_yaml(_metadata(task, base, metrics, is_plain=bool(plain))),
-        settings=as_yaml(_public_settings(config)),
+        settings=as_yaml(_public_settings(config.updated(task.measurements.by_key(task.measurement_keys)))),
         config=config,
         base=base,
         plain=plain,
@@ -49,7 +42,7 @@ def model_card(
 def _metadata(task: AnyTask, base: str | None, metrics: Mapping[str, Metrics], is_plain: bool) -> dict[str, Any]:
     config = task.config
     languages = list(dict.fromkeys(map(primary_language, (config.language, config.written_language))))
-    pipeline = "translation" if languages[1:] else _PIPELINES.get(config.task, "other")
+    pipeline = "translation" if languages[1:] else task.hub_tag
     results = [
         {
             "task": {"type": pipeline},
@@ -86,17 +79,16 @@ def _public_settings(config: Config) -> dict[str, Any]:
         return [*map(named, value)] if isinstance(value, list) else value.name if isinstance(value, PurePath) else value
 
     settings: dict[str, Any] = {"task": config.task}
-    changes, dumped = (
-        changed_keys(bare_task(config.task).config, config),
-        config.model_dump(mode="json", exclude=_PRIVATE),
-    )
+    changes = changed_keys(bare_task(config.task).config, config)
+    dumped = config.model_dump(mode="json", exclude=_PRIVATE)
     for name, own in dumped.items():
         if not isinstance(own, dict):
             settings |= {name: own} if name in changes else {}
         elif keys := [key for key in own if any(f"{each}.".startswith(f"{name}.{key}.") for each in changes)]:
             files = {key: named(value) for key, value in getattr(config, name) if named(value) != value}
-            # A section that is there turns its feature on, unless it says otherwise.
-            settings[name] = {key: files.get(key, own[key]) for key in (*own.keys() & {"k"}, *keys)}
+            # In a file, a section would turn its feature on unless these keys say otherwise.
+            implied = getattr(config, name).implied_in_file
+            settings[name] = {key: files.get(key, own[key]) for key in (*implied, *keys)}
     settings["model"] = Path(config.model).name if _base_model(config) != config.model else config.model
     if isinstance(config.data.encoding, dict):
         settings["data"]["encoding"] = {Path(file).name: each for file, each in config.data.encoding.items()}

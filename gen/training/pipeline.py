@@ -10,73 +10,79 @@ from pathlib import Path
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from gen.config.choices import Resolved
 from gen.config.schema import Config
-from gen.config.sources import changed_keys
 from gen.corpus.stored import save_corpus
 from gen.datasets.splits import Splits
 from gen.inference.evaluation import Predicted, summarise, tune, write_predictions
-from gen.inference.fitted import fitted_task, save_fitted
 from gen.inference.predictor import Predictor
-from gen.inference.run_folder import Origin, RunFolder, Stage, base_digest
+from gen.inference.run_folder import Origin, RunFolder, base_digest
+from gen.inference.stored_task import save_fitted, save_measurements, stored_task
+from gen.io.values import as_json
 from gen.models import processes
 from gen.models.backbone import Backbone, Saved
 from gen.models.devices import pick_device
 from gen.models.loading import load_model, load_model_config, load_tokenizer, save_model
 from gen.models.memory import release_freed_memory, reusing_freed_memory
-from gen.tasks.base import AnyTask, Fits
+from gen.tasks.base import AnyTask
 from gen.training.arguments import training_arguments
+from gen.training.job import TrainingJob
 from gen.training.model_card import model_card
-from gen.training.plan import Plan, resolved_config, trainable_task
-from gen.training.recipe.choices import PlannedSplits
+from gen.training.plan import Plan, fitted_task
 from gen.training.scoring import predicted, with_int8_tried
 from gen.training.trainable import merged
 from gen.training.trainer import GenTrainer
 from gen.utils.console import Transcript, log
 
+_LONGEST_VALUE = 200  # characters of a chosen value in the log
 
-def train_run(splits: PlannedSplits, *, keep_predictions: bool = False) -> None:
-    """Train, save and score a run, from wherever its folder says that an earlier job stopped."""
-    given = splits.task.config
-    folder = RunFolder(given.output)
-    with processes.joined(given.device), Transcript() as transcript, ExitStack() as stack:
-        config = processes.run_on_main(lambda: folder.as_begun(given, resolved_config(splits)))
+
+def train_run(job: TrainingJob, *, keep_predictions: bool = False) -> None:
+    """Train, save and score a run. If its folder holds an interrupted job, go on from there."""
+    config = job.resolved.config
+    splits = job.splits
+    folder = RunFolder(config.output)
+    with processes.joined(config.device), Transcript() as transcript, ExitStack() as stack:
         origin = processes.run_on_main(lambda: _origin(splits))
         claim = folder.claimed(config, origin, needs_predictions=keep_predictions)
-        if (stage := processes.run_on_main(lambda: stack.enter_context(claim))) == "scored":
+        stage = processes.run_on_main(lambda: stack.enter_context(claim))
+        if stage == "scored":
             log.info(f"{folder.path} already holds this run, finished.")
             return
+        for caution in job.resolved.cautions:
+            log.warning(caution.message)
         items = processes.run_on_main(splits.scored_items)
         stack.enter_context(reusing_freed_memory(pick_device(config.device)))
 
-        def start() -> None:
-            folder.start(task.config, origin, splits.recipe.reasons())
+        def start(scheduled: Resolved) -> None:
+            folder.start(scheduled, origin)
             transcript.write_to(folder.log)
 
         if stage == "trained":
             log.info(f"{folder.path} already holds this run, but no scores for these rows.")
-            config = folder.tuned_config([f"trust_remote_code={config.trust_remote_code}"])
-            task = fitted_task(folder, config)
-            items, tokenizer = dict(list(items.items())[-1:]), load_tokenizer(folder.path, config)
+            task = stored_task(folder, config)
+            items = dict(list(items.items())[-1:])
+            tokenizer = load_tokenizer(folder.path, config)
             model = load_model(folder.path, tokenizer, config, device=pick_device(config.device))
         else:
             tokenizer = load_tokenizer(config.model, config)
-            task = processes.run_on_main(lambda: trainable_task(config, splits))
-            model = _trained(Plan(task, tokenizer, splits, items), splits, start)
-            gc.collect()  # the trainer lies in cycles, with the optimiser and the model that it trained
+            task = processes.run_on_main(lambda: fitted_task(splits))
+            model, as_trained = _trained(Plan(task, tokenizer, job, items), start)
+            task = task.replaced(config=as_trained)
+            gc.collect()  # the trainer is in reference cycles with the optimiser and the model that it trained
             release_freed_memory()
             processes.only_on_main(lambda: _save(task, model, tokenizer, splits, folder))
         predictor = Predictor(task, Backbone(model, tokenizer, Saved(folder.path, folder.weights_digest)), None)
-        for each in items.values():
-            predictor.check_readable(item.row for item in each)
-        # Converts the model even if nothing is scored, so that its first job starts fast.
+        for split in items.values():
+            predictor.check_readable(item.row for item in split)
+        # This converts the model even if nothing is scored, so that its first job starts fast.
         _ = predictor.generator.choice
         if stage == "trained":
             scored = predicted(predictor, items)
         else:
             predictor, scored = with_int8_tried(predictor, items)
-        processes.only_on_main(
-            lambda: _finish(predictor.task, scored, splits, origin, stage, keep_predictions, task.config)
-        )
+        is_new = stage == "untrained"
+        processes.only_on_main(lambda: _finish(predictor.task, scored, splits, origin, is_new, keep_predictions))
 
 
 def _origin(splits: Splits) -> Origin:
@@ -84,25 +90,35 @@ def _origin(splits: Splits) -> Origin:
     return Origin(data_digest=splits.digest, base_digest=base, test_digest=splits.test_digest)
 
 
-def _trained(plan: Plan, splits: PlannedSplits, start: Callable[[], None]) -> PreTrainedModel:
-    """The trained model. `start` is called once every check has passed."""
-    folder, tokenizer, kept = RunFolder(plan.config.output), plan.predictor.tokenizer, None
+def _trained(plan: Plan, start: Callable[[Resolved], None]) -> tuple[PreTrainedModel, Config]:
+    """Return the trained model, and the config with the steps that were taken. `start` is called after all checks."""
+    folder = RunFolder(plan.config.output)
     checkpoint = processes.run_on_main(folder.last_checkpoint)
-    plan.settle(done=int(checkpoint.name.rpartition("-")[2]) if checkpoint else 0)
-    deadline, model_type = plan.deadline(folder.save_config), plan.predictor.model.config.model_type
-    arguments = training_arguments(plan.config, model_type, folder.checkpoints, len(plan.examples.all), bool(plan.dev))
-    processes.only_on_main(start)
-    processes.only_on_main(lambda: splits.recipe.tell(plan.config))
-    if plan.estimate:
-        log.info(f"Estimate: {plan.estimate.minutes:g} minutes in all, and {plan.estimate.memory_gb:g} GB of memory.")
+    planned = plan.schedule(done=int(checkpoint.name.rpartition("-")[2]) if checkpoint else 0)
+    config = planned.resolved.config
+    deadline = plan.deadline(planned, folder.save_config)
+    model_type = plan.predictor.generator.traits.model_type
+    arguments = training_arguments(config, model_type, folder.checkpoints, len(plan.examples.all), bool(plan.dev))
+    processes.only_on_main(lambda: start(planned.resolved))
+    _log_choices(planned.resolved)
+    if estimate := planned.estimate:
+        log.info(f"Estimate: {estimate.minutes:g} minutes in all, and {estimate.memory_gb:g} GB of memory.")
+    kept = None
     if arguments.max_steps:
-        trainer = GenTrainer(plan, arguments, deadline)
+        trainer = GenTrainer(plan, planned, arguments, deadline)
         kept = trainer.fit(checkpoint)
         if deadline:
-            plan.predictor.task.config = plan.config.with_values("training", max_steps=trainer.state.max_steps)
+            config = config.updated({"training.max_steps": trainer.state.max_steps})
         trainer.accelerator.free_memory()
         del trainer  # and its optimiser's memory
-    return _read_afresh(plan.config, tokenizer, kept)
+    return _read_afresh(config, plan.predictor.tokenizer, kept), config
+
+
+def _log_choices(resolved: Resolved) -> None:
+    for key, choice in resolved.listed().items():
+        value = as_json(choice["value"])
+        shown = value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}..."
+        log.info(f"Chose {key}={shown}. {choice['why']}")
 
 
 def _read_afresh(config: Config, tokenizer: PreTrainedTokenizerBase, checkpoint: Path | None) -> PreTrainedModel:
@@ -118,43 +134,27 @@ def _save(
 ) -> None:
     with folder.writing():
         save_model(model, tokenizer, folder.path)
-        if isinstance(task, Fits):
-            save_fitted(task.fitted, folder.fitted)
+        save_fitted(task.fitted, folder)
         if splits.corpus and task.config.retrieval.k:
             save_corpus(splits.corpus, folder.index)
 
 
 def _finish(
-    task: AnyTask,
-    scored: dict[str, Predicted],
-    splits: Splits,
-    origin: Origin,
-    stage: Stage,
-    keep_predictions: bool,
-    given: Config,
+    task: AnyTask, scored: dict[str, Predicted], splits: Splits, origin: Origin, is_new: bool, keep_predictions: bool
 ) -> None:
-    folder = RunFolder(splits.task.config.output)
+    """Store the scores and mark the run as finished. A new run is first calibrated on dev."""
+    folder = RunFolder(task.config.output)
     with folder.writing():
-        before = folder.read_metrics() if stage == "trained" else None
-        if before is None:
+        before = {} if is_new else folder.read_metrics()
+        if is_new:
             task, scored = tune(task, scored)
-            if tuned := changed_keys(given, task.config):
-                shown = (f"{key}={'true' if value is True else format(value, '.3g')}" for key, value in tuned.items())
-                log.info(f"Tuned on dev: {', '.join(shown)}")
-                folder.save_tuned(tuned)
+            save_measurements(task, folder)
         if keep_predictions or folder.predictions.exists():
             write_predictions(folder.predictions, scored.get("test") or scored["dev"], task.config.retrieval.k)
-        metrics = (before or {}) | {name: summarise(task, predicted) for name, predicted in scored.items()}
-        if metrics != before:
-            folder.save_metrics(
-                metrics,
-                model_card(
-                    task,
-                    load_model_config(folder.path, task.config).model_type,
-                    len(splits.rows.train),
-                    metrics,
-                    folder.index.exists(),
-                ),
-            )
+        metrics = before | {name: summarise(task, predicted) for name, predicted in scored.items()}
+        if is_new or metrics != before:
+            model_type = load_model_config(folder.path, task.config).model_type
+            card = model_card(task, model_type, len(splits.rows.train), metrics, folder.index.exists())
+            folder.save_metrics(metrics, card)
         folder.finish(origin)
     log.info(f"The run is in {folder.path}.")

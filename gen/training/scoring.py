@@ -7,6 +7,7 @@ from typing import Any
 from gen.datasets.splits import ScoredItems
 from gen.inference.evaluation import Predicted, tune
 from gen.inference.predictor import Predictor
+from gen.metrics.measurements import Measurements
 from gen.models import processes
 from gen.models.devices import pick_device
 from gen.types import Item
@@ -28,7 +29,7 @@ def with_int8_tried(predictor: Predictor, items: ScoredItems) -> tuple[Predictor
     """The predictor that the run gets, and its predictions."""
     dev = items.get("dev", [])
     sample = sorted(Random(0).sample(range(len(dev)), trial_rows(predictor, len(dev))))
-    faster = sample and predictor.under(predictor.task.config.with_values("decoding", allow_int8=True))
+    faster = sample and predictor.for_task(predictor.task.replaced(stored_measurements=Measurements(allow_int8=True)))
     if not faster or faster.generator.choice.precision != "int8":
         return predictor, predicted(predictor, items)
     tried = [each.predict([dev[row] for row in sample], "Scoring dev") for each in (predictor, faster)]

@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 
 from gen.config.schema import Lora, Training
 from gen.errors import GenError
+from gen.models.families import family_of
 from gen.models.layers import freezable_layers, shares_layer_weights
 from gen.utils.console import counted, log
 
@@ -22,16 +23,18 @@ _BELOW_THE_LAYERS = re.compile(r"embed|layer_norm_emb|encoder\.LayerNorm\.|encod
 
 
 def prepared(model: Any, training: Training) -> Any:
+    """Return the model to train, with frozen weights, gradient checkpointing and adapters as configured."""
+    stack: Any = family_of(model.config).input_stack(model)
     if training.freeze_embeddings:
         model.get_input_embeddings().requires_grad_(False)
     if training.gradient_checkpointing:
         # The encoder's alone: it has most of the tokens, and a decoder that recomputes cannot read a tree.
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # of a renaming in transformers 6
-            model.get_encoder().gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+            stack.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
     adapted = with_adapters(model, training.lora) if training.lora.r else model
     if training.freeze_layers:
         _check_layer_count(model.config, training.freeze_layers)
-        freeze_lowest_layers(model.get_encoder(), training.freeze_layers)
+        freeze_lowest_layers(stack, training.freeze_layers)
     return adapted
 
 

@@ -34,7 +34,7 @@ from gen.models.loading import quiet_transformers
 from gen.models.memory import is_out_of_memory, release_freed_memory, resident_memory, within_memory
 from gen.training.clock import Deadline, FitToClock, SaveInTime, warmup_stable_decay
 from gen.training.examples import LengthSampler, in_parts
-from gen.training.plan import Plan
+from gen.training.plan import Plan, Schedule
 from gen.training.trainable import SAVING_MEMORY
 from gen.utils.console import captured, log, progress
 from gen.utils.sequences import in_chunks
@@ -54,15 +54,18 @@ class _Batch:
 
 
 class GenTrainer(Trainer):
-    def __init__(self, plan: Plan, arguments: TrainingArguments, deadline: Deadline | None) -> None:
-        predictor, objective, train, training = plan.predictor, plan.objective, plan.examples, plan.config.training
+    def __init__(self, plan: Plan, planned: Schedule, arguments: TrainingArguments, deadline: Deadline | None) -> None:
+        predictor = plan.predictor
+        objective = plan.objective
+        train = plan.examples
+        training = planned.resolved.config.training
         self._saver = SaveInTime(training.save_minutes)
         callbacks: list[TrainerCallback] = [Progress(), SaveWhenEvaluated(), self._saver]
         if deadline:
             arguments.max_steps = deadline.most_steps
             callbacks.insert(0, FitToClock(deadline))
-        if plan.costs and arguments.device.type == "cpu":
-            callbacks.append(KeepToMemory(plan.costs.gigabytes * 1e9))
+        if planned.costs and arguments.device.type == "cpu":
+            callbacks.append(KeepToMemory(planned.costs.gigabytes * 1e9))
         if training.early_stopping_patience:
             callbacks.append(EarlyStoppingCallback(training.early_stopping_patience))
         self._dev = sorted(plan.dev, key=objective.length)
@@ -80,7 +83,7 @@ class GenTrainer(Trainer):
         self.remove_callback(PrinterCallback)
         self._training, self._objective, self._dev_items = training, objective, plan.dev_items
         self._predictor, self._unwrapped, self._examples = predictor, predictor.model, train
-        self._room = plan.costs.tokens_at_once if plan.costs else inf
+        self._room = planned.costs.tokens_at_once if planned.costs else inf
         self._taken: list[_Batch] = []  # of this update
         self._unchecked: list[Tensor] = []  # losses
 
@@ -197,7 +200,7 @@ class GenTrainer(Trainer):
 
     def _loss(self, examples: Sequence[Any]) -> Tensor:
         with self.accelerator.autocast():
-            total = self._objective.loss(self._unwrapped, examples)
+            total: Tensor = self._objective.loss(examples)
         self._unchecked.append(total.detach())
         if len(self._unchecked) >= (_LOSSES_PER_WAIT if total.is_cuda and self._unwrapped.training else 1):
             self._stop_unless_finite()

@@ -24,39 +24,57 @@ _SHOWN_INPUTS, _SHOWN_LABELS, _ROWS_AT_ONCE = 3, 100, 1024
 def check(
     config: ConfigSource, overrides: Iterable[str] = (), *, overwrite: bool = False, skip_bad_rows: bool = False
 ) -> dict[str, Any]:
-    """What `gen check` prints. It has `refused`, with the reason, if training would stop at this data."""
-    job = JobConfig(config, overrides)
-    splits = job.read_splits(job.load(), Flags(overwrite, skip_bad_rows), resumes=False)
+    """Report on a config and its data, without training.
+
+    Args:
+        config: a YAML file or a mapping.
+        overrides: changes to the config, written as on the command line.
+        overwrite: replace an earlier side file of bad rows.
+        skip_bad_rows: write bad rows to a side file and go on.
+
+    Returns:
+        What `gen check` prints: the rows as the model will see them, every chosen setting with its reason, and the
+        estimated time and memory. It has `refused`, with the reason, if training would stop at this data.
+
+    Example:
+        `gen.check("headlines.yaml")["choices"]["training.max_steps"]["why"]`
+    """
+    given = JobConfig(config, overrides)
+    job = given.training_job(given.load(), Flags(overwrite, skip_bad_rows), resumes=False)
+    splits = job.splits
+    resolved = job.resolved
     report: dict[str, Any] = {
         "rows_in_training_files": len(splits.rows.train),
         "first_row": splits.rows.train[0].in_brief(),
     }
-
     from gen.models.devices import own_random_state, pick_device
     from gen.models.loading import load_tokenizer
     from gen.models.memory import reusing_freed_memory
-    from gen.training.plan import Plan, resolved_config, trainable_task
+    from gen.training.plan import Plan, fitted_task
 
     with own_random_state(), captured() as notes:
-        task = trainable_task(resolved := resolved_config(splits), splits)
-        tokenizer, scored = load_tokenizer(resolved.model, resolved), splits.scored_items()
+        task = fitted_task(splits)
+        tokenizer = load_tokenizer(task.config.model, task.config)
+        scored = splits.scored_items()
         try:
-            plan = Plan(task, tokenizer, splits, scored)
+            plan = Plan(task, tokenizer, job, scored)
             distinct = (ids for ids, _ in groupby(map(plan.objective.source_ids, plan.examples.all)))
             report["model_inputs"] = [tokenizer.decode(ids) for ids in islice(distinct, _SHOWN_INPUTS)]
-            with reusing_freed_memory(pick_device(resolved.device)):
-                plan.settle(must_measure=True)
-            report["estimate"] = plan.estimate and plan.estimate._asdict()
+            with reusing_freed_memory(pick_device(task.config.device)):
+                planned = plan.schedule(must_measure=True)
+            resolved = planned.resolved
+            report["estimate"] = planned.estimate and planned.estimate._asdict()
         except GenError as error:
             report["refused"] = str(error)
-        train, literal = splits.training_items(), LiteralTokenizer(tokenizer)
-    report["choices"] = splits.recipe.listed(task.config)
+        train = splits.training_items()
+    literal = LiteralTokenizer(tokenizer)
+    report["choices"] = resolved.listed()
     known = {_key(item.row) for item in train}
     report["train"] = _described(task, train, literal)
     for name, items in scored.items():
         repeated = sum(_key(item.row) in known for item in items)
         report[name] = _described(task, items, literal) | {"also_in_train": repeated}
-    return report | {"notes": list(dict.fromkeys(notes))}
+    return report | {"notes": list(dict.fromkeys([*(caution.message for caution in resolved.cautions), *notes]))}
 
 
 def _described(task: AnyTask, items: Sequence[Item[Any]], tokenizer: LiteralTokenizer) -> dict[str, Any]:

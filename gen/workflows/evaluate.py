@@ -2,15 +2,20 @@
 
 from pathlib import Path
 
+from gen.config.choices import Resolved
 from gen.datasets.reader import RowReader
 from gen.errors import GenError
 from gen.inference.chosen_runs import ChosenRuns
-from gen.inference.evaluation import groups_of, read_predictions, summarise
+from gen.inference.evaluation import Predicted, groups_of, read_predictions, summarise
 from gen.io.files import Files
 from gen.io.output import write_text
 from gen.io.records import Flags
-from gen.tasks.base import AnyTask, Fits, Reports
+from gen.recipe.context import DataContext
+from gen.recipe.language import languages
+from gen.recipe.stats import DatasetStats
+from gen.tasks.base import AnyTask, Task
 from gen.types import Metrics
+from gen.utils.console import log
 
 
 def evaluate(
@@ -18,7 +23,7 @@ def evaluate(
 ) -> Metrics:
     """Score the predictions that the file holds, or else those that the runs make for its rows."""
     runs, task = (given, given.task) if isinstance(given, ChosenRuns) else (None, given)
-    if report and not isinstance(task, Reports):
+    if report and not task.implements(Task.report):
         raise GenError(f"the task {task.config.task} has no report. Leave out --report.")
     with Files(flags, runs.inputs if runs else None) as files:
         with files.together():
@@ -39,9 +44,19 @@ def evaluate(
             predictor = runs.load()
             predictor.check_readable(rows)
             predicted = predictor.predict(predictor.items_to_evaluate(rows), "Evaluating", diagnoses=True)
-        if not runs and isinstance(task, Fits):
-            task.fitted = task.fit(predicted.items)
+        if not runs:
+            task = _fitted_to(task, predicted)
         metrics = summarise(task, predicted, groups)
-        if report and isinstance(task, Reports):
+        if report:
             write_text(report, task.report(predicted.rows, predicted.predictions, metrics))
     return metrics
+
+
+def _fitted_to(task: AnyTask, predicted: Predicted) -> AnyTask:
+    """Return a task for scoring a file with no run: it has the file's language, and is fitted to the file's rows."""
+    data = DatasetStats(predicted.rows)
+    resolved = Resolved(task.config).with_proposals(languages(DataContext(task.config, data)))
+    if resolved.config.written_language != task.config.written_language:
+        log.info(f"The rows are scored in the language {resolved.config.written_language}. --language changes that.")
+    task = task.replaced(config=resolved.config)
+    return task.replaced(fitted=task.fit(predicted.items))

@@ -2,13 +2,11 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
-
-import regex
 
 from gen.datasets.reader import RowReader
 from gen.errors import AmbiguousFileError, GenError, InputConflictError, suggest
@@ -17,35 +15,29 @@ from gen.io.named_files import protect_data_file
 from gen.io.output import write_text
 from gen.io.parallel import PARALLEL, language_of, partner_of
 from gen.io.records import BadRow, DataFile, Flags, Record, ending, is_stream
-from gen.tasks.base import AnyTask, Guesses
+from gen.recipe.budget import CPU_MINUTES, Hardware, minutes_for
+from gen.recipe.default_models import FileSample, pick_model
+from gen.recipe.language import detect_language, detect_translation
+from gen.recipe.stats import ENOUGH_ROWS
+from gen.tasks.base import AnyTask, Task
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.loading import bare_task
 from gen.tasks.registry import TASKS
-from gen.training.recipe.first_model import FirstRows, first_model
-from gen.training.recipe.situation import CPU_MINUTES, ENOUGH_ROWS, minutes_for
 from gen.utils.console import captured, counted, log, say_once
 from gen.utils.rendering import render_text
 from retrieval.words import primary_language
 
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS = ENOUGH_ROWS, 20_000
+_SAMPLE_ROWS = ENOUGH_ROWS
 _SIBLINGS = {"dev": ("dev", "valid", "validation", "val"), "test": ("test",)}
-_SETTINGS = (
-    "task",
-    "language",
-    "target_language",
-    "data.encoding",
-    "data.format",
-    "ner.columns",
-    "ner.tags",
-    "device",
-    "training.minutes",
-)
+_SETTINGS = ("task", "language", "target_language", "data.encoding", "data.format", "device", "training.minutes")
 
 
 def init(data: Path, output: Path, overrides: Sequence[str], flags: Flags) -> None:
-    given = {key: value for key, _, value in (each.partition("=") for each in overrides)}
-    if unknown := [key for key in given if ".".join(key.split(".")[:2]) not in _SETTINGS]:
-        raise GenError(f"{unknown[0]}: put it in the config afterwards; {suggest(unknown[0], _SETTINGS)}")
+    """Write a first config for a file of labelled rows."""
+    given = {key: value for key, _, value in (override.partition("=") for override in overrides)}
+    known = [*_SETTINGS, *(key for name in _candidate_tasks(given) for key in TASKS[name].reading_keys)]
+    if unknown := [key for key in given if _short_key(key) not in known]:
+        raise GenError(f"{unknown[0]}: put it in the config afterwards; {suggest(unknown[0], known)}")
     if is_stream(data):
         raise GenError("a config must name its data, so give a file and not a pipe.")
     with Files(flags) as files:
@@ -53,21 +45,41 @@ def init(data: Path, output: Path, overrides: Sequence[str], flags: Flags) -> No
         _write_config(data, output, given, overrides)
 
 
+def _short_key(key: str) -> str:
+    """Return a section and its key, without any deeper part."""
+    return ".".join(key.split(".")[:2])
+
+
+def _candidate_tasks(given: Mapping[str, str]) -> list[str]:
+    """Return the task that the user named, or whose section they set a key of, or else all tasks."""
+    if "task" in given:
+        return [bare_task(given["task"]).config.task]
+    by_section = [name for name in TASKS if any(key.startswith(f"{name}.") for key in given)]
+    return by_section or [name for name in TASKS if _can_be_imported(name)]
+
+
+def _can_be_imported(name: str) -> bool:
+    """Return whether a task loads. One broken package must not stop `gen init` for the other tasks."""
+    with suppress(GenError):
+        return bool(TASKS[name])
+    return False
+
+
 def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Sequence[str]) -> None:
-    of_ner = {key.split(".")[1] for key in given if key.startswith("ner.")}
-    names = [given["task"]] if "task" in given else ["ner"] if of_ner else list(TASKS)
+    names = _candidate_tasks(given)
     with captured():  # each task that is tried says how it would read the file
         task, columns, guess = _find_task(data, names, overrides)
     say_once.cache_clear()  # so the chosen one says it again, with the first row
     for path in [data, *_siblings(data).values()]:
         protect_data_file(DataFile(path, config=task.config))
-    inputs = " ".join(columns.joined(name) for name in _texts(task, guess))
-    language = given.get("language") or _named_language(task, data) or _language(inputs)
+    inputs = columns.row_texts(*_texts(task, guess))
+    language = given.get("language") or _named_language(task, data) or detect_language(inputs)
     written = given.get("target_language") or _written_language(task, data, columns, guess, language)
-    model, why_model = _model(task, language, bool(written), _first_rows(task, columns, guess, inputs, language))
+    model, why_model = _model(task, _file_sample(task, columns, guess, inputs, language, bool(written)))
     sections = dict(guess.sections) | ({"device": task.config.device} if "device" in given else {})
-    if of_ner:
-        sections["ner"] = json.dumps(task.config.model_dump(mode="json", include={"ner": of_ner})["ner"])
+    if own := {key.partition(".")[2] for key in map(_short_key, given) if key in task.reading_keys}:
+        section = task.config.task
+        sections[section] = json.dumps(task.config.model_dump(mode="json", include={section: own})[section])
     text = render_text(
         "workflows/init.yaml",
         {"yaml": _yaml},
@@ -94,22 +106,28 @@ def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Se
     log.info(f"Assumed task {task.config.task} in language {language}, with {fields}. Edit whatever is wrong.")
     renamed = {field: name for field, name in guess.fields.items() if field != name}
     with suppress(GenError):  # which `gen check` will name
-        _, row = next(RowReader(type(task)(task.config.with_values("data", fields=renamed))).file(data))
+        _, row = next(RowReader(task.replaced(config=task.config.updated({"data.fields": renamed}))).file(data))
         log.info(f"The first row is read as {json.dumps(row.in_brief(), ensure_ascii=False)}")
 
 
-def _first_rows(task: AnyTask, columns: Columns, guess: Guess, inputs: str, language: str) -> FirstRows:
-    seen, label = len(columns.rows), guess.fields.get("label")
-    tokens = min(len(inputs) / seen / (4 if primary_language(language) == "en" else 2), task.config.lengths.source)
-    return FirstRows(seen, tokens, list(columns.counts(label).values()) if label and seen < _SAMPLE_ROWS else ())
+def _file_sample(
+    task: AnyTask, columns: Columns, guess: Guess, inputs: Sequence[str], language: str, is_translation: bool
+) -> FileSample:
+    rows = len(columns.rows)
+    characters_per_token = 4 if primary_language(language) == "en" else 2
+    tokens = min(sum(map(len, inputs)) / rows / characters_per_token, task.config.lengths.source)
+    label = guess.fields.get("label")
+    rows_per_label = list(columns.counts(label).values()) if label and rows < _SAMPLE_ROWS else []
+    return FileSample(language, rows, tokens, rows_per_label, is_translation)
 
 
-def _model(task: AnyTask, language: str, translates: bool, rows: FirstRows) -> tuple[str, str]:
+def _model(task: AnyTask, sample: FileSample) -> tuple[str, str]:
     from gen.models.devices import pick_device
 
     config = task.config
     device = pick_device("auto") if config.device == "auto" else config.device  # it may be another machine's
-    return first_model(config.task, language, translates, rows, minutes_for(config, device), device)
+    hardware = Hardware.of_this_machine(device)
+    return pick_model(task.default_models(sample), sample, minutes_for(config, device), hardware)
 
 
 def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> tuple[AnyTask, Columns, Guess]:
@@ -118,7 +136,8 @@ def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> tu
     for name in reversed(names):
         has_format, guess = False, None
         try:
-            if not isinstance(task := bare_task(name, overrides), Guesses):
+            task = bare_task(name, overrides)
+            if not task.implements(Task.guess):
                 raise GenError(f"the task {name} cannot be guessed from a file. Write its config by hand.")
             format = RowReader(task).format(data)
             has_format = format != task.formats["jsonl"] or ending(data) in (*format.endings, ".json")
@@ -144,7 +163,7 @@ def _nothing_to_learn(data: Path, columns: Columns, task: AnyTask) -> str:
     return (
         f"nothing can be learned from {data}: it has the fields {', '.join(map(repr, columns.names))}, and none looks "
         "like the right answer to another. Add that answer to some rows, or predict them with a trained run "
-        "(`gen generate`), or label them with no training (task: classify, training.epochs: 0). If the answers are "
+        "(`gen generate`), or label them with no training (training.epochs: 0). If the answers are "
         f"there, name the fields {needed} for {task.config.task}, or write the config by hand."
     )
 
@@ -165,25 +184,14 @@ def _written_language(task: AnyTask, data: Path, columns: Columns, guess: Guess,
     if not guess.writes:
         return None
     named = _named_language(task, data) and _named_language(task, partner_of(DataFile(data, config=task.config)))
-    read, written = (columns.joined(guess.fields[field]) for field in (task.row_type.input_fields[0], guess.writes))
-    other = named or (_language(written) if _is_latin(read) != _is_latin(written) else language)
-    return other if primary_language(other) != primary_language(language) else None
-
-
-def _is_latin(text: str) -> bool:
-    return len(regex.findall(r"\p{Latin}", text)) >= 0.9 * len(regex.findall(r"\p{L}", text))
+    if named:
+        return named if primary_language(named) != primary_language(language) else None
+    sources = columns.row_texts(guess.fields[task.row_type.input_fields[0]])
+    return detect_translation(sources, columns.row_texts(guess.fields[guess.writes]), language)
 
 
 def _texts(task: AnyTask, guess: Guess) -> list[str]:
     return [guess.fields[field] for field in reversed(task.row_type.input_fields)]
-
-
-def _language(text: str) -> str:
-    """The language of a text. Plain ASCII is English, or lists of names would be taken for any language."""
-    from py3langid import classify
-
-    sample = text[:_SAMPLE_CHARACTERS]
-    return "en" if sample.isascii() else str(classify(sample)[0])
 
 
 def _siblings(data: Path) -> dict[str, Path]:

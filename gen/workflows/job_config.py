@@ -7,18 +7,19 @@ from typing import Any
 from gen.config.schema import Config
 from gen.config.sources import ConfigSource
 from gen.datasets.reader import RowReader
+from gen.datasets.splits import Splits, read_rows
 from gen.io.files import Files
 from gen.io.named_files import protect_config_files
 from gen.io.objects import Rows, holds_rows
 from gen.io.records import BadRows, Flags
 from gen.tasks.loading import load_config
 from gen.tasks.registry import task_for
-from gen.training.recipe.choices import PlannedSplits
+from gen.training.job import Budget, TrainingJob, resolve_here
 from gen.utils.inputs import protect_input
 
 
 class JobConfig:
-    """In its `settings`, a name stands for any rows that were given in place of files."""
+    """A config with its overrides. In `settings`, a made-up file name stands for rows that were given in memory."""
 
     def __init__(self, source: ConfigSource, overrides: Iterable[str]) -> None:
         self.settings, self.overrides, self._given = source, list(overrides), dict[Path, Rows]()
@@ -37,8 +38,16 @@ class JobConfig:
         protect_config_files(config)
         return RowReader(task_for(config), bad_rows, given=self._given)
 
-    def read_splits(self, config: Config, flags: Flags, *, resumes: bool = True) -> PlannedSplits:
+    def training_job(self, config: Config, flags: Flags, *, resumes: bool = True) -> TrainingJob:
+        """Read the data and resolve the config. Unless it `resumes`, the output folder is not looked at."""
+        budget = Budget.from_now()
         with Files(flags) as files:
-            splits = PlannedSplits(self.reader(config, files.side_file(config.output)), resumes=resumes)
-            splits.read()
-        return splits
+            reader = self.reader(config, files.side_file(config.output))
+            rows = read_rows(reader)
+            resolved = resolve_here(config, rows)
+            if resumes:
+                job = TrainingJob.of(resolved, reader, rows, budget)
+            else:
+                job = TrainingJob(resolved, Splits(reader.with_config(resolved.config), rows), budget)
+            job.splits.read_corpus()
+        return job

@@ -4,20 +4,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from gen.config.schema import Config
 from gen.config.sources import overrides_key
 from gen.datasets.input import Input
 from gen.datasets.items import listed
 from gen.datasets.reader import RowReader
-from gen.datasets.splits import training_retrieval
+from gen.datasets.splits import SplitRows, Splits, read_training_rows
 from gen.errors import GenError
 from gen.io.encoders import Rows, with_added
 from gen.io.files import Files
 from gen.io.named_files import protect_config_files
 from gen.io.output import write_rows
 from gen.io.records import Flags, Record, is_stream
+from gen.recipe.stats import DatasetStats
 from gen.tasks.base import Retrieves
 from gen.tasks.loading import load_config
 from gen.tasks.registry import task_for
+from gen.training.resolution import resolve
 from gen.types import Retrieved
 from gen.utils.console import log
 from gen.utils.inputs import recording_inputs
@@ -25,38 +28,53 @@ from gen.utils.inputs import recording_inputs
 
 @recording_inputs()
 def retrieve(path: Path, input: Path | None, output: Path, overrides: list[str], flags: Flags) -> None:
+    """Write each input row, or each training row, with the neighbours that training or its run would use."""
     config = load_config(path, overrides)
-    task, settings = task_for(config), config.retrieval
+    task = task_for(config)
     if not isinstance(task, Retrieves):
         raise GenError(f"the task {config.task} does not retrieve. Give the config of one that does.")
-    if input and not overrides_key(overrides, "data.encoding") and isinstance(encoding := config.data.encoding, str):
-        # It is that of the files that the config names.
-        task.config = config.with_values("data", encoding=dict.fromkeys(map(str, config.files()), encoding))
-    if settings.k == 0:
-        log.warning("retrieval.k is 0, so no row gets neighbours. To see some, add retrieval.k=3.")
     protect_config_files(config)
     with Files(flags) as files:
         with files.together():
             files.rows(output)
             bad_rows = files.side_file(output)
         reader = RowReader(task, bad_rows)
-        source = Input(reader, input, ["neighbours"]) if input else None
-        batches = _for_new_rows(task, reader, source) if source else [_for_training_rows(reader)]
+        source = Input(reader.with_config(_for_input(config, overrides)), input, ["neighbours"]) if input else None
+        batches = _for_new_rows(reader, source) if source else [_for_training_rows(reader)]
         if not (input and is_stream(input)):
             bad_rows.publish()
         write_rows(output, batches, source.columns if source else ())
 
 
-def _for_new_rows(task: Retrieves, reader: RowReader[Any], source: Input[Any]) -> Iterator[Rows]:
-    corpus = training_retrieval(reader, reader.task.config, reader.split("train")).corpus
+def _for_input(config: Config, overrides: list[str]) -> Config:
+    """Return the config for reading `--input`. A single encoding in the file is only for the files that it names."""
+    if isinstance(config.data.encoding, str) and not overrides_key(overrides, "data.encoding"):
+        return config.updated({"data.encoding": "utf-8"})
+    return config
+
+
+def _splits(reader: RowReader[Any], rows: SplitRows) -> Splits:
+    config = resolve(reader.task.config, DatasetStats(rows.train)).config
+    if not config.retrieval.k:
+        log.warning("retrieval.k is 0, so no row gets neighbours. To see some, add retrieval.k=3.")
+    return Splits(reader.with_config(config), rows)
+
+
+def _for_new_rows(reader: RowReader[Any], source: Input[Any]) -> Iterator[Rows]:
+    splits = _splits(reader, read_training_rows(reader))
+    task = splits.task
+    corpus = splits.corpus
+    assert corpus and isinstance(task, Retrieves)
     queries = ((chunk.records, list(map(task.document, chunk.rows))) for chunk in source.chunks())
-    return (_results(records, corpus.neighbours(each, corpus.settings.k)) for records, each in queries)
+    return (_results(records, corpus.neighbours(documents, corpus.settings.k)) for records, documents in queries)
 
 
 def _for_training_rows(reader: RowReader[Any]) -> Rows:
-    read = [each for path in reader.task.config.data.train for each in reader.file(path)]
-    found = training_retrieval(reader, reader.task.config, (row for _, row in read)).learned_neighbours()
-    return _results((record for record, _ in read), found)
+    read = [pair for path in reader.task.config.data.train for pair in reader.file(path)]
+    if not read:
+        return []
+    splits = _splits(reader, SplitRows([row for _, row in read], files=()))
+    return _results((record for record, _ in read), splits.neighbours_of_training_rows())
 
 
 def _results(records: Iterable[Record], found: Iterable[Sequence[Retrieved]]) -> Rows:

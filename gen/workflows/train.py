@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from gen.config.sources import ConfigSource
+from gen.datasets.splits import SplitRows, Splits
 from gen.inference.run_folder import RunFolder
 from gen.io.records import Flags
 from gen.models import processes
-from gen.training.recipe.choices import PlannedSplits
+from gen.training.job import Budget, TrainingJob
 from gen.types import Metrics
 from gen.workflows.folds import train_folds
 from gen.workflows.job_config import JobConfig
@@ -26,7 +27,21 @@ def train(
     overwrite: bool = False,
     skip_bad_rows: bool = False,
 ) -> Run:
-    """Train from a YAML file or a mapping, or resume. Overrides are as on the command line: `["retrieval.k=0"]`."""
+    """Train a model, or resume an interrupted training.
+
+    Args:
+        config: a YAML file or a mapping. In a mapping, `data.train`, `data.dev` and `data.test` may be rows in memory.
+        overrides: changes to the config, written as on the command line.
+        folds: cross-validate with this many folds. The result is their ensemble.
+        overwrite: replace an earlier side file of bad rows.
+        skip_bad_rows: write bad rows to a side file and go on.
+
+    Returns:
+        The trained run.
+
+    Example:
+        `run = gen.train("headlines.yaml", ["training.minutes=10"])`
+    """
     from gen.inference.run import load
     from gen.models.devices import own_random_state
 
@@ -41,9 +56,11 @@ def train_and_score(job: JobConfig, folds: int | None, flags: Flags) -> Metrics:
     if folds is not None:
         return train_folds(job, config, folds, flags)
     with processes.joined(config.device):
-        splits = processes.only_on_main(lambda: job.read_splits(config, flags))
-
+        training = processes.only_on_main(lambda: job.training_job(config, flags))
+        resolved = processes.broadcast(training and training.resolved)
+        if not training:  # only the main process has the rows
+            training = TrainingJob(resolved, Splits(job.reader(resolved.config), SplitRows((), ())), Budget.from_now())
         from gen.training.pipeline import train_run
 
-        train_run(splits or PlannedSplits(job.reader(config)))
+        train_run(training)
     return RunFolder(config.output).read_metrics()

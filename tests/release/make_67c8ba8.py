@@ -21,13 +21,14 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from unittest.mock import patch
 
+from gen.training.recipe.situation import Costs
+
 import gen
 import retrieval
 from gen.cli import app
 from gen.copying import CopyingConfig
 from gen.inference.resumable import ResumableOutput
 from gen.training import pipeline
-from gen.training.recipe.situation import Costs
 from gen.training.trainer import GenTrainer
 from tests import toy
 

@@ -81,7 +81,7 @@ def test_training_may_start_from_a_run(cli):
 
 def test_a_run_that_did_not_retrieve_still_can_and_a_run_can_be_extended(cli):
     row = json.dumps({"source": "red pink", "target": "green"})
-    assert cli("extend", "--run", "plain/run", "--input=-", stdin=row).json == {
+    assert cli("extend", "--run", "plain/run", "--input=-", "retrieval.k=1", stdin=row).json == {
         "added": 1,
         "there_already": 0,
         "rows": 601,

@@ -1,8 +1,11 @@
-"""What every engine offers."""
+"""What every engine provides. An engine runs a finished model."""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 import numpy as np
 
@@ -10,14 +13,42 @@ from gen.decoding.postprocessing import without_added_spaces
 from gen.models.tokenization import loses_spaces
 from gen.types import Hypothesis
 
+if TYPE_CHECKING:
+    from templates.ner.recognizer import Recognizer
+
 Beam = tuple[list[int], float]  # the tokens after the decoder's start, and the sum of their log-probabilities
 Constraint = Callable[[str], bool]  # which no text meets once its start has failed
 Count = Callable[[int, Sequence[Beam]], int]  # how many of its best beams are needed for the source at a position
+Operation = Literal["generate", "generate_within", "score"]
+
+
+class Unconvertible(Exception):
+    """An engine cannot load a model, or gives other results with it than transformers does."""
+
+
+class PrefixScorer(Protocol):
+    """Scores what may follow prefixes of the output, for one group of sources.
+
+    A prefix is the index of its source within the group, followed by the output's tokens so far.
+    """
+
+    def log_probs(self, prefixes: Sequence[tuple[int, ...]], tokens: Sequence[int]) -> list[float]:
+        """Return the log-probability of each token after its prefix."""
+
+    def logits(self, prefixes: Sequence[tuple[int, ...]], options: Sequence[Sequence[int]]) -> np.ndarray:
+        """Return (prefixes, options): the logits of each prefix's own candidate tokens."""
+
+
+ScorerGroups = Iterator[tuple[list[int], PrefixScorer]]  # the indexes of some sources, with their scorer
 
 
 class Engine(ABC):
-    """Generates text from token ids, by the search that the settings name."""
+    """Runs a model on token ids.
 
+    An engine lists its `operations`. The generator gives any other operation to transformers.
+    """
+
+    operations: ClassVar[frozenset[Operation]] = frozenset({"generate"})
     workers = 1  # how many batches it runs side by side
 
     def __init__(self, tokenizer: Any, settings: Mapping[str, Any]) -> None:
@@ -41,6 +72,29 @@ class Engine(ABC):
             return next(ranks, self._width)
 
         return [[self._hypothesis(*beam) for beam in beams] for beams in self._search_for(sources, count)]
+
+    def generate_within(
+        self, sources: Sequence[list[int]], constraints: Sequence[Constraint]
+    ) -> list[list[Hypothesis]]:
+        """For each source, return all hypotheses of a wide search among the texts that meet its constraint."""
+        raise NotImplementedError
+
+    def prefix_scorers(self, sources: Sequence[Sequence[int]]) -> AbstractContextManager[ScorerGroups]:
+        """Encode the sources in groups of similar length, and give a scorer for each group. This is `score`."""
+        raise NotImplementedError
+
+    def recognizer(self, **settings: Any) -> Recognizer:
+        """Return a recognizer of named entities that scores its templates with this model. This is `score` too."""
+        raise NotImplementedError
+
+    @property
+    def most_prefixes(self) -> int:
+        """How many prefixes a scorer can keep without computing some of them again."""
+        raise NotImplementedError
+
+    def running(self) -> AbstractContextManager[None]:
+        """Return the context in which the engine must be called, which sets its precision and threads."""
+        return nullcontext()
 
     def _search_for(self, sources: Sequence[list[int]], count: Count) -> list[list[Beam]]:
         found = self._search(sources, self._width)

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 
 from gen.decoding.engines import native
+from gen.decoding.engines.base import Unconvertible
 from gen.decoding.engines.subprocess_calls import InChildProcess
-from gen.decoding.engines.translator import Unconvertible, as_tokens
+from gen.decoding.engines.translator import as_tokens
 from gen.models.cores import usable_cores
 from gen.models.devices import predicting_in
 from gen.models.loading import quiet_transformers

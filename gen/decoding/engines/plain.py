@@ -1,45 +1,116 @@
 """transformers' own `generate`, which every other engine is held against."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
+from functools import cached_property
 from itertools import starmap
 from math import inf
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from transformers import BatchEncoding, GenerationConfig, PreTrainedTokenizerBase
 
 from gen.copying.model import ShortlistModel
-from gen.decoding.engines.base import Beam, Constraint, Engine
+from gen.decoding.engines.base import Beam, Constraint, Engine, ScorerGroups
 from gen.decoding.engines.constraints import LEAST_END, Allows, constrained
+from gen.decoding.settings import CONSTRAINED_BEAMS
+from gen.models.backbone import Precision
+from gen.models.devices import predicting_in
+from gen.models.families import family_of
 from gen.types import Hypothesis
+from templates.ner.recognizer import Recognizer
+from templates.scoring.decoder import PrefixDecoder
+from templates.scoring.device import limits
+from templates.scoring.running import predicting
 
 _TOKEN_SETTINGS = ("bos_token_id", "decoder_start_token_id", "eos_token_id", "forced_bos_token_id", "pad_token_id")
 
 
 class PlainEngine(Engine):
+    """Runs a torch model with transformers. It can do every operation.
+
+    Args:
+        model: the model, which may be a copy with int8 layers.
+        tokenizer: its tokenizer.
+        precision: of the layers that are not in int8.
+        length_penalty: the user's, for a constrained search. A greedy run's own settings have none.
+    """
+
+    operations = frozenset({"generate", "generate_within", "score"})
+
     def __init__(
-        self, model: Any, tokenizer: PreTrainedTokenizerBase, settings: GenerationConfig | None = None
+        self,
+        model: Any,
+        tokenizer: PreTrainedTokenizerBase,
+        precision: Precision = "fp32",
+        length_penalty: float | None = None,
+        settings: GenerationConfig | None = None,
     ) -> None:
-        self._model, self._settings = model, settings or model.generation_config
+        self.model = model
+        self._precision = precision
+        self._length_penalty = length_penalty
+        self._settings = settings or model.generation_config
         super().__init__(tokenizer, self._settings.to_dict())
 
     def generate_within(
         self, sources: Sequence[list[int]], constraints: Sequence[Constraint]
     ) -> list[list[Hypothesis]]:
-        """For each source, all the hypotheses of a search among the texts that meet its constraint."""
-        found = self._search(sources, self._settings.num_beams, lambda at, tokens: constraints[at](self._text(tokens)))
-        return [list(starmap(self._hypothesis, beams)) for beams in found]
+        wide = self._wide
+        found = wide._search(sources, wide._width, lambda index, tokens: constraints[index](wide._text(tokens)))
+        return [list(starmap(wide._hypothesis, beams)) for beams in found]
+
+    @contextmanager
+    def prefix_scorers(self, sources: Sequence[Sequence[int]]) -> Iterator[ScorerGroups]:
+        with predicting(self.model):
+            decoders = family_of(self.model.config).prefix_decoders(self.model, sources)
+            yield ((group, _TorchScorer(decoder)) for group, decoder in decoders)
+
+    def recognizer(self, **settings: Any) -> Recognizer:
+        return Recognizer(self.model, self._tokenizer, **settings)
+
+    @property
+    def most_prefixes(self) -> int:
+        return limits(self.model.device).kept_nodes
+
+    def running(self) -> AbstractContextManager[None]:
+        return predicting_in(self._precision, self.model.device.type)
+
+    @cached_property
+    def _wide(self) -> "PlainEngine":
+        """This engine with more beams. A narrow search would hold only the starts of texts that are too long."""
+        settings = deepcopy(self._settings)
+        if not settings.do_sample:
+            settings.update(
+                num_beams=max(settings.num_beams, CONSTRAINED_BEAMS),
+                length_penalty=self._length_penalty,
+                early_stopping=bool(settings.early_stopping),
+            )
+        return type(self)(self.model, self._tokenizer, self._precision, settings=settings)
 
     def _search(self, sources: Sequence[list[int]], count: int, allows: Allows | None = None) -> list[list[Beam]]:
         settings = deepcopy(self._settings)
-        return _beams(self._model, self._batch(sources), settings, count, allows)
+        return _beams(self.model, self._batch(sources), settings, count, allows)
 
     def _batch(self, sources: Sequence[list[int]]) -> BatchEncoding:
         batch: BatchEncoding = self._tokenizer.pad({"input_ids": list(sources)}, return_tensors="pt")
-        return batch.to(self._model.device)
+        return batch.to(self.model.device)
+
+
+class _TorchScorer:
+    """Gives a torch decoder's scores as plain numbers."""
+
+    def __init__(self, decoder: PrefixDecoder) -> None:
+        self._decoder = decoder
+
+    def log_probs(self, prefixes: Sequence[tuple[int, ...]], tokens: Sequence[int]) -> list[float]:
+        return self._decoder.log_probs(prefixes, tokens).tolist()
+
+    def logits(self, prefixes: Sequence[tuple[int, ...]], options: Sequence[Sequence[int]]) -> np.ndarray:
+        return self._decoder.logits(prefixes, options).cpu().numpy()
 
 
 class ShortlistEngine(PlainEngine):
@@ -49,7 +120,7 @@ class ShortlistEngine(PlainEngine):
     """
 
     def _search(self, sources: Sequence[list[int]], count: int, allows: Allows | None = None) -> list[list[Beam]]:
-        model, settings, batch = self._model, deepcopy(self._settings), self._batch(sources)
+        model, settings, batch = self.model, deepcopy(self._settings), self._batch(sources)
         named = {key: token for key in _TOKEN_SETTINGS if (token := getattr(settings, key)) is not None}
         tokens = sorted({*model.config.own_vocabulary, *named.values(), *batch["input_ids"].unique().tolist()})
         settings.update(**{key: tokens.index(token) for key, token in named.items()})

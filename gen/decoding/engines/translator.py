@@ -24,10 +24,6 @@ _ENOUGH_AT_FIRST = 0.8  # the fraction of the rows that the first search should 
 _LOADED = WeakValueDictionary[object, Translator]()  # engines that differ only in their settings share the weights
 
 
-class Unconvertible(Exception):
-    """CTranslate2 cannot take a model, or takes it wrongly."""
-
-
 class TranslatorEngine(Engine):
     def __init__(self, folder: Path, backbone: Backbone, settings: Mapping[str, Any], precision: Precision) -> None:
         super().__init__(backbone.codec, settings)

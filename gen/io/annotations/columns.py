@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import groupby, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gen.errors import AmbiguousFileError
 from gen.io.annotations.tokens import TAG
@@ -35,7 +35,7 @@ def find_columns(rows: Sequence[Cells], is_parted: bool, source: DataFile) -> To
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda each: (widths[each], each), default=2)
     columns = [list(cells) for cells in zip(*(row for row in rows if len(row) == width), strict=True)]
-    given: Any = getattr(getattr(source.config, "ner", None), "columns", None)
+    given = source.config and source.config.token_columns
     if given and max(given.word, given.tag) <= width:
         word, tag = given.word - 1, given.tag - 1
     elif not columns or (widths[width] < _MOSTLY * len(rows) and _mostly([row[-1] for row in rows], TAG.fullmatch)):

@@ -123,7 +123,7 @@ def _names(given: Sequence[Any], field: str, wanted: Wanted) -> Sequence[str]:
     """The tag that each number stands for. Tags that are not numbers stand for themselves."""
     if not any(str(number_as_text(each)).isdecimal() for each in given):
         return ["O"]
-    setting = getattr(getattr(wanted.source.config, "ner", None), "tags", None)
+    setting = wanted.source.config and wanted.source.config.tag_names
     return class_names(wanted.source.path, field) or setting or ()
 
 

@@ -1,20 +1,17 @@
 """The `match` section."""
 
-from math import log
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
-from scipy.special import expit
 
 from gen.config.schema import Config, Name, Probability, Section, Training
 from gen.types import Retrieved
 
 MATCH, NO_MATCH = "match", "no match"
+NO_ENCODER = "none"
 
 
 class MatchSettings(Section):
-    untuned_band: ClassVar[tuple[float, float]] = 0.05, 0.95
-
     question: str = "Are A and B the same?"
     yes_word: Name = "yes"
     no_word: Name = "no"
@@ -30,22 +27,6 @@ class MatchSettings(Section):
     band_low: Probability | None = None
     band_high: Probability | None = None
     encoder: str | None = None
-
-    @property
-    def cut_off(self) -> float:
-        return 0.5 if self.threshold is None else self.threshold
-
-    def settles(self, cheap: float | None) -> bool:
-        """Whether the cheap scorer's probability stands. The band that the model judges holds the threshold."""
-        if cheap is None or not self.cascade:
-            return False
-        high = 1 if self.band_high is None else self.band_high
-        return not min(self.band_low or 0, self.cut_off) <= cheap <= max(high, self.cut_off)
-
-    def probability(self, log_odds: float) -> float:
-        """The calibrated probability of a match. Untuned, it only takes back what repeating one label added."""
-        bias = log(self.repeats(False) / self.repeats(True)) if self.bias is None else self.bias
-        return float(expit((self.scale or 1) * log_odds + bias))
 
     def word(self, label: bool) -> str:
         return self.yes_word if label else self.no_word

@@ -8,8 +8,8 @@ from gen.tasks.base import Split
 from gen.tasks.match.config import MatchConfig
 from gen.tasks.match.rows import MatchRow
 from gen.tasks.match.scoring import PairScorer
-from gen.tasks.objectives import PairObjective, TargetExample
-from gen.types import Item, Prompt
+from gen.tasks.objectives import PairObjective
+from gen.types import Item, Prompt, TargetExample
 from gen.utils.sequences import LazySequence, in_chunks
 
 CheapScores = Callable[[Sequence[Item[MatchRow]]], Sequence[float | None]]

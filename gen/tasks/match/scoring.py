@@ -10,7 +10,6 @@ from gen.tasks.match.config import MatchConfig
 from gen.tasks.match.hints import hints
 from gen.tasks.match.rows import MatchRow
 from gen.types import Item, Prompt, Retrieved
-from templates.scoring.running import decoders, predicting, start_token
 from templates.text.tokens import one_line
 
 
@@ -23,7 +22,7 @@ class PairScorer:
         if yes == no:
             raise GenError("match.yes_word and match.no_word are the same to this tokenizer. Choose other words.")
         branch = next(place for place, (one, other) in enumerate(zip(yes, no, strict=False)) if one != other)
-        self._opening, self._options = (start_token(generator.model, yes), *yes[:branch]), [yes[branch], no[branch]]
+        self._opening, self._options = (generator.traits.start, *yes[:branch]), [yes[branch], no[branch]]
 
     def prompt(self, item: Item[MatchRow]) -> tuple[Prompt, bool]:
         """Return the prompt for a pair, and whether it was truncated. The longer side is truncated first."""
@@ -54,13 +53,13 @@ class PairScorer:
 
     def log_odds(self, sources: Sequence[Sequence[int]]) -> list[float]:
         """The log-odds of yes, at the token where the words part. Equal sources run once: bf16 batches differ."""
-        model, found = self._generator.model, dict[tuple[int, ...], float]()
+        found = dict[tuple[int, ...], float]()
         distinct = list(dict.fromkeys(map(tuple, sources)))
         self._job.advance(len(sources) - len(distinct))
-        with predicting(model):
-            for group, decoder in decoders(model, distinct, tree=True):
+        with self._generator.prefix_scorers(distinct) as groups:
+            for group, scorer in groups:
                 prefixes = [(source, *self._opening) for source in range(len(group))]
-                yes, no = decoder.logits(prefixes, [self._options] * len(group)).T
-                found.update(zip((distinct[each] for each in group), (yes - no).tolist(), strict=True))
+                yes, no = scorer.logits(prefixes, [self._options] * len(group)).T
+                found.update(zip((distinct[index] for index in group), (yes - no).tolist(), strict=True))
                 self._job.advance(len(group))
         return [found[tuple(source)] for source in sources]

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
-from math import sqrt
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, Self
 
-from gen.errors import GenError
-from gen.io.entries import Entry, entry_text, is_row_id
+from gen.io.entries import Entry, entry_text
 from gen.io.formats import FORMATS
 from gen.io.records import Format
 from gen.linkage.trained import TrainedScorer
 from gen.metrics.calibration import NEEDS, auc, best_threshold, carries_tuning, platt_scaling
 from gen.metrics.labels import BinaryF1
-from gen.tasks.base import Linkage, Task, Vote
-from gen.tasks.match.cascade import CheapStage, Judgement, choose_band
-from gen.tasks.match.config import MatchConfig
+from gen.metrics.measurements import Measurements
+from gen.recipe.default_models import FLAN_BASE, FLAN_SMALL
+from gen.tasks.base import Claim, Linkage, Task, Vote
+from gen.tasks.guessing import Columns, Guess
+from gen.tasks.match.cascade import UNTUNED_BAND, CheapStage, Decider, Judgement, choose_band
+from gen.tasks.match.config import NO_ENCODER, MatchConfig
 from gen.tasks.match.ditto import read_ditto
 from gen.tasks.match.rows import MatchPrediction, MatchRow, guess_pairs
+from gen.tasks.match.rules import RULES
 from gen.types import Item, Outcome, truncation_warning
 from gen.utils.console import log, share_of
 from retrieval.documents import Document
@@ -27,35 +28,26 @@ if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
     from gen.tasks.match.objective import MatchObjective
 
-_MOST_REPEATS = 10
 _NEAR_CHANCE = 0.6  # AUC
-SENTENCE_ENCODER, NO_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "none"
-_OFTEN = 0.1  # of the matches
 
 
 class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
-    config_type, row_type, prediction_type, metric_type = MatchConfig, MatchRow, MatchPrediction, BinaryF1
-    formats = FORMATS | {"ditto": Format(read_ditto, (), (".txt",), names_its_fields=True)}
-    prediction_cost = 1.1
-    guess = staticmethod(guess_pairs)
+    config_type = MatchConfig
+    row_type = MatchRow
+    prediction_type = MatchPrediction
+    metric_type = BinaryF1
     fitted_type = CheapStage
+    formats = FORMATS | {"ditto": Format(read_ditto, (), (".txt",), names_its_fields=True)}
+    rules = RULES
+    english_models = (FLAN_SMALL, FLAN_BASE._replace(least_examples=5000))
+    hub_tag = "text-classification"
+    measured_keys: ClassVar[dict[str, str]] = {
+        name: f"match.{name}" for name in ("scale", "bias", "threshold", "band_low", "band_high")
+    }
+    prediction_cost = 1.1
 
-    def resolved(self, rows: Sequence[MatchRow]) -> MatchConfig:
-        """The config with the fields' order, and the rarer label repeated by the root of its rarity."""
-        counts, settings = Counter(row.label for row in rows), self.config.match
-        if len(counts) < 2:
-            raise GenError("data.train needs both pairs that match and pairs that do not. Check the label field.")
-        repeats = {
-            key: getattr(settings, key) or min(round(sqrt(max(counts.values()) / counts[label])), _MOST_REPEATS)
-            for key, label in (("repeat_matches", True), ("repeat_others", False))
-        }
-        names = (name for row in rows for side in (row.left, row.right) if isinstance(side, dict) for name in side)
-        fields = settings.fields or [name for name in dict.fromkeys(names) if not is_row_id(name)]
-        matches = [row.input_texts().values() for row in rows if row.label]
-        unlike = sum(set(left.casefold()).isdisjoint(right.casefold()) for left, right in matches)
-        found = {"cascade": True, "encoder": SENTENCE_ENCODER if unlike > _OFTEN * len(matches) else NO_ENCODER}
-        unset = {key: value for key, value in found.items() if getattr(settings, key) is None}
-        return self.config.with_values("match", **repeats, **unset, fields=fields)
+    def guess(self, columns: Columns) -> Guess | None:
+        return guess_pairs(columns)
 
     def fit(self, items: Sequence[Item[MatchRow]]) -> CheapStage:
         config, labels = self.config, [item.row.label for item in items]
@@ -75,7 +67,7 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         from gen.tasks.match.scoring import PairScorer
 
         scorer, cheap = PairScorer(generator, self.config, job), self._cheap_scores(items)
-        asked = [row for row, each in enumerate(cheap) if not self.config.match.settles(each)]
+        asked = [row for row, each in enumerate(cheap) if not self._decider.settles(each)]
         settled = "[was|were] settled without the model (match.cascade)."
         job.counts.add(len(items) - len(asked), "pair[|s]", settled, of=len(items), warns=False)
         job.advance(len(items) - len(asked))
@@ -92,29 +84,30 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         return Outcome(self.decide(row, evidence), model_input, evidence)
 
     def decide(self, row: MatchRow, evidence: Judgement) -> MatchPrediction:
-        settings, (cheap, log_odds) = self.config.match, evidence
-        score = cheap or 0 if log_odds is None or settings.settles(cheap) else settings.probability(log_odds)
-        return MatchPrediction(match=score > settings.cut_off, score=score)
+        decider = self._decider
+        score = decider.score(evidence)
+        return MatchPrediction(match=score > decider.threshold, score=score)
 
-    def tuned(self, rows: Sequence[MatchRow], evidence: Sequence[Judgement]) -> MatchConfig:
-        judged = [(row, each.log_odds) for row, each in zip(rows, evidence, strict=True) if each.log_odds is not None]
-        config = self._calibrated([row for row, _ in judged], [log_odds for _, log_odds in judged])
-        settings = config.match
+    def measure(self, rows: Sequence[MatchRow], evidence: Sequence[Judgement]) -> Measurements:
+        judged = [(row, odds) for row, (_, odds) in zip(rows, evidence, strict=True) if odds is not None]
+        measured = self._calibrated([row for row, _ in judged], [odds for _, odds in judged])
+        decider = Decider(self.config.match, measured)
         both = [
-            (cheap, settings.probability(log_odds) > settings.cut_off, row.label)
+            (cheap, decider.probability(log_odds) > decider.threshold, row.label)
             for row, (cheap, log_odds) in zip(rows, evidence, strict=True)
             if cheap is not None and log_odds is not None
         ]
-        if not both or settings.band_low is not None or settings.band_high is not None:
-            return config
+        if not both or measured.band_low is not None or measured.band_high is not None:
+            return measured
         cheap, by_model, gold = zip(*both, strict=True)
-        low, high = (
-            choose_band(cheap, by_model, gold, settings.cut_off) if carries_tuning(gold) else settings.untuned_band
-        )
-        log.info(
-            f"The model judges {share_of(sum(low <= each <= high for each in cheap), len(cheap), 'dev pair[|s]')}."
-        )
-        return config.with_values("match", band_low=low, band_high=high)
+        low, high = choose_band(cheap, by_model, gold, decider.threshold) if carries_tuning(gold) else UNTUNED_BAND
+        in_band = sum(low <= score <= high for score in cheap)
+        log.info(f"The model judges {share_of(in_band, len(cheap), 'dev pair[|s]')}.")
+        return measured.updated(band_low=low, band_high=high)
+
+    @property
+    def _decider(self) -> Decider:
+        return Decider(self.config.match, self.measurements)
 
     def _scorer(self) -> TrainedScorer | None:
         return self.fitted.scorer if self.fitted and self.config.match.cascade else None
@@ -124,8 +117,10 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
             return [None] * len(items)
         return scorer.probabilities([item.row.sides(self.config.match.fields) for item in items])
 
-    def _calibrated(self, rows: Sequence[MatchRow], evidence: Sequence[float]) -> MatchConfig:
-        config, gold = self.config, [row.label for row in rows]
+    def _calibrated(self, rows: Sequence[MatchRow], evidence: Sequence[float]) -> Measurements:
+        """Return the measurements with the calibration and the threshold that the model's log-odds give."""
+        measured = self.measurements
+        gold = [row.label for row in rows]
         if len(set(gold)) > 1 and (area := auc(evidence, gold)) < _NEAR_CHANCE:
             log.warning(
                 f"The model is hardly better than chance: on dev, a match scores above another pair {area:.0%} "
@@ -133,16 +128,17 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
             )
         if not carries_tuning(gold):
             log.warning(f"Scores are not calibrated, nor the threshold tuned: {NEEDS}, matches and others.")
-            return config
-        if config.match.scale is None and config.match.bias is None:
+            return measured
+        if not measured.is_calibrated:
             scale, bias = platt_scaling(evidence, gold)
-            config = config.with_values("match", scale=scale, bias=bias)
-        if config.match.threshold is None:
-            metric, scores = self.metric(), list(map(config.match.probability, evidence))
+            measured = measured.updated(scale=scale, bias=bias)
+        if measured.threshold is None:
+            metric = self.metric()
+            scores = list(map(Decider(self.config.match, measured).probability, evidence))
             under = [metric.statistics(row, MatchPrediction(match=False)) for row in rows]
             over = [metric.statistics(row, MatchPrediction(match=True)) for row in rows]
-            config = config.with_values("match", threshold=best_threshold(metric, scores, under, over))
-        return config
+            measured = measured.updated(threshold=best_threshold(metric, scores, under, over))
+        return measured
 
     def document(self, row: MatchRow) -> Document:
         first, second = map(entry_text, row.sides(self.config.match.fields))
@@ -155,13 +151,14 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         nearest = (bool(item.neighbours) and self.config.match.label_of(item.neighbours[0]) for item in items)
         return {"nearest_neighbour": [MatchPrediction(match=label) for label in nearest]}
 
-    def combine(self, row: MatchRow, votes: Sequence[Vote[MatchPrediction, MatchConfig]]) -> Outcome[MatchPrediction]:
+    def combine(self, row: MatchRow, votes: Sequence[Vote[MatchPrediction, Self]]) -> Outcome[MatchPrediction]:
         score = sum(vote.weight * (vote.outcome.prediction.score or 0) for vote in votes)
-        threshold = sum(vote.weight * vote.config.match.cut_off for vote in votes)
+        threshold = sum(vote.weight * vote.task._decider.threshold for vote in votes)
         return Outcome(MatchPrediction(match=score > threshold, score=score), votes[0].outcome.model_input)
 
-    def contradiction(self, row: MatchRow, prediction: MatchPrediction) -> float:
-        return abs((prediction.score or 0) - row.label) * (prediction.match != row.label)
+    def claims(self, row: MatchRow, prediction: MatchPrediction) -> list[Claim]:
+        score = prediction.score or 0
+        return [Claim(score if prediction.match else 1 - score, is_denied=prediction.match != row.label)]
 
     def pair(self, first: Entry, second: Entry) -> MatchRow:
         return MatchRow(left=first, right=second)
@@ -177,4 +174,4 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         settings, scorer = self.config.match, self._scorer()
         by_sound = "sound" in settings.hints or bool(scorer and scorer.hears_sounds)
         encoder = None if settings.encoder == NO_ENCODER else settings.encoder
-        return Linkage(settings.cut_off, settings.fields, by_sound, encoder, scorer)
+        return Linkage(self._decider.threshold, settings.fields, by_sound, encoder, scorer, "match.encoder")

@@ -1,13 +1,11 @@
 """The `ner` section, and the defaults that differ for this task."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from gen.config.schema import Config, Decoding, Lengths, Name, Section, Tokens, Training
-from gen.errors import GenError
+from gen.config.schema import Config, Lengths, Name, Section, Tokens, Training
 from templates.ner.settings import RecognizerSettings
 
 
@@ -45,22 +43,10 @@ class NerConfig(Config):
     lengths: NerLengths = NerLengths()
     training: NerTraining = NerTraining()
 
-    def with_labels(self, labels: Iterable[str]) -> "NerConfig":
-        """The config with every word and template, so that a later change of defaults cannot reach a run."""
-        try:
-            ner = self.ner.filled(self.language, labels)
-        except ValueError as error:
-            raise GenError(f"ner: {error}") from error
-        if ner.loss == "paper" and "search" not in self.ner.model_fields_set:
-            ner = ner.model_copy(update={"search": "exhaustive"})  # that loss does not teach the proposals
-        return self.model_copy(update={"ner": ner})
+    @property
+    def token_columns(self) -> WordAndTag | None:
+        return self.ner.columns
 
-    def unused_keys(self) -> Iterator[str]:
-        """The keys that are set, and mean nothing to this task."""
-        are_set = {
-            "retrieval.k": self.retrieval.k,
-            "decoding": self.decoding != Decoding(precision=self.decoding.precision),
-            "training.label_smoothing_factor": self.training.label_smoothing_factor,
-            "ner.unmarked": self.ner.unmarked and self.ner.loss == "paper",
-        }
-        return (key for key, is_set in are_set.items() if is_set)
+    @property
+    def tag_names(self) -> list[str]:
+        return self.ner.tags

@@ -3,14 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from torch import Tensor
-from transformers import PreTrainedModel
-
 from gen.models.coverage import Coverage
 from gen.tasks.base import Split
 from gen.tasks.ner.config import NerConfig
 from gen.tasks.ner.rows import NerRow
-from gen.types import Item
+from gen.types import Item, Loss
 from gen.utils.console import counted, log
 from templates.ner.examples import NerExample
 from templates.ner.recognizer import Recognizer
@@ -59,7 +56,7 @@ class TemplateObjective:
     def weight(self, example: NerExample) -> int:
         return 1
 
-    def loss(self, model: PreTrainedModel, examples: Sequence[NerExample]) -> Tensor:
+    def loss(self, examples: Sequence[NerExample]) -> Loss:
         return self._recognizer.loss(examples) * len(examples)
 
     def _warn_of_limits(self, counts: Counter[str], split: Split) -> None:

@@ -19,6 +19,7 @@ from gen.io.values import Text, list_from_cell
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.rows import Row
 from templates.ner.spans import LabelledSpan
+from templates.text.tokens import one_line
 
 Offset = Annotated[int, Field(ge=0)]
 
@@ -95,6 +96,11 @@ class NerRow(Row):
 
     def gold_labels(self) -> list[str]:
         return [span.label for span in self.gold_spans()]
+
+
+def as_lines(text: str) -> str:
+    """Return a text with single spaces and without empty lines, as the model sees it with `ner.line_breaks`."""
+    return "\n".join(filter(None, map(one_line, text.splitlines())))
 
 
 def from_spacy_pair(value: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import regex
 
 from gen.decoding.postprocessing import CLOSERS
-from gen.metrics.calibration import calibrated
+from gen.metrics.measurements import Measurements
 from gen.tasks.qa.config import QaSettings
 from gen.tasks.qa.rows import Answer, QaRow, RankedAnswer
 from templates.text.words import split_words
@@ -25,8 +25,6 @@ class Candidate(NamedTuple):
 class Reading(NamedTuple):
     candidates: Sequence[Candidate]  # best first
     none: float  # the probability that there is no answer
-    threshold: float | None = None  # an ensemble's own, for `none`
-    calibration: tuple[float, float] | None = None  # and its own scale and bias
     was_stopped: bool = False  # a longer answer than `lengths.target` allows might have won
 
 
@@ -75,22 +73,28 @@ _LEADING = regex.compile(rf"(?:[{_PUNCTUATION}]|[-.](?!\d))*")
 _TRAILING = regex.compile(rf"(?r)[-.{_PUNCTUATION}]*\Z")
 
 
-def answer_from(reading: Reading, row: QaRow, settings: QaSettings, language: str) -> Answer:
+def no_answer_threshold(measured: Measurements) -> float:
+    """Return the probability of "no answer" above which no answer is given."""
+    return 0.5 if measured.threshold is None else measured.threshold
+
+
+def answer_from(reading: Reading, row: QaRow, settings: QaSettings, measured: Measurements, language: str) -> Answer:
+    """Return a row's answer, after the threshold, the clean-up rules and calibration."""
     if settings.takes_whole_context(row.question) and row.context.strip():
         start, end = _stripped(row.context, 0, len(row.context))
         best, others = Answer(text=row.context[start:end], start=start, end=end, score=1), []
     else:
-        others = list(_cleaned(reading, row.context, settings, language))
-        threshold = settings.threshold if reading.threshold is None else reading.threshold
-        best = others.pop(0) if others and reading.none <= threshold else Answer(text="", score=reading.none)
+        others = list(_cleaned(reading, row.context, settings, measured, language))
+        is_answered = others and reading.none <= no_answer_threshold(measured)
+        best = others.pop(0) if is_answered else Answer(text="", score=reading.none)
     return RankedAnswer(**dict(best), alternatives=others[: settings.n_best - 1]) if settings.n_best > 1 else best
 
 
-def _cleaned(reading: Reading, context: str, settings: QaSettings, language: str) -> Iterator[Answer]:
+def _cleaned(
+    reading: Reading, context: str, settings: QaSettings, measured: Measurements, language: str
+) -> Iterator[Answer]:
     """The answers after the rules, best first and each once. One that is too long comes after all others."""
     limit, trims, seen = settings.max_characters or len(context), list(_trims(settings, language)), set[str]()
-
-    calibration = reading.calibration or (settings.scale, settings.bias)
 
     def is_too_long(candidate: Candidate) -> bool:
         return candidate.end - candidate.start > limit
@@ -103,7 +107,7 @@ def _cleaned(reading: Reading, context: str, settings: QaSettings, language: str
         text = with_ascii_digits(context[start:end]) if settings.ascii_digits else context[start:end]
         if text not in seen:
             seen.add(text)
-            yield Answer(text=text, start=start, end=end, score=calibrated(probability, *calibration))
+            yield Answer(text=text, start=start, end=end, score=measured.calibrated(probability))
         if len(seen) == settings.n_best:
             return
 

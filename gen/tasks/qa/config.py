@@ -22,10 +22,6 @@ class QaSettings(Section):
     max_characters: PositiveInt | None = None
     whole_context_for: list[str] = Field(default=[])
 
-    @property
-    def threshold(self) -> float:
-        return 0.5 if self.no_answer_threshold is None else self.no_answer_threshold
-
     def takes_whole_context(self, question: str) -> bool:
         return question.strip().casefold() in map(str.casefold, self.whole_context_for)
 

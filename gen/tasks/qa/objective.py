@@ -7,13 +7,13 @@ from typing import NamedTuple
 from gen.decoding.generator import Generator
 from gen.models.coverage import Coverage
 from gen.tasks.base import Split
-from gen.tasks.objectives import TargetExample, TargetObjective
+from gen.tasks.objectives import TargetObjective
 from gen.tasks.qa.config import QaConfig
 from gen.tasks.qa.passage import Passage
 from gen.tasks.qa.places import locators
 from gen.tasks.qa.rows import QaRow, locate
 from gen.tasks.qa.windows import QuestionWindow, Windower
-from gen.types import Item
+from gen.types import Item, TargetExample
 from gen.utils.console import counted, log
 
 
@@ -90,9 +90,8 @@ class SliceObjective(TargetObjective):
         starts = sorted({answer.start, *(start for start, _ in window.passage.slices_of(answer.tokens, window.units))})
         if len(starts) == 1:
             return example
-        read, written = locators(self._generator.model, window, answer.tokens, starts, frame.after[0])[
-            starts.index(answer.start)
-        ]
+        found = locators(self._generator.traits.first_place, window, answer.tokens, starts, frame.after[0])
+        read, written = found[starts.index(answer.start)]
         located = [*frame.before, *read, *written]
         return example._replace(target=located) if read else example._replace(other=located)
 

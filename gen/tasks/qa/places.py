@@ -5,10 +5,9 @@ tokens that stand before the place.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gen.tasks.qa.windows import QuestionWindow
-from templates.scoring.tree import Points
 
 _MOST_BEFORE = 32  # tokens
 
@@ -19,12 +18,12 @@ class Locator(NamedTuple):
 
 
 def locators(
-    model: Any, window: QuestionWindow, answer: Sequence[int], starts: Sequence[int], end: int
+    first_place: int | None, window: QuestionWindow, answer: Sequence[int], starts: Sequence[int], end: int
 ) -> list[Locator]:
-    """One for each place of the answer's tokens, by the character at which it starts."""
+    """Return a locator for each of the `starts` of an answer. `first_place` is None unless the model can point."""
     positions = list(map(window.position, starts))
-    if isinstance(model, Points):
-        return [Locator([], [model.first_place + position]) for position in positions]
+    if first_place is not None:
+        return [Locator([], [first_place + position]) for position in positions]
     for count in range(1, _MOST_BEFORE + 1):
         before = [tuple(window.ids[max(position - count, 0) : position]) for position in positions]
         if len(set(before)) == len(set(positions)):

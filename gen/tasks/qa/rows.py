@@ -72,6 +72,9 @@ class QaRow(Row):
     def gold_text(self) -> str:
         return " | ".join(dict.fromkeys(self.answers))
 
+    def target_text(self) -> str:
+        return next(iter(self.answers), "")
+
     def gold_labels(self) -> list[str]:
         return ["answered" if self.answers else "no answer"]
 

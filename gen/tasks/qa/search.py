@@ -12,6 +12,7 @@ from itertools import islice
 from math import exp, inf
 from typing import NamedTuple
 
+from gen.decoding.engines.base import PrefixScorer
 from gen.decoding.generator import Generator
 from gen.decoding.settings import DEFAULT_BEAMS
 from gen.tasks.qa.answers import Candidate, Reading
@@ -20,8 +21,6 @@ from gen.tasks.qa.passage import Cursor
 from gen.tasks.qa.places import Locator, locators
 from gen.tasks.qa.windows import QuestionWindow
 from gen.utils.console import Counts
-from templates.scoring.decoder import PrefixDecoder
-from templates.scoring.running import decoders, predicting, start_token
 from templates.text.tokens import Tokens
 
 _WORTH_A_VOTE = 0.01  # a slice that is not among the best may still decide an ensemble
@@ -79,35 +78,36 @@ class _Beams:
 def read_windows(
     windows: Sequence[QuestionWindow], generator: Generator, config: QaConfig, counts: Counts
 ) -> list[Reading]:
-    model, frame = generator.model, generator.encoder.literal.target_frame
+    traits = generator.traits
+    frame = generator.encoder.literal.target_frame
     width = max(config.decoding.num_beams or DEFAULT_BEAMS, config.qa.n_best)
-    opening = (start_token(model, frame.around([])), *frame.before)
+    opening = (traits.start, *frame.before)
     searches = [_Beams(window, width, config.qa.n_best, frame.after[0]) for window in windows]
-    with predicting(model):
-        for group, decoder in decoders(model, [window.ids for window in windows], tree=True):
+    with generator.prefix_scorers([window.ids for window in windows]) as groups:
+        for group, scorer in groups:
             own = [searches[position] for position in group]
-            _search(own, decoder, opening, config.lengths.target - frame.size)
+            _search(own, scorer, opening, config.lengths.target - frame.size)
             if config.qa.places:
-                _locate(own, decoder, opening, partial(locators, model, end=frame.after[0]))
+                _locate(own, scorer, opening, partial(locators, traits.first_place, end=frame.after[0]))
     stopped = sum(each.was_stopped_short() for each in searches)
     counts.add(stopped, "answer[|s]", "[was|were] stopped at lengths.target. For longer ones, raise it.")
     return [Reading(search.found, search.none, was_stopped=search.was_stopped_short()) for search in searches]
 
 
-def _search(searches: Sequence[_Beams], decoder: PrefixDecoder, opening: Tokens, longest: int) -> None:
+def _search(searches: Sequence[_Beams], scorer: PrefixScorer, opening: Tokens, longest: int) -> None:
     for _ in range(longest + 1):  # and the end
         options = {source: each.options() for source, each in enumerate(searches) if each.live}
         if not options:
             break
         steps = [(source, beam.tokens) for source, beams in options.items() for beam in beams]
         prefixes = [(source, *opening, *tokens[:-1]) for source, tokens in steps]
-        log_probs = iter(decoder.log_probs(prefixes, [tokens[-1] for _, tokens in steps]).tolist())
+        log_probs = iter(scorer.log_probs(prefixes, [tokens[-1] for _, tokens in steps]))
         for source, beams in options.items():
             searches[source].step(beams, islice(log_probs, len(beams)))
 
 
 def _locate(
-    searches: Sequence[_Beams], decoder: PrefixDecoder, opening: Tokens, of: Callable[..., list[Locator]]
+    searches: Sequence[_Beams], scorer: PrefixScorer, opening: Tokens, of: Callable[..., list[Locator]]
 ) -> None:
     """Move each candidate that stands twice to its likeliest place."""
     twins = [
@@ -123,7 +123,7 @@ def _locate(
         for read, written in own
         for at, token in enumerate(written)
     ]
-    log_probs = iter(decoder.log_probs(*zip(*steps, strict=True)).tolist() if steps else ())
+    log_probs = iter(scorer.log_probs(*zip(*steps, strict=True)) if steps else ())
     for source, rank, places, own in twins:
         scores, found = [sum(islice(log_probs, len(each.written))) for each in own], searches[source].found
         found[rank] = Candidate(*places[scores.index(max(scores))], found[rank].probability)

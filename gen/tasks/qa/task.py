@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from gen.io.annotations.conll import CONLL
 from gen.io.annotations.label_studio import LABEL_STUDIO, LABEL_STUDIO_FLAT
@@ -13,9 +14,14 @@ from gen.io.annotations.tools import DOCCANO
 from gen.io.formats import FORMATS
 from gen.io.records import Format
 from gen.metrics.answers import AnswerOverlap
-from gen.metrics.calibration import NEEDS, best_threshold, calibration, carries_tuning
-from gen.tasks.base import Task, Vote
-from gen.tasks.qa.answers import RULES, Reading, answer_from, of_runs, of_windows
+from gen.metrics.base import Statistics
+from gen.metrics.calibration import NEEDS, best_threshold, carries_tuning
+from gen.metrics.measurements import Measurements
+from gen.recipe.default_models import FLAN_SMALL, ROBERTA
+from gen.tasks.base import Claim, Task, Vote
+from gen.tasks.guessing import Columns, Guess
+from gen.tasks.qa import rules
+from gen.tasks.qa.answers import RULES, Reading, answer_from, no_answer_threshold, of_runs, of_windows
 from gen.tasks.qa.config import QaConfig
 from gen.tasks.qa.layouts import ANSWER, ANSWER_SPANS, MRQA
 from gen.tasks.qa.report import report_page
@@ -34,25 +40,28 @@ _ROWS_AT_ONCE = 256
 
 
 class Qa(Task[QaRow, Answer, QaConfig]):
-    config_type, row_type, prediction_type, metric_type = QaConfig, QaRow, Answer, AnswerOverlap
+    config_type = QaConfig
+    row_type = QaRow
+    prediction_type = Answer
+    metric_type = AnswerOverlap
     formats = FORMATS | {"squad": Format(read_squad, (), (".json",), names_its_fields=True), "conll": CONLL}
     layouts = (MRQA, LABEL_STUDIO, LABEL_STUDIO_FLAT, DOCCANO, ANSWER_SPANS)
-    prediction_cost, decoding_keys = 1.1, ("num_beams",)
-    guess = staticmethod(guess_answers)
+    rules = rules.RULES
+    english_models = (FLAN_SMALL, ROBERTA)
+    hub_tag = "question-answering"
+    measured_keys: ClassVar[dict[str, str]] = {
+        "threshold": "qa.no_answer_threshold",
+        "scale": "qa.scale",
+        "bias": "qa.bias",
+    }
+    decoding_keys = ("num_beams",)
+    prediction_cost = 1.1
+
+    def guess(self, columns: Columns) -> Guess | None:
+        return guess_answers(columns)
 
     def metric(self) -> AnswerOverlap:
         return AnswerOverlap(self.config.language)
-
-    def resolved(self, rows: Sequence[QaRow]) -> QaConfig:
-        if self.config.retrieval.k:
-            log.warning("retrieval.k has no effect on this training.")
-        # Then an empty answer means only that it is in another window.
-        always_answers = all(row.answers for row in rows if row.context.strip())
-        found = {
-            "no_answer_threshold": 1.0 if always_answers else None,
-            "places": any(start is not None for row in rows for start in row.answer_start),
-        }
-        return self._with(**{key: value for key, value in found.items() if getattr(self.config.qa, key) is None}).config
 
     def objective(self, generator: Generator) -> SliceObjective:
         from gen.tasks.qa.objective import SliceObjective
@@ -69,7 +78,7 @@ class Qa(Task[QaRow, Answer, QaConfig]):
             return [[] if self._is_answered(row) and not job.diagnoses else windower.windows(row) for row in rows]
 
         chunks = in_chunks([item.row for item in items], _ROWS_AT_ONCE)
-        for rows, windows in prepared(windows_of, chunks, ahead=generator.backbone.device != "cpu"):
+        for rows, windows in prepared(windows_of, chunks, ahead=generator.has_accelerator):
             readings = iter(read_windows(list(chain(*windows)), generator, self.config, job.counts))
             for row, own in zip(rows, windows, strict=True):
                 reading = of_windows(list(islice(readings, len(own))))
@@ -80,67 +89,80 @@ class Qa(Task[QaRow, Answer, QaConfig]):
         return outcomes
 
     def decide(self, row: QaRow, evidence: Reading) -> Answer:
-        return answer_from(evidence, row, self.config.qa, self.config.language)
+        return self._decide_with(self.measurements, row, evidence)
 
-    def tuned(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> QaConfig:
-        task, metric = Qa(self._with_threshold(rows, evidence)), self.metric()
-        if task.config.qa.scale is not None or task.config.qa.bias is not None:
-            return task.config
-        answers = zip(rows, map(task.decide, rows, evidence), strict=True)
-        found = [(row, each) for row, each in answers if each.text and not self._is_answered(row)]
-        are_right = [bool(metric.statistics(row, answer)["exact_match"]) for row, answer in found]
-        if not (fitted := calibration([answer.score or 0 for _, answer in found], are_right)):
+    def measure(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> Measurements:
+        measured = self.measurements
+        if measured.threshold is None:
+            measured = measured.updated(threshold=self._best_threshold(rows, evidence))
+        metric = self.metric()
+        scores = list[float]()
+        are_right = list[bool]()
+        for row, reading in zip(rows, evidence, strict=True):
+            answer = self._decide_with(measured, row, reading)
+            if answer.text and not self._is_answered(row):
+                scores.append(answer.score or 0)
+                are_right.append(bool(metric.statistics(row, answer)["exact_match"]))
+        measured = measured.with_calibration(scores, are_right)
+        if not measured.is_calibrated:
             log.info(f"Scores are not calibrated: {NEEDS.replace('rows', 'answers')}, right and wrong.")
-        return task.config.with_values("qa", **fitted)
+        return measured
 
-    def _with_threshold(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> QaConfig:
-        if self.config.qa.no_answer_threshold is not None:
-            return self.config
+    def _best_threshold(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> float | None:
         if not carries_tuning([bool(row.answers) for row in rows]):
             log.warning(f"qa.no_answer_threshold stays at 0.5 and is not tuned: {NEEDS}, with and without an answer.")
-            return self.config
+            return None
         metric = self.metric()
-        answered, refused = (
-            list(map(metric.statistics, rows, map(self._with(no_answer_threshold=threshold).decide, rows, evidence)))
-            for threshold in (1, -1)
-        )
-        threshold = best_threshold(metric, [reading.none for reading in evidence], answered, refused)
-        return self.config.with_values("qa", no_answer_threshold=threshold)
+
+        def statistics(threshold: float) -> list[Statistics]:
+            decide = partial(self._decide_with, Measurements(threshold=threshold))
+            return list(map(metric.statistics, rows, map(decide, rows, evidence)))
+
+        answered = statistics(1)
+        refused = statistics(-1)
+        return best_threshold(metric, [reading.none for reading in evidence], answered, refused)
 
     def diagnose(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> Metrics:
-        """What each rule gains, with the others as they are. One that needs a value counts only if it has one."""
-        gains, rules = {}, dict(RULES)
-        answered = (each for row, each in zip(rows, evidence, strict=True) if self._is_answered(row))
+        """Return what each clean-up rule gains. A rule that needs a value is tried only if it has one."""
+
+        def scores(rule: str, value: object) -> Metrics:
+            task = self.replaced(config=self.config.updated({f"qa.{rule}": value}))
+            return self.metric().evaluate(rows, map(task.decide, rows, evidence))
+
+        clean_up = dict(RULES)
+        answered = (reading for row, reading in zip(rows, evidence, strict=True) if self._is_answered(row))
         if not any(reading.candidates for reading in answered):
-            del rules["whole_context_for"]  # the model has not read its rows
-        for rule, off in rules.items():
+            del clean_up["whole_context_for"]  # the model has not read its rows
+        gains = {}
+        for rule, off in clean_up.items():
             given = getattr(self.config.qa, rule)
             if on := given or off is False:
-                with_it, without = (
-                    self.metric().evaluate(rows, map(self._with(**{rule: value}).decide, rows, evidence))
-                    for value in (on, off)
-                )
-                gains[rule] = {"on": bool(given)} | {name: round(with_it[name] - without[name], 2) for name in without}
+                with_rule = scores(rule, on)
+                without = scores(rule, off)
+                gains[rule] = {"on": bool(given)} | {
+                    name: round(with_rule[name] - without[name], 2) for name in without
+                }
         return {"rules": gains}
 
-    def combine(self, row: QaRow, votes: Sequence[Vote[Answer, QaConfig]]) -> Outcome[Answer]:
+    def combine(self, row: QaRow, votes: Sequence[Vote[Answer, Self]]) -> Outcome[Answer]:
         reading = of_runs([vote.outcome.evidence for vote in votes], [vote.weight for vote in votes])
-        scale = sum(vote.weight * (vote.config.qa.scale or 1) for vote in votes)
-        bias = sum(vote.weight * (vote.config.qa.bias or 0) for vote in votes)
-        reading = reading._replace(calibration=(scale, bias))
-        reading = reading._replace(threshold=sum(vote.weight * vote.config.qa.threshold for vote in votes))
-        return Outcome(self.decide(row, reading), votes[0].outcome.model_input, reading)
+        mean = Measurements(
+            scale=sum(vote.weight * (vote.task.measurements.scale or 1) for vote in votes),
+            bias=sum(vote.weight * (vote.task.measurements.bias or 0) for vote in votes),
+            threshold=sum(vote.weight * no_answer_threshold(vote.task.measurements) for vote in votes),
+        )
+        return Outcome(self._decide_with(mean, row, reading), votes[0].outcome.model_input, reading)
 
-    def ranking(self, count: int) -> QaConfig:
-        return self.config.with_values("qa", n_best=count)
+    def ranking_settings(self, count: int) -> dict[str, Any]:
+        return {"qa.n_best": count}
 
     def ranked(self, outcome: Outcome[Answer]) -> list[tuple[str, float]]:
         answers = [outcome.prediction, *getattr(outcome.prediction, "alternatives", ())]
         return [(each.text, each.score or 0) for each in answers]
 
-    def contradiction(self, row: QaRow, prediction: Answer) -> float:
-        """An answer that only starts or ends elsewhere contradicts nothing."""
-        return (prediction.score or 0) * (not self.metric().statistics(row, prediction)["f1"])
+    def claims(self, row: QaRow, prediction: Answer) -> list[Claim]:
+        """An answer that only starts or ends elsewhere is not denied."""
+        return [Claim(prediction.score or 0, is_denied=not self.metric().statistics(row, prediction)["f1"])]
 
     def baselines(self, items: Sequence[Item[QaRow]]) -> dict[str, list[Answer]]:
         if not any(item.row.context for item in items):
@@ -163,5 +185,5 @@ class Qa(Task[QaRow, Answer, QaConfig]):
     def _is_answered(self, row: QaRow) -> bool:
         return self.config.qa.takes_whole_context(row.question)
 
-    def _with(self, **settings: Any) -> Qa:
-        return Qa(self.config.with_values("qa", **settings))
+    def _decide_with(self, measured: Measurements, row: QaRow, reading: Reading) -> Answer:
+        return answer_from(reading, row, self.config.qa, measured, self.config.language)

@@ -6,7 +6,6 @@ from functools import lru_cache
 from itertools import accumulate, chain
 from typing import NamedTuple
 
-from gen.copying import CopyingConfig
 from gen.decoding.generator import Generator
 from gen.errors import GenError
 from gen.models.tokenization import truncate
@@ -46,10 +45,9 @@ class Windower:
             raise GenError(f"qa: {error}") from error
         self._encode = lru_cache(2**16)(self._tokens)
         self._passage = lru_cache(8)(self._read)  # questions on one context stand together
-        model = generator.model.config
-        if isinstance(model, CopyingConfig) and model.reads_pairs:
-            self._opening, self._lead = "", [model.eos_token_id]
-            self._between = generator.tokenizer.decode(self._lead)
+        if (separator := generator.traits.pair_separator) is not None:
+            self._opening, self._lead = "", [separator]
+            self._between = generator.token_text(separator)
         else:
             self._opening, self._between = BEFORE_QUESTION, BEFORE_CONTEXT
             self._lead = list(self._encode(f" {BEFORE_CONTEXT}"))

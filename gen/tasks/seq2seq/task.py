@@ -6,16 +6,19 @@ import re
 from collections.abc import Sequence
 from random import Random
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 from gen.io.formats import FORMATS
 from gen.io.parallel import PARALLEL
 from gen.metrics.generation import TextScores
+from gen.recipe.default_models import FLAN_BASE, DefaultModel
 from gen.tasks.base import PlainUse, Split, Task, Vote
 from gen.tasks.guessing import Columns, Guess
+from gen.tasks.objectives import PairObjective
 from gen.tasks.seq2seq.config import Seq2SeqConfig
 from gen.tasks.seq2seq.prompts import Fitted, learned_facts, training_prompt
 from gen.tasks.seq2seq.rows import LISTS, Seq2SeqRow
+from gen.tasks.seq2seq.rules import RULES, retrieve_short_targets
 from gen.tasks.seq2seq.search import TextSearch
 from gen.types import Hypothesis, Item, Outcome, Prompt
 from gen.utils.sequences import LazySequence
@@ -26,38 +29,32 @@ from retrieval.words import split_words
 
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
-    from gen.tasks.objectives import PairObjective
 
 _SOURCE_NAMES = ["article", "document", "input", "body", "text", "本文", "記事"]
 _TARGET_NAMES = ["target", "headline", "summary", "output", "title", "label", "見出し", "要約", "タイトル"]
 # As parts of a name, such as `source_text`.
 _SOURCE_WORDS = ("source", "src", "input", "prompt", "question", "query", "原文")
 _TARGET_WORDS = ("target", "tgt", "output", "summary", "response", "reply", "answer", "completion", "reference", "訳文")
-_ROWS_TO_LEARN_LENGTH = 500  # in fewer, a hint that nobody has asked for is only noise
 _NOT_TARGETS = re.compile(r"question|query|author|user|(user)?name|description|lang(uage)?|address|city|email|質問")
 
 
 class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
-    config_type, row_type, prediction_type, metric_type = Seq2SeqConfig, Seq2SeqRow, str, TextScores
+    config_type = Seq2SeqConfig
+    row_type = Seq2SeqRow
+    prediction_type = str
+    metric_type = TextScores
+    fitted_type = Fitted
     formats = FORMATS | {"parallel": PARALLEL}
     layouts = (LISTS,)
-    fitted_type, prediction_cost = Fitted, 3.5
+    data_rules = (retrieve_short_targets,)
+    rules = RULES
+    english_models = (DefaultModel("google-t5/t5-small", 44e6), FLAN_BASE)
+    hub_tag = "text-generation"
+    prediction_cost = 3.5
 
     def metric(self) -> TextScores:
         config = self.config
         return TextScores(config.written_language, config.seq2seq.stem_rouge, self._fitted.facts, config.language)
-
-    def resolved(self, rows: Sequence[Seq2SeqRow]) -> Seq2SeqConfig:
-        """The published method has no gate, and a hint of the length only if a limit is asked for."""
-        config, settings = self.config, self.config.seq2seq
-        has_limits = (
-            (settings.grounded and len(rows) >= _ROWS_TO_LEARN_LENGTH)
-            or config.decoding.max_characters
-            or any(row.max_characters for row in rows)
-        )
-        defaults = {"gate": settings.grounded and bool(config.retrieval.k), "length_hints": bool(has_limits)}
-        unset = {key: value for key, value in defaults.items() if getattr(settings, key) is None}
-        return config.with_values("seq2seq", **unset)
 
     def fit(self, items: Sequence[Item[Seq2SeqRow]]) -> Fitted:
         return Fitted.of(items, self.config)
@@ -67,8 +64,6 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         return self._fitted.model_copy(update={"facts": self.fitted.facts.extended(facts) if self.fitted else facts})
 
     def objective(self, generator: Generator) -> PairObjective:
-        from gen.tasks.objectives import PairObjective
-
         config, fitted, rng = self.config, self._fitted, Random(self.config.seed)
 
         def pairs(item: Item[Seq2SeqRow], split: Split) -> list[tuple[Prompt, str]]:
@@ -93,13 +88,13 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         }
         return PlainUse(text, " ".join(f"seq2seq.{key}=false" for key, is_on in steps.items() if is_on))
 
-    def ranking(self, count: int) -> Seq2SeqConfig:
-        return self.config.with_values("decoding", n_best=count)
+    def ranking_settings(self, count: int) -> dict[str, Any]:
+        return {"decoding.n_best": count}
 
     def ranked(self, outcome: Outcome[str]) -> list[tuple[str, float]]:
         return [(text, score) for text, score, _ in outcome.alternatives]
 
-    def combine(self, row: Seq2SeqRow, votes: Sequence[Vote[str, Seq2SeqConfig]]) -> Outcome[str]:
+    def combine(self, row: Seq2SeqRow, votes: Sequence[Vote[str, Self]]) -> Outcome[str]:
         """Of all the runs' texts, the one that is most like their predictions: minimum Bayes risk, by chrF."""
         found = [each for vote in votes for each in vote.outcome.alternatives]
         scores = {

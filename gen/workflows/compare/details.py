@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gen.metrics.bootstrap import StatisticsTable
-from gen.tasks.base import Grounds, Retrieves
+from gen.tasks.base import Retrieves, Task
 from gen.types import Retrieved
 from gen.workflows.compare.results import Comparison, Result
 from retrieval.words import dice, word_set
@@ -75,7 +75,7 @@ def extremes(comparison: Comparison, result: Result) -> dict[str, list[Case]]:
 def borrowed(comparison: Comparison) -> dict[str, Borrowed]:
     """What predictions took from their neighbours, for the settings that show any."""
     task, counted = comparison.task, {}
-    if not isinstance(task, Grounds):
+    if not task.implements(Task.unsupported):
         return {}
     for result in (each for each in comparison.results if any(item.neighbours for item in each.items)):
         changes, count, wrongly, cases = _changes(comparison, result), 0, 0, dict[int, Case]()

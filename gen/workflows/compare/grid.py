@@ -24,6 +24,7 @@ _LONGEST_NAME = 100
 class Setting(NamedTuple):
     name: str
     runs: list[Config]  # one for each seed
+    varied: frozenset[str]  # the keys in which any two settings of the grid differ
 
 
 def grid(
@@ -40,6 +41,8 @@ def grid(
     if len({axis[0].partition("=")[0] for axis in axes}) < len(axes):
         raise GenError("--vary names a key twice. Give all its values at once, with commas.")
     configs = {" ".join(choice): (choice, load_config(source, [*overrides, *choice])) for choice in product(*axes)}
+    (_, first), *others = configs.values()
+    varied = frozenset(key for _, other in others for key in changed_keys(first, other))
     settings: list[Setting] = []
     for name, (choice, config) in configs.items():
         for earlier in settings:
@@ -47,8 +50,8 @@ def grid(
                 raise GenError(f"--vary: {earlier.name} and {name} are the same setting. Remove one.")
         folder = Path(f"{config.output}-compare", _folder_name(choice))
         numbers = range(config.seed, config.seed + seeds)
-        runs = [config.model_copy(update={"seed": seed, "output": folder / f"seed-{seed}"}) for seed in numbers]
-        settings.append(Setting(name, runs))
+        runs = [config.updated({"seed": seed, "output": folder / f"seed-{seed}"}) for seed in numbers]
+        settings.append(Setting(name, runs, varied))
     if len(settings) < 2:
         raise GenError("--vary gives only one setting. Name two values or more, such as retrieval.k=0,3.")
     return settings

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import ceil, floor, log10
 from typing import Any, NamedTuple
 
+from gen.io.values import as_json
 from gen.utils.console import counted
 from gen.utils.rendering import render
 from gen.workflows.compare import details
@@ -66,14 +67,19 @@ def as_rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
         against_first = (change.mean, change.low, change.high, change.verdict) if change else [None] * 4
         names = ("difference", "low", "high", "verdict")
         own = {"setting": result.name, **result.means, comparison.metric: result.mean, "spread": result.spread}
-        yield own | dict(zip(names, against_first, strict=True))
+        yield own | dict(zip(names, against_first, strict=True)) | {"also_differs": result.also_differs}
 
 
 def caption(comparison: Comparison) -> str:
     seeds = len(comparison.results[0].predictions)
     method = f"Means of {seeds} seeds, whose standard deviation is the spread. Intervals resample rows and seeds."
     alone = "One seed, so the intervals resample only the rows, and are too narrow."
-    return f"{counted(len(comparison.rows), 'row[|s]')}. {method if seeds > 1 else alone}"
+    sentences = [f"{counted(len(comparison.rows), 'row[|s]')}.", method if seeds > 1 else alone]
+    for result in comparison.results:
+        if result.also_differs:
+            values = ", ".join(f"{key}={as_json(value)}" for key, value in result.also_differs.items())
+            sentences.append(f"{result.name} also differs from the first setting in {values}.")
+    return " ".join(sentences)
 
 
 def as_markdown(comparison: Comparison) -> str:

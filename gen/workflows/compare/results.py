@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any
 
+from gen.config.sources import changed_keys
 from gen.datasets.reader import RowReader
 from gen.errors import GenError
 from gen.inference.evaluation import read_predictions
-from gen.inference.fitted import fitted_task
 from gen.inference.run_folder import RunFolder
+from gen.inference.stored_task import stored_task
 from gen.metrics.bootstrap import StatisticsTable, paired_interval
 from gen.tasks.loading import load_config
 from gen.tasks.registry import task_for
@@ -25,6 +26,7 @@ class Result:
     predictions: list[Sequence[Any]]  # for each seed
     tables: list[StatisticsTable]  # for each seed
     means: dict[str, float]  # of every metric
+    also_differs: dict[str, Any]  # the values, apart from the varied ones, that are not the first setting's
 
     @property
     def by_seed(self) -> list[float]:
@@ -57,7 +59,8 @@ class Comparison:
 
     def __init__(self, settings: Sequence[Setting], items: Sequence[Sequence[Item[Any]]], metric: str) -> None:
         """`items` has, for each setting, the rows that are scored with their neighbours."""
-        self.task = fitted_task(RunFolder(settings[0].runs[0].output), settings[0].runs[0])
+        first_run = RunFolder(settings[0].runs[0].output)
+        self.task = stored_task(first_run, load_config(first_run.config))
         self.rows, self.metric, self.scorer = [item.row for item in items[0]], metric, self.task.metric()
         self.nearest = [item.neighbours[0] if item.neighbours else None for item in items[0]]
         self.results = list(map(self._result, settings, items))
@@ -68,20 +71,24 @@ class Comparison:
         }
 
     def _read(self, run: RunFolder) -> Sequence[Any]:
-        task = task_for(self.task.config.with_values("data", fields={}, templates={}, encoding="utf-8"))
+        task = task_for(self.task.config.updated({"data.fields": {}, "data.templates": {}, "data.encoding": "utf-8"}))
         _, predicted = read_predictions(RowReader(task), run.predictions)
         if not same_rows(predicted.rows, self.rows):
             raise GenError(f"{run.path} was scored on other rows than are held out now. Name another output.")
         return predicted.predictions
 
     def _result(self, setting: Setting, items: Sequence[Item[Any]]) -> Result:
-        metric, k = self.scorer, load_config(RunFolder(setting.runs[0].output).config).retrieval.k
+        metric = self.scorer
+        config = load_config(RunFolder(setting.runs[0].output).config)
+        changes = changed_keys(self.task.config, config)
+        also_differs = {key: value for key, value in changes.items() if key not in {*setting.varied, "output"}}
         predictions = [self._read(RunFolder(run.output)) for run in setting.runs]
         statistics = [list(map(metric.statistics, self.rows, each)) for each in predictions]
         tables = [StatisticsTable(metric, self.metric, each) for each in statistics]
         scores = list(map(metric.summary, statistics))
         means = {name: fmean(each.get(name, 0) for each in scores) for name in (*metric.names, *metric.faults)}
-        return Result(setting.name, [item.nearest(k) for item in items], predictions, tables, means)
+        shown = [item.nearest(config.retrieval.k) for item in items]
+        return Result(setting.name, shown, predictions, tables, means, also_differs)
 
 
 def same_rows(first: Sequence[Row], second: Sequence[Row]) -> bool:

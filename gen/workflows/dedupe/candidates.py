@@ -30,7 +30,11 @@ class Candidates:
         if how.by_sound:
             found.append(self._by_terms("Finding by sound", {WHOLE: whole.by_sound()}, own, others, k))
         if how.encoder and len(own) and len(others):
-            found.append(nearest_vectors(self._embedded(whole, how.encoder), own, others, self._tables.groups, k))
+            found.append(
+                nearest_vectors(
+                    self._embedded(whole, how.encoder, how.encoder_key), own, others, self._tables.groups, k
+                )
+            )
         return distinct(np.sort(np.concatenate(found), axis=1))
 
     def screened(self, k: int, how: Linkage) -> np.ndarray:
@@ -65,10 +69,10 @@ class Candidates:
             description, entries, lambda block: blocker().neighbours(block, k), _ROWS_AT_ONCE
         )
 
-    def _embedded(self, column: Column, name: str) -> np.ndarray:
+    def _embedded(self, column: Column, name: str, key: str) -> np.ndarray:
         from gen.models.sentences import SentenceEncoder
 
-        encoder = SentenceEncoder(name, self._config)
+        encoder = SentenceEncoder(name, self._config, key)
 
         def encode(values: np.ndarray) -> np.ndarray:
             return encoder.encode([column.written[value] for value in values])

@@ -13,7 +13,7 @@ from gen.io.objects import Rows, is_frame
 from gen.io.output import beside, is_table, write_rows, write_text
 from gen.io.records import STANDARD_STREAM, Flags, is_stream
 from gen.tasks.base import AnyTask
-from gen.tasks.loading import bare_task
+from gen.tasks.loading import matching_task
 from gen.utils.console import counted, log
 from gen.utils.sequences import in_chunks
 from gen.workflows.dedupe.job import Dedupe, DedupeOptions, linkage_of
@@ -82,7 +82,7 @@ def dedupe(
 
 
 def matcher(run: str | Path | None, overrides: Iterable[str]) -> ChosenRuns | AnyTask:
-    return ChosenRuns([Path(run)], [], list(overrides)) if run else bare_task("match", overrides)
+    return ChosenRuns([Path(run)], [], list(overrides)) if run else matching_task(overrides)
 
 
 def dedupe_files(

@@ -16,6 +16,7 @@ from gen.linkage import unsupervised
 from gen.linkage.columns import MAX_FIELDS
 from gen.models.coverage import UNREADABLE
 from gen.tasks.base import AnyTask, ComparesEntries, Linkage
+from gen.tasks.registry import MATCHING_TASK
 from gen.utils.cache import code_digest
 from gen.utils.console import counted, log
 from gen.workflows.dedupe.candidates import Candidates
@@ -141,5 +142,7 @@ def _check_width(tables: Sequence[TableRows], options: DedupeOptions) -> None:
 
 def linkage_of(task: AnyTask) -> Linkage:
     if not isinstance(task, ComparesEntries):
-        raise GenError(f"this run is for {task.config.task}, and cannot compare rows. Give one with task: match.")
+        raise GenError(
+            f"this run is for {task.config.task}, and cannot compare rows. Give one with task: {MATCHING_TASK}."
+        )
     return task.linkage()

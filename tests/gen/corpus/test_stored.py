@@ -41,7 +41,10 @@ def test_a_match_run_holds_no_pairs(match_run):
 def test_a_run_without_rows_says_how_to_give_it_some(t5, tmp_path, cli, explain):
     gen.train(toy.settings(t5, tmp_path, ROWS))
     assert "gen extend" in explain(ROWS[:1], "retrieval.k=1").error
-    assert cli("extend", "--run", tmp_path / "run", "--input", tmp_path / "train.jsonl").json["rows"] == 60
+    extend = ["extend", "--run", tmp_path / "run", "--input", tmp_path / "train.jsonl"]
+    assert "has retrieval.k=0, so it would never use these rows" in cli(*extend).error
+    assert not (tmp_path / "run/index").exists()
+    assert cli(*extend, "retrieval.k=1").json["rows"] == 60
     assert explain(ROWS[:1], "retrieval.k=1").neighbours() == [[0]]
     assert "kestrel marsh" not in held(tmp_path / "run")
 

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gen import GenError
+from gen.config.schema import key_paths
 from gen.datasets.reader import RowReader
-from gen.tasks.loading import _key_paths, load_config
+from gen.tasks.loading import load_config
 from gen.tasks.registry import TASKS, task_for
 
 BARE = {"model": "m", "output": "o", "data": {"train": "t"}}
@@ -52,7 +53,7 @@ def test_files(tmp_path_factory, task, name, content):
 @settings(max_examples=300)
 @given(data=st.data())
 def test_overrides(task, data):
-    key = data.draw(st.sampled_from(list(_key_paths(TASKS[task].config_type))) | joined(VALUE_PARTS))
+    key = data.draw(st.sampled_from(list(key_paths(TASKS[task].config_type))) | joined(VALUE_PARTS))
     override = f"{key}={data.draw(st.sampled_from(['', '[', '{']))}{data.draw(joined(VALUE_PARTS))}"
     with suppress(GenError):
         assert load_config(BARE | {"task": task}, [override]).task == task

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gen.datasets.reader import RowReader
-from gen.datasets.splits import Splits
+from gen.datasets.splits import Splits, read_rows
 from gen.tasks.loading import load_config
 from gen.tasks.registry import task_for
 from tests import toy
@@ -13,7 +13,8 @@ from tests import toy
 
 def split(folder, task, rows):
     config = load_config(toy.settings("m", folder, rows) | {"task": task}, ["data.hold_out=0.2"])
-    splits = Splits(RowReader(task_for(config)))
+    reader = RowReader(task_for(config))
+    splits = Splits(reader, read_rows(reader))
     return [item.row for item in splits.training_items()], [item.row for item in splits.scored_items().get("dev", [])]
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from gen.datasets.reader import RowReader
-from gen.datasets.splits import Splits
+from gen.datasets.splits import Splits, read_rows
 from gen.tasks.loading import load_config
 from gen.tasks.registry import task_for
 from tests import toy
@@ -9,7 +9,8 @@ from tests import toy
 
 def split(tmp_path, rows, *overrides):
     config = load_config(toy.settings("m", tmp_path, toy.rows(rows)), ["data.hold_out=null", *overrides])
-    splits = Splits(RowReader(task_for(config)))
+    reader = RowReader(task_for(config))
+    splits = Splits(reader, read_rows(reader))
     scored = splits.scored_items()
     return list(splits.training_items()), scored.get("dev", []), scored.get("test", [])
 

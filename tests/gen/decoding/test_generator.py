@@ -48,7 +48,7 @@ def test_predictions_that_reach_the_limit_are_counted(run_folder, capsys, limit)
 
 def test_cut_sources_are_counted(run_folder, capsys):
     gen.load(run_folder).predict([{"source": "bal " * 100}, {"source": "bal"}])
-    assert "Cut 1 of 2 sources" in capsys.readouterr().err
+    assert "Truncated 1 of 2 sources" in capsys.readouterr().err
 
 
 def test_calls_draw_other_samples_and_a_new_run_repeats_them(run_folder):
@@ -65,7 +65,7 @@ def test_pruning_drops_only_candidates_that_are_far_below_the_best(run_folder):
         generator.encode([Prompt(row["source"]) for row in rows], Job()),
         [row["target"] for row in rows],
     )
-    plain = Scorer(generator.model, generator.tokenizer, tree=False)
+    plain = Scorer(generator.backbone.model, generator.backbone.tokenizer, tree=False)
     whole = np.array(plain.score_batch([each.text for each in inputs], [candidates] * len(rows), normalize=False))
     assert generator.score(inputs, candidates, Job()) == pytest.approx(whole, abs=1e-3)
     pruned = np.array(generator.score(inputs, candidates, Job(), prune=0.1))

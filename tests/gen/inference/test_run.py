@@ -78,3 +78,17 @@ def test_a_damaged_run_gets_a_message(copy, name, damage):
         (copy / name).write_bytes(content[: len(content) // 2])
     with pytest.raises(gen.GenError, match=str(copy)):
         gen.load(copy)
+
+
+@pytest.mark.parametrize("task", ["seq2seq", "classify", "ner", "qa", "match"])
+def test_one_dict_is_one_row(run_of, task):
+    folder, (row, *_) = run_of(task)
+    run = gen.load(folder)
+    assert run.predict(row) == run.predict([row])[0]
+    assert run.predict(row, scores=True) == run.predict([row], scores=True)[0]
+    assert run.evaluate(row) == run.evaluate([row])
+
+
+def test_a_dict_of_columns_is_not_taken_for_one_row(run_folder):
+    with pytest.raises(gen.GenError, match="Give a list of rows"):
+        gen.load(run_folder).predict({"source": ["bal", "ban"]})

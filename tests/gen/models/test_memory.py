@@ -13,14 +13,16 @@ BLOCK, BLOCKS = 60_000, 4000  # under the size from which glibc maps a block apa
 ONLY_GLIBC = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators are left alone")
 KEPT = """
 import sys
-from gen.models.memory import resident_memory, reusing_freed_memory
+from gen.models.memory import owning_the_process, resident_memory, reusing_freed_memory
 
 def keeps():
     bytearray(b"x") * 200_000_000
     return resident_memory() - before > 100_000_000
 
 before = resident_memory()
-with reusing_freed_memory(sys.argv[1]):
+with reusing_freed_memory(sys.argv[1]):  # as a library
+    print(keeps())
+with owning_the_process(), reusing_freed_memory(sys.argv[1]):
     print(keeps())
 print(keeps())
 """
@@ -31,10 +33,12 @@ print(keeps())
     ("device", "given", "kept"),
     [("cpu", {}, "True"), ("cuda", {}, "False"), ("cpu", {"MALLOC_TRIM_THRESHOLD_": "1000"}, "False")],
 )
-def test_large_blocks_are_kept_only_while_a_cpu_trains_and_the_user_has_not_said_otherwise(device, given, kept):
+def test_large_blocks_are_kept_only_while_the_command_trains_on_a_cpu_and_the_user_has_not_said_otherwise(
+    device, given, kept
+):
     variables = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")} | given
     output = subprocess.check_output([sys.executable, "-c", KEPT, device], env=variables, text=True)
-    assert output.split() == [kept, "False"]
+    assert output.split() == ["False", kept, "False"]
 
 
 @ONLY_GLIBC

@@ -130,3 +130,9 @@ def test_init_check_and_compare(t5, tmp_path, cli):
 def test_labels_that_cannot_be_learned_are_refused(t5, tmp_path, labels, message):
     with pytest.raises(GenError, match=f"(?s){message}"):
         gen.train(settings(t5, tmp_path, [{"text": "bal", "label": label} for label in labels]))
+
+
+def test_a_number_is_one_label_however_it_is_spelled(t5, tmp_path):
+    spellings = ["-1.0", "-1", -1, -1.0, "-1.00", "2.0", 2, "1.5"]
+    config = toy.settings(t5, tmp_path, [{"text": "bal", "label": label} for label in spellings]) | {"task": "classify"}
+    assert gen.check(config)["train"]["labels"] == {"-1": 5, "2": 2, "1.5": 1}

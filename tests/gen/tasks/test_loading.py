@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+import gen
 from gen import GenError
 from gen.config.sources import as_yaml, changed_keys
 from gen.tasks.loading import load_config
@@ -115,3 +116,12 @@ def test_a_shipped_config_is_valid_and_opens_with_its_command(path):
 def test_an_override_changes_the_key_that_it_names_and_no_other(load, given, override, changed):
     text = REQUIRED.replace("seq2seq", "ner") + given
     assert list(changed_keys(load(text), load(text, override))) == changed
+
+
+@pytest.mark.parametrize("override", ["decoding.num_beam=2", "decodeing.num_beams=2", "decoding.num_beams=none"])
+def test_a_faulty_override_is_not_blamed_on_the_file(load, run_folder, override):
+    with pytest.raises(GenError, match=r"^an override needs mending:\n  decod") as error:
+        gen.load(run_folder, [override])
+    assert "config.yaml" not in str(error.value)
+    with pytest.raises(GenError, match=r"c\.yaml needs mending:\n  seeds: .*\nan override needs mending:\n  decod"):
+        load(REQUIRED + "seeds: 1", override)

@@ -10,7 +10,7 @@ from gen.inference.predictor import Predictor
 from gen.tasks.loading import load_config
 from gen.tasks.objectives import TargetObjective
 from gen.training.costs import Probe
-from gen.training.recipe.situation import Costs
+from gen.training.schedule import Costs
 from gen.training.trainer import GenTrainer
 from tests import toy
 
@@ -30,7 +30,7 @@ def clock(monkeypatch):
 
     monkeypatch.setattr(GenTrainer, "training_step", ticking)
     monkeypatch.setattr(Probe, "costs", lambda *_: Costs(1, 0, 2, 4, 1, 1e9))
-    for module in ("clock", "plan", "recipe.choices"):
+    for module in ("clock", "plan", "job"):
         monkeypatch.setattr(f"gen.training.{module}.monotonic", lambda: Clock.now)
     return Clock
 
@@ -117,14 +117,14 @@ def test_a_batch_that_runs_out_of_memory_is_split_with_the_same_update(config, t
     def fail(_):
         raise torch.OutOfMemoryError
 
-    def limited(self, model, examples):
+    def limited(self, examples):
         """It fails in the backward pass of an update's second batch, once some gradients are in."""
         sizes.append(len(examples))
-        total = loss(self, model, examples)
+        total = loss(self, examples)
         if len(sizes) > 1 and len(examples) > 3:
-            late = sum(weight.sum() for weight in model.parameters()) * 0
+            late = sum(weight.sum() for weight in self._generator.backbone.model.parameters()) * 0
             late.register_hook(fail)
-            return late + loss(self, model, examples)
+            return late + loss(self, examples)
         return total
 
     monkeypatch.setattr(TargetObjective, "loss", limited)
@@ -136,6 +136,6 @@ def test_a_batch_is_split_beforehand_where_the_memory_is_short(config, tmp_path,
     whole, loss, sizes = gen.train(config, SAME_UPDATE), TargetObjective.loss, []
     monkeypatch.setattr("gen.training.plan._FEW_STEPS", 0)
     monkeypatch.setattr("gen.training.costs.free_memory", lambda _: 0)
-    monkeypatch.setattr(TargetObjective, "loss", lambda *given: sizes.append(len(given[2])) or loss(*given))
+    monkeypatch.setattr(TargetObjective, "loss", lambda *given: sizes.append(len(given[1])) or loss(*given))
     assert_same_weights(whole, gen.train(config, [*SAME_UPDATE, f"output={tmp_path / 'split'}"]))
     assert max(sizes) < 4

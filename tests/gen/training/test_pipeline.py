@@ -49,7 +49,7 @@ def test_cut_sources_and_targets_are_counted(t5, tmp_path):
     rows = [{"source": "bal " * words, "target": "red " * (words // 4)} for words in (4, 31, 32, 40, 50)]
     gen.train(toy.settings(t5, tmp_path, rows), ["lengths.target=10"])
     log = (tmp_path / "run/train.log").read_text()
-    assert "cut 3 sources (lengths.source=32) and 2 targets (lengths.target=10)" in log
+    assert "truncated 3 sources (lengths.source=32) and 2 targets (lengths.target=10)" in log
 
 
 def test_japanese_is_refused_by_an_english_tokenizer(tmp_path):

@@ -8,7 +8,8 @@ from gen.decoding.generator import Generator
 from gen.models.backbone import Backbone
 from gen.models.loading import load_model, load_tokenizer
 from gen.tasks.loading import load_config
-from gen.tasks.objectives import TargetExample, TargetObjective
+from gen.tasks.objectives import TargetObjective
+from gen.types import TargetExample
 from tests import toy
 
 
@@ -21,7 +22,7 @@ def test_the_loss_without_padding_is_the_models_own(model, tmp_path):
     batch["labels"][batch["labels"] == tokenizer.pad_token_id] = -100
     examples = list(map(TargetExample, tokenizer(texts[0]).input_ids, tokenizer(text_target=texts[1]).input_ids))
     objective = TargetObjective(Generator(Backbone(loaded, tokenizer), config), config)
-    total = objective.loss(loaded, examples)
+    total = objective.loss(examples)
     torch.testing.assert_close(total / sum(map(objective.weight, examples)), loaded(**batch).loss)
 
 

@@ -65,6 +65,21 @@ def test_every_task_has_folds_that_open_as_an_ensemble(train, tmp_path, task, ro
     assert len(gen.load(tmp_path / "run").predict(rows(3))) == 3
 
 
+@pytest.mark.parametrize("name", ["labels-to-check.jsonl", "out-of-fold.jsonl"])
+def test_a_file_that_the_user_has_edited_is_kept_until_it_is_deleted(train, tmp_path, name):
+    rows = toy.labelled_rows(30)
+    assert train("classify", rows).status == 0
+    written = (path := tmp_path / "run" / name).read_bytes()
+    assert "so it is kept" not in train("classify", rows).err
+    path.write_text('{"checked": true}\n')
+    for flags in ([], ["--overwrite"]):
+        assert f"{name} has been changed, so it is kept" in train("classify", rows, *flags).err
+        assert path.read_text() == '{"checked": true}\n'
+    path.unlink()
+    assert train("classify", rows).status == 0
+    assert path.read_bytes() == written
+
+
 def test_a_folder_with_anything_else_is_refused(train, tmp_path):
     (tmp_path / "run").mkdir()
     (tmp_path / "run/notes.txt").write_text("mine")
@@ -82,5 +97,5 @@ def test_a_folder_with_anything_else_is_refused(train, tmp_path):
 def test_generated_texts_are_combined_by_choosing_the_one_most_like_the_others(texts, weights, best):
     task = bare_task("seq2seq")
     outcomes = [Outcome(text, "", alternatives=[Hypothesis(text, -len(text))]) for text in texts]
-    votes = [Vote(weight / sum(weights), task.config, each) for weight, each in zip(weights, outcomes, strict=True)]
+    votes = [Vote(weight / sum(weights), task, each) for weight, each in zip(weights, outcomes, strict=True)]
     assert task.combine(task.row_type(), votes).prediction.startswith(best)

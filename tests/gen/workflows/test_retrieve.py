@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from gen.io.records import Flags
+from gen.workflows.job_config import JobConfig
 from tests import toy
 
 FIRST = [{"source": "oil prices rose", "target": "oil up"}, {"source": "wheat fell", "target": "wheat down"}]
@@ -31,3 +33,19 @@ def test_new_rows_need_no_target_and_are_not_filtered(retrieve):
 
 def test_a_training_file_is_never_the_output(retrieve, tmp_path):
     assert "is also an input" in retrieve("--output", tmp_path / "b.jsonl", "--overwrite").error
+
+
+def test_a_config_with_no_retrieval_section_gives_the_neighbours_that_training_uses(cli, t5, tmp_path):
+    config = toy.settings(t5, tmp_path, rows := toy.rows(1000))
+    del config["data"]["hold_out"]
+    (path := tmp_path / "defaults.yaml").write_text(json.dumps(config))
+    written = cli("retrieve", "--config", path, "--output=-").rows
+    given = JobConfig(path, [])
+    splits = given.training_job(given.load(), Flags()).splits
+    items = [*splits.training_items(), *splits.scored_items()["dev"]]
+    assert {len(row["neighbours"]) for row in written} == {3}
+    assert sorted((row["source"], [found["row"] for found in row["neighbours"]]) for row in written) == sorted(
+        (item.row.source, [found.row for found in item.neighbours]) for item in items
+    )
+    new = cli("retrieve", "--config", path, "--input=-", "--output=-", stdin=json.dumps(rows[0]))
+    assert len(new.neighbours()[0]) == 3

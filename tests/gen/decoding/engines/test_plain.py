@@ -34,9 +34,9 @@ def generator(run, decoding):
 )
 def test_it_writes_what_the_plain_engine_writes(run, decoding):
     own = generator(run, decoding)
-    sources = own.tokenizer([row["source"] for row in toy.rows(20, seed=1)] + ["", "?"]).input_ids
+    sources = own.backbone.tokenizer([row["source"] for row in toy.rows(20, seed=1)] + ["", "?"]).input_ids
     assert isinstance(own.choice.engine, ShortlistEngine)
-    plain = PlainEngine(own.model, own.tokenizer).generate(sources, 3)
+    plain = PlainEngine(own.backbone.model, own.backbone.tokenizer).generate(sources, 3)
     assert own.choice.engine.generate(sources, 3) == toy.about(plain)
 
 
@@ -46,11 +46,17 @@ def test_it_writes_what_the_plain_engine_writes(run, decoding):
 )
 def test_hypotheses_have_the_scores_that_transformers_gives(run_folder, decoding):
     own = generator(RunFolder(run_folder), decoding)
-    batch = own.tokenizer([row["source"] for row in toy.rows(8, seed=1)], padding=True, return_tensors="pt")
-    theirs = own.model.generate(**batch, num_return_sequences=3, output_scores=True, return_dict_in_generate=True)
+    batch = own.backbone.tokenizer([row["source"] for row in toy.rows(8, seed=1)], padding=True, return_tensors="pt")
+    theirs = own.backbone.model.generate(
+        **batch, num_return_sequences=3, output_scores=True, return_dict_in_generate=True
+    )
     sources = [ids[mask.bool()].tolist() for ids, mask in zip(batch.input_ids, batch.attention_mask, strict=True)]
-    ours = [each for found in PlainEngine(own.model, own.tokenizer).generate(sources, 3) for each in found]
-    assert [each.text for each in ours] == own.tokenizer.batch_decode(theirs.sequences, skip_special_tokens=True)
+    ours = [
+        each for found in PlainEngine(own.backbone.model, own.backbone.tokenizer).generate(sources, 3) for each in found
+    ]
+    assert [each.text for each in ours] == own.backbone.tokenizer.batch_decode(
+        theirs.sequences, skip_special_tokens=True
+    )
     assert [each.score for each in ours] == pytest.approx(theirs.sequences_scores.tolist(), abs=1e-4)
 
 
@@ -63,7 +69,7 @@ def test_a_single_hypothesis_scores_its_mean_log_probability(run_folder, decodin
         )
         ((total,),) = own.score([each], [only.text], Job())
         # The search shares out the little probability that the sentinels have.
-        assert only.score == pytest.approx(total / len(own.tokenizer(only.text).input_ids), abs=5e-3)
+        assert only.score == pytest.approx(total / len(own.backbone.tokenizer(only.text).input_ids), abs=5e-3)
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gen
-from gen.tasks.loading import bare_task
 from gen.tasks.match.cascade import choose_band
 from gen.tasks.match.objective import MatchObjective
 from gen.tasks.match.rows import MatchRow
-from gen.tasks.match.task import SENTENCE_ENCODER
+from gen.tasks.match.rules import SENTENCE_ENCODER
 from gen.types import Item
 from tests import toy
 
@@ -87,10 +86,10 @@ def test_a_band_never_loses_more_than_half_a_point_on_dev(triples, threshold):
 
 
 @pytest.mark.parametrize(("right", "encoder"), [("Tokyo", SENTENCE_ENCODER), ("東京都", "none")])
-def test_a_run_whose_matches_share_no_letters_gets_a_sentence_encoder(right, encoder):
-    task = bare_task("match")
-    rows = [task.row_type(left="東京", right=right, label=label) for label in (0, 1)]
-    assert task.resolved(rows).match.encoder == encoder
+def test_a_run_whose_matches_share_no_letters_gets_a_sentence_encoder(t5, tmp_path, right, encoder):
+    rows = [{"left": "東京", "right": right, "label": label} for label in (0, 1)]
+    config = toy.settings(t5, tmp_path, rows) | {"task": "match"}
+    assert gen.check(config)["choices"]["match.encoder"]["value"] == encoder
 
 
 def test_a_sentence_encoder_adds_candidates_that_share_no_letters(cli, match_run, tmp_path):

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gen.metrics.measurements import Measurements
 from gen.tasks.qa.answers import Candidate, Reading, answer_from
 from gen.tasks.qa.config import QaSettings
 from gen.tasks.qa.rows import QaRow
@@ -11,7 +12,8 @@ ALL_ON = {"strip_punctuation": True, "drop_unclosed_bracket": True, "ascii_digit
 
 def answer(context, *candidates, none=0, question="", **settings):
     reading = Reading([Candidate(*each) for each in candidates or [(0, len(context), 1)]], none)
-    return answer_from(reading, QaRow(question=question, context=context), QaSettings(**settings), "en")
+    measured = Measurements(threshold=settings.get("no_answer_threshold"))
+    return answer_from(reading, QaRow(question=question, context=context), QaSettings(**settings), measured, "en")
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,9 @@ def test_a_wide_search_gives_every_slice_the_models_own_probability(parts, conte
 
     def log_prob(tokens):
         labels = torch.tensor([frame.around(tokens)])
-        log_probs = generator.model(input_ids=torch.tensor([window.ids]), labels=labels).logits[0].log_softmax(dim=1)
+        log_probs = (
+            generator.backbone.model(input_ids=torch.tensor([window.ids]), labels=labels).logits[0].log_softmax(dim=1)
+        )
         written = slice(len(frame.before), len(frame.before) + len(tokens) + 1)
         return log_probs.gather(1, labels.T)[written].sum().item()
 

@@ -59,7 +59,8 @@ def test_the_tuned_threshold_is_stored_and_can_be_overridden(qa_run):
 def test_an_empty_context_or_beams_that_all_die_give_no_answer(qa_run, cli):
     rows = "\n".join(json.dumps({"question": "red", "context": text}) for text in ["", " \n", "x" * 20])
     result = cli("generate", "--run", qa_run, "--input=-", "--output=-", "qa.no_answer_threshold=1", stdin=rows)
-    assert [row["prediction"]["text"] for row in result.rows] == [""] * 3
+    assert [row["prediction"] and row["prediction"]["text"] for row in result.rows] == [None, None, ""]
+    assert [row["warnings"] for row in result.rows] == [["blank"], ["blank"], ["truncated"]]
     assert "1 answer was stopped at lengths.target" in result.err
 
 

@@ -4,6 +4,9 @@ from statistics import fmean, stdev
 
 import pytest
 
+import gen
+from gen.config.sources import changed_keys
+from gen.tasks.loading import load_config
 from tests import toy
 
 MARKUP = "<script>alert(1)</script>{{ 7 * 7 }}"
@@ -101,3 +104,19 @@ def test_any_task_and_two_keys_on_held_out_rows(cli, bart, tmp_path):
 def test_a_mistake_is_found_before_any_training(compare, tmp_path, arguments, message):
     assert message in compare(*arguments).error
     assert not (tmp_path / "run-compare").exists()
+
+
+def test_only_the_varied_key_differs_and_the_table_lists_what_must_follow_it(t5, tmp_path, monkeypatch):
+    """Retrieved examples cost time, for which the recipe would shorten the sources."""
+    monkeypatch.setattr("gen.recipe.context.NARROWEST_WORTH_IT", 1)
+    monkeypatch.setattr(
+        "gen.recipe.context.RuleContext.affordable_epochs", property(lambda c: 9 - c.config.retrieval.k * 3)
+    )
+    config = toy.settings(t5, tmp_path) | {"lengths": {"target": 8}}
+    overrides = [f"data.test={toy.write_jsonl(tmp_path / 'test.jsonl', toy.rows(4, seed=1))}"]
+    assert gen.check(config, [*overrides, "retrieval.k=3"])["choices"]["lengths.source"]["value"] == 64
+    compared = gen.compare(config, {"retrieval.k": [0, 3]}, overrides, seeds=1)
+    stored = [load_config(tmp_path / f"run-compare/retrieval.k={k}/seed-0/config.yaml") for k in (0, 3)]
+    assert changed_keys(*stored).keys() == {"output", "retrieval.k", "seq2seq.gate"}
+    assert [row["also_differs"] for row in compared] == [{}, {"seq2seq.gate": True}]
+    assert "retrieval.k=3 also differs from the first setting in seq2seq.gate=true" in str(compared)

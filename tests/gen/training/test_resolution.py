@@ -3,18 +3,25 @@ import random
 from types import SimpleNamespace
 
 import pytest
-import torch
-from transformers import AutoConfig, AutoTokenizer
+from transformers import AlbertConfig, AlbertForMaskedLM, AutoTokenizer
 
 import gen
+from gen.config.schema import Section, key_paths
 from gen.config.sources import flattened
 from gen.datasets.reader import RowReader
-from gen.tasks.loading import load_config
+from gen.datasets.splits import read_rows
+from gen.recipe import budget
+from gen.recipe.budget import Hardware
+from gen.recipe.default_models import FileSample, pick_model
+from gen.recipe.stats import DatasetStats
+from gen.tasks.loading import bare_task, load_config
 from gen.tasks.registry import task_for
-from gen.training.recipe import rules, situation
-from gen.training.recipe.choices import PlannedSplits
-from gen.training.recipe.first_model import FirstRows, first_model
+from gen.training.job import describe_model
+from gen.training.resolution import resolve
+from gen.training.schedule import Costs, Timing, schedule
 from tests import toy
+
+ONE_CORE = Hardware("cpu", cores=1, has_bf16=False)
 
 
 @pytest.fixture(scope="module")
@@ -23,22 +30,22 @@ def encoder(tmp_path_factory):
 
 
 @pytest.fixture
-def chosen(t5, tmp_path, monkeypatch):
-    """The recipe's choices for a model of a real size, on one core without bf16. No weights are needed for that."""
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
-    monkeypatch.setattr("gen.models.devices.has_bf16", lambda _: False)
+def resolved(t5, tmp_path):
+    """The resolved config for a model of a real size, on one core without bf16. No weights are needed for that."""
 
-    def choose(task, rows, *overrides, model=t5):
+    def of(task, rows, *overrides, model=t5, hardware=ONE_CORE):
         settings = {"task": task, "model": str(model), "output": str(tmp_path / "run"), "device": "cpu"}
         config = load_config(settings | {"data": {"train": toy.write_jsonl(tmp_path / "rows.jsonl", rows)}}, overrides)
-        splits, sizes = PlannedSplits(RowReader(task_for(config))), AutoConfig.from_pretrained(model)
-        sizes.hidden_size, sizes.num_hidden_layers = 768, 12
-        config, tokenizer = task_for(splits.config).resolved(splits.rows.train), AutoTokenizer.from_pretrained(model)
-        known = situation.Situation(config, splits.rows.train, sizes, tokenizer, splits.has_dev, 1)
-        splits.recipe.follow(rules.MODEL_RULES, lambda: known)
-        return {key: choice.value for key, choice in splits.recipe.choices.items()}
+        info = describe_model(config)
+        info = info._replace(architecture=info.architecture._replace(width=768, layers=12, freezable_layers=12))
+        return resolve(config, DatasetStats(read_rows(RowReader(task_for(config))).train), info, hardware)
 
-    return choose
+    return of
+
+
+@pytest.fixture
+def chosen(resolved):
+    return lambda *given, **more: {key: choice.value for key, choice in resolved(*given, **more).choices.items()}
 
 
 def articles(count=1000, at=slice(0, 5)):
@@ -88,15 +95,15 @@ def test_more_rows_freeze_no_more_layers_in_the_same_time(chosen, encoder):
     assert few["training.freeze_layers"] == many["training.freeze_layers"] == 4
 
 
-def test_int8_is_tried_unless_time_is_short_and_bf16_is_nearly_as_fast(chosen, encoder, monkeypatch):
+def test_int8_is_tried_unless_time_is_short_and_bf16_is_nearly_as_fast(chosen, encoder):
     def is_tried(task, rows, minutes, **model):
         return "decoding.allow_int8" not in chosen(task, rows, f"training.minutes={minutes}", **model)
 
     assert is_tried("ner", toy.entity_rows(2000), 0.1, model=encoder)
-    monkeypatch.setattr("gen.models.devices.has_bf16", lambda _: True)
-    assert not is_tried("ner", toy.entity_rows(2000), 0.1, model=encoder)
-    assert is_tried("ner", toy.entity_rows(2000), 600, model=encoder)
-    assert is_tried("seq2seq", toy.rows(2000), 0.1)
+    bf16 = ONE_CORE._replace(has_bf16=True)
+    assert not is_tried("ner", toy.entity_rows(2000), 0.1, model=encoder, hardware=bf16)
+    assert is_tried("ner", toy.entity_rows(2000), 600, model=encoder, hardware=bf16)
+    assert is_tried("seq2seq", toy.rows(2000), 0.1, hardware=bf16)
 
 
 def test_a_few_rows_for_each_label_are_not_held_out(chosen):
@@ -129,10 +136,8 @@ def test_easy_pairs_are_left_out_only_for_a_cascade_that_has_no_time_for_them(ch
 
 def scheduled(examples, seconds, *overrides):
     config = load_config({"task": "seq2seq", "model": "", "output": "", "data": {"train": ""}}, overrides)
-    timing = situation.Timing(config, examples, True, situation.Costs(1, 5, 10, 50, 1, 1e9), seconds)
-    return SimpleNamespace(
-        **{key.removeprefix("training."): (value, why) for key, value, why in rules.schedule(timing)}
-    )
+    timing = Timing(config, examples, True, Costs(1, 5, 10, 50, 1, 1e9), seconds)
+    return SimpleNamespace(**{key.removeprefix("training."): (value, why) for key, value, why, _ in schedule(timing)})
 
 
 def test_few_rows_get_steps_enough_and_many_get_those_that_fit():
@@ -153,8 +158,9 @@ def test_few_rows_get_steps_enough_and_many_get_those_that_fit():
         ("ja", 60, "cpu", "xlm"),
     ],
 )
-def test_init_picks_a_model_for_the_time_and_the_device(chosen, language, minutes, device, model):
-    assert model in first_model("seq2seq", language, False, FirstRows(1000, 200), minutes, device)[0]
+def test_init_picks_a_model_for_the_time_and_the_device(language, minutes, device, model):
+    sample = FileSample(language, rows=1000, tokens_per_row=200)
+    assert model in pick_model(bare_task("seq2seq").default_models(sample), sample, minutes, Hardware(device))[0]
 
 
 @pytest.mark.parametrize(("rows", "model"), [(30, "bart-base"), (1500, "roberta-base")])
@@ -173,9 +179,9 @@ def test_check_and_the_log_show_the_choices_and_the_run_keeps_them(cli, config, 
     stored = dict(flattened(load_config(tmp_path / "run/config.yaml").model_dump(mode="json")))
     for key in ("training.max_steps", "training.learning_rate"):
         choice = report["choices"][key]
-        assert f"Chose {key}={choice['value']}: {choice['why']}." in result.err
+        assert f"Chose {key}={choice['value']}. {choice['why']}" in result.err
         assert stored[key] == choice["value"]
-    monkeypatch.setattr(situation, "_MOST_EPOCHS", 1)  # as another release or machine would choose otherwise
+    monkeypatch.setattr(budget, "_MOST_EPOCHS", 1)  # as another release or machine would choose otherwise
     assert "already holds this run, finished" in cli("train", "--config", path).err
     assert "other settings (training.max_steps)" in cli("train", "--config", path, "training.max_steps=3").error
 
@@ -187,3 +193,94 @@ def test_measuring_changes_no_weight(config, tmp_path, monkeypatch):
         gen.train(config, [f"output={tmp_path / str(few_steps)}"])
         weights.append((tmp_path / str(few_steps) / "model.safetensors").read_bytes())
     assert weights[0] == weights[1]
+
+
+ROWS = {
+    "seq2seq": toy.rows(40),
+    "classify": toy.labelled_rows(40),
+    "ner": toy.entity_rows(40),
+    "qa": toy.question_rows(40),
+    "match": toy.pair_rows(80),
+}
+
+
+@pytest.mark.parametrize("task", ROWS)
+def test_check_gives_a_reason_for_every_value_in_which_the_run_differs_from_the_config(t5, tmp_path, task):
+    config = toy.settings(t5, tmp_path, ROWS[task]) | {"task": task, "lengths": {}}
+    choices = gen.check(config)["choices"]
+    gen.train(config)
+    given = load_config(config)
+    stored = load_config(tmp_path / "run/config.yaml")
+    keys = [key for key in key_paths(type(given)) if not isinstance(given.value(key), Section)]
+    changed = {key for key in keys if given.value(key) != stored.value(key)}
+    assert any(key.startswith(f"{task}.") for key in changed)
+    assert changed <= choices.keys()
+    assert all(choice["why"][0].isupper() or choice["why"][0].isdigit() for choice in choices.values())
+    assert json.loads((tmp_path / "run/run.json").read_bytes())["reasons"].keys() == choices.keys()
+
+
+def test_resolving_twice_gives_the_same_and_says_nothing(resolved, capsys):
+    first, second = (resolved("ner", ROWS["ner"], "ner.labels={TYPO: thing}") for _ in range(2))
+    assert first == second
+    assert "TYPO" in first.cautions[0].message
+    assert (first.given.ner.labels, capsys.readouterr().err) == ({"TYPO": "thing"}, "")
+
+
+def test_a_changed_config_is_validated():
+    config = bare_task("seq2seq").config
+    with pytest.raises(gen.GenError, match=r"retrieval\.k: Input should be greater"):
+        config.updated({"retrieval.k": -1})
+    assert not config.updated({"training.dropout": 0}).has_set("training.epochs")
+
+
+@pytest.mark.parametrize(
+    "override",
+    ["retrieval.rerank=true", "retrieval.backend=opensearch", "retrieval.separator=;", "retrieval={exact: true}"],
+)
+def test_a_retrieval_override_leaves_k_to_the_recipe(resolved, override):
+    assert resolved("seq2seq", toy.rows(1000), override).config.retrieval.k == 3
+    few = resolved("seq2seq", toy.rows(50), override)
+    assert few.config.retrieval.k == 0
+    assert "retrieval.k=3" in few.cautions[0].message
+
+
+@pytest.mark.parametrize("task", ["ner", "qa"])
+def test_a_task_that_does_not_retrieve_refuses_k(resolved, run_of, task):
+    with pytest.raises(gen.GenError, match=f"the task {task} does not use retrieval"):
+        resolved(task, ROWS[task], "retrieval.k=3")
+    with pytest.raises(gen.GenError, match=f"the task {task} does not use retrieval"):
+        gen.load(run_of(task)[0], ["retrieval.k=3"])
+
+
+@pytest.mark.parametrize("task", ROWS)
+def test_the_language_is_detected_unless_it_is_given(resolved, encoder, task):
+    assert resolved(task, toy.japanese_rows(), model=encoder).config.language == "ja"
+    assert resolved(task, toy.japanese_rows(), "language=en", model=encoder).config.language == "en"
+    assert resolved(task, ROWS[task], model=encoder).config.language == "en"
+
+
+def test_the_language_of_a_translation_is_detected_too(resolved, encoder):
+    rows = [{"source": row["source"], "target": "heavy rain"} for row in toy.japanese_rows()]
+    config = resolved("seq2seq", rows, model=encoder).config
+    assert (config.language, config.written_language) == ("ja", "en")
+
+
+def test_a_file_of_predictions_is_scored_in_its_language(cli):
+    row = json.dumps({"target": "東京で大雨が降った", "prediction": "東京で大雪が降った"})
+    detected, japanese, english = (
+        cli("evaluate", "--task=seq2seq", "--predictions=-", *language, stdin=row).json["rouge1"]
+        for language in ([], ["--language=ja"], ["--language=en"])
+    )
+    assert detected == japanese != english
+
+
+def test_albert_trains_in_a_time_that_would_freeze_layers(tmp_path, monkeypatch):
+    (folder := tmp_path / "albert").mkdir()
+    vocabulary = len(AutoTokenizer.from_pretrained(toy.save_bert(folder)))
+    sizes = {"embedding_size": 16, "hidden_size": 32, "num_attention_heads": 4, "intermediate_size": 32}
+    AlbertForMaskedLM(AlbertConfig(vocab_size=vocabulary, num_hidden_layers=12, **sizes)).save_pretrained(folder)
+    monkeypatch.setattr("gen.recipe.context.NARROWEST_WORTH_IT", 1)
+    config = toy.settings(folder, tmp_path, toy.labelled_rows(40)) | {"task": "classify"}
+    run = gen.train(config, ["training.max_steps=null", "training.minutes=0.0001"])
+    assert run.predict("bal")["label"] in ("red", "dark_blue", "green")
+    assert load_config(tmp_path / "run/config.yaml").training.freeze_layers == 0

@@ -1,0 +1,66 @@
+"""Stores and loads what a run knows apart from its weights: `fitted.json`, and the measurements in `tuned.json`."""
+
+import json
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from gen.config.schema import Config
+from gen.errors import GenError
+from gen.inference import migrations
+from gen.inference.run_folder import RunFolder
+from gen.io.output import write_text
+from gen.metrics.measurements import Measurements
+from gen.tasks.base import AnyTask
+from gen.tasks.registry import task_for
+from gen.utils.console import log
+from retrieval.versions import check_version
+
+FORMAT_VERSION = 1  # of fitted.json. tuned.json has the version of its run
+
+
+def stored_task(folder: RunFolder, config: Config) -> AnyTask:
+    """Return the task of a trained run, with what was fitted and measured for it."""
+    task = task_for(config)
+    return task.replaced(fitted=_fitted(task, folder), stored_measurements=_measurements(task, folder.tuned))
+
+
+def save_fitted(fitted: BaseModel | None, folder: RunFolder) -> None:
+    """Write `fitted.json`, if the task has fitted anything."""
+    if fitted is not None:
+        stored = {"format_version": FORMAT_VERSION, **fitted.model_dump(mode="json")}
+        write_text(folder.fitted, json.dumps(stored) + "\n")
+
+
+def save_measurements(task: AnyTask, folder: RunFolder) -> None:
+    """Write and log the values that were measured on dev. Those that the config sets are not among them."""
+    values = task.stored_measurements.by_key(task.measurement_keys)
+    measured = {key: value for key, value in values.items() if task.config.value(key) is None}
+    if measured:
+        shown = (f"{key}={'true' if value is True else format(value, '.3g')}" for key, value in measured.items())
+        log.info(f"Tuned on dev: {', '.join(shown)}")
+        write_text(folder.tuned, json.dumps(measured, indent=2) + "\n")
+
+
+def _measurements(task: AnyTask, path: Path) -> Measurements:
+    if not path.exists():
+        return Measurements()
+    try:
+        return Measurements.from_keys(json.loads(path.read_bytes()), task.measurement_keys)
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise GenError(f"{path} is damaged. Copy the run again, or train a new one.") from error
+
+
+def _fitted(task: AnyTask, folder: RunFolder) -> BaseModel | None:
+    path = folder.fitted
+    if not task.fitted_type:
+        return None
+    if not (path.exists() or folder.manifest().stores_fitted):
+        return migrations.refitted(task, folder.index)
+    try:
+        stored = json.loads(path.read_bytes())
+        check_version(path, stored.pop("format_version"), FORMAT_VERSION)
+        return task.fitted_type.model_validate(stored)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise GenError(f"cannot open {path} ({reason}). Copy the whole run again, or train a new one.") from error

@@ -1,0 +1,148 @@
+"""What every model family provides. The defaults are those of a model with a pretrained encoder and decoder."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+from transformers import PreTrainedConfig, PreTrainedModel
+
+from gen.config.choices import Choice
+from gen.config.schema import Config
+from gen.models.layers import freezable_layers
+from gen.types import TargetExample
+from templates.scoring.decoder import PrefixDecoder
+from templates.scoring.running import decoders, start_token
+from templates.text.tokens import Frame, frames_of
+
+_BASE_WIDTH = 768
+_WEIGHTS_PER_LAYER = 12  # times the square of the width
+
+
+class Architecture(NamedTuple):
+    """The sizes of a checkpoint, which are known without loading its weights."""
+
+    model_type: str
+    width: int
+    layers: int  # of the stack that reads the input
+    freezable_layers: int
+    positions: int | None  # None if they are relative and have no limit
+    has_new_decoder: bool  # so the model cannot predict until it is trained
+
+
+class Framing(NamedTuple):
+    """The special tokens with which a model reads its input and starts its output."""
+
+    frames: tuple[Frame, Frame]  # around a source, and around a target
+    start: int
+    pair_separator: int | None = None  # between a question and its context, if the model is not told in words
+    first_place: int | None = None  # the id that stands for the first source position, if the model can point
+
+
+class TrainingSources(NamedTuple):
+    """What a family may want to know about the training examples before the first step."""
+
+    ids: Sequence[list[int]]
+    mean_length: float
+    written_tokens: Callable[[], Iterable[int]]  # that the model must write even if its source lacks them
+
+
+class Family(ABC):
+    """One way of building a model: how it is loaded, given its input, trained, scored and saved."""
+
+    description: str  # for messages, such as "an encoder"
+    has_pretrained_decoder = True  # so it follows instructions, and knows the words of labels
+    writes_with_embeddings = True  # so an added character must train its embedding to be written
+    supports_lora = True
+    converts_to_ctranslate2 = True
+
+    # Loading and saving
+
+    @abstractmethod
+    def accepts(self, model_config: PreTrainedConfig) -> bool:
+        """Return whether a checkpoint, or a run that was trained from one, is of this family."""
+
+    @abstractmethod
+    def auto_class(self, model_config: PreTrainedConfig) -> Any:
+        """Return the class whose `from_pretrained` loads the checkpoint."""
+
+    def assembled(
+        self, checkpoint: PreTrainedModel, tokenizer: Any, config: Config, dropout: float | None
+    ) -> PreTrainedModel:
+        """Return the whole model for a loaded checkpoint, with any parts that the checkpoint lacks."""
+        return checkpoint
+
+    def save(self, model: PreTrainedModel, folder: Path) -> None:
+        """Write the model so that `auto_class` can load it again."""
+        model.save_pretrained(folder)
+
+    # Input, loss and scoring
+
+    def framing(self, model: Any, tokenizer: Any) -> Framing:
+        """Return the special tokens around the model's input and output."""
+        frames = frames_of(tokenizer)
+        # A prediction starts as a training target does, which for mBART is with a language code.
+        return Framing(frames, start_token(model, frames[1].around([])))
+
+    @abstractmethod
+    def example_separator(self, tokenizer: Any) -> str | None:
+        """Return the text that should stand before each retrieved example."""
+
+    @abstractmethod
+    def target_loss(self, model: Any, examples: Sequence[TargetExample], padding: int, smoothing: float) -> Tensor:
+        """Return the summed cross-entropy of the targets' tokens. `padding` is the id that pads a source."""
+
+    def prefix_decoders(
+        self, model: Any, sources: Sequence[Sequence[int]]
+    ) -> Iterator[tuple[list[int], PrefixDecoder]]:
+        """Yield groups of the sources: their indexes, and a decoder that scores what may follow any prefix."""
+        return decoders(model, sources, tree=True)
+
+    # Layers
+
+    def input_stack(self, model: Any) -> nn.Module:
+        """Return the module that reads the input. Its lowest layers can be frozen, and its states recomputed."""
+        stack: nn.Module = model.get_encoder()
+        return stack
+
+    def pretrained_parts(self, model: Any) -> list[nn.Module]:
+        """Return the modules that hold nearly all of the arithmetic, and that may be quantised."""
+        return [model.get_encoder(), model.get_decoder()]
+
+    def prepare_for_training(self, model: Any, sources: TrainingSources, config: Config) -> None:  # noqa: B027
+        """Adapt the model to the training examples before the first step."""
+
+    # What the recipe asks
+
+    def architecture(self, model_config: PreTrainedConfig) -> Architecture:
+        """Return the sizes of a checkpoint."""
+        encoder = getattr(model_config, "encoder", model_config)
+        return Architecture(
+            model_type=model_config.model_type,
+            width=getattr(encoder, "hidden_size", 0),
+            layers=getattr(encoder, "num_hidden_layers", 0),
+            freezable_layers=freezable_layers(model_config),
+            positions=getattr(model_config, "max_position_embeddings", None),
+            has_new_decoder=False,
+        )
+
+    def weights_per_token(self, architecture: Architecture) -> float:
+        """Return about how many weights each source token passes through, as a measure of a step's cost."""
+        return _WEIGHTS_PER_LAYER * architecture.layers * architecture.width**2
+
+    def layers_to_freeze(self, layers: int, fraction: float) -> int:
+        """Return how many of the input stack's layers to freeze, if the time calls for this fraction of a model."""
+        return round(layers * fraction)
+
+    def learning_rate(self, architecture: Architecture) -> float:
+        """Return the learning rate for a short training. Wider models need lower rates."""
+        return 1e-4 * min(_BASE_WIDTH / max(architecture.width, 1), 1) ** 3
+
+    def training_choices(self, architecture: Architecture) -> Iterable[Choice]:
+        """Return the training settings that this family needs."""
+        return ()
+
+    def decoding_choices(self) -> Iterable[Choice]:
+        """Return the settings that this family needs to generate text."""
+        return ()

@@ -1,0 +1,90 @@
+"""Rules for the training itself, which every task gets after its own."""
+
+from math import inf
+from typing import Any
+
+from gen.config.choices import Choice
+from gen.recipe.context import Choices, RuleContext
+from gen.recipe.stats import ENOUGH_ROWS
+
+_LONG_SOURCE = 90  # tokens
+_DEEP_ENCODER = 12  # layers
+_FROZEN_FRACTIONS = {2000: 2 / 3, 8000: 1 / 2, inf: 1 / 3}  # by the most examples that the time allows
+_LONG_TRAINING = 100_000  # examples
+_LEAST_LORA_RATE = 3e-4
+
+
+def int8_trial(context: RuleContext[Any]) -> Choices:
+    """Skip the trial of int8 if time is short and the CPU's bf16 is nearly as fast."""
+    # CTranslate2 has no bf16 on a CPU, so there int8 is worth the trial.
+    on_ctranslate2 = context.config.generates and context.model.family.converts_to_ctranslate2
+    predicts_in_bf16 = context.hardware.device == "cpu" and context.hardware.has_bf16 and not on_ctranslate2
+    if predicts_in_bf16 and context.is_compute_bound and context.has_dev and context.affordable_epochs < 2:
+        why = "On this CPU int8 is only a little faster than bf16, and testing it would take time from the training."
+        yield Choice("decoding.allow_int8", False, why)
+
+
+def batch_size(context: RuleContext[Any]) -> Choices:
+    """Use larger batches on a GPU, and smaller ones for long inputs on a CPU."""
+    if context.hardware.device == "cuda" and context.data.count >= 10 * ENOUGH_ROWS:
+        why = "A GPU is faster with larger batches, and there are enough rows for many steps."
+        yield Choice("training.batch_size", 32, why)
+    elif context.is_compute_bound and context.mean_source_length > _LONG_SOURCE:
+        why = "The inputs are long, so small batches keep the CPU busy and give more steps."
+        yield Choice("training.batch_size", 8, why)
+
+
+def family_settings(context: RuleContext[Any]) -> Choices:
+    """Choose what the model's family needs."""
+    yield from context.model.family.training_choices(context.model.architecture)
+
+
+def frozen_embeddings(context: RuleContext[Any]) -> Choices:
+    """Freeze the embeddings if the model writes few different tokens."""
+    if context.is_compute_bound and not (context.config.generates or context.config.training.lora.r):
+        why = "The model writes few different tokens, so training the embeddings would only cost time."
+        yield Choice("training.freeze_embeddings", True, why)
+
+
+def frozen_layers(context: RuleContext[Any]) -> Choices:
+    """Freeze the lowest layers of a deep encoder if time is short."""
+    training = context.config.training
+    family = context.model.family
+    layers = context.model.architecture.freezable_layers
+    if not context.is_compute_bound or layers < _DEEP_ENCODER or context.affordable_epochs >= 6:
+        return
+    # Freezing layers freezes the embeddings below them too.
+    must_train_embeddings = context.config.tokenizer.added_characters and family.writes_with_embeddings
+    if must_train_embeddings or training.lora.r or training.freeze_embeddings is False:
+        return
+    examples = context.affordable_epochs * context.data.count
+    fraction = next(fraction for most, fraction in _FROZEN_FRACTIONS.items() if examples <= most)
+    why = (
+        f"The time allows about {round(examples, -1):,.0f} training examples. Freezing the lowest layers gives more "
+        "steps, which helps more than training every layer."
+    )
+    yield Choice("training.freeze_layers", family.layers_to_freeze(layers, fraction), why)
+
+
+def dropout(context: RuleContext[Any]) -> Choices:
+    """Turn dropout off in a short training."""
+    if context.is_compute_bound and context.epochs <= 3:
+        why = "A training of up to three epochs does not overfit, and dropout is slow without a GPU."
+        yield Choice("training.dropout", 0, why)
+
+
+def learning_rate(context: RuleContext[Any]) -> Choices:
+    """Choose the learning rate from the model and the length of the training."""
+    architecture = context.model.architecture
+    rate = context.model.family.learning_rate(architecture)
+    why = f"This suits a {architecture.model_type} model of width {architecture.width}."
+    if context.epochs * context.data.count > _LONG_TRAINING:
+        rate /= 2
+        why += " It is halved because the training is long."
+    if context.config.training.lora.r and rate < _LEAST_LORA_RATE:
+        rate = _LEAST_LORA_RATE
+        why = "LoRA adapters start from zero, and need a higher rate than the model's own weights."
+    yield Choice("training.learning_rate", float(f"{rate:.1e}"), why)
+
+
+TRAINING_RULES = (int8_trial, batch_size, family_settings, frozen_embeddings, frozen_layers, dropout, learning_rate)

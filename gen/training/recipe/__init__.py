@@ -1,1 +1,0 @@
-"""The settings that the user leaves out, derived from the rows, the model and the hardware."""
