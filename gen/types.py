@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
 
@@ -86,7 +86,7 @@ class Outcome(Generic[PredictionT]):
     prediction: PredictionT
     model_input: str
     evidence: Any = None
-    warnings: frozenset[RowWarning] = frozenset()
+    warnings: Set[RowWarning] = frozenset()
     alternatives: Sequence[Hypothesis] = ()
 
     def listed_warnings(self) -> list[RowWarning]:
@@ -95,7 +95,7 @@ class Outcome(Generic[PredictionT]):
 
     def with_warnings(self, warnings: Iterable[RowWarning]) -> Outcome[PredictionT]:
         """Return a copy that also has these warnings."""
-        return replace(self, warnings=self.warnings.union(warnings))
+        return replace(self, warnings=frozenset({*self.warnings, *warnings}))
 
 
 def truncation_warning(was_truncated: bool) -> frozenset[RowWarning]:

@@ -47,7 +47,8 @@ class EngineRequest(NamedTuple):
 class EngineKind(ABC):
     """An engine before it is loaded."""
 
-    key: str  # its value of `decoding.engine`, and the module that it needs
+    key: str  # its value of `decoding.engine`
+    module: str  # the library that it needs
     name: str  # for messages
 
     def is_faster(self, request: EngineRequest) -> bool:
@@ -65,6 +66,7 @@ class EngineKind(ABC):
 
 class Transformers(EngineKind):
     key = "transformers"
+    module = "transformers"
     name = "transformers"
 
     def build(self, request: EngineRequest) -> tuple[Engine, Precision]:
@@ -87,6 +89,7 @@ class Transformers(EngineKind):
 
 class CTranslate2(EngineKind):
     key = "ctranslate2"
+    module = "ctranslate2"
     name = "CTranslate2"
 
     def is_faster(self, request: EngineRequest) -> bool:

@@ -27,14 +27,14 @@ def choose(request: EngineRequest) -> EngineChoice:
     for kind in FASTER:
         is_asked_for = setting == kind.key
         if is_asked_for:
-            require(kind.key, f"decoding.engine={kind.key}")
+            require(kind.module, f"decoding.engine={kind.key}")
         if not request.backbone.saved or not (is_asked_for or (setting == "auto" and kind.is_faster(request))):
             continue
         obstacle = next(kind.obstacles(request), None)
         if obstacle and is_asked_for:
             raise GenError(f"{kind.name} {obstacle}. Set decoding.engine=auto and decoding.precision=auto.")
-        if not is_installed(kind.key):
-            remark += "" if obstacle else f" For more speed, run `{install_command(kind.key)}`."
+        if not is_installed(kind.module):
+            remark += "" if obstacle else f" For more speed, run `{install_command(kind.module)}`."
         elif obstacle:
             remark += f" {kind.name} {obstacle}."
         elif choice := _built(kind, request, is_asked_for):

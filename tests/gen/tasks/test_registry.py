@@ -8,6 +8,7 @@ import pytest
 
 import gen
 from gen import GenError
+from gen.tasks.registry import TASKS
 from tests import toy
 from tests.manual import Manual
 
@@ -58,6 +59,30 @@ def test_it_learns_and_has_the_commands(settings, site, tmp_path, cli):
 
     sys.path.remove(str(site))
     assert "reading" in cli("evaluate", *run).error
+
+
+def test_it_brings_its_rule_its_default_model_and_its_hub_tag(settings, tmp_path, cli):
+    choice = gen.check(settings)["choices"]["reading.prefix"]
+    assert choice == {"value": "read:", "why": "With few rows, an instruction helps the model."}
+    drafted = cli("init", settings["data"]["train"]).out
+    assert "task: reading" in drafted and "model: google-t5/t5-small" in drafted
+    found = gen.train(settings).predict(["ban", " ", "bal " * 99], scores=True)
+    assert [row["warnings"] for row in found] == [[], ["blank"], ["truncated"]]
+    assert "pipeline_tag: text-generation" in (tmp_path / "run/README.md").read_text()
+
+
+def test_what_resolved_changes_is_a_choice_and_a_report_is_written(settings, tmp_path, cli, monkeypatch):
+    def resolved(self, rows):
+        own = self.config.reading.model_copy(update={"prefix": f"{len(rows)}:"})
+        return self.config.model_copy(update={"reading": own})
+
+    monkeypatch.setattr(TASKS["reading"], "resolved", resolved)
+    monkeypatch.setattr(TASKS["reading"], "report", lambda self, rows, predictions, metrics: f"<p>{len(rows)}</p>")
+    assert gen.check(settings)["choices"]["reading.prefix"]["value"] == "8:"
+    assert gen.train(settings).predict("ban", explain=True)["model_input"] == "8: ban"
+    page = tmp_path / "report.html"
+    assert cli("evaluate", "--run", settings["output"], "--input", settings["data"]["train"], "--report", page).status == 0
+    assert page.read_text() == "<p>8</p>"
 
 
 @pytest.mark.parametrize(("task", "cause"), [("missing", "cannot import"), ("no_task", "not a subclass")])

@@ -1,0 +1,62 @@
+"""What docs/architecture.md says is true, and its examples work."""
+
+import ast
+import json
+import subprocess
+import sys
+
+import pytest
+
+import gen
+from gen.decoding.engines import selection
+from gen.models import families
+from gen.tasks.loading import load_config
+from gen.tasks.registry import TASKS
+from tests import toy
+from tests.manual import ROOT, Manual
+
+_, FAMILY, ENGINE = Manual.of_today().blocks("architecture.md", "python")
+
+
+def test_the_example_family_trains_with_its_settings(bart, tmp_path, monkeypatch):
+    monkeypatch.setattr(families, "FAMILIES", list(families.FAMILIES))
+    exec(FAMILY, {})
+    gen.train(toy.settings(bart, tmp_path), ["training.learning_rate=null"])
+    training = load_config(tmp_path / "run/config.yaml").training
+    assert (training.learning_rate, training.label_smoothing_factor) == (5e-5, 0.1)
+
+
+@pytest.mark.parametrize("task", ["seq2seq", "classify"])
+def test_the_example_engine_generates_and_scores(cli, run_of, monkeypatch, task):
+    monkeypatch.setattr(selection, "FASTER", list(selection.FASTER))
+    folder, rows = run_of(task)
+    arguments = ["generate", "--run", folder, "--input=-", "--output=-"]
+    usual = cli(*arguments, stdin=json.dumps(rows[0]))
+    exec(ENGINE, {})
+    result = cli(*arguments, "decoding.precision=bf16", stdin=json.dumps(rows[0]))
+    assert "Predicting with transformers with bf16 weights" in result.err
+    expected = usual.rows[0]["prediction"]
+    if task == "classify":
+        expected["score"] = pytest.approx(expected["score"], abs=0.05)
+    assert result.rows[0]["prediction"] == expected
+
+
+def test_no_module_outside_the_tasks_has_a_tasks_name_as_a_value_or_an_attribute():
+    found = []
+    for path in (ROOT / "gen").rglob("*.py"):
+        if path.is_relative_to(ROOT / "gen/tasks") or path.name == "tokens.py":  # `ner` is a column of other tools
+            continue
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            is_value = isinstance(node, ast.Constant) and node.value in list(TASKS)
+            is_section = isinstance(node, ast.Attribute) and node.attr in TASKS and "config" in ast.unparse(node.value)
+            found += [f"{path}:{node.lineno}"] if is_value or is_section else []
+    assert found == []
+
+
+@pytest.mark.slow
+def test_the_way_a_run_loads_does_not_depend_on_what_was_imported(run_folder):
+    overrides = ["decoding.engine=ctranslate2"]
+    gen.load(run_folder, overrides).predict("bal")
+    code = f"import gen; print(type(gen.load({str(run_folder)!r}, {overrides})._predictor.generator.backbone).__name__)"
+    without_torch = subprocess.check_output([sys.executable, "-c", code], text=True).strip()
+    assert type(gen.load(run_folder, overrides)._predictor.generator.backbone).__name__ == without_torch == "Exported"
