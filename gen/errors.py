@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class GenError(Exception):
-    """A mistake that the user can mend. The message names the place and the remedy."""
+    """An error that the user can fix, such as a bad file. The message names the place and the remedy."""
 
 
 class BadRowError(GenError):

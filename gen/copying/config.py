@@ -9,6 +9,22 @@ FORMAT_VERSION = 2
 
 
 class CopyingConfig(PreTrainedConfig):
+    """The settings of a `CopyingModel`.
+
+    Args:
+        encoder: the encoder's config.
+        width: the decoder's hidden size.
+        layers: its number of layers.
+        heads: its number of attention heads.
+        dropout: its dropout.
+        max_position_embeddings: the most tokens that the encoder reads.
+        own_vocabulary: the tokens that the decoder can write without copying them.
+        format_version: the version of this stored format.
+        reads_pairs: whether the source is two texts, such as a question and a context.
+        standardises: whether the encoder's states are standardised before the decoder reads them.
+        reads_spans: whether the decoder reads the states of a span that it has pointed at.
+    """
+
     model_type = "gen-copying"
     sub_configs = {"encoder": AutoConfig}  # noqa: RUF012  # as the base class declares it
     has_no_defaults_at_init = True

@@ -47,7 +47,11 @@ class SourceEncoder(nn.Module):
 
 
 class CopyingModel(PreTrainedModel, GenerationMixin):
-    """A seq2seq model made of any encoder and a pointer decoder. Its logits are log-probabilities."""
+    """A seq2seq model made of any encoder and a pointer decoder. Its logits are log-probabilities.
+
+    Example:
+        `CopyingModel.from_encoder(AutoModel.from_pretrained(name), AutoTokenizer.from_pretrained(name))`
+    """
 
     config: CopyingConfig
     _supports_sdpa = True
@@ -62,7 +66,16 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
 
     @classmethod
     def from_encoder(cls, encoder: PreTrainedModel, tokenizer: Any, **sizes: Any) -> Self:
-        """A model with a new decoder, which starts and stops with the token that ends a text, as BART's does."""
+        """Give an encoder a new decoder, which starts and stops with the token that ends a text, as BART's does.
+
+        Args:
+            encoder: a pretrained encoder such as BERT.
+            tokenizer: its tokenizer.
+            sizes: settings of `CopyingConfig`, such as `width` and `layers`.
+
+        Returns:
+            The whole model. Its decoder must be trained before it can predict.
+        """
         # Were it to start with the token that a target opens with, its first two steps would look alike.
         last = tokenizer("")["input_ids"][-1]
         # RoBERTa numbers its positions from after the padding token.

@@ -13,7 +13,7 @@ def with_neighbours(task: AnyTask, rows: Sequence[Any], corpus: Corpus | None) -
     """Rows to predict, with their neighbours. A row that brings its own examples is not searched for."""
     k = task.config.retrieval.k
     if isinstance(task, Retrieves) and not k and any(row.examples for row in rows):
-        log.warning("Rows bring `examples`, and the model is shown them. At retrieval.k=0 it may not know their use.")
+        log.warning("Rows have `examples`, which the model is shown. With retrieval.k=0, it may ignore them.")
     if not (corpus and isinstance(task, Retrieves)):
         return list(map(Item, rows))
     found = iter(corpus.neighbours([task.document(row) for row in rows if row.examples is None], k))

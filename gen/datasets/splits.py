@@ -148,7 +148,7 @@ class Splits:
             own = [number for number, position in enumerate(learned) if self.rows.files[position] == file]
             whole, share = divmod(weight, 1)
             mixed += (seen := own * int(whole) + Random(config.seed).sample(own, round(share * len(own))))
-            log.info(f"{path} has {counted(len(own), 'row[|s]')} to learn from, and gives {len(seen):,} to each epoch.")
+            log.info(f"{path} has {counted(len(own), 'training row[|s]')}. Each epoch uses {len(seen):,} of its rows.")
         return mixed
 
     @cached_property
@@ -167,7 +167,7 @@ class Splits:
         if count:
             log.info(f"There is no data.dev, so {count:,} of the {rows:,} training rows are held out in its place.")
         elif self.config.data.hold_out and not self.rows.dev:
-            log.warning("The distinct rows are too few to hold some out, so there are no dev scores. Give a data.dev.")
+            log.warning("There are too few distinct rows for a hold-out, so there are no dev scores. Give a data.dev.")
 
 
 def _digest(more: Any, *splits: Sequence[Any]) -> str:

@@ -1,4 +1,4 @@
-"""Predictions as Python gets them: plain values, with types for a checker and a picture for a notebook."""
+"""The predictions that Python callers get: plain dicts and lists, with types for a type checker."""
 
 from itertools import pairwise
 from typing import Any, Final, NamedTuple, NotRequired
@@ -23,6 +23,8 @@ _LABEL = Markup('<b style="font-size: .65em; margin-left: .4em">{}</b>')
 
 
 class EntityPrediction(TypedDict):
+    """An entity that `ner` found: `text` is the slice from `start` to `end` of the input."""
+
     start: int
     end: int
     text: str
@@ -31,6 +33,8 @@ class EntityPrediction(TypedDict):
 
 
 class AnswerPrediction(TypedDict):
+    """The prediction of `qa`: a slice of the context. With no answer, `text` is empty and the offsets are None."""
+
     text: str
     start: int | None
     end: int | None
@@ -39,11 +43,15 @@ class AnswerPrediction(TypedDict):
 
 
 class LabelPrediction(TypedDict):
+    """The prediction of `classify`: the best label, and its probability."""
+
     label: str
     score: float
 
 
 class PairPrediction(TypedDict):
+    """The prediction of `match`: the decision, and the probability that the pair matches."""
+
     match: bool
     score: float
 
@@ -54,7 +62,7 @@ class Alternative(TypedDict):
 
 
 class Explained(TypedDict):
-    """A prediction with what was asked for beside it."""
+    """A prediction with its warnings, and with the score, alternatives or explanation that was asked for."""
 
     prediction: Any
     warnings: list[RowWarning]
@@ -66,7 +74,12 @@ class Explained(TypedDict):
 
 
 class Entities(list[EntityPrediction]):
-    """The entities of a `text`, which a notebook shows in place."""
+    """The prediction of `ner`: a list of entities, which a notebook shows highlighted in their `text`.
+
+    Example:
+        >>> Entities([{"start": 0, "end": 3, "text": "Ann", "label": "PER", "score": 0.9}], "Ann sings")[0]["label"]
+        'PER'
+    """
 
     def __init__(self, entities: Any = (), text: str = "") -> None:
         super().__init__(entities)

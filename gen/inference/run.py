@@ -112,7 +112,7 @@ class Run(Generic[PredictionT]):
     def _parse(self, rows: Rows, *, gold: bool) -> list[Any]:
         parsed = RowReader(self._predictor.task).objects([rows] if _is_one_row(rows) else rows, gold=gold)
         if unreadable := self._predictor.check_readable(parsed):
-            log.warning(f"Unreadable to this model: rows{reprlib.repr(unreadable)}.")
+            log.warning(f"The tokenizer cannot read much of the text of rows{reprlib.repr(unreadable)}.")
         return parsed
 
 
@@ -131,9 +131,18 @@ def _is_one_row(rows: Rows) -> bool:
 def load(
     folder: str | Path | Sequence[str | Path], overrides: Iterable[str] = (), *, weights: Sequence[float] = ()
 ) -> Run:
-    """Open a finished run, from a folder or by its name on the hub. Several are an ensemble, and may have `weights`.
+    """Open a finished run.
 
-    Overrides are as on the command line, such as `["decoding.num_beams=1"]`.
+    Args:
+        folder: the output folder of `gen train`, or `hf://team/name` for a run on the hub. A list is an ensemble.
+        overrides: changes to the settings for prediction, written as on the command line.
+        weights: one weight for each run of an ensemble.
+
+    Returns:
+        The run, ready to predict.
+
+    Example:
+        `run = gen.load("runs/headlines", ["decoding.num_beams=1"])`
     """
     paths = [Path(folder)] if isinstance(folder, str | PathLike) else list(map(Path, folder))
     if not paths:

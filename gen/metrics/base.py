@@ -11,9 +11,18 @@ Statistics = Mapping[Any, float]
 
 
 class Metric(ABC, Generic[RowT, PredictionT]):
-    """Scores any set of rows, such as a group or a bootstrap sample, without looking at a row twice.
+    """Scores predictions. It gives statistics for each row, and computes the scores from their sums.
 
-    By default each statistic is one of `names`, from 0 to 1, and its score is its mean over the rows.
+    So any set of rows, such as a group or a bootstrap sample, is scored without comparing a row twice. By default each
+    statistic is one of `names`, from 0 to 1, and its score is its mean in percent.
+
+    Example:
+        >>> class Accuracy(Metric):
+        ...     names = ("accuracy",)
+        ...     def statistics(self, row, prediction):
+        ...         return {"accuracy": row == prediction}
+        >>> Accuracy().evaluate(["a", "b"], ["a", "c"])
+        {'accuracy': 50.0}
     """
 
     names: ClassVar[tuple[str, ...]]
@@ -23,10 +32,10 @@ class Metric(ABC, Generic[RowT, PredictionT]):
 
     @abstractmethod
     def statistics(self, row: RowT, prediction: PredictionT) -> Statistics:
-        """Numbers that can be added up over rows. One that is left out counts as 0."""
+        """Return one row's numbers, which can be added up over rows. One that is left out counts as 0."""
 
     def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
-        """Each of `names` from 0 to 100, and anything else that is to be printed."""
+        """Return each of `names` from 0 to 100, and anything else to print, from the sums over `rows` rows."""
         return {name: percent(sums.get(name, 0), rows) for name in self.names}
 
     def summary(self, statistics: Iterable[Statistics]) -> dict[str, Any]:

@@ -13,7 +13,16 @@ _SURE = 1e-6  # nearer than this to 0 or 1, a score is rounding
 _LEAST_SCALE = 0.01  # a model that has learned nothing must not be turned around
 # Below these, what is fitted follows the few rows and not the data: the usual rule is ten events for a parameter.
 _FEWEST_ROWS, _FEWEST_OF_A_KIND = 50, 10
-NEEDS = f"for that, dev needs {_FEWEST_ROWS} rows, with {_FEWEST_OF_A_KIND} of each kind"
+
+
+def tuning_needs(things: str, first_kind: str, second_kind: str) -> str:
+    """Return a sentence that says how much dev data tuning needs.
+
+    >>> tuning_needs("answers", "right", "wrong")
+    'That needs 50 answers in dev: at least 10 right and 10 wrong.'
+    """
+    least = f"at least {_FEWEST_OF_A_KIND} {first_kind} and {_FEWEST_OF_A_KIND} {second_kind}"
+    return f"That needs {_FEWEST_ROWS} {things} in dev: {least}."
 
 
 def carries_tuning(kinds: Sequence[bool]) -> bool:

@@ -12,7 +12,7 @@ from gen.models.backbone import Traits
 from gen.types import Prompt
 from templates.text.tokens import SENTINEL, Encoding, LiteralTokenizer, one_line, with_plain_line_breaks
 
-EXAMPLES_TRUNCATED = "retrieved target[|s]", "[was|were] cut. Each may be as long as lengths.source or lengths.target."
+EXAMPLES_TRUNCATED = "retrieved target[|s]", "[was|were] truncated to the longer of lengths.source and lengths.target."
 _BUDGET = 2048  # tokens for all the examples of a row, in a model whose positions have no end
 
 

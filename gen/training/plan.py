@@ -149,7 +149,7 @@ class Plan:
         if minutes and seconds > _OVER_BUDGET * 60 * minutes * budget.fraction:
             cause = "Loading and scoring need most of it: give fewer dev and test rows"
             if self._has_fixed_length():
-                cause = "training.max_steps comes first"
+                cause = "training.max_steps takes precedence"
             log.warning(f"This will take longer than training.minutes. {cause}.")
         gigabytes = costs.gigabytes * (1 if pick_device(config.device) == "cuda" else _HEAP_GROWTH)
         return Estimate(float(f"{seconds / 60:.3g}"), round(gigabytes, 1))

@@ -159,7 +159,7 @@ class GenTrainer(Trainer):
             self._room, todo = size // 2 * longest, [*self._taken, inputs["batch"]]
             model.zero_grad()
             log.info(
-                f"A batch did not fit the memory, so it is taken {size // 2:,} at a time. The updates stay the same."
+                f"A batch did not fit in memory, so it is split into parts of {size // 2:,}. The updates do not change."
             )
 
     def get_train_dataloader(self) -> DataLoader[Any]:

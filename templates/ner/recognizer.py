@@ -38,7 +38,21 @@ class _YieldingTokenizer(LiteralTokenizer):
 
 
 class Recognizer:
-    """Finds entities. `labels` may map to their words, `window` counts tokens, and `settings` are `ner:`'s."""
+    """Finds named entities by scoring templates such as "Ann is a person entity".
+
+    Args:
+        model: an encoder-decoder, or a copying model.
+        tokenizer: its tokenizer.
+        labels: the labels, or a mapping from each label to its word in the templates.
+        language: picks the word splitting and the default templates.
+        window: the most tokens that the model reads at once. A longer text is split, not truncated.
+        tree: decode the shared starts of templates once. False is slower, and gives the same scores.
+        dictionary: known names, each with its label.
+        settings: the other keys of a config's `ner` section, such as `max_words`.
+
+    Example:
+        `Recognizer(model, tokenizer, ["PER", "LOC"]).find(["Ann flew to Bangkok."])`
+    """
 
     def __init__(
         self,
@@ -80,7 +94,14 @@ class Recognizer:
         )
 
     def find(self, texts: Sequence[str]) -> list[list[Entity]]:
-        """The entities of each text, in their order."""
+        """Find the entities in some texts.
+
+        Args:
+            texts: a list of texts of any length.
+
+        Returns:
+            For each text, its entities in the order in which they appear.
+        """
         if isinstance(texts, str):
             raise TypeError("texts must be a list of strings; put a single text in a list.")
         settings, search = self._settings, _SEARCHES[self._settings.search]
@@ -97,7 +118,15 @@ class Recognizer:
         return [select(text, candidates, settings.nested) for text, candidates in zip(texts, found, strict=True)]
 
     def lessons(self, text: str, entities: Iterable[tuple[int, int, str]]) -> list[NerExample]:
-        """The training examples of a text whose entities are `(start, end, label)`: one for each window."""
+        """Turn an annotated text into training examples.
+
+        Args:
+            text: the text.
+            entities: its entities as `(start, end, label)`. Offsets count characters, and the end is exclusive.
+
+        Returns:
+            An example for each window of the text, to be given to `loss`.
+        """
         gold_spans = [LabelledSpan(*entity) for entity in entities]
         for start, end, label in gold_spans:
             if label not in self._settings.labels:
@@ -107,11 +136,18 @@ class Recognizer:
         return list(examples_of(self._splitter, text, gold_spans, list(self._dictionary.hits(text))))
 
     def template_tokens(self) -> set[int]:
-        """The tokens of the templates and label words, which the model must write without finding them in a text."""
+        """Return the tokens of the templates and label words, which the model must write without copying them."""
         return {token for each in self._sets for suffix in each.all for token in each.prefix(0, suffix.tokens)[2:]}
 
     def loss(self, batch: Sequence[NerExample]) -> Tensor:
-        """The mean loss of some examples. Negatives follow `random.seed`, and are fixed outside training."""
+        """Compute the training loss.
+
+        Args:
+            batch: examples from `lessons`. Negative spans are sampled with `random`, and are fixed outside training.
+
+        Returns:
+            The mean loss of the examples.
+        """
         settings, terms = self._settings, list[Tensor]()
         rng = random.Random(random.random() if self.model.training else 0)
         for group, decoder, spans in self._groups(batch):

@@ -17,7 +17,16 @@ _CANDIDATES_AT_ONCE, _MOST_CANDIDATES = 512, 1_000_000
 
 
 class Scorer:
-    """Scores candidates, on the model's device and in its dtype. `tree=False` uses one row per candidate."""
+    """Computes how likely a seq2seq model finds candidate texts, on the model's device and in its dtype.
+
+    Args:
+        model: an encoder-decoder such as T5 or BART.
+        tokenizer: its tokenizer.
+        tree: decode the shared starts of candidates once. False runs each candidate alone, which is slower.
+
+    Example:
+        `Scorer.from_pretrained("google/flan-t5-small").score("Is this positive? I loved it.", ["yes", "no"])`
+    """
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, *, tree: bool = True) -> None:
         if not model.config.is_encoder_decoder:
@@ -26,12 +35,29 @@ class Scorer:
 
     @classmethod
     def from_pretrained(cls, name: str | Path, **options: Any) -> Self:
-        """Load a scorer. `options`, such as `dtype` or `device_map`, go to the model's `from_pretrained`."""
+        """Load a scorer.
+
+        Args:
+            name: a hub name or a folder.
+            options: for the model's `from_pretrained`, such as `dtype` or `device_map`.
+
+        Returns:
+            A scorer with that model and its tokenizer.
+        """
         tokenizer = with_byte_fallback(AutoTokenizer.from_pretrained(name))
         return cls(AutoModelForSeq2SeqLM.from_pretrained(name, **options), tokenizer)
 
     def score(self, source: str, candidates: Sequence[str], normalize: bool = True) -> list[float]:
-        """The mean log-probability per token of each candidate, or with `normalize=False` the sum."""
+        """Score candidates for one source.
+
+        Args:
+            source: the model's input.
+            candidates: the texts that it might write.
+            normalize: divide each log-probability by the candidate's number of tokens.
+
+        Returns:
+            A log-probability for each candidate, in order. Higher is more likely.
+        """
         if not isinstance(source, str):
             raise TypeError("source must be one string. For several sources, call score_batch.")
         return self.score_batch([source], [candidates], normalize)[0]
@@ -39,7 +65,16 @@ class Scorer:
     def score_batch(
         self, sources: Sequence[str], candidates: Sequence[Sequence[str]], normalize: bool = True
     ) -> list[list[float]]:
-        """`score` for each source, with one list of candidates per source."""
+        """Score candidates for many sources at once, which is faster than calling `score` for each.
+
+        Args:
+            sources: the model's inputs.
+            candidates: a list of texts for each source.
+            normalize: divide each log-probability by the candidate's number of tokens.
+
+        Returns:
+            A list of log-probabilities for each source.
+        """
         if isinstance(sources, str) or any(isinstance(texts, str) for texts in candidates):
             raise TypeError("give a list of sources, and for each of them a list of candidates.")
         if len(sources) != len(candidates):

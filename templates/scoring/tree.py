@@ -71,7 +71,7 @@ class TreeDecoder(PrefixDecoder):
 
 @runtime_checkable
 class OffersTree(Protocol):
-    """Any seq2seq model with these two methods is scored through them. The sources lie end to end, unpadded."""
+    """A seq2seq model that decodes a prefix tree itself. It gets the sources concatenated, without padding."""
 
     def decode_tree(
         self,

@@ -37,7 +37,7 @@ class PairScorer:
         rooms = [max(room // 2, room - len(other)) for other in reversed(encodings)]
         first, second = map(truncate, sides, encodings, rooms)
         was_truncated = first.was_truncated or second.was_truncated
-        self._job.counts.add(was_truncated, "pair[|s]", "[was|were] cut to lengths.source.")
+        self._job.counts.add(was_truncated, "pair[|s]", "[was|were] truncated to lengths.source.")
         examples = item.row.shown(map(self._example, item.neighbours))
         return Prompt(f"{opening} A: {first.text} B: {second.text}", examples), was_truncated
 

@@ -9,7 +9,7 @@ from gen.io.entries import Entry, entry_text
 from gen.io.formats import FORMATS
 from gen.io.records import Format
 from gen.linkage.trained import TrainedScorer
-from gen.metrics.calibration import NEEDS, auc, best_threshold, carries_tuning, platt_scaling
+from gen.metrics.calibration import auc, best_threshold, carries_tuning, platt_scaling, tuning_needs
 from gen.metrics.labels import BinaryF1
 from gen.metrics.measurements import Measurements
 from gen.recipe.default_models import FLAN_BASE, FLAN_SMALL
@@ -127,7 +127,8 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
                 "of the time. For names, set match.hints=[abbreviation,sound]. Or train for longer."
             )
         if not carries_tuning(gold):
-            log.warning(f"Scores are not calibrated, nor the threshold tuned: {NEEDS}, matches and others.")
+            needs = tuning_needs("pairs", "matches", "non-matches")
+            log.warning(f"Scores are not calibrated, and the threshold is not tuned. {needs}")
             return measured
         if not measured.is_calibrated:
             scale, bias = platt_scaling(evidence, gold)

@@ -20,7 +20,7 @@ from gen.io.formats import FORMATS
 from gen.io.json_files import read_json
 from gen.io.records import Format
 from gen.metrics.base import Statistics
-from gen.metrics.calibration import NEEDS
+from gen.metrics.calibration import tuning_needs
 from gen.metrics.labels import SpanF1
 from gen.metrics.measurements import Measurements
 from gen.recipe.default_models import ROBERTA, DefaultModel
@@ -126,7 +126,7 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
             are_right += ((entity.start, entity.end, entity.label) in gold for entity in entities)
         measured = self.measurements.with_calibration(scores, are_right)
         if not measured.is_calibrated:
-            log.info(f"Scores are not calibrated: {NEEDS.replace('rows', 'found entities')}, right and wrong.")
+            log.info(f"Scores are not calibrated. {tuning_needs('predicted entities', 'right', 'wrong')}")
         return measured
 
     def combine(self, row: NerRow, votes: Sequence[Vote[list[EntitySpan], Self]]) -> Outcome[list[EntitySpan]]:

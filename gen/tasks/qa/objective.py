@@ -102,7 +102,9 @@ class SliceObjective(TargetObjective):
             return None
         units, room = passage.units_of(*place), self._config.lengths.target - self._tokenizer.target_frame.size
         if len(tokens) > room or not any(_holds(window, units) for window in windows):
-            self.counts.add(1, "row[|s]", "[is|are] left out, for an answer longer than lengths.target or qa.stride.")
+            self.counts.add(
+                1, "row[|s]", "[is|are] left out, because the answer is longer than lengths.target or qa.stride."
+            )
             return None
         return _Gold(
             place[0], units, tokens, is_placed=(located := locate(row)) is not None and located.given is not None
@@ -116,7 +118,11 @@ class SliceObjective(TargetObjective):
         if given not in (None, start):
             self.counts.add(1, "answer[|s]", "had a wrong answer_start, and [was|were] moved to the nearest place.")
         if passage.split_words_at(start, end):
-            fate = "[was|were] widened to whole words" if self._config.qa.snap_to_words else "[is|are] learned so"
+            fate = (
+                "[was|were] widened to whole words"
+                if self._config.qa.snap_to_words
+                else "[is|are] trained on unchanged"
+            )
             words = f"[starts or ends|start or end] inside a word, and {fate} (qa.snap_to_words)."
             self.counts.inform(1, "answer[|s]", words)
         return passage.snapped(start, end)

@@ -15,7 +15,7 @@ from gen.io.formats import FORMATS
 from gen.io.records import Format
 from gen.metrics.answers import AnswerOverlap
 from gen.metrics.base import Statistics
-from gen.metrics.calibration import NEEDS, best_threshold, carries_tuning
+from gen.metrics.calibration import best_threshold, carries_tuning, tuning_needs
 from gen.metrics.measurements import Measurements
 from gen.recipe.default_models import FLAN_SMALL, ROBERTA
 from gen.tasks.base import Claim, Task, Vote
@@ -105,12 +105,13 @@ class Qa(Task[QaRow, Answer, QaConfig]):
                 are_right.append(bool(metric.statistics(row, answer)["exact_match"]))
         measured = measured.with_calibration(scores, are_right)
         if not measured.is_calibrated:
-            log.info(f"Scores are not calibrated: {NEEDS.replace('rows', 'answers')}, right and wrong.")
+            log.info(f"Scores are not calibrated. {tuning_needs('predicted answers', 'right', 'wrong')}")
         return measured
 
     def _best_threshold(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> float | None:
         if not carries_tuning([bool(row.answers) for row in rows]):
-            log.warning(f"qa.no_answer_threshold stays at 0.5 and is not tuned: {NEEDS}, with and without an answer.")
+            needs = tuning_needs("rows", "with an answer", "without")
+            log.warning(f"qa.no_answer_threshold stays at 0.5 and is not tuned. {needs}")
             return None
         metric = self.metric()
 

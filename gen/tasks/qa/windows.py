@@ -59,7 +59,7 @@ class Windower:
         """The windows of a row, of which an empty context has none."""
         question = one_line(f"{self._opening} {row.question}")
         kept = truncate(question, self._tokenizer.encode([question])[0], self._size // 2)
-        self._counts.add(kept.was_truncated, "question[|s]", "[was|were] cut to half of lengths.source.")
+        self._counts.add(kept.was_truncated, "question[|s]", "[was|were] truncated to half of lengths.source.")
         passage, room, stride = self._passage(row.context), self._size - len(kept.ids), self._config.qa.stride
         overlap = room // 3 if stride is None else min(stride, room * 3 // 4)
         windows, first = [], len(self._tokenizer.source_frame.before) + len(kept.ids) + len(self._lead)

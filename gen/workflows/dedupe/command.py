@@ -54,10 +54,30 @@ def dedupe(
     report: str | Path | None = None,
     overwrite: bool = False,
 ) -> Any:
-    """Each row with its cluster or link, as `gen dedupe` writes it, whose options these are.
+    """Find the duplicates in a table, or link its rows to those of another table.
 
-    A table is a file, a DataFrame, dicts or names. A DataFrame comes back as a copy with more columns, and any other
-    as a list of dicts.
+    Args:
+        table: a file, a DataFrame, a list of dicts, or a list of names. The other tables can have the same forms.
+        overrides: settings written as on the command line, such as `language=ja`.
+        run: a trained run that judges the pairs. Without one, a scorer is fitted to the table.
+        against: another table. Each row is then linked to its best match there, and no clusters are made.
+        fields: the columns to compare. The default is all columns except ids.
+        same: columns in which two rows must be equal to be compared.
+        one_to_one: link at most one row to each row of `against`.
+        candidates: how many similar rows are scored for each row.
+        labels: labelled pairs, which the result must agree with.
+        previous: an earlier result, whose clusters and ids are kept.
+        pairs: a file to write the pairs to that are most worth labelling.
+        pair_count: how many pairs that file gets.
+        report: an HTML file to write.
+        overwrite: replace those two files if they exist. A file with labels in it is never replaced.
+
+    Returns:
+        Each row with its cluster or link. A DataFrame comes back as a copy with more columns, and any other table as
+        a list of dicts.
+
+    Example:
+        `gen.dedupe(["Acme Inc.", "ACME Inc", "Orbit Ltd"])` gives three dicts, each with its `cluster`.
     """
     rows = dict[Path, Rows]()
 

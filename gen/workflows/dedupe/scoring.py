@@ -83,7 +83,7 @@ def by_table(
             f"{'all together' if name == WHOLE else name} {shares[name]:.0%}"
             for name in sorted(shares, key=lambda name: -shares[name])
         )
-        log.info(f"The fields weigh: {', '.join(named)}.")
+        log.info(f"The weights of the fields are: {', '.join(named)}.")
     return scores, scorer.scores
 
 

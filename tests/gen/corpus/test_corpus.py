@@ -116,8 +116,8 @@ def test_training_rows_may_bring_their_examples_too(cli, config_file, tmp_path):
 def test_a_huge_retrieved_target_is_cut_and_counted(model, tmp_path, explain):
     rows = [{"source": "oil bal", "target": "red " * 12_500}, {"source": "oil ban", "target": "blue"}]
     gen.train(toy.settings(model, tmp_path, rows), ["retrieval.k=2", "training.epochs=0", "training.max_steps=null"])
-    assert "1 retrieved target was cut" in (tmp_path / "run/train.log").read_text()
+    assert "1 retrieved target was truncated" in (tmp_path / "run/train.log").read_text()
     result = explain([{"source": "oil bal"}, {"source": "bal", "examples": ["red green"] * 5000}])
     assert result.rows[0]["model_input"] == f"oil bal {'red ' * 32}blue"
     assert len(result.rows[1]["model_input"].split()) <= 2049
-    assert "retrieved targets were cut" in result.err
+    assert "retrieved targets were truncated" in result.err

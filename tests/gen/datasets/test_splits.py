@@ -39,7 +39,7 @@ def test_no_row_retrieves_itself_or_a_held_out_row(tmp_path):
 def test_too_few_rows_are_all_trained_on_with_a_warning(tmp_path, capsys, rows):
     train, dev, _ = split(tmp_path, rows)
     assert (len(train), dev) == (rows, [])
-    assert "too few to hold some out" in capsys.readouterr().err
+    assert "too few distinct rows for a hold-out" in capsys.readouterr().err
 
 
 def test_nothing_is_held_out_beside_a_dev_file(tmp_path):

@@ -81,7 +81,9 @@ def test_what_resolved_changes_is_a_choice_and_a_report_is_written(settings, tmp
     assert gen.check(settings)["choices"]["reading.prefix"]["value"] == "8:"
     assert gen.train(settings).predict("ban", explain=True)["model_input"] == "8: ban"
     page = tmp_path / "report.html"
-    assert cli("evaluate", "--run", settings["output"], "--input", settings["data"]["train"], "--report", page).status == 0
+    assert (
+        cli("evaluate", "--run", settings["output"], "--input", settings["data"]["train"], "--report", page).status == 0
+    )
     assert page.read_text() == "<p>8</p>"
 
 

@@ -146,7 +146,7 @@ def test_a_long_side_does_not_crowd_out_the_other(match_run, cli):
     result = explain(cli, match_run, [{"left": "bal " * 300, "right": "ban " * 400}], "lengths.source=64")
     shown = result.rows[0]["model_input"]
     assert 10 < shown.count("bal") == shown.count("ban")
-    assert "1 pair was cut" in result.err
+    assert "1 pair was truncated" in result.err
 
 
 def test_an_ensemble_gives_the_weighted_mean(match_run, bart, tmp_path, cli):
@@ -205,7 +205,7 @@ def test_a_few_dev_pairs_tune_nothing(t5, tmp_path):
     dev = toy.write_jsonl(tmp_path / "dev.jsonl", [row | {"label": number % 2} for number, row in enumerate(TEST[:12])])
     gen.train(toy.settings(t5, tmp_path, TEST) | {"task": "match", "lengths": {}}, [f"data.dev={dev}"])
     assert json.loads((tmp_path / "run/tuned.json").read_bytes()) == {"match.band_low": 0.05, "match.band_high": 0.95}
-    assert "dev needs 50 rows" in (tmp_path / "run/train.log").read_text()
+    assert "needs 50 pairs in dev" in (tmp_path / "run/train.log").read_text()
 
 
 def test_the_baseline_takes_a_neighbours_label_and_not_its_last_word(t5, tmp_path, cli):
@@ -230,4 +230,4 @@ def test_a_long_retrieved_pair_keeps_its_label(t5, tmp_path, cli):
     gen.train(toy.settings(t5, tmp_path, rows) | {"task": "match"}, ["retrieval.k=1", "match.question=red"])
     result = explain(cli, tmp_path / "run", [{"left": "bal", "right": "bar"}])
     assert result.rows[0]["model_input"].endswith("bal yes")
-    assert "1 retrieved target was cut" in result.err
+    assert "1 retrieved target was truncated" in result.err
