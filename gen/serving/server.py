@@ -1,6 +1,7 @@
 """Starts the server, and stops it on SIGTERM or Ctrl-C."""
 
 import asyncio
+import gc
 import os
 import signal
 import socket
@@ -84,6 +85,8 @@ def serve(runs: ChosenRuns, host: str, port: int, limits: Limits, allows_explain
         # Python would wait for the thread, whose result nobody will read.
         sys.stderr.flush()
         os._exit(0)
+    # As Python exits, it would spend seconds looking for garbage among the objects of torch and transformers.
+    gc.freeze()
 
 
 def _bind(host: str, port: int) -> socket.socket:

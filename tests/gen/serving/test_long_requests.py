@@ -8,6 +8,7 @@ import pytest
 from tests.release.test_release import nearly
 
 from gen.decoding.engines.plain import PlainEngine
+from gen.decoding.engines.translator import TranslatorEngine
 from templates.scoring import running
 from templates.scoring.device import LIMITS
 from templates.text.tokens import LiteralTokenizer
@@ -93,6 +94,22 @@ def test_work_stops_after_the_present_batch_when_the_client_leaves(serve, run_of
     assert calls.count == 1
     assert counted(client, 'gen_requests_total{status="499"}') == 1
     assert predict(client, rows).status_code == 200
+
+
+@pytest.mark.slow
+def test_ctranslate2_answers_in_between_and_stops_too(serve, run_folder, hold):
+    client = serve(run_folder, overrides=["decoding={engine: ctranslate2, batch_size: 4}"])
+    rows = [{"article": "bal ban"}]
+    alone = predict(client, rows).json()
+    calls = hold([(TranslatorEngine, "_submit")])
+    body = json.dumps({"rows": rows * 128}).encode()
+    with raw(client, f"Content-Length: {len(body)}", body):
+        until(lambda: calls.count)
+        assert predict(client, rows).json() == alone
+    until(lambda: counted(client, "gen_open_requests") == 0)
+    calls.released.set()
+    assert client.service.batcher.wait_until_idle(30)
+    assert calls.count == 2  # the first batch of the long request, and the short one
 
 
 def test_the_repeated_searches_of_sampling_stop_too(serve, run_folder, hold):
