@@ -5,10 +5,10 @@ from typing import get_type_hints
 
 import pandas as pd
 import pytest
-from tests.release.test_release import nearly
 
 import gen
 from tests import toy
+from tests.release.test_3701067 import nearly
 
 
 @pytest.mark.parametrize(("task", "field"), [("seq2seq", "source"), ("classify", "text"), ("ner", "text")])

@@ -12,11 +12,11 @@ from threading import Event
 import httpx
 import jsonschema
 import pytest
-from tests.release.test_release import nearly
 
 import gen
 from gen.inference.predictor import Predictor
 from tests import toy
+from tests.release.test_3701067 import nearly
 
 TASKS = ["seq2seq", "classify", "ner", "qa", "match"]
 ROWS = [{"article": row["source"]} for row in toy.rows(12, seed=3)]

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import pytest
-from tests.release.test_release import nearly
 
 from gen.decoding.engines.plain import PlainEngine
 from gen.decoding.engines.translator import TranslatorEngine
@@ -13,6 +12,7 @@ from templates.scoring import running
 from templates.scoring.device import LIMITS
 from templates.text.tokens import LiteralTokenizer
 from tests.gen.serving.test_app import counted, predict, raw, until
+from tests.release.test_3701067 import nearly
 
 KINDS = [("ner", "text"), ("qa", "context"), *((task, None) for task in ("seq2seq", "classify", "ner", "qa", "match"))]
 
