@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gen.errors import GenError
 
 if TYPE_CHECKING:
+    from gen.inference.hub import SHARED_FILES
     from gen.inference.predictions import (
         AnswerPrediction,
         Entities,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from gen.workflows.train import train
 
 __all__ = [
+    "SHARED_FILES",
     "AnswerPrediction",
     "Entities",
     "EntityPrediction",
@@ -39,6 +41,7 @@ __all__ = [
 
 # Imported on first use: torch takes seconds, and `gen --help` has no need of it.
 _HOMES = dict.fromkeys(__all__, "gen.inference.predictions") | {
+    "SHARED_FILES": "gen.inference.hub",
     "Run": "gen.inference.run",
     "load": "gen.inference.run",
     "check": "gen.workflows.check",

@@ -19,7 +19,7 @@ from templates.scoring.trie import Prefix
 from templates.text.tokens import Tokens
 
 
-class Choice(NamedTuple):
+class TokenChoice(NamedTuple):
     prefix: Prefix
     options: Sequence[int]
 
@@ -40,20 +40,20 @@ class Choices:
         logits = self.decoder.logits(prefixes, [[self.suffixes.end, *tokens] for tokens in self.first_tokens])
         return logits[:, 1:] - logits[:, :1]
 
-    def go_on(self, window: int, read: Tokens) -> Choice:
+    def go_on(self, window: int, read: Tokens) -> TokenChoice:
         """A model that points can only go on to the next place."""
         spans = self.spans[window]
         following = spans.next_tokens.get(read, ()) if spans.points else ()
-        return Choice(self.suffixes.prefix(window, read), [*self._vocabularies[window], *following])
+        return TokenChoice(self.suffixes.prefix(window, read), [*self._vocabularies[window], *following])
 
-    def branch_point(self, window: int, span: Tokens, read: Tokens) -> Choice:
-        return Choice(self.suffixes.prefix(window, span + read), self.suffixes.options[read])
+    def branch_point(self, window: int, span: Tokens, read: Tokens) -> TokenChoice:
+        return TokenChoice(self.suffixes.prefix(window, span + read), self.suffixes.options[read])
 
-    def log_probs(self, choices: Sequence[Choice]) -> Tensor:
+    def log_probs(self, choices: Sequence[TokenChoice]) -> Tensor:
         """(choices, options)"""
         prefixes, options = zip(*choices, strict=True)
         return self.decoder.logits(prefixes, options).log_softmax(dim=1)
 
-    def by_token(self, choices: Sequence[Choice]) -> list[dict[int, float]]:
+    def by_token(self, choices: Sequence[TokenChoice]) -> list[dict[int, float]]:
         rows = self.log_probs(choices).tolist() if choices else []
         return [dict(zip(choice.options, row, strict=False)) for choice, row in zip(choices, rows, strict=True)]

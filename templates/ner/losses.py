@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from templates.ner.choices import Choice, Choices
+from templates.ner.choices import Choices, TokenChoice
 from templates.ner.examples import SpanLabels
 from templates.ner.spans import Place
 from templates.scoring.device import padded, to_device
@@ -20,7 +20,7 @@ from templates.text.tokens import Tokens
 _FALSE_STARTS, _WORDS_PER_FALSE_START = 2, 16  # the likeliest of a window, and more in a long one
 _RANDOM_STARTS = 0.5  # per window
 
-Step = tuple[Choice, int]  # with the token to choose
+Step = tuple[TokenChoice, int]  # with the token to choose
 
 
 def choice_loss(choices: Choices, labels_of: Sequence[SpanLabels], unmarked: float, rng: Random) -> Tensor:

@@ -60,7 +60,7 @@ def test_hypotheses_have_the_scores_that_transformers_gives(run_folder, decoding
     assert [each.score for each in ours] == pytest.approx(theirs.sequences_scores.tolist(), abs=1e-4)
 
 
-@pytest.mark.parametrize("decoding", ["num_beams: 1", "num_beams: 1, do_sample: true"])
+@pytest.mark.parametrize("decoding", ["num_beams: 1, max_new_tokens: 6", "num_beams: 1, do_sample: true"])
 def test_a_single_hypothesis_scores_its_mean_log_probability(run_folder, decoding):
     own = generator(RunFolder(run_folder), decoding)
     for each in own.encode([Prompt(row["source"]) for row in toy.rows(6, seed=1)], Job()):
@@ -68,8 +68,13 @@ def test_a_single_hypothesis_scores_its_mean_log_probability(run_folder, decodin
             [each], Job(rng=torch.Generator().manual_seed(0)), count=1 if "sample" in decoding else 3
         )
         ((total,),) = own.score([each], [only.text], Job())
+        tokens = own.backbone.tokenizer(only.text).input_ids
+        if not only.has_ended:  # it was stopped at the limit, so the end token is no part of it
+            with own.prefix_scorers([each.ids]) as groups:
+                ((_, scorer),) = groups
+                total -= scorer.log_probs([(0, own.traits.start, *tokens[:-1])], [tokens.pop()])[0]
         # The search shares out the little probability that the sentinels have.
-        assert only.score == pytest.approx(total / len(own.backbone.tokenizer(only.text).input_ids), abs=5e-3)
+        assert only.score == pytest.approx(total / len(tokens), abs=5e-3)
 
 
 @pytest.mark.parametrize(
