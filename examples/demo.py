@@ -1,81 +1,89 @@
-"""Teach t5-small to write the summary line of a docstring, and show what it wrote before and after."""
+"""Train t5-small to write the subject lines of made-up support tickets, and compare it with baselines.
+
+No row is chosen by its target or by its prediction. The demo takes the first rows and shows the first rows.
+"""
 
 import json
-import random
 import sys
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from io import BytesIO, TextIOWrapper
+from itertools import islice
 from pathlib import Path
-from textwrap import shorten
+from textwrap import fill
 from typing import Any
 
-from docstrings import docstring_rows
+from tickets import TEST_PRODUCTS, TRAINING_PRODUCTS, tickets
 
 from gen.cli import app
 
-CONFIG, FOLDER = "examples/demo.yaml", Path("runs/demo")
-TRAIN, TEST = FOLDER / "train.jsonl", FOLDER / "test.jsonl"
-PACKAGES = ("numpy", "scipy", "scikit-learn", "nltk", "networkx")
-TRAIN_ROWS, TEST_ROWS, SHOWN_ROWS = 3200, 100, 4
-WITH_SCORES = "decoding.n_best=1"
+CONFIG = Path("examples/demo.yaml")
+FOLDER = Path("runs/tickets")
+TRAIN = FOLDER / "train.jsonl"
+TEST = FOLDER / "test.jsonl"
+TRAIN_ROWS = 1200
+TEST_ROWS = 100
+SHOWN_ROWS = 4
+UNTRAINED = ("training.epochs=0", "retrieval.k=0", "decoding={engine: transformers, num_beams: 1, max_new_tokens: 24}")
+COLUMNS = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "exact_match": "exact match"}
 
 Row = dict[str, Any]
 
 
 def gen(*arguments: object) -> str:
-    """Runs a command in this process, so that torch is imported only once."""
+    """Run a command and return what it prints. It runs in this process, so that torch is imported only once."""
     words = list(map(str, arguments))
     print("\n$ gen", *words, file=sys.stderr)
-    with redirect_stdout(TextIOWrapper(printed := BytesIO(), "utf-8")):
+    printed = BytesIO()
+    with redirect_stdout(TextIOWrapper(printed, "utf-8")):
         app(words, standalone_mode=False)
         return printed.getvalue().decode()
 
 
+def write_rows(path: Path, rows: Iterable[Row]) -> None:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+
+
 def write_data() -> None:
-    print(f"Reading the docstrings of {', '.join(PACKAGES)}.", file=sys.stderr)
-    rows = docstring_rows(PACKAGES)
-    random.Random(0).shuffle(rows)
     FOLDER.mkdir(parents=True, exist_ok=True)
-    for path, part in ((TEST, rows[:TEST_ROWS]), (TRAIN, rows[TEST_ROWS:][:TRAIN_ROWS])):
-        path.write_text("".join(json.dumps(row) + "\n" for row in part), encoding="utf-8")
+    write_rows(TRAIN, islice(tickets(TRAINING_PRODUCTS, seed=0), TRAIN_ROWS))
+    write_rows(TEST, islice(tickets(TEST_PRODUCTS, seed=1), TEST_ROWS))
 
 
 def train_and_test(name: str, *overrides: str) -> tuple[list[Row], Row]:
-    run, predictions = FOLDER / name, FOLDER / f"{name}.jsonl"
+    """Train a run, and return the test rows with its predictions, and its metrics."""
+    run = FOLDER / name
+    predictions = FOLDER / f"{name}.jsonl"
     gen("train", "--config", CONFIG, f"output={run}", *overrides)
-    gen("generate", "--run", run, "--input", TEST, "--output", predictions, "--explain", "--overwrite", WITH_SCORES)
+    gen("generate", "--run", run, "--input", TEST, "--output", predictions, "--explain", "--overwrite")
     metrics = json.loads(gen("evaluate", "--run", run, "--predictions", predictions))
     return list(map(json.loads, predictions.read_bytes().splitlines())), metrics
 
 
-def show_row(before: Row, after: Row) -> None:
-    lines = [("input", after["body"]), *(("neighbour", neighbour["target"]) for neighbour in after["neighbours"])]
-    lines += [("before", before["prediction"]), ("after", after["prediction"]), ("target", after["summary"])]
-    print("", *(f"{label:>10}  {shorten(text, 105, placeholder=' ...')}" for label, text in lines), sep="\n")
-
-
 def show_rows(before: list[Row], after: list[Row]) -> None:
-    by_score = sorted(zip(before, after, strict=True), key=lambda pair: -pair[1]["alternatives"][0]["score"])
-    own = [pair for pair in by_score if all(pair[1]["prediction"] != each["target"] for each in pair[1]["neighbours"])]
-    print(f"\nThe model wrote {len(own)} new summaries, and took the others from a neighbour. The surest of the new:")
-    for pair in own[:SHOWN_ROWS]:
-        show_row(*pair)
-    print("\nAnd one from the middle:")
-    show_row(*own[len(own) // 2])
+    print(f"\nThe first {SHOWN_ROWS} test tickets. They are made up, and their products are in no training ticket.")
+    for untrained, trained in islice(zip(before, after, strict=True), SHOWN_ROWS):
+        lines = {
+            "ticket": trained["ticket"],
+            "before": untrained["prediction"],
+            "after": trained["prediction"],
+            "target": trained["subject"],
+        }
+        print()
+        for label, text in lines.items():
+            print(fill(text or "(empty)", 110, initial_indent=f"{label:>8}  ", subsequent_indent=" " * 10))
 
 
 def show_scores(scores: dict[str, Row]) -> None:
-    print(f"\n{f'{TEST_ROWS} unseen docstrings':<24}ROUGE-1  ROUGE-2  ROUGE-L")
-    for name, score in scores.items():
-        print(f"{name.replace('_', ' '):<22}{score['rouge1']:9.1f}{score['rouge2']:9.1f}{score['rougeL']:9.1f}")
+    print(f"\n{f'{TEST_ROWS} made-up tickets':<22}" + "".join(f"{title:>13}" for title in COLUMNS.values()))
+    for name, metrics in scores.items():
+        print(f"{name.replace('_', ' '):<22}" + "".join(f"{metrics[key]:13.1f}" for key in COLUMNS))
+    print("\nReal text is harder than these tickets. docs/results.md has the scores on public data.")
 
 
 def main() -> None:
-    if not TRAIN.exists():
-        write_data()
-    rows_before, before = train_and_test(
-        "untrained", "training.epochs=0", "decoding={engine: transformers, num_beams: 1, max_new_tokens: 24}"
-    )
+    write_data()
+    rows_before, before = train_and_test("untrained", *UNTRAINED)
     rows_after, after = train_and_test("trained")
     show_rows(rows_before, rows_after)
     show_scores(after["baselines"] | {"before training": before, "after training": after})
