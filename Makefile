@@ -1,17 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# A training has glibc keep its large tensors between steps. With these, so do its peers.
-benchmark results: export MALLOC_MMAP_THRESHOLD_ ?= 4000000000
-benchmark results: export MALLOC_TRIM_THRESHOLD_ ?= 4000000000
+# gen has glibc keep large tensors between training steps. With these, so do the baselines.
+results: export MALLOC_MMAP_THRESHOLD_ ?= 4000000000
+results: export MALLOC_TRIM_THRESHOLD_ ?= 4000000000
+# The published table is for one core.
+results: export OMP_NUM_THREADS ?= 1
 
-.PHONY: demo test test-server lint benchmark results
+.PHONY: demo test quick test-server lint results
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+quick: .venv/installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 test-server:
 	tests/search_server/around $(MAKE) test
@@ -22,11 +27,8 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/installed-dev
-	$(BIN)/python benchmarks/table.py $(RUNS)
-
 results: .venv/installed-dev
-	$(BIN)/python benchmarks/defaults.py $(SETS)
+	$(BIN)/python benchmarks/results.py $(SETS)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,40 +1,54 @@
-"""`gen dedupe` with no run on three tables, beside TF-IDF and Splink. Then again with its own `--pairs` labelled.
+"""The scores and the speed of `gen dedupe`.
 
-python benchmarks/dedupe_tables.py data    # needs `pip install splink`
+  python benchmarks/dedupe_tables.py tables DATA             three tables with no run, beside TF-IDF and Splink
+  python benchmarks/dedupe_tables.py scale PEOPLE ROWS ...   made-up people, whose fields are drawn from Febrl's table
+  python benchmarks/dedupe_tables.py names RUN PAIRS ...     the names of some JSONL pairs, with a run
+
+Splink is left out unless it is installed. `names` is scored on the pairs of its first file.
 """
 
+import argparse
+import csv
+import json
+import string
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
+from random import Random
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from measuring import Line, print_table, timed
+from internals import cluster_scores, command, link_scores
+from measuring import Line, in_fresh_process, peak_gigabytes, print_table, timed
 from scipy.sparse.csgraph import connected_components
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.metrics import precision_score, recall_score
 
-from gen.cli import app
-from gen.metrics.clusters import cluster_scores, link_scores
+import gen
 
 LINKED = {
     "tables-abt-buy": ("abt.csv", "buy.csv", "matches.csv"),
     "tables-amazon-google": ("amazon.csv.gz", "google.csv.gz", "matches.csv.gz"),
 }
+AWKWARD_ROWS = 20_000
+NAMES = 10_000
 
 
 def read(path: Path) -> Any:
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
-def by_gen(inputs: list[str], column: str, is_match: Any) -> tuple[float, list[str], list[str]]:
-    """The time, the column, and the column once the truth has filled in the pairs."""
+def by_gen(inputs: list[str], column: str, is_match: Callable[[int, int], bool]) -> tuple[float, list[str], list[str]]:
+    """Return the time, a column of the output, and that column after the truth has labelled one round of `--pairs`."""
     with TemporaryDirectory() as folder:
-        output, pairs = Path(folder, "out.csv"), Path(folder, "pairs.csv")
+        output = Path(folder, "out.csv")
+        pairs = Path(folder, "pairs.csv")
 
-        def run(*more: str) -> list[str]:
-            app(["dedupe", *inputs, f"--output={output}", "--overwrite", *more], standalone_mode=False)
+        def run(option: str) -> list[str]:
+            command("dedupe", *inputs, f"--output={output}", "--overwrite", option)
             return list(read(output)[column])
 
         seconds, found = timed(run, f"--pairs={pairs}")
@@ -45,19 +59,21 @@ def by_gen(inputs: list[str], column: str, is_match: Any) -> tuple[float, list[s
 
 
 def cosines(*tables: Any) -> np.ndarray:
+    """Return the TF-IDF cosine of each row of the first table with each row of the last."""
     texts = [table.drop(columns="id").agg(" ".join, axis=1) for table in tables]
     vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True).fit(pd.concat(texts))
     return np.asarray((vectorizer.transform(texts[0]) @ vectorizer.transform(texts[-1]).T).toarray())
 
 
 def mutual_best(left: Any, right: Any) -> list[str]:
-    alike = cosines(left, right)
-    back = alike.argmax(axis=0)
-    return [right["id"][other] if back[other] == row else "" for row, other in enumerate(alike.argmax(axis=1))]
+    """Link each left row to its nearest right row, if it is also that row's nearest."""
+    similarity = cosines(left, right)
+    back = similarity.argmax(axis=0)
+    return [right["id"][other] if back[other] == row else "" for row, other in enumerate(similarity.argmax(axis=1))]
 
 
 def by_splink(people: Any) -> list[Any]:
-    """As its manual sets it up for such data: a comparison for each field, and blocks on single fields."""
+    """Cluster as Splink's manual does for such data: a comparison for each field, and blocks on single fields."""
     from splink import DuckDBAPI, Linker, SettingsCreator, block_on
     from splink import comparison_library as compare
 
@@ -77,38 +93,138 @@ def by_splink(people: Any) -> list[Any]:
         linker.training.estimate_parameters_using_expectation_maximisation(block_on(name))
     found = linker.clustering.cluster_pairwise_predictions_at_threshold(linker.inference.predict(), 0.5)
     clusters = {row["id"]: row["cluster_id"] for row in found.as_record_list()}
-    return [clusters[each] for each in people["id"]]
+    return [clusters[person] for person in people["id"]]
 
 
 def duplicates(folder: Path) -> Line:
-    people, true = read(folder / "people.csv"), list(read(folder / "clusters.csv")["cluster"])
-    seconds, found, taught = by_gen([f"--input={folder / 'people.csv'}"], "cluster", lambda a, b: true[a] == true[b])
-    alike, (splink_seconds, splink) = cosines(people), timed(by_splink, people)
-    thresholded = (connected_components(alike > each)[1] for each in np.arange(0.3, 0.8, 0.05))
-    tfidf = max(cluster_scores(true, each)["f1"] for each in thresholded)
-    own, peer, labelled = (cluster_scores(true, each)["f1"] for each in (found, splink, taught))
-    against = (
-        f"TF-IDF at its best threshold {tfidf:.1f}; Splink {peer:.1f}, in {splink_seconds / seconds:.1f} × the time"
-    )
-    return Line(f"{folder.name}, pairwise F1", against, f"{own:.1f}; with labels {labelled:.1f}")
+    people = read(folder / "people.csv")
+    true = list(read(folder / "clusters.csv")["cluster"])
+    seconds, found, labelled = by_gen([f"--input={folder / 'people.csv'}"], "cluster", lambda a, b: true[a] == true[b])
+
+    def f1(clusters: Any) -> float:
+        return float(cluster_scores(true, clusters)["f1"])
+
+    similarity = cosines(people)
+    tfidf = max(f1(connected_components(similarity > threshold)[1]) for threshold in np.arange(0.3, 0.8, 0.05))
+    against = f"TF-IDF at its best threshold {tfidf:.1f}"
+    if find_spec("splink"):
+        splink_seconds, splink = timed(by_splink, people)
+        against += f"; Splink {f1(splink):.1f}, in {splink_seconds / seconds:.1f} × the time"
+    return Line(f"{folder.name}, pairwise F1", against, f"{f1(found):.1f}; with labels {f1(labelled):.1f}")
 
 
-def links(folder: Path, files: tuple[str, ...]) -> Line:
+def links(folder: Path, files: Sequence[str]) -> Line:
     left, right, matches = (read(folder / name) for name in files)
-    of = matches.groupby(matches.columns[0])[matches.columns[1]].agg(set)
-    true = [of.get(each, set()) for each in left["id"]]
+    matches_of = matches.groupby(matches.columns[0])[matches.columns[1]].agg(set)
+    true = [matches_of.get(key, set()) for key in left["id"]]
     inputs = [f"--input={folder / files[0]}", f"--against={folder / files[1]}"]
-    _, found, taught = by_gen(inputs, "link", lambda a, b: right["id"][b] in true[a])
-    named = (mutual_best(*(table.iloc[:, :columns] for table in (left, right))) for columns in (None, 2))
-    own, labelled, tfidf, names = (link_scores(true, each)["f1"] for each in (found, taught, *named))
-    against = f"TF-IDF with mutual best matches {tfidf:.1f}; on the names alone {names:.1f}"
-    return Line(f"{folder.name}, F1 of the links", against, f"{own:.1f}; with labels {labelled:.1f}")
+    _, found, labelled = by_gen(inputs, "link", lambda a, b: right["id"][b] in true[a])
+
+    def f1(linked: list[str]) -> str:
+        return f"{link_scores(true, linked)['f1']:.1f}"
+
+    by_names = mutual_best(left.iloc[:, :2], right.iloc[:, :2])
+    against = f"TF-IDF with mutual best matches {f1(mutual_best(left, right))}; on the names alone {f1(by_names)}"
+    return Line(f"{folder.name}, F1 of the links", against, f"{f1(found)}; with labels {f1(labelled)}")
 
 
-def lines(data: str = "data") -> Iterator[Line]:
+def tables(data: str) -> Iterator[Line]:
     yield duplicates(Path(data, "febrl"))
-    yield from (links(Path(data, name), files) for name, files in LINKED.items())
+    for name, files in LINKED.items():
+        yield links(Path(data, name), files)
+
+
+class Person(NamedTuple):
+    identity: int
+    cells: list[str]
+
+
+def made_up_people(sample: str, count: int) -> list[Person]:
+    """Return people whose cells are drawn from a table's columns. A third are mistyped copies of earlier ones."""
+    columns = read(Path(sample)).drop(columns="id").to_numpy().T.tolist()
+    rng = Random(0)
+    people: list[Person] = []
+
+    def mistyped(cell: str) -> str:
+        index = rng.randrange(len(cell) + 1)
+        characters = string.digits if cell.isdecimal() else string.ascii_lowercase
+        return "" if rng.random() < 0.15 else cell[:index] + rng.choice(characters) + cell[index + 1 :]
+
+    for number in range(count):
+        if people and rng.random() < 1 / 3:
+            identity, cells = rng.choice(people)
+            people.append(Person(identity, [mistyped(cell) if rng.random() < 0.2 else cell for cell in cells]))
+        else:
+            born = f"{rng.randint(1920, 2010)}{rng.randint(1, 12):02}{rng.randint(1, 28):02}"
+            people.append(Person(number, [*map(rng.choice, columns[:-2]), born, f"{rng.randrange(10**7):07}"]))
+    return people
+
+
+def _dedupe(table: Path, output: Path) -> tuple[float, float]:
+    seconds, _ = timed(command, "dedupe", f"--input={table}", f"--output={output}")
+    return seconds, peak_gigabytes()
+
+
+def measure_people(people: Sequence[Person]) -> tuple[float, str]:
+    """Return the seconds that a table takes, and a description of the result."""
+    with TemporaryDirectory() as folder:
+        table = Path(folder, "people.csv")
+        output = Path(folder, "clusters.csv")
+        with table.open("w", encoding="utf-8", newline="") as file:
+            header = string.ascii_lowercase[: len(people[0].cells)]
+            csv.writer(file).writerows([header, *(person.cells for person in people)])
+        seconds, gigabytes = in_fresh_process(_dedupe, table, output)
+        found = list(read(output)["cluster"])
+    f1 = cluster_scores([person.identity for person in people], found)["b_cubed"]["f1"]
+    return seconds, f"{seconds:.0f} s, {gigabytes:.2f} GB, B-cubed F1 {f1:.1f}"
+
+
+def scale(sample: str, *sizes: str) -> Iterator[Line]:
+    first = None
+    for size in map(int, sizes):
+        seconds, result = measure_people(made_up_people(sample, size))
+        first = first or seconds
+        yield Line(f"{size:,} people", f"{seconds / first:.1f} × the time of the first", result)
+    usual = made_up_people(sample, min([AWKWARD_ROWS, *map(int, sizes)]))
+    half = len(usual) // 2
+    awkward = {
+        "half of them copies of one row": [usual[0]] * half + usual[:half],
+        "half of them with one surname": [
+            Person(identity, [given, surname if identity % 2 else "smith", *rest])
+            for identity, (given, surname, *rest) in usual
+        ],
+    }
+    usual_seconds, _ = measure_people(usual)
+    for name, people in awkward.items():
+        seconds, result = measure_people(people)
+        yield Line(f"{len(people):,} people, {name}", f"{seconds / usual_seconds:.1f} × the time of usual ones", result)
+
+
+def _read_pairs(file: str) -> list[tuple[str, str, bool]]:
+    rows = map(json.loads, Path(file).read_bytes().splitlines())
+    return [(" ".join(row["left"].split()), " ".join(row["right"].split()), bool(row["label"])) for row in rows]
+
+
+def names(run: str, *files: str) -> Iterator[Line]:
+    scored = _read_pairs(files[0])
+    every_name = list(dict.fromkeys(name for file in files for *pair, _ in _read_pairs(file) for name in pair))
+    table = every_name[: max(NAMES, 2 * len(scored))]
+    seconds, rows = timed(lambda: gen.dedupe(table, run=run))
+    cluster = {name: row["cluster"] for name, row in zip(table, rows, strict=True)}
+    gold = [label for *_, label in scored]
+    found = [cluster[left] == cluster[right] for left, right, _ in scored]
+    result = f"precision {100 * precision_score(gold, found):.1f}, recall {100 * recall_score(gold, found):.1f}"
+    yield Line(f"{len(table):,} names", "", f"{result}, in {seconds:.0f} s")
+
+
+def main(arguments: Sequence[str]) -> None:
+    benchmarks: dict[str, Callable[..., Iterator[Line]]] = {"tables": tables, "scale": scale, "names": names}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("arguments", nargs="+")
+    given = parser.parse_args(arguments)
+    print_table(benchmarks[given.benchmark](*given.arguments))
 
 
 if __name__ == "__main__":
-    print_table(lines(*sys.argv[1:]))
+    main(sys.argv[1:])

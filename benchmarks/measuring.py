@@ -1,32 +1,67 @@
-"""What the speed benchmarks share."""
+"""Clocks, memory, and the facts about the machine that go with every figure."""
 
+import os
+import platform
+import re
 import resource
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
+ROOT = Path(__file__).resolve().parent.parent
+
 
 class Line(NamedTuple):
+    """One line of the table that a speed benchmark prints."""
+
     work: str
     against: str
     result: str
 
 
 def print_table(lines: Iterable[Line]) -> None:
+    """Print each line as soon as it is measured."""
+    print(f"{machine()}, {threads()} thread(s), {clock_name()} time, commit {commit()}\n")
     print("| work | against | result |\n| --- | --- | --- |")
     for line in lines:
         print(f"| {' | '.join(line)} |", flush=True)
 
 
+def threads() -> int:
+    """Return the number of threads that a model may use."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return int(given) if given.isdecimal() else os.cpu_count() or 1
+
+
+def gpu_name() -> str | None:
+    """Return the name of the GPU. A job that has not imported torch uses none."""
+    torch = sys.modules.get("torch")
+    return torch.cuda.get_device_name() if torch and torch.cuda.is_available() else None
+
+
+def clock_name() -> str:
+    """Return `cpu` for a job on one CPU thread, and otherwise `wall`. Other jobs hardly change CPU time."""
+    return "cpu" if threads() == 1 and not gpu_name() else "wall"
+
+
+def clock() -> Callable[[], float]:
+    """Return the clock that `clock_name` names."""
+    return time.process_time if clock_name() == "cpu" else time.perf_counter
+
+
 def timed(work: Callable[..., T], *arguments: Any) -> tuple[float, T]:
-    start = time.perf_counter()
+    """Call a function, and return the seconds that it took and its result."""
+    now = clock()
+    start = now()
     result = work(*arguments)
-    return time.perf_counter() - start, result
+    return now() - start, result
 
 
 def peak_gigabytes() -> float:
@@ -34,6 +69,29 @@ def peak_gigabytes() -> float:
 
 
 def in_fresh_process(work: Callable[..., T], *arguments: Any) -> T:
-    """No cache carries over, and the memory is the job's own. A spawned process would inherit our peak."""
+    """Call a function in a new process, which inherits no cache. A spawned process would inherit our peak memory."""
     with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
         return pool.submit(work, *arguments).result()
+
+
+def machine() -> str:
+    """Name the GPU, or else the CPU and whether it has bf16, which changes what fits into a time budget."""
+    if name := gpu_name():
+        return name
+    info = Path("/proc/cpuinfo")
+    text = info.read_text(encoding="utf-8") if info.exists() else ""
+    if not (model := re.search(r"^model name\s*: (.*)", text, re.MULTILINE)):
+        return platform.processor() or platform.machine()
+    return f"{model[1]} {'with' if 'bf16' in text else 'without'} bf16"
+
+
+def commit() -> str | None:
+    """Return the current commit, with a `+` if code has been changed since. Outside git there is none."""
+
+    def git(*arguments: str) -> str:
+        return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True, check=True).stdout.strip()
+
+    try:
+        return git("rev-parse", "--short=7", "HEAD") + ("+" if git("status", "--porcelain", "--", "*.py") else "")
+    except (OSError, subprocess.CalledProcessError):
+        return None

@@ -1,6 +1,10 @@
-"""The examples of today's manual run, and so do those of the released one."""
+"""The examples of today's manual run, and so do those of the released one. So does the demo."""
 
-from itertools import product
+import csv
+import json
+import re
+from importlib import import_module
+from itertools import islice, pairwise, product
 from pathlib import Path
 
 import pytest
@@ -9,7 +13,7 @@ from ruamel.yaml import YAML
 from gen.tasks.loading import load_config
 from gen.tasks.registry import TASKS
 from tests import toy
-from tests.manual import Manual
+from tests.manual import ROOT, Manual
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +26,35 @@ def few_epochs(monkeypatch):
 @pytest.fixture(params=["today", "3701067"])
 def manual(request, released):
     return Manual.of_today() if request.param == "today" else Manual((released / "manual").glob("*.md"))
+
+
+def read_rows(name):
+    if name.endswith(".csv"):
+        with Path(name).open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))
+    return toy.read_jsonl(Path(name))
+
+
+@pytest.fixture
+def cli(cli):
+    """Run a command of the manual, and check that its output covers every row of its input."""
+
+    def run(command, *arguments):
+        result = cli(command, *arguments)
+        assert result.status == 0, result.err
+        options = dict(pairwise(arguments))
+        if command in ("generate", "dedupe") and "--output-format" not in options:
+            given = read_rows(options["--input"])
+            written = result.rows if options["--output"] == "-" else read_rows(options["--output"])
+            assert len(written) == len(given) > 0
+            for before, after in zip(given, written, strict=True):
+                assert before.items() <= after.items()
+                assert any(name.startswith(("prediction", "cluster", "link")) for name in after)
+        if command == "evaluate" and "--truth" not in options:
+            assert result.json["rows"] == len(read_rows(options.get("--input") or options["--predictions"]))
+        return result
+
+    return run
 
 
 def test_the_headline_examples_run(manual, t5, tmp_path, monkeypatch, cli):
@@ -49,12 +82,13 @@ def test_the_classification_examples_run(t5, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     for name in ("train.csv", "test.csv"):
         Path(name).write_text(manual.blocks("classify.md", "csv")[0])
-    Path("intents.yaml").write_text(manual.blocks("classify.md", "yaml")[0].replace("google/flan-t5-small", str(t5)))
+    config = YAML(typ="safe", pure=True).load(manual.blocks("classify.md", "yaml")[0])
+    config["data"]["hold_out"] = 0
+    config |= {"model": str(t5), "training": {"epochs": 60, "learning_rate": 0.01, "dropout": 0}}
+    Path("intents.yaml").write_text(json.dumps(config))
     manual.run_examples(cli, "classify.md")
-    assert {row["prediction"]["label"] for row in toy.read_jsonl(Path("labelled.jsonl"))} <= {
-        "card_arrival",
-        "transfer_fee",
-    }
+    rows = toy.read_jsonl(Path("labelled.jsonl"))
+    assert [row["prediction"]["label"] for row in rows] == [row["label"] for row in rows]
 
 
 def test_the_settings_that_save_memory_are_valid(manual):
@@ -111,3 +145,51 @@ def test_the_scoring_examples_run_on_real_checkpoints(released, cli):
     manuals = (Manual.of_today(), Manual([released / "manual/scoring.md"]))
     for manual in {tuple(each.blocks("scoring.md", "python")): each for each in manuals}.values():  # they are slow
         manual.run_examples(cli, "scoring.md")
+
+
+@pytest.fixture
+def demo(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    return import_module("demo")
+
+
+def test_the_demo_keeps_rows_whose_target_shares_little_with_their_source(demo):
+    def shared_fraction(source, target):
+        source_words, target_words = (set(re.findall(r"[a-z0-9]+", text.lower())) for text in (source, target))
+        return len(source_words & target_words) / len(target_words)
+
+    demo.write_data()
+    for path in (demo.TRAIN, demo.TEST):
+        assert min(shared_fraction(*row.values()) for row in toy.read_jsonl(path)) < 0.5
+
+
+def test_the_demo_takes_the_first_rows_and_tests_on_other_products(demo):
+    demo.write_data()
+    train = toy.read_jsonl(demo.TRAIN)
+    assert train == list(islice(demo.tickets(demo.TRAINING_PRODUCTS, seed=0), demo.TRAIN_ROWS))
+    assert toy.read_jsonl(demo.TEST) == list(islice(demo.tickets(demo.TEST_PRODUCTS, seed=1), demo.TEST_ROWS))
+    assert not [product for product in demo.TEST_PRODUCTS.split(", ") if product in json.dumps(train)]
+
+
+def test_the_demo_shows_the_first_rows_and_not_the_most_confident(demo, capsys):
+    demo.write_data()
+    rows = [
+        row | {"prediction": f"prediction{number}", "alternatives": [{"score": number}], "neighbours": []}
+        for number, row in enumerate(toy.read_jsonl(demo.TEST))
+    ]
+    demo.show_rows(rows, rows)
+    assert re.findall(r"after +prediction(\d+)", capsys.readouterr().out) == ["0", "1", "2", "3"]
+
+
+@pytest.mark.slow
+def test_the_demo_prints_its_scores_beside_the_baselines(demo, t5, monkeypatch, capsys):
+    config = YAML(typ="safe", pure=True).load(ROOT / demo.CONFIG)
+    config |= {"model": str(t5), "training": {"max_steps": 2}, "decoding": {"max_new_tokens": 4}}
+    demo.CONFIG.parent.mkdir()
+    demo.CONFIG.write_text(json.dumps(config))
+    monkeypatch.setattr(demo, "TEST_ROWS", 8)
+    demo.main()
+    scores = dict(re.findall(r"^(\w+ \w+) +(\d+\.\d) ", capsys.readouterr().out, re.MULTILINE))
+    assert list(scores) == ["first words", "nearest neighbour", "before training", "after training"]
+    assert float(scores["nearest neighbour"]) > 0

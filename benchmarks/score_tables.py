@@ -1,0 +1,257 @@
+"""The catalogue of data sets and methods, the file of results, and the tables that are generated from them.
+
+python benchmarks/score_tables.py    # writes the tables into README.md and docs/results.md
+"""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+from measuring import ROOT
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from ruamel.yaml import YAML
+
+from gen import GenError
+
+PUBLISHED = ROOT / "benchmarks/results.jsonl"
+GEN = "gen"
+_METRIC_TITLES = {"rouge1": "ROUGE-1", "f1": "F1"}
+
+
+class Baseline(NamedTuple):
+    """A method to compare with. `function` is `module.name`, and is imported late because torch is slow to import."""
+
+    task: str
+    title: str
+    function: str
+    models: tuple[str, str] | None = None  # for English, and for other languages
+    learning_rates: tuple[float, ...] = ()  # the first is the one for a data set with no dev rows
+
+
+_SENTENCE_ENCODERS = (
+    "sentence-transformers/all-MiniLM-L12-v2",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+)
+_ENCODERS = ("FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base")
+_READERS = ("deepset/roberta-base-squad2", "deepset/xlm-roberta-base-squad2")
+_WRITERS = ("facebook/bart-base", "google/mt5-small")
+BASELINES = {
+    "lead-words": Baseline("seq2seq", "lead words", "simple_baselines.lead_words"),
+    "nearest-neighbour": Baseline("seq2seq", "nearest neighbour's target", "simple_baselines.nearest_neighbour"),
+    "seq2seq-trainer": Baseline(
+        "seq2seq", "`Seq2SeqTrainer`", "fine_tuned_baselines.seq2seq_trainer", _WRITERS, (1e-4, 3e-4, 1e-3)
+    ),
+    "ngram-svm": Baseline("classify", "n-gram SVM", "simple_baselines.ngram_svm"),
+    "frozen-encoder": Baseline(
+        "classify", "frozen encoder and logistic regression", "simple_baselines.frozen_encoder", _SENTENCE_ENCODERS
+    ),
+    "setfit": Baseline("classify", "SetFit", "fine_tuned_baselines.setfit", _SENTENCE_ENCODERS, (2e-5, 5e-5, 1e-4)),
+    "token-tagger": Baseline("ner", "token tagger", "span_baselines.token_tagger", _ENCODERS, (1e-4, 5e-5, 2e-4)),
+    "span-scorer": Baseline("ner", "span scorer", "span_baselines.span_scorer", _ENCODERS, (1e-4, 5e-5, 2e-4)),
+    "squad-untrained": Baseline("qa", "SQuAD model, untrained", "span_baselines.untrained_reader", _READERS),
+    "squad-fine-tuned": Baseline(
+        "qa", "SQuAD model, fine-tuned", "span_baselines.fine_tuned_reader", _READERS, (3e-5, 1e-5, 1e-4)
+    ),
+    "answer-head": Baseline(
+        "qa", "encoder with a new answer head", "span_baselines.fine_tuned_reader", _ENCODERS, (1e-4, 5e-5, 2e-4)
+    ),
+    "boosted-trees": Baseline("match", "boosted trees", "simple_baselines.boosted_trees"),
+    "cross-encoder": Baseline(
+        "match", "cross-encoder", "fine_tuned_baselines.cross_encoder", _ENCODERS, (5e-5, 2e-5, 1e-4)
+    ),
+}
+
+
+def methods_of(task: str) -> list[str]:
+    """Return the names of gen and of the task's baselines."""
+    return [GEN, *(name for name, baseline in BASELINES.items() if baseline.task == task)]
+
+
+class DataSet(BaseModel):
+    """An entry of datasets.yaml, or a user's own files."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    title: str
+    task: str | None = None
+    train: Path
+    dev: Path | None = None
+    test: Path
+    train_rows: int | None = None
+    runs: int = 1
+
+
+def named_data_sets() -> dict[str, DataSet]:
+    entries = YAML(typ="safe", pure=True).load(ROOT / "benchmarks/datasets.yaml")
+    return {name: DataSet(**entry) for name, entry in entries.items()}
+
+
+class Result(BaseModel):
+    """One method's result on one data set, which is one line of a results file. What is not known is null."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal[1] = 1
+    data: str
+    task: str
+    method: str
+    metric: str
+    scores: list[float] = Field(min_length=1)  # one for each run
+    model: str | None = None
+    learning_rate: float | None = None
+    minutes: float | None = None  # the budget
+    test_rows: int | None = None
+    training_seconds: float | None = None
+    rows_per_second: float | None = None
+    clock: Literal["cpu", "wall"] | None = None
+    machine: str | None = None
+    cores: int | None = None
+    commit: str | None = None
+    date: str | None = None
+    imported: bool = False  # measured by an earlier script. `commit` is then the one that published the figure
+    note: str | None = None
+
+    @property
+    def score(self) -> float:
+        return fmean(self.scores)
+
+
+Results = Mapping[tuple[str, str], Result]
+
+
+def read_results(path: Path) -> Results:
+    """Return the latest result of each data set and method. A last line that was only partly written is passed over."""
+    *lines, _ = path.read_bytes().split(b"\n") if path.exists() else [b""]
+    latest = {}
+    for number, line in enumerate(lines, start=1):
+        try:
+            result = Result.model_validate_json(line)
+        except ValidationError as error:
+            raise GenError(f"{path}, line {number} is not a result. Correct or delete the line.\n{error}") from None
+        latest[result.data, result.method] = result
+    return latest
+
+
+def append_result(path: Path, result: Result) -> None:
+    """Add a result to a file, in place of a last line that was only partly written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists():
+        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+    with path.open("a", encoding="utf-8") as file:
+        file.write(result.model_dump_json() + "\n")
+
+
+def summary_table(results: Results, titles: Mapping[str, str]) -> str:
+    """Return a row for each data set, with gen beside the best baseline. The higher score is in bold."""
+    rows = []
+    for data, title in titles.items():
+        cells = _cells(results, data)
+        if not cells:
+            continue
+        measured = [result for result in cells.values() if result]
+        baselines = [result for result in measured if result.method != GEN]
+        best = max(baselines, key=lambda result: result.score, default=None)
+        rows.append(
+            [
+                title,
+                _metric_title(measured[0]),
+                _score(cells[GEN], measured),
+                _score(best, measured),
+                _method_title(best.method) + (f", {_model(best)}" if best.model else "") if best else "",
+                f"{len(baselines)} of {len(cells) - 1}",
+            ]
+        )
+    return _table(["data", "score", "`gen`", "best baseline", "which is", "baselines run"], rows)
+
+
+def full_table(results: Results, titles: Mapping[str, str]) -> str:
+    """Return a row for each data set and method, also for those that have not been run."""
+    header = ["data", "method", "model", "score", "training", "rows/s", "machine", "commit and date", "note"]
+    rows = []
+    for data, title in titles.items():
+        cells = _cells(results, data)
+        measured = [result for result in cells.values() if result]
+        for method, result in cells.items():
+            row = [f"{title}: {_metric_title(measured[0])}" if method == GEN else "", _method_title(method)]
+            row += [_model(result) if result else "", _score(result, measured)]
+            rows.append(row + (_details(result) if result else [""] * 5))
+    return _table(header, rows)
+
+
+def _cells(results: Results, data: str) -> dict[str, Result | None]:
+    task = next((result.task for result in results.values() if result.data == data), None)
+    return {method: results.get((data, method)) for method in methods_of(task)} if task else {}
+
+
+def _metric_title(result: Result) -> str:
+    return _METRIC_TITLES.get(result.metric, result.metric)
+
+
+def _method_title(method: str) -> str:
+    return "`gen`" if method == GEN else BASELINES[method].title
+
+
+def _model(result: Result) -> str:
+    return (result.model or "").rpartition("/")[2]
+
+
+def _score(result: Result | None, rivals: Sequence[Result]) -> str:
+    """Show a score with those of its runs. It is bold if there is another score and none is higher."""
+    if not result:
+        return "not run"
+    text = f"{result.score:.1f}"
+    if len(rivals) > 1 and text == f"{max(rival.score for rival in rivals):.1f}":
+        text = f"**{text}**"
+    if len(result.scores) > 1:
+        text += f" ({', '.join(f'{score:.1f}' for score in result.scores)})"
+    return text
+
+
+def _details(result: Result) -> list[str]:
+    machine = [result.machine, result.cores and f"{result.cores} core{'s' * (result.cores > 1)}"]
+    machine.append(result.clock and {"cpu": "CPU time", "wall": "wall time"}[result.clock])
+    source = [result.commit and result.commit + " †" * result.imported, result.date]
+    notes = [result.learning_rate and f"learning rate {result.learning_rate:g}", result.note]
+    speed = f"{result.rows_per_second:,.0f}" if result.rows_per_second else ""
+    return [_duration(result.training_seconds), speed, _joined(machine), _joined(source), _joined(notes)]
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f"{seconds:.1f} s" if seconds < 60 else f"{seconds / 60:.1f} min"
+
+
+def _joined(parts: Iterable[object]) -> str:
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+
+
+def generated_pages() -> dict[Path, str]:
+    """Return the text of each page of the docs, with its table generated from the published results."""
+    results = read_results(PUBLISHED)
+    titles = {name: data.title for name, data in named_data_sets().items()}
+    tables = {"README.md": summary_table(results, titles), "docs/results.md": full_table(results, titles)}
+    pages = {}
+    for name, table in tables.items():
+        text = (ROOT / name).read_text(encoding="utf-8")
+        marked = re.search(r"<!-- generated from .*? -->\n(.*?)<!-- end of the table -->", text, re.DOTALL)
+        if not marked:
+            raise GenError(f"{name} has lost the comments that mark its table. Restore them from git.")
+        pages[ROOT / name] = f"{text[: marked.start(1)]}\n{table}\n{text[marked.end(1) :]}"
+    return pages
+
+
+def write_pages() -> None:
+    for path, text in generated_pages().items():
+        path.write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    write_pages()

@@ -1,0 +1,286 @@
+"""How fast a finished run predicts, beside its peers on the same rows.
+
+  python benchmarks/speed.py generation RUN FILE   free text, against model.generate and plain CTranslate2
+  python benchmarks/speed.py start RUN FILE        from the command to the first prediction
+  python benchmarks/speed.py spans RUN FILE        entities or answers, against a plain head
+  python benchmarks/speed.py serving RUN FILE      gen serve, against the same run in Python
+
+FILE has labelled rows, of which the first are used. With OMP_NUM_THREADS=1, `generation` and `spans` use CPU time.
+"""
+
+import argparse
+import json
+import re
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from http.client import HTTPConnection
+from pathlib import Path
+from random import Random
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from internals import Corpus, Row, inputs_of
+from measuring import Line, print_table, threads, timed
+from simple_baselines import DEVICE, Predict, Problem, for_prediction, map_batches
+from span_baselines import Reader, Tagger
+
+import gen
+
+WARM_UP_ROWS = 4
+STARTS = 5
+CLIENTS = 16
+SINGLE_CLIENT_ROWS = 50
+FAULTS = 0.15  # the fraction of the long run's requests that are bad or dropped
+_LOADING = (
+    "import sys, transformers as t; "
+    "t.AutoModelForSeq2SeqLM.from_pretrained(sys.argv[1]); t.AutoTokenizer.from_pretrained(sys.argv[1]); print()"
+)
+# In bf16 a prediction may depend on the other rows of its batch.
+_EXACT = "decoding.precision=fp32"
+
+Write = Callable[[Sequence[str]], list[str]]
+
+
+def corpus_of(run: str) -> Corpus:
+    return Corpus(Path(run, "config.yaml"))
+
+
+def warmed_up(work: Callable[[Any], list[Any]], rows: Sequence[Any]) -> tuple[float, list[Any]]:
+    """Time a function on all rows, after a call that lets it load what it needs."""
+    work(rows[:WARM_UP_ROWS])
+    return timed(work, rows)
+
+
+def plain_generate(model: Any, tokenizer: Any) -> Write:
+    """Generate with transformers, in batches of similar length, with the run's own generation settings."""
+
+    def generate(batch: Any) -> Any:
+        return tokenizer.batch_decode(model.generate(**batch), skip_special_tokens=True)
+
+    return lambda texts: map_batches(generate, tokenizer, list(map(tokenizer, texts)))
+
+
+def plain_ctranslate2(folder: str, run: gen.Run, compute_type: str) -> Write:
+    """Generate as CTranslate2's manual does, with the run's beams and limits. It stops its search earlier than gen."""
+    import ctranslate2
+
+    translator = ctranslate2.Translator(folder, compute_type=compute_type, intra_threads=threads())
+    settings: Any = run.model.generation_config
+    tokenizer: Any = run.tokenizer
+
+    def write(texts: Sequence[str]) -> list[str]:
+        results = translator.translate_batch(
+            [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(list(texts)).input_ids],
+            max_batch_size=32,
+            beam_size=settings.num_beams,
+            no_repeat_ngram_size=settings.no_repeat_ngram_size or 0,
+            max_decoding_length=settings.max_new_tokens,
+        )
+        ids = [tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
+        return list(tokenizer.batch_decode(ids, skip_special_tokens=True))
+
+    return write
+
+
+def generation(run: str, rows: Sequence[Row]) -> Iterator[Line]:
+    """Compare at each precision. The peers are given gen's model inputs, so only gen pays for retrieval."""
+    from ctranslate2.converters import TransformersConverter
+
+    corpus = corpus_of(run)
+    inputs = inputs_of(rows)
+    plain = gen.load(run, ["decoding.engine=transformers", _EXACT])
+    with TemporaryDirectory() as folder:
+        TransformersConverter(run).convert(folder, force=True)
+        generated = None
+        for precision, compute_type in {"fp32": "float32", "int8": "int8"}.items():
+            settings = [f"decoding.precision={precision}"]
+            seconds, explained = warmed_up(partial(gen.load(run, settings).predict, explain=True), inputs)
+            texts = [row["model_input"] for row in explained]
+            ours = [row["prediction"] for row in explained]
+            generated = generated or warmed_up(plain_generate(plain.model, plain.tokenizer), texts)
+            early = gen.load(run, [*settings, "decoding.early_stopping=true"])
+            peers = {
+                "`model.generate` in fp32": generated,
+                f"plain CTranslate2 in {precision}": warmed_up(plain_ctranslate2(folder, plain, compute_type), texts),
+                f"gen in {precision} with `decoding.early_stopping=true`": warmed_up(early.predict, inputs),
+            }
+            for name, (peer_seconds, theirs) in peers.items():
+                same = sum(one == other.strip() for one, other in zip(ours, theirs, strict=True))
+                scores = f"{corpus.metric} {corpus.score(rows, ours):.1f} and {corpus.score(rows, theirs):.1f}"
+                result = f"{ratio(len(rows), seconds, peer_seconds)}; {scores}; {same} of {len(rows)} the same"
+                yield Line(f"gen in {precision}", name, result)
+
+
+def ratio(rows: int, seconds: float, peer_seconds: float) -> str:
+    return f"{peer_seconds / seconds:.2f} × its speed ({rows / seconds:.1f} and {rows / peer_seconds:.1f} rows/s)"
+
+
+def seconds_to_first_line(arguments: Sequence[str], given: str = "") -> float:
+    """Return the wall time from the start of Python to its first line of output."""
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, "-u", *arguments], text=True, encoding="utf-8", **pipes) as process:
+        assert process.stdin and process.stdout
+        process.stdin.write(given)
+        process.stdin.close()
+        if not process.stdout.readline():
+            sys.exit(f"python {' '.join(arguments)} printed nothing. Run it to see why.")
+        return time.perf_counter() - start
+
+
+def start(run: str, rows: Sequence[Row]) -> Iterator[Line]:
+    command = ["-m", "gen", "generate", "--run", run, "--input", "-", "--output", "-"]
+    ours = median(seconds_to_first_line(command, json.dumps(inputs_of(rows)[0])) for _ in range(STARTS))
+    theirs = median(seconds_to_first_line(["-c", _LOADING, run]) for _ in range(STARTS))
+    result = f"{ours / theirs:.2f} × its wall time ({ours:.2f} and {theirs:.2f} s)"
+    yield Line("from the command to the first prediction", "loading the model with transformers", result)
+
+
+def untrained_head(task: str, problem: Problem) -> Predict:
+    """Return a tagger or a reader. Only its speed is of interest, so it is not trained."""
+    head = Tagger(problem) if task == "ner" else Reader(problem)
+    for_prediction(head.model)
+    return head.predict
+
+
+def spans(run: str, rows: Sequence[Row], encoder: str | None = None) -> Iterator[Line]:
+    corpus = corpus_of(run)
+    config = corpus.config
+    problem = Problem(rows, language=config.language, model=encoder or config.model)
+    peer_seconds, _ = warmed_up(untrained_head(config.task, problem), rows)
+    ways = {"without int8": "decoding.allow_int8=false"}
+    if DEVICE == "cpu":
+        ways["in int8"] = "decoding.precision=int8"
+    for name, setting in ways.items():
+        seconds, predictions = warmed_up(gen.load(run, [setting]).predict, inputs_of(rows))
+        result = f"{ratio(len(rows), seconds, peer_seconds)}; {corpus.metric} {corpus.score(rows, predictions):.1f}"
+        yield Line(f"{config.task}, {name}", f"a head on {problem.model}", result)
+
+
+@contextmanager
+def server(run: str) -> Iterator[int]:
+    """Start `gen serve` on a free port of this machine, and yield the port."""
+    command = [sys.executable, "-m", "gen", "serve", "--run", run, "--port=0", _EXACT]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            ports = (int(found[1]) for line in process.stderr or () if (found := re.search(r"http://.*:(\d+)", line)))
+            yield next(ports, None) or sys.exit(f"{' '.join(command)} did not start. Run it to see why.")
+        finally:
+            process.terminate()
+
+
+def ask(connection: HTTPConnection, row: Any) -> tuple[int, Any]:
+    """Send one row, and return the status and the prediction."""
+    connection.request("POST", "/predict", json.dumps({"rows": [row]}).encode(), {"Content-Type": "application/json"})
+    answer = connection.getresponse()
+    return answer.status, json.load(answer).get("predictions", [None])[0]
+
+
+def drop_request(port: int, row: Any, sent_fraction: float) -> None:
+    """Send some or all of a request, and leave without its answer."""
+    body = json.dumps({"rows": [row]}).encode()
+    head = f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(head.encode() + body[: int(len(body) * sent_fraction)])
+
+
+def server_metric(port: int, name: str) -> float:
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/metrics")
+        return float(re.findall(rf"^{name} (.*)", connection.getresponse().read().decode(), re.MULTILINE)[0])
+
+
+def is_same(first: Any, second: Any) -> bool:
+    """Compare two JSON values, whose scores may differ by rounding."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(is_same(first[key], second[key]) for key in first)
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(is_same, first, second))
+    return abs(first - second) < 1e-3 if isinstance(first, float) and isinstance(second, float) else first == second
+
+
+def send_all(port: int, pairs: Sequence[tuple[Any, Any]], clients: int, faults: float = 0) -> tuple[float, int]:
+    """Send each row of the pairs, and return the wall time and the number of answers that are not the pair's.
+
+    Of the faulty requests, a third each are bad, dropped while sending and dropped while waiting.
+    """
+    remaining = iter(pairs)
+
+    def client(seed: int) -> int:
+        rng = Random(seed)
+        wrong = 0
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            for row, expected in remaining:
+                if rng.random() >= faults:
+                    status, found = ask(connection, row)
+                    wrong += status != 200 or not is_same(found, expected)
+                elif rng.random() < 1 / 3:
+                    wrong += ask(connection, {"unknown": 1})[0] != 422
+                else:
+                    drop_request(port, row, rng.choice([0.5, 1]))
+        return wrong
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(clients) as pool:
+        wrong_answers = sum(pool.map(client, range(clients)))
+    return time.perf_counter() - began, wrong_answers
+
+
+def serving(run: str, rows: Sequence[Row], requests: int) -> Iterator[Line]:
+    """Measure many clients, one client, and a long run with faults. The server is another process, so time is wall."""
+    inputs = inputs_of(rows)
+    loaded = gen.load(run, [_EXACT])
+    loaded.predict(inputs[:WARM_UP_ROWS])
+    began = time.perf_counter()
+    pairs = list(zip(inputs, loaded.predict(inputs), strict=True))
+    python_seconds = time.perf_counter() - began
+    with server(run) as port:
+        send_all(port, pairs[:CLIENTS], CLIENTS)
+        seconds, wrong = send_all(port, pairs, CLIENTS)
+        yield Line(f"{CLIENTS} clients", "`Run.predict`", f"{ratio(len(rows), seconds, python_seconds)}; {wrong} wrong")
+
+        few = pairs[:SINGLE_CLIENT_ROWS]
+        before = server_metric(port, "gen_model_seconds_sum")
+        seconds, wrong = send_all(port, few, 1)
+        model_seconds = server_metric(port, "gen_model_seconds_sum") - before
+        result = f"{1000 * (seconds - model_seconds) / len(few):.1f} ms more; {wrong} wrong"
+        yield Line("one client", f"the model's {1000 * model_seconds / len(few):.0f} ms", result)
+
+        if requests:
+            memory = []
+            wrong = 0
+            for part in range(5):
+                wrong += send_all(port, Random(part).choices(pairs, k=requests // 5), CLIENTS, FAULTS)[1]
+                memory.append(f"{server_metric(port, 'process_resident_memory_bytes') / 1e6:.0f}")
+            result = f"{wrong} wrong; after each fifth {', '.join(memory)} MB"
+            yield Line(f"{requests:,} requests, {FAULTS:.0%} bad or dropped", "", result)
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("benchmark", choices=["generation", "start", "spans", "serving"])
+    parser.add_argument("run")
+    parser.add_argument("file")
+    parser.add_argument("--rows", type=int, default=300)
+    parser.add_argument("--encoder", help="for spans: the head's encoder, if the run's model is not an encoder")
+    parser.add_argument("--requests", type=int, default=10_000, help="for serving: the length of the run with faults")
+    given = parser.parse_args(arguments)
+    benchmarks: dict[str, Callable[[str, Sequence[Row]], Iterator[Line]]] = {
+        "generation": generation,
+        "start": start,
+        "spans": partial(spans, encoder=given.encoder),
+        "serving": partial(serving, requests=given.requests),
+    }
+    rows = corpus_of(given.run).read(given.file)[: given.rows]
+    print_table(benchmarks[given.benchmark](given.run, rows))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
