@@ -1,4 +1,4 @@
-"""The one error that users are shown, and the messages that many modules need."""
+"""The errors that users are shown, and helpers for their messages."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -23,7 +23,8 @@ class InputConflictError(GenError):
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:
-    """
+    """Return a hint for a wrong name: the closest choice, or else all of them.
+
     >>> suggest("retreival", ["model", "retrieval"])
     'did you mean retrieval?'
     >>> suggest("x", ["model", "retrieval"])
@@ -36,6 +37,7 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
 
 @contextmanager
 def writing(place: str | Path, remedy: str) -> Iterator[None]:
+    """Turn a failure to write in the block, such as a full disk, into a `GenError` with the place and the remedy."""
     try:
         yield
     except BrokenPipeError:

@@ -16,7 +16,8 @@ from gen.io.annotations.tools import as_doccano
 from gen.io.encoders import with_added
 from gen.io.flat import ENTITY_FIELDS, flat, flat_names
 from gen.io.output import CONVERTERS, Converter, is_table
-from gen.io.records import ending
+from gen.io.parallel import has_parallel_ending, write_lines
+from gen.io.records import DataFile, ending
 from gen.tasks.base import Annotates, AnyTask
 from gen.types import Item, Outcome
 
@@ -26,32 +27,44 @@ _ANNOTATIONS: dict[str, Converter | None] = {"conll": write_conll, "doccano": No
 
 
 def prediction_fields(task: AnyTask) -> list[str]:
-    """The fields of a prediction that is one object, and none for any other."""
+    """Return the fields of a prediction that is one object, and none for any other."""
     return list(getattr(task.prediction_type, "model_fields", ()))
 
 
 class OutputRows:
-    """Makes the rows of one output, by its ending and its `--output-format`."""
+    """Makes the rows of one output, by its ending and its `--output-format`.
 
-    def __init__(self, task: AnyTask, path: Path, format: str | None, explain: bool) -> None:
+    Args:
+        task: The task of the run.
+        path: The output.
+        format: The value of `--output-format`.
+        explain: Whether `--explain` is given.
+        is_begun: Whether the job continues rows that the output holds, which are then never plain lines.
+    """
+
+    def __init__(self, task: AnyTask, path: Path, format: str | None, explain: bool, *, is_begun: bool = False) -> None:
         self.format = format or ("conll" if ending(path) in CONLL.endings and isinstance(task, Annotates) else None)
-        self._task, self._explain = task, explain
+        self._task = task
+        self._explain = explain
+        writes_text = task.prediction_type is str and not (format or is_begun)
+        self.is_plain_lines = writes_text and has_parallel_ending(DataFile(path, config=task.config))
         self._flat = prediction_fields(task) if is_table(path) else []
         self._is_table = is_table(path)
         self._has_warnings = True
         self._check(path)
-        self.converter = _ANNOTATIONS.get(self.format or "", CONVERTERS.get(ending(path)))
+        by_ending = write_lines if self.is_plain_lines else CONVERTERS.get(ending(path))
+        self.converter = _ANNOTATIONS.get(self.format or "", by_ending)
         self._alternatives = ["alternatives"] if task.config.decoding.n_best else []
         self._details = [*self._alternatives, *(["neighbours", "model_input"] if explain else [])]
 
     @property
     def identity(self) -> list[str]:
-        """What a job that goes on must agree in. Journals store a digest of it."""
+        """The options that must be the same for a job to resume. Journals store a digest of them."""
         return ["prediction", *self._details, *filter(None, [self.format])]
 
     @property
     def columns(self) -> list[str]:
-        """Those that are added to the input's."""
+        """The columns that are added to those of the input."""
         fields = ENTITY_FIELDS if self.format == "entities" else self._flat or ["prediction"]
         return [*flat_names("prediction", fields), WARNINGS_FIELD, *self._details]
 
@@ -64,6 +77,7 @@ class OutputRows:
             self._flat = []
 
     def rows(self, number: int, fields: Mapping[str, Any], item: Item[Any], outcome: Outcome[Any]) -> Iterator[Any]:
+        """Yield the output rows for one input row, whose `number` counts from 1."""
         if self.format in _ANNOTATIONS:
             yield self._annotated(fields, item.row, outcome)
             return
@@ -75,7 +89,7 @@ class OutputRows:
                 "alternatives": [{"text": text, "score": score} for text, score, _ in outcome.alternatives]
             } | details
         if self.format == "entities":
-            added = [flat("prediction", each | {"row": number}, ENTITY_FIELDS) for each in prediction or [{}]]
+            added = [flat("prediction", span | {"row": number}, ENTITY_FIELDS) for span in prediction or [{}]]
         else:
             added = [flat("prediction", prediction, self._flat) if self._flat else {"prediction": prediction}]
         yield from (with_added(fields, columns | self._warnings(outcome) | details | more) for columns in added)
@@ -107,7 +121,13 @@ class OutputRows:
         return (as_doccano if self.format == "doccano" else as_label_studio)(annotation, others)
 
     def _check(self, path: Path) -> None:
-        known, task = [*_ANNOTATIONS, "entities"], self._task
+        known = [*_ANNOTATIONS, "entities"]
+        task = self._task
+        if self.is_plain_lines and (self._explain or task.config.decoding.n_best):
+            raise GenError(
+                f"--output {path} is written as plain text, with no room for --explain or decoding.n_best. "
+                "Leave those out, or use .jsonl."
+            )
         if self.format is None:
             return
         if self.format not in known:

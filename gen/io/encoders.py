@@ -13,7 +13,7 @@ from gen.io.csv_files import SEPARATORS
 from gen.io.records import ending
 from gen.io.tables import BYTE_ORDER_MARK, guarded
 from gen.io.values import as_json, as_text
-from gen.io.workbooks import LONGEST_CELL
+from gen.io.workbook_writer import LONGEST_CELL
 from gen.utils.console import say_once
 
 Rows = Sequence[Mapping[str, Any]]
@@ -23,11 +23,13 @@ class RowEncoder:
     """Encodes the rows of one output. With no `columns`, a table gets those of its first rows."""
 
     def __init__(self, path: Path, columns: Sequence[str] = (), *, is_started: bool = False) -> None:
-        self._path, self.columns, self._is_started = path, list(columns), is_started
+        self._path = path
+        self.columns = list(columns)
+        self._is_started = is_started
         self._later: list[str] = []
 
     def encode(self, rows: Rows) -> bytes:
-        """The bytes of rows that follow those encoded before."""
+        """Return the bytes of rows that follow those encoded before."""
         data = self._table(rows) if ending(self._path) in SEPARATORS else json_lines(rows)
         # gzip reads members that follow each other as one file.
         return gzip.compress(data, compresslevel=6, mtime=0) if self._path.suffix.lower() == ".gz" else data
@@ -56,12 +58,13 @@ class RowEncoder:
 
 
 def with_added(fields: Mapping[str, Any], added: Mapping[str, Any]) -> dict[str, Any]:
-    """A row with what a command adds to it. A field of the same name is kept, as `input_NAME`.
+    """Return a row with the fields that a command adds. An input field of the same name is kept, as `input_NAME`.
 
     >>> with_added({"name": "Acme", "link": "acme.example"}, {"link": None})
     {'name': 'Acme', 'input_link': 'acme.example', 'link': None}
     """
-    taken, renamed = {*fields, *added}, {}
+    taken = {*fields, *added}
+    renamed = {}
     for name in fields.keys() & added.keys():
         renamed[name] = next(other for times in count(1) if (other := "input_" * times + name) not in taken)
         say_once(f"The input has a field {name} too. The output keeps it as {renamed[name]}.")

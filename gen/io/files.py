@@ -11,14 +11,16 @@ from filelock import FileLock, Timeout
 from gen.errors import GenError, InputConflictError, writing
 from gen.io.annotations.conll import CONLL
 from gen.io.formats import NOT_READ
+from gen.io.labelled_pairs import check_has_no_labels
 from gen.io.output import CONVERTERS, beside, has_content, is_unfinished
-from gen.io.records import STANDARD_STREAM, Flags, ending, is_stream
+from gen.io.parallel import has_parallel_ending
+from gen.io.records import STANDARD_STREAM, DataFile, Flags, ending, is_stream
 from gen.io.side_file import SideFile
 from gen.utils.digests import file_digest
 from gen.utils.inputs import FileId, Inputs, file_id, input_id, protect_input, recording_inputs
 
 _NOT_WRITTEN = {*NOT_READ, *CONLL.endings, ".xlsm", ".ann", ".arrow", ".feather"}
-_WORKING_FILES = ("lock", "partial", "journal", "rows")
+_WORKING_FILES = ("lock", "partial", "journal", "start")
 
 
 class Files(ExitStack):
@@ -73,22 +75,25 @@ class Files(ExitStack):
         if refusals:
             raise GenError(refusals[0])
 
-    def rows(self, path: Path, *, role: str = "--output", resumes: bool = False, as_conll: bool = False) -> None:
-        """Claim a file of rows.
+    def rows(self, path: Path, *, role: str = "--output", may_exist: bool = False, is_text: bool = False) -> None:
+        """Claim a file of rows, and refuse a name that promises another format than the one that is written.
 
         Args:
             path: The file, or `-` for stdout.
             role: The option that named it, for messages.
-            resumes: Whether the command can continue an unfinished output.
-            as_conll: Whether the rows are written as CoNLL.
+            may_exist: Whether an existing file is accepted without `--overwrite`, since the job resumes it.
+            is_text: Whether the rows are written as CoNLL or as plain lines, which have endings of their own.
         """
         suffix = ending(path)
-        if suffix in _NOT_WRITTEN and not (as_conll and suffix in CONLL.endings):
-            self._refuse(f"{role} {path}: {suffix} files are not written. Use .jsonl, .csv, .xlsx or .parquet.")
+        remedy = "Use .jsonl, .csv, .xlsx or .parquet."
+        if suffix in _NOT_WRITTEN and not (is_text and suffix in CONLL.endings):
+            self._refuse(f"{role} {path}: {suffix} files are not written. {remedy}")
+        elif has_parallel_ending(DataFile(path)) and not (is_text or may_exist):
+            self._refuse(f"{role} {path}: a {suffix} file is for lines of plain text, not for these rows. {remedy}")
         elif suffix in CONVERTERS and (path.suffix.lower() == ".gz" or is_stream(path)):
             self._refuse(f"{role} {path}: a {suffix} file is written whole, and compressed. Name a plain file.")
         else:
-            self.claim(path, role, may_exist=resumes and is_unfinished(path))
+            self.claim(path, role, may_exist=may_exist, is_pairs=role == "--pairs")
 
     def report(self, path: Path | None) -> None:
         """Claim the HTML page of `--report`, if one is asked for."""
@@ -104,7 +109,8 @@ class Files(ExitStack):
         describes_output = output.resolve() in self._claimed  # and so is replaced when the output is
         if skips:
             self.claim(path, "the side file", may_exist=True)
-            replaces = overwrite or (describes_output and is_unfinished(output))
+            is_resumed = is_unfinished(output) or is_unfinished(beside(output, "rows"))
+            replaces = overwrite or (describes_output and is_resumed)
         else:
             replaces = overwrite and describes_output
         side_file = SideFile(path, self._inputs, skips=skips, replaces=replaces)
@@ -122,18 +128,20 @@ class Files(ExitStack):
         except GenError as error:
             self._refuse(str(error))
 
-    def claim(self, path: Path, role: str, *, may_exist: bool = False) -> None:
+    def claim(self, path: Path, role: str, *, may_exist: bool = False, is_pairs: bool = False) -> None:
         """Lock an output, or refuse it if writing there would lose something.
 
         Args:
             path: The file. A stream needs no claim, and is ignored.
             role: The option that named it, for messages.
             may_exist: Whether an existing file is accepted without `--overwrite`.
+            is_pairs: Whether the output is for labelling. It may then replace only pairs that nobody has labelled.
         """
         if is_stream(path):
             return
         try:
             self._lock(path, role)
+            check_has_no_labels(path, role, must_be_pairs=is_pairs)
             if has_content(path) and not (self._flags.overwrite or may_exist):
                 raise GenError(f"{role} {path} already exists. Name another file, or add --overwrite.")
         except GenError as error:
@@ -187,8 +195,7 @@ class Files(ExitStack):
 def _with_working_files(path: Path) -> list[Path]:
     """Return an output and the hidden files that are used while it is written."""
     spool = beside(path, "rows")
-    working_files = [beside(path, kind) for kind in _WORKING_FILES]
-    return [path, *working_files, beside(spool, "partial"), beside(spool, "journal")]
+    return [path, spool, *(beside(file, kind) for file in (path, spool) for kind in _WORKING_FILES)]
 
 
 def _also_an_input(path: Path, role: str) -> InputConflictError:

@@ -1,4 +1,4 @@
-"""A text file, which may be gzipped or stdin, as lines that know their place."""
+"""The reader of text files, which may be gzipped or stdin. Each line carries its file name and number."""
 
 import gzip
 import re
@@ -31,6 +31,7 @@ class Line(NamedTuple):
 
 
 def read_lines(source: DataFile, *, verbatim: bool = False) -> Iterator[Line]:
+    """Yield the lines of a file, and refuse one that is over the limit of a row."""
     return whole(read_pieces(source, verbatim=verbatim))
 
 
@@ -42,11 +43,13 @@ def whole(pieces: Iterable[Line]) -> Iterator[Line]:
 
 
 def read_pieces(source: DataFile, *, verbatim: bool = False) -> Iterator[Line]:
-    """Lines, of which those longer than any row come in several pieces. U+2028 and U+0085 end none.
+    """Yield the lines of a file. One that is over the limit comes in pieces. U+2028 and U+0085 do not end a line.
 
     Unless `verbatim`, what Windows leaves is dropped: a byte order mark on any line, and CRLF translated once more.
     """
-    name, number, before = source.name, 0, "\n"
+    name = source.name
+    number = 0
+    before = "\n"  # the last character of the previous piece
     fault = (
         f"not {source.encoding.upper()} text. Name its encoding, such as data.encoding=cp932 for Shift_JIS from Excel, "
         "or save it as UTF-8. A gzipped file must end in .gz."
@@ -71,7 +74,7 @@ def read_pieces(source: DataFile, *, verbatim: bool = False) -> Iterator[Line]:
 
 
 def record_of(lines: Sequence[Line], parse: Callable[..., Mapping[str, Any]], *arguments: Any) -> Record | BadRow:
-    """The fields that `parse(*arguments)` makes of these lines, or why it cannot."""
+    """Return the record that `parse(*arguments)` makes of these lines, or a bad row with the reason."""
     try:
         for line in lines:
             line.checked()

@@ -1,4 +1,4 @@
-"""Writing a result so that its name holds all of it, or what it held before."""
+"""Atomic writing: an output holds either the whole new result or what it held before."""
 
 import os
 import shutil
@@ -15,7 +15,8 @@ from gen.io.encoders import RowEncoder, Rows
 from gen.io.parquet import write_parquet
 from gen.io.records import STANDARD_STREAM, ending, is_stream
 from gen.io.values import JSON
-from gen.io.workbooks import write_workbook
+from gen.io.workbook_writer import write_workbook
+from gen.utils.console import log
 from gen.utils.inputs import raise_input_conflict
 
 Converter = Callable[[Callable[[], Iterable[Mapping[str, Any]]], BinaryIO], None]  # it may go through the rows twice
@@ -24,12 +25,13 @@ REMEDY = "Free some space, or name another file."
 
 
 def beside(path: Path, kind: str) -> Path:
-    """A hidden file that belongs to an output."""
+    """Return the path of a hidden working file of an output, such as `.out.csv.journal`."""
     path = path.resolve() if path.is_symlink() else path
     return path.parent / f".{path.name}.{kind}"
 
 
 def is_table(path: Path) -> bool:
+    """Return whether the ending names a format with columns."""
     return ending(path) in SEPARATORS or ending(path) in CONVERTERS
 
 
@@ -39,21 +41,21 @@ def has_content(path: Path) -> bool:
 
 
 def is_unfinished(path: Path) -> bool:
+    """Return whether the file is the output of a job that has not finished."""
     return path.is_file() and beside(path, "journal").is_file()
 
 
 def write_rows(path: Path, batches: Iterable[Rows], columns: Sequence[str] = ()) -> None:
-    """Write rows to a file, or to stdout for `-`. Those before a bad one are kept: a pipe is read only once."""
+    """Write rows to a file, or to stdout for `-`, in the format that the ending names.
+
+    If a bad row stops the job, the rows before it are kept, because a pipe cannot be read again. They become the
+    output unless they would replace an earlier one, and then they go to a hidden file beside it.
+    """
     if converter := CONVERTERS.get(ending(path)):
-        try:
-            write_rows(spool := beside(path, "rows"), batches)
-        except BadRowError:
-            if spool.exists():
-                convert(spool, path, converter)
-            raise
-        convert(spool, path, converter)
+        _write_converted(path, batches, converter)
         return
-    encoder, bad_row = RowEncoder(path, columns), None
+    encoder = RowEncoder(path, columns)
+    bad_row = None
     with opened(path) as file:
         try:
             for batch in batches:
@@ -62,9 +64,32 @@ def write_rows(path: Path, batches: Iterable[Rows], columns: Sequence[str] = ())
         except BadRowError as error:
             if is_stream(path) or not file.tell():
                 raise
+            if has_content(path):
+                shutil.copyfile(beside(path, "partial"), beside(path, "rows"))
+                _warn_of_kept_rows(path)
+                raise
             bad_row = error
     if bad_row:
         raise bad_row
+
+
+def _write_converted(path: Path, batches: Iterable[Rows], converter: Converter) -> None:
+    spool = beside(path, "rows")
+    with writing(path, REMEDY):
+        spool.unlink(missing_ok=True)  # the rows of an earlier job must not pass for this job's
+    try:
+        write_rows(spool, batches)
+    except BadRowError:
+        if spool.exists() and has_content(path):
+            _warn_of_kept_rows(path)
+        elif spool.exists():
+            convert(spool, path, converter)
+        raise
+    convert(spool, path, converter)
+
+
+def _warn_of_kept_rows(path: Path) -> None:
+    log.warning(f"{path} is not replaced. The rows before the bad one are in {beside(path, 'rows')}.")
 
 
 def convert(spool: Path, path: Path, converter: Converter) -> None:
@@ -84,6 +109,7 @@ def convert(spool: Path, path: Path, converter: Converter) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a text as UTF-8 to a file, or to stdout for `-`."""
     with opened(path) as file:
         file.write(text.encode("utf-8", errors="backslashreplace"))
         file.flush()
@@ -91,6 +117,7 @@ def write_text(path: Path, text: str) -> None:
 
 @contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
+    """Open an output for writing. A file is replaced only when the block ends without an error."""
     raise_input_conflict()
     with writing("stdout" if path == STANDARD_STREAM else path, REMEDY):
         if path == STANDARD_STREAM:

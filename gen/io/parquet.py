@@ -30,6 +30,7 @@ _TYPES = {
 
 
 def read_parquet(source: DataFile) -> Records:
+    """Yield the rows of a Parquet file, a batch at a time."""
     from pyarrow.parquet import ParquetFile
 
     register_input(source.path)
@@ -65,7 +66,7 @@ def _features(path: Path, _changed: int) -> Any:
 
 
 def class_names(path: Path, column: str) -> list[str]:
-    """What the numbers in a column's lists stand for, if Hugging Face's `datasets` wrote that into the file."""
+    """Return the names for the numbers in a column's lists, if Hugging Face's `datasets` wrote that into the file."""
     if path.suffix.lower() not in (".parquet", ".pq"):
         return []
     with suppress(OSError, ValueError, LookupError, TypeError):
@@ -75,15 +76,14 @@ def class_names(path: Path, column: str) -> list[str]:
 
 
 def write_parquet(rows: Callable[[], Iterable[Mapping[str, Any]]], file: BinaryIO) -> None:
-    """A column whose values are all of one plain type gets that type. Any other holds text, or JSON as text."""
+    """Write rows as Parquet. A column of one plain type gets that type, and any other holds text or JSON."""
     from pyarrow.parquet import ParquetWriter
 
     kinds = defaultdict[str, set[str]](set)
     for row in rows():
         for name, value in row.items():
             kinds[name].update(() if value is None else [_kind(value)])
-    fitting = {name: [each for each, held in _TYPES.items() if own and own <= held] for name, own in kinds.items()}
-    schema = pa.schema({name: next(iter(each), pa.string()) for name, each in fitting.items()})
+    schema = pa.schema({name: _column_type(column_kinds) for name, column_kinds in kinds.items()})
     with ParquetWriter(file, schema) as writer:
         remaining = iter(rows())
         while batch := list(islice(remaining, _ROWS_PER_GROUP)):
@@ -91,9 +91,14 @@ def write_parquet(rows: Callable[[], Iterable[Mapping[str, Any]]], file: BinaryI
             writer.write_batch(pa.record_batch(columns, schema=schema))
 
 
+def _column_type(kinds: set[str]) -> pa.DataType:
+    fitting = (arrow_type for arrow_type, held in _TYPES.items() if kinds and kinds <= held)
+    return next(fitting, pa.string())
+
+
 def _kind(value: Any) -> str:
     if isinstance(value, list):
-        return "texts" if all(isinstance(each, str) for each in value) else "other"
+        return "texts" if all(isinstance(item, str) for item in value) else "other"
     if isinstance(value, Number):
         return "float" if value.fits_a_float else "other"
     if isinstance(value, int) and abs(value) > 2**53:

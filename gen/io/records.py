@@ -55,7 +55,8 @@ class Format(NamedTuple):
 
 
 def ending(path: Path) -> str:
-    """
+    """Return the suffix that names a file's format, in lower case and without `.gz`.
+
     >>> ending(Path("train.CoNLL.gz"))
     '.conll'
     """
@@ -63,7 +64,7 @@ def ending(path: Path) -> str:
 
 
 def is_stream(path: Path) -> bool:
-    """Whether the path is a pipe or a device, which can be read only once and not read back."""
+    """Return whether the path is a pipe or a device, which can be read only once and not read back."""
     return path == STANDARD_STREAM or path.is_fifo() or path.is_char_device() or path == Path("/dev/stdout")
 
 
@@ -79,7 +80,7 @@ T = TypeVar("T")
 
 
 class BadRows:
-    """What is done with bad rows: the first one stops the job. A subclass may set them aside."""
+    """Handles bad rows: the first one stops the job. A subclass may set them aside instead."""
 
     def without(self, rows: Iterable[T | BadRow]) -> Iterator[T]:
         """Return the good rows of one file, which any thread may read. A file with only bad rows is an error."""

@@ -31,8 +31,8 @@ def fit(head: Sequence[Sequence[str]], expected: Collection[str]) -> Fit:
     """
     if not head:
         return Fit(0, False, 0, 0, 0)
-    keys = set(map(_key, expected))
-    named = [len(keys.intersection(map(_key, cells))) for cells in head]
+    keys = set(map(normalised_name, expected))
+    named = [len(keys.intersection(map(normalised_name, cells))) for cells in head]
     header = named.index(max(named)) if any(named) else _after_titles(head)
     width = len(head[header])
     return Fit(named[header], width > 1, sum(len(cells) == width for cells in head[header:]), width, header)
@@ -43,8 +43,8 @@ def column_names(place: str, header: Sequence[str], expected: Collection[str], t
     if titles:
         say_once(f"{place} is read as the header, and what is above it as a title.")
     names = [cell.strip() for cell in header]
-    spelling = {_key(name): name for name in expected if name not in names}
-    names = [name if name in expected else spelling.get(_key(name), name) for name in names]
+    spelling = {normalised_name(name): name for name in expected if name not in names}
+    names = [name if name in expected else spelling.get(normalised_name(name), name) for name in names]
     if twice := sorted({name for name in names if name and names.count(name) > 1}):
         raise GenError(f"{place}: the header has {', '.join(map(repr, twice))} twice. Give each column its own name.")
     return names
@@ -60,9 +60,10 @@ def is_empty(cells: Sequence[str]) -> bool:
     return not any(map(str.strip, cells))
 
 
-def _key(name: str) -> str:
-    """
-    >>> _key(" Answer Start") == _key("ａｎｓｗｅｒ_start")
+def normalised_name(name: str) -> str:
+    """Return a column name without differences of case, character width and spacing.
+
+    >>> normalised_name(" Answer Start") == normalised_name("ａｎｓｗｅｒ_start")
     True
     """
     return "_".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -29,6 +29,9 @@ class Number(Decimal):
 
     __repr__ = __str__
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Number, (self._spelling,)  # Decimal's own would respell 1e5 as 1E+5
+
     @property
     def fits_a_float(self) -> bool:
         return Decimal(repr(float(self))) == self
@@ -47,7 +50,7 @@ def plain(value: Any) -> Any:
     """
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
-        return {key: plain(each) for key, each in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(plain, value))
     is_missing = type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, float) and not isfinite(value))

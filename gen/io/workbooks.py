@@ -1,28 +1,23 @@
-"""Excel workbooks. Cells become the strings that a CSV would hold."""
+"""The reader of Excel workbooks. Cells become the strings that a CSV would hold."""
 
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from datetime import datetime, time
 from itertools import islice
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 from xml.parsers.expat import ParserCreate
 from zipfile import ZipFile
 
 from gen.errors import GenError
 from gen.io.records import LARGEST_UNSTREAMED, LONGEST_ROW, BadRow, DataFile, Record, Records, too_long, unreadable
 from gen.io.tables import HEAD_ROWS, Fit, by_name, column_names, fit, is_empty
-from gen.io.values import Number, as_text
 from gen.utils.console import say_once
 from gen.utils.inputs import register_input
 
 _ASKS_FOR_CALCULATION = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
-LONGEST_CELL, _MOST_ROWS, _MOST_COLUMNS = 32_767, 1_048_576, 16_384  # Excel's
-_MOST_DIGITS = 15
-# What XML cannot hold or would change, and a text that would pass for the escape of such a character.
-_ESCAPED = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _PADDING = re.compile(r"0[0 -]*0")
 
 
@@ -32,9 +27,8 @@ class _Row(NamedTuple):
 
 
 def read_workbook(source: DataFile) -> Records:
-    """The records of the first sheet whose header has the most expected names."""
-    register_input(source.path)
-    try:
+    """Yield the records of the first sheet whose header has the most expected names."""
+    with _reading(source):
         is_calculated = _inspect(source)
         with closing(_open(source)) as book:
             fits = {sheet.title: found for sheet in book.worksheets if (found := _fit(source, sheet)).width}
@@ -44,6 +38,31 @@ def read_workbook(source: DataFile) -> Records:
             if others := [repr(other) for other in fits if other != title]:
                 say_once(f"{source.name}: the sheet {title!r} is read, and not {', '.join(others)}.")
             yield from _records(source, book[title], fits[title].header, is_calculated)
+
+
+def read_all_sheets(source: DataFile) -> Iterator[Records]:
+    """Yield the records of each sheet as they were typed: a formula is its text, and merged cells are not filled."""
+    with _reading(source):
+        _inspect(source)
+        with closing(_open(source, formulas=True)) as book:
+            for sheet in book.worksheets:
+                yield _typed_records(source, sheet)
+
+
+def _typed_records(source: DataFile, sheet: Any) -> Records:
+    with _reading(source):
+        rows = islice(_rows(source, sheet), _fit(source, sheet).header, None)
+        if header := next(rows, None):
+            for number, cells in rows:
+                yield Record(f"{source.name}, sheet {sheet.title!r}, row {number}", by_name(header.cells, cells))
+
+
+@contextmanager
+def _reading(source: DataFile) -> Iterator[None]:
+    """Register the workbook as an input, and turn any failure to read it into a message."""
+    register_input(source.path)
+    try:
+        yield
     except GenError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
@@ -53,7 +72,8 @@ def read_workbook(source: DataFile) -> Records:
 
 
 def _records(source: DataFile, sheet: Any, titles: int, is_calculated: bool) -> Records:
-    markup, place = _Markup(sheet, is_calculated), f"{source.name}, sheet {sheet.title!r}, row"
+    markup = _Markup(sheet, is_calculated)
+    place = f"{source.name}, sheet {sheet.title!r}, row"
     header = next(islice(_rows(source, sheet), titles, None))
     names = column_names(f"{place} {header.number}", header.cells, source.expected, titles)
     merged: dict[int, tuple[int, str]] = {}  # by column: the last row of its merged cell, and the value
@@ -70,19 +90,23 @@ def _records(source: DataFile, sheet: Any, titles: int, is_calculated: bool) -> 
         elif not is_empty(cells):
             spanning = {column: value for column, (last, value) in merged.items() if number <= last}
             cells += [""] * (max(spanning, default=0) + 1 - len(cells))
-            yield Record(f"{place} {number}", by_name(names, [spanning.get(*each) for each in enumerate(cells)]))
+            filled = [spanning.get(column, text) for column, text in enumerate(cells)]
+            yield Record(f"{place} {number}", by_name(names, filled))
 
 
 class _Markup:
-    """What openpyxl's streaming reader does not tell of a sheet: merged cells, and formulas with no value."""
+    """Finds what openpyxl's streaming reader leaves out: merged cells, and formulas with no value."""
 
     def __init__(self, sheet: Any, is_calculated: bool) -> None:
         self.merged = defaultdict[int, list[tuple[int, int]]](list)  # by first row: the column from 0, the last row
         self.uncalculated: dict[int, str] = {}  # by row: a cell's name
-        self._is_calculated, self._row, self._tag = is_calculated, 0, ""
+        self._is_calculated = is_calculated
+        self._row = 0
+        self._tag = ""
         self._cell: dict[str, str] = {}
         parser = ParserCreate(namespace_separator=" ")
-        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
         parser.CharacterDataHandler = self._characters
         with sheet._get_source() as file:
             parser.ParseFile(file)
@@ -115,7 +139,7 @@ class _Markup:
 
 
 def _inspect(source: DataFile) -> bool:
-    """Refuses a workbook that is too large, and tells whether its formulas have been calculated."""
+    """Refuse a workbook that is too large, and return whether its formulas have been calculated."""
     with ZipFile(source.path) as archive:
         if sum(part.file_size for part in archive.infolist()) > LARGEST_UNSTREAMED:
             raise GenError(f"{source.name} unpacks to over {LARGEST_UNSTREAMED:,} bytes. Save it as CSV.")
@@ -123,11 +147,11 @@ def _inspect(source: DataFile) -> bool:
         return not any(map(_ASKS_FOR_CALCULATION.search, books))
 
 
-def _open(source: DataFile) -> Any:
+def _open(source: DataFile, *, formulas: bool = False) -> Any:
     from openpyxl import load_workbook
 
     with warnings.catch_warnings(action="ignore"):  # of styles and drawings
-        return load_workbook(source.path, read_only=True, data_only=True)
+        return load_workbook(source.path, read_only=True, data_only=not formulas)
 
 
 def _fit(source: DataFile, sheet: Any) -> Fit:
@@ -148,7 +172,8 @@ def _all_rows(source: DataFile, sheet: Any) -> Iterator[_Row]:
 
 
 def _text(value: Any, number_format: str | None = None) -> str:
-    """
+    """Return a cell's value as text.
+
     >>> [_text(value) for value in (None, 7.0, True, datetime(2020, 1, 5), "a_x000D_")]
     ['', '7', 'TRUE', '2020-01-05', 'a\\r']
     """
@@ -167,7 +192,7 @@ def _text(value: Any, number_format: str | None = None) -> str:
 
 
 def _padded(number: int, number_format: str) -> str:
-    """A whole number with the leading zeros of its format, which is where Excel keeps those of a code.
+    """Return a whole number with the leading zeros of its format, which is where Excel keeps those of a code.
 
     >>> _padded(501, "00000"), _padded(600001, r"[<=999]000;[<=9999]000\\-00;000\\-0000"), _padded(5, "0.00")
     ('00501', '060-0001', '5')
@@ -182,43 +207,3 @@ def _padded(number: int, number_format: str) -> str:
             shown = [digits.pop() if sign == "0" else sign for sign in reversed(pattern)]
             return "".join(digits + shown[::-1])
     return str(number)
-
-
-def write_workbook(rows: Callable[[], Iterable[Mapping[str, Any]]], file: BinaryIO) -> None:
-    """One sheet with a header. A text is stored as a text, so it is never a formula and needs no apostrophe."""
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-
-    names, number = dict[str, None](), 0
-    for number, row in enumerate(rows(), start=1):
-        names |= dict.fromkeys(row)
-        for name, value in row.items():
-            if isinstance(stored := _stored(value), str) and len(stored.encode("utf-16-le")) > 2 * LONGEST_CELL:
-                raise GenError(
-                    f"{name!r} of row {number:,} is over the {LONGEST_CELL:,} characters of a workbook's cell."
-                )
-    if number >= _MOST_ROWS or len(names) > _MOST_COLUMNS:
-        raise GenError(f"a sheet holds {_MOST_ROWS - 1:,} rows and {_MOST_COLUMNS:,} columns, and there are more.")
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("rows")
-    sheet.freeze_panes = "A2"
-
-    def cell(value: Any) -> Any:
-        made = WriteOnlyCell(sheet, stored := _stored(value))
-        if isinstance(stored, str):
-            made.data_type = "s"
-        return made
-
-    sheet.append(list(map(cell, names)))
-    for row in rows():
-        sheet.append([cell(row.get(name)) for name in names])
-    book.save(file)
-
-
-def _stored(value: Any) -> str | float | None:
-    """A number as a number where Excel keeps its digits, and anything else as escaped text."""
-    if value is None or (isinstance(value, int) and abs(value) < 10**_MOST_DIGITS):
-        return value
-    if isinstance(value, Number) and value.fits_a_float:
-        return float(value)
-    return _ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", as_text(value))

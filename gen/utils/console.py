@@ -5,9 +5,8 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
-from logging.handlers import MemoryHandler
 from pathlib import Path
 from typing import Self
 
@@ -30,7 +29,7 @@ logging.getLogger("retrieval").parent = log
 
 
 def counted(count: int, words: str) -> str:
-    """The count and the words that follow it, in which `[singular|plural]` agrees with the count.
+    """Return the count and the words that follow it, in which `[singular|plural]` agrees with the count.
 
     >>> counted(1, "row[|s] [is|are] empty"), counted(1200, "row[|s] [is|are] empty")
     ('1 row is empty', '1,200 rows are empty')
@@ -39,7 +38,8 @@ def counted(count: int, words: str) -> str:
 
 
 def share_of(count: int, total: int, noun: str, words: str = "") -> str:
-    """
+    """Return a phrase for a count out of a total, with singular and plural as in `counted`.
+
     >>> share_of(1, 5, "row[|s]", "[has|have] a link")
     '1 of 5 rows has a link'
     """
@@ -47,7 +47,7 @@ def share_of(count: int, total: int, noun: str, words: str = "") -> str:
 
 
 class Counts:
-    """What a job has to tell about its rows, added up until it reports."""
+    """Adds up what a job has to say about its rows, so that each message is logged once with its count."""
 
     def __init__(self) -> None:
         self._counts: Counter[_Note] = Counter()
@@ -68,7 +68,8 @@ class Counts:
 
     def report(self) -> None:
         for note, count in (+self._counts).items():
-            (level, opening, noun, words), total = note, self._totals[note]
+            level, opening, noun, words = note
+            total = self._totals[note]
             message = share_of(count, total, noun, words) if total else counted(count, f"{noun} {words}")
             log.log(level, opening + message)
         self._counts.clear()
@@ -82,7 +83,7 @@ def say_once(message: str) -> None:
 
 
 def progress(description: str | None, total: int | None, unit: str, done: int = 0) -> tqdm:
-    """A bar with the time left. It is redrawn rarely when stderr is a file, and hidden without a description."""
+    """Return a progress bar. It is redrawn rarely when stderr is a file, and hidden without a description."""
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(
         desc=description,
@@ -99,34 +100,60 @@ def progress(description: str | None, total: int | None, unit: str, done: int = 
 
 @contextmanager
 def captured() -> Iterator[list[str]]:
-    """Puts the block's messages into a list, once the block is over, and not on stderr."""
-    messages, shown, transcript = list[str](), log.handlers, Transcript()
+    """Keep the block's messages off stderr, and put them into the given list when the block ends."""
+    messages = list[str]()
+    handlers = log.handlers
+    transcript = Transcript()
     log.handlers = [transcript]
     try:
         yield messages
     finally:
-        log.handlers = shown
+        log.handlers = handlers
         messages += [record.getMessage() for record in transcript.buffer]
 
 
-class Transcript(MemoryHandler):
-    """Keeps the messages from the start of a job, and appends them to a file once there is a place for one."""
+class Transcript(logging.Handler):
+    """Keeps the messages from the start of a job, and appends them to a log file once there is a place for one.
+
+    A log that cannot be written does not stop the job. The user is warned once, and the messages wait in `buffer`.
+    """
 
     def __init__(self) -> None:
-        super().__init__(capacity=1)
+        super().__init__()
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        self.buffer: list[logging.LogRecord] = []
+        self._path: Path | None = None
+        self._has_warned = False
 
     def __enter__(self) -> Self:
         log.addHandler(self)
         return self
 
-    def write_to(self, path: Path) -> None:
-        file = logging.FileHandler(path, encoding="utf-8")
-        file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-        self.setTarget(file)
-        self.flush()
-
     def __exit__(self, *_: object) -> None:
         log.removeHandler(self)
-        if self.target:
-            with suppress(OSError):  # a full disk has been reported by the job itself
-                self.target.close()
+
+    def write_to(self, path: Path) -> None:
+        """Append the messages so far, and all later ones, to this file."""
+        self._path = path.absolute()
+        self._write_buffer()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.buffer.append(record)
+        self._write_buffer()
+
+    def _write_buffer(self) -> None:
+        if not self._path:
+            return
+        try:
+            with self._path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+                while self.buffer:
+                    file.write(self.format(self.buffer[0]) + "\n")
+                    file.flush()
+                    del self.buffer[0]
+        except OSError as error:
+            if not self._has_warned:
+                self._has_warned = True
+                log.warning(
+                    f"cannot write to {self._path}: {error.strerror or error}. Free some space now, because the "
+                    "model is saved in the same folder. The job continues."
+                )

@@ -85,6 +85,16 @@ def recording_inputs(check: InputCheck | None = None) -> Iterator[Inputs]:
         _active.reset(token)
 
 
+@contextmanager
+def without_recording() -> Iterator[None]:
+    """Register nothing in the block. This is for inspecting an output before it is replaced."""
+    token = _active.set(())
+    try:
+        yield
+    finally:
+        _active.reset(token)
+
+
 def register_input(path: Path) -> None:
     """Register a file that is about to be opened for reading. `-` is stdin.
 

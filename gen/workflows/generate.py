@@ -1,43 +1,64 @@
 """`gen generate`"""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, count, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, Any, NamedTuple
 
 from gen.datasets.input import Input
 from gen.datasets.reader import RowReader
+from gen.errors import GenError, writing
 from gen.inference.chosen_runs import ChosenRuns
 from gen.inference.output_rows import UNREADABLE_FIELD, OutputRows
-from gen.inference.resumable import ResumableOutput
+from gen.inference.resumable import ResumableOutput, RewindableInput, is_being_replaced
 from gen.io.encoders import RowEncoder, Rows
 from gen.io.files import Files
-from gen.io.output import beside, convert, opened
-from gen.io.records import Flags, Record, is_stream
+from gen.io.output import REMEDY, beside, convert, is_unfinished, opened
+from gen.io.parallel import PARALLEL, read_sources
+from gen.io.records import Flags, Format, Record, is_stream
+from gen.io.side_file import SideFile
 from gen.models import processes
 from gen.utils.prefetch import prepared
 
 
-class _Ends(NamedTuple):
+class _OpenFiles(NamedTuple):
+    """The input and the output, which only the main process opens."""
+
     source: Input[Any]
     append: Callable[[Sequence[Record], Rows], object]
     add_column: Callable[[str], None]
     done: int = 0  # rows that an earlier job wrote
 
 
+class _EveryLineReader(RowReader[Any]):
+    """Reads parallel text without its targets, so that no line is left out for being blank on both sides."""
+
+    def format(self, path: Path) -> Format:
+        found = super().format(path)
+        return found._replace(read=read_sources) if found == PARALLEL else found
+
+
 def generate(runs: ChosenRuns, input: Path, output: Path, format: str | None, explain: bool, flags: Flags) -> None:
-    written = OutputRows(runs.task, output, format, explain)
+    """Predict each row of the input, and write it with its prediction. An unfinished output is resumed."""
+    is_begun = is_unfinished(output) and not flags.overwrite
+    written = OutputRows(runs.task, output, format, explain, is_begun=is_begun)
+    if written.is_plain_lines and flags.skip:
+        raise GenError(
+            f"--output {output} has one line for each input row, so no row can be skipped. "
+            "Leave out --skip-bad-rows, or use .jsonl."
+        )
     with processes.joined(runs.task.config.device), ExitStack() as stack:
-        ends = processes.only_on_main(lambda: stack.enter_context(_ends(runs, input, output, written, flags)))
-        total, done = processes.broadcast(ends and (ends.source.total, ends.done))
-        predictor, numbers = runs.load(), count(done + 1)
-        rows = ends.source.all_rows() if ends and total is not None else ()
+        files = processes.only_on_main(lambda: stack.enter_context(_open_files(runs, input, output, written, flags)))
+        total, done = processes.broadcast(files and (files.source.total, files.done))
+        predictor = runs.load()
+        numbers = count(done + 1)
+        rows = files.source.all_rows() if files and total is not None else ()
         # A table's header comes first, so it must be known now whether any row will be marked.
-        if processes.only_on_main(lambda: total is None or predictor.check_readable(rows)) and ends:
-            ends.add_column(UNREADABLE_FIELD)
-        chunks = processes.broadcast_each(ends.source.chunks(processes.count()) if ends else ())
+        if processes.only_on_main(lambda: total is None or predictor.check_readable(rows)) and files:
+            files.add_column(UNREADABLE_FIELD)
+        chunks = processes.broadcast_each(files.source.chunks(processes.count()) if files else ())
         with predictor.job("Generating", total, done) as job:
             # A pipe's next rows may wait for these answers, and processes must call each other in step.
             ahead = predictor.generator.backbone.device != "cpu" and total is not None and processes.count() == 1
@@ -46,44 +67,74 @@ def generate(runs: ChosenRuns, input: Path, output: Path, format: str | None, ex
                 if total is None and number == 0:  # a pipe is judged by its first rows
                     predictor.check_readable(chunk.rows)
                 outcomes = predictor.outcomes(items, job)
-                if ends:
+                if files:
                     fields = [record.fields for record in chunk.records]
                     results = map(written.rows, islice(numbers, len(items)), fields, items, outcomes)
-                    ends.append(chunk.records, list(chain.from_iterable(results)))
+                    files.append(chunk.records, list(chain.from_iterable(results)))
 
 
 @contextmanager
-def _ends(runs: ChosenRuns, input: Path, output: Path, written: OutputRows, flags: Flags) -> Iterator[_Ends]:
+def _open_files(runs: ChosenRuns, input: Path, output: Path, written: OutputRows, flags: Flags) -> Iterator[_OpenFiles]:
+    """Claim the output and check the input. When the block ends without an error, the output is completed."""
     with Files(flags, runs.inputs) as files:
-        with files.together():
-            files.rows(output, resumes=True, as_conll=written.format == "conll")
-            bad_rows = files.side_file(output)
-        source = Input(RowReader(runs.task, bad_rows), input, written.columns)
+        bad_rows = _claim_output(files, output, written, flags)
+        reader_type = _EveryLineReader if written.is_plain_lines else RowReader
+        source = RewindableInput(reader_type(runs.task, bad_rows), input, written.columns)
         if is_stream(output) and not written.converter:
             if not is_stream(input):
                 bad_rows.publish()
-            encoder = RowEncoder(output, source.columns)
-            with opened(output) as file:
-                yield _Ends(
-                    source, lambda _, rows: (file.write(encoder.encode(rows)), file.flush()), encoder.add_column
-                )
+            with _streamed(source, output) as open_files:
+                yield open_files
             return
-        # What cannot be appended to is gathered as JSONL, so that such a job too goes on after a kill.
-        gathered = (
-            Path(files.enter_context(TemporaryDirectory()), "rows") if is_stream(output) else beside(output, "rows")
-        )
-        path = gathered if written.converter else output
-        resumable = ResumableOutput(path, runs.digest(written.identity), source, overwrite=flags.overwrite)
+        path = _spool(files, output) if written.converter else output
+        if is_stream(input) and flags.overwrite and is_unfinished(path):
+            source.save_skipped_rows(files.enter_context(_scratch_file(path)))
+        job = runs.digest(written.identity)
+        resumable = ResumableOutput(path, job, source, output=output, overwrite=flags.overwrite)
         written.continue_table(resumable.columns)
         if not is_stream(input):
             bad_rows.publish()
-
-        def append(records: Sequence[Record], rows: Rows) -> None:
-            resumable.append(records, rows)
-            if path != output and output.is_file():
-                output.write_bytes(b"")  # or going on would need --overwrite, which starts again
-
-        yield _Ends(source, append, resumable.add_column, resumable.rows)
+        yield _OpenFiles(source, resumable.append, resumable.add_column, resumable.rows)
         if written.converter:
             convert(path, output, written.converter)
         resumable.finish()
+
+
+def _claim_output(files: Files, output: Path, written: OutputRows, flags: Flags) -> SideFile:
+    can_resume = is_being_replaced if written.converter else is_unfinished
+    is_text = written.is_plain_lines or written.format == "conll"
+    with files.together():
+        files.rows(output, may_exist=not flags.overwrite and can_resume(output), is_text=is_text)
+        return files.side_file(output)
+
+
+@contextmanager
+def _streamed(source: Input[Any], output: Path) -> Iterator[_OpenFiles]:
+    encoder = RowEncoder(output, source.columns)
+    with opened(output) as file:
+
+        def append(_: Sequence[Record], rows: Rows) -> None:
+            file.write(encoder.encode(rows))
+            file.flush()
+
+        yield _OpenFiles(source, append, encoder.add_column)
+
+
+@contextmanager
+def _scratch_file(output: Path) -> Iterator[IO[bytes]]:
+    """Open a temporary file on the output's disk. Closing it never fails, since its content is not kept."""
+    with writing(output, REMEDY):
+        file = TemporaryFile(dir=output.parent)  # noqa: SIM115
+    try:
+        yield file
+    finally:
+        with suppress(OSError):
+            file.close()
+
+
+def _spool(files: Files, output: Path) -> Path:
+    """Return the JSONL file that gathers the rows of a format that is written at the end, so that it can resume."""
+    if not is_stream(output):
+        return beside(output, "rows")
+    with writing("the temporary folder", "Free some space there, or set TMPDIR to another folder."):
+        return Path(files.enter_context(TemporaryDirectory()), "rows")

@@ -15,7 +15,7 @@ _OTHER = re.compile(r"[REAMN#*]\S*\t")  # relations, events, attributes and note
 
 
 def read_brat(source: DataFile) -> Records:
-    """Each document as one text. Each part of an entity with gaps is an entity."""
+    """Yield one record for each document. Each part of a discontinuous entity becomes an entity."""
     for path in _documents(source):
         texts, spans = (source._replace(path=path.with_suffix(suffix)) for suffix in (".txt", ".ann"))
         lines = [line for line in read_lines(spans) if line.text.strip()]
@@ -40,7 +40,8 @@ def _documents(source: DataFile) -> list[Path]:
 
 
 def _text(source: DataFile) -> str:
-    parts, size = [], 0
+    parts = []
+    size = 0
     for line in read_lines(source, verbatim=True):
         if (size := size + len(line.text)) > LONGEST_ROW:
             raise too_long(source.name)
@@ -53,21 +54,22 @@ def _entities(lines: list[Line]) -> Iterator[tuple[Line, Entity]]:
         if found := _ENTITY.fullmatch(line.checked()):
             label, offsets, surface = found.groups()
             for start, end in (map(int, part.split()) for part in offsets.split(";")):
-                own, surface = surface[: end - start] if ";" in offsets else surface, surface[end - start + 1 :]
+                own = surface[: end - start] if ";" in offsets else surface
+                surface = surface[end - start + 1 :]
                 yield line, {"start": start, "end": end, "label": label, "text": own}
         elif not _OTHER.match(line.text):
             raise GenError(f"{line.place}: not a line of brat's, such as T1<TAB>PER 0 3<TAB>Ann. Mend or remove it.")
 
 
 def _document(text: str, found: list[tuple[Line, Entity]]) -> dict[str, object]:
-    plain, given = text.removeprefix(BYTE_ORDER_MARK), [entity for _, entity in found]
+    plain = text.removeprefix(BYTE_ORDER_MARK)
+    given = [entity for _, entity in found]
     # brat counts a byte order mark, but an editor may have added one since.
     for shift in (0, len(text) - len(plain)):
-        moved = [each | {"start": each["start"] - shift, "end": each["end"] - shift} for each in given]
+        moved = [span | {"start": span["start"] - shift, "end": span["end"] - shift} for span in given]
         entities = with_true_offsets(plain, moved)
-        if not (
-            wrong := [at for at, each in enumerate(entities) if plain[each["start"] : each["end"]] != each["text"]]
-        ):
+        wrong = [index for index, span in enumerate(entities) if plain[span["start"] : span["end"]] != span["text"]]
+        if not wrong:
             return {"text": plain, "entities": entities}
     line, entity = found[wrong[0]]
     there = plain[entity["start"] : entity["end"]]

@@ -9,12 +9,14 @@ from gen.datasets.reader import RowReader
 from gen.errors import GenError
 from gen.inference.chosen_runs import ChosenRuns
 from gen.io.files import Files
+from gen.io.labelled_pairs import check_has_no_labels
 from gen.io.objects import Rows, is_frame
 from gen.io.output import beside, is_table, write_rows, write_text
 from gen.io.records import STANDARD_STREAM, Flags, is_stream
 from gen.tasks.base import AnyTask
 from gen.tasks.loading import matching_task
 from gen.utils.console import counted, log
+from gen.utils.inputs import protect_input
 from gen.utils.sequences import in_chunks
 from gen.workflows.dedupe.job import Dedupe, DedupeOptions, linkage_of
 from gen.workflows.dedupe.journal import remove_journal
@@ -28,6 +30,8 @@ Source = str | PathLike[str] | Rows
 
 
 class DedupeFiles(NamedTuple):
+    """The files that the options of `gen dedupe` name."""
+
     input: Path
     output: Path | None
     against: Path | None = None
@@ -93,12 +97,16 @@ def dedupe(
         None if against is None else named(against, "against"),
         [] if labels is None else [named(labels, "labels")],
         None if previous is None else named(previous, "previous"),
-        *(Path(each) if each else None for each in (pairs, report)),
+        Path(pairs) if pairs else None,
+        Path(report) if report else None,
     )
-    fields, same = ([each] if isinstance(each, str) else list(each) for each in (fields, same))
-    options = DedupeOptions(fields, same, candidates, one_to_one)
+    options = DedupeOptions(_as_list(fields), _as_list(same), candidates, one_to_one)
     solution = dedupe_files(matcher(run, overrides), paths, options, pair_count, Flags(overwrite), rows)
     return solution.added_to(table) if is_frame(table) else solution.rows(range(solution.size), as_table=False)
+
+
+def _as_list(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def matcher(run: str | Path | None, overrides: Iterable[str]) -> ChosenRuns | AnyTask:
@@ -118,6 +126,8 @@ def dedupe_files(
     linkage_of(task)
     _check(paths, options)
     with Files(flags, given.inputs if isinstance(given, ChosenRuns) else None) as files:
+        for path in paths.labels:
+            protect_input(path)  # before the claims, which would only say that such an output has labels
         with files.together():
             if paths.output:
                 files.rows(paths.output)
@@ -125,16 +135,15 @@ def dedupe_files(
             if paths.pairs:
                 files.rows(paths.pairs, role="--pairs")
             bad_rows = files.side_file(paths.output or STANDARD_STREAM)
-        reader, wanted = RowReader(task, bad_rows, given=rows), [*options.fields, *options.same]
+        reader = RowReader(task, bad_rows, given=rows)
+        wanted = [*options.fields, *options.same]
 
         def read(path: Path | None) -> TableRows | None:
             return TableRows(reader.table(path, wanted)) if path else None
 
         job = Dedupe(given, TableRows(reader.table(paths.input, wanted)), read(paths.against), options)
-        labels, previous = (
-            read_labels(reader, paths.labels, job.tables),
-            Previous(read(paths.previous), job.tables.table),
-        )
+        labels = read_labels(reader, paths.labels, job.tables)
+        previous = Previous(read(paths.previous), job.tables.table)
         bad_rows.publish()
         work = beside(paths.output, "work") if paths.output and not is_stream(paths.output) else None
         solution = job.solve(labels, previous, work)
@@ -142,14 +151,15 @@ def dedupe_files(
             blocks = in_chunks(range(solution.size), _ROWS_AT_ONCE)
             batches = (solution.rows(block, as_table=is_table(paths.output)) for block in blocks)
             write_rows(paths.output, batches, solution.columns())
+        if paths.report:
+            write_text(paths.report, solution.page(task.config.language))
         if paths.pairs:
+            check_has_no_labels(paths.pairs, "--pairs", must_be_pairs=True)  # it may have been filled in meanwhile
             pairs, columns = pairs_to_label(job.tables, solution.scored, pair_count)
             write_rows(paths.pairs, [pairs], columns)
             log.info(
                 f"{paths.pairs} has {counted(len(pairs), 'pair[|s]')} to label: 1 for a match, and 0 for any other."
             )
-        if paths.report:
-            write_text(paths.report, solution.page(task.config.language))
         if work:
             remove_journal(work)
     return solution

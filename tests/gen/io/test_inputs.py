@@ -55,7 +55,9 @@ def test_the_references_beside_an_input_are_never_the_output(cli, run_folder, co
         "init": ["test.en"],
     }
     before = snapshot()
-    assert "is also an input" in cli(command, *arguments[command], "--output", output, "--overwrite").error
+    error = cli(command, *arguments[command], "--output", output, "--overwrite").error
+    is_refused_by_name = command == "retrieve" and not link
+    assert ("lines of plain text" if is_refused_by_name else "is also an input") in error
     assert snapshot() == before
 
 
@@ -73,9 +75,10 @@ def test_the_texts_of_brat_are_never_the_output(cli, run_of, input, output, skip
 def test_what_a_config_names_is_protected_though_it_is_not_read(cli, config_file, output):
     write_parallel("test", ("src", "tgt"))
     write_brat("docs")
+    Path("link.jsonl").symlink_to(output)
     before = snapshot()
     named = ["data.test=test.src", "data.dev=docs"]
-    result = cli("retrieve", "--config", config_file, *named, "--output", output, "--overwrite")
+    result = cli("retrieve", "--config", config_file, *named, "--output=link.jsonl", "--overwrite")
     assert "is also an input" in result.error
     assert snapshot() == before
 
