@@ -88,6 +88,8 @@ class ResumableOutput:
         overwrite: Whether another job's unfinished file is replaced. If not, it is refused.
     """
 
+    rows: int  # the input rows whose output the file holds
+
     def __init__(self, path: Path, job: str, source: RewindableInput, *, output: Path, overwrite: bool) -> None:
         self._path = path
         self._output = output
@@ -150,7 +152,7 @@ class ResumableOutput:
         self._input_digest = sha256()
         self._output_digest = sha256()
         self._size = 0
-        self.rows: int = 0
+        self.rows = 0
 
     def _start(self, data: bytes, next_journal: Path) -> None:
         """Write the first chunk. An earlier file is replaced only once the chunk and its journal are on disk."""

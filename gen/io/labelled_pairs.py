@@ -22,6 +22,7 @@ _SIDE_COLUMN = re.compile(r"(left|right)(_.*)?", re.DOTALL)
 _ADDED_COLUMNS = {"prediction", "neighbours", "cluster", "link"}
 # Only the header and the blank cells matter here, so Latin-1 stands for Shift_JIS and any other legacy encoding.
 _SPREADSHEET_ENCODINGS = ("latin-1", "utf-16")
+_MOST_LEADING_BAD_ROWS = 1000  # so that a large file of another kind is not read to its end
 
 
 class _Content(Enum):
@@ -84,15 +85,17 @@ def _content_of_sheets(sheets: Iterator[Records]) -> _Content:
 def _content_of_table(records: Iterable[Record | BadRow]) -> _Content:
     """Classify a table. It is read to the end only if it holds pairs and none has a label."""
     has_bad_rows = False
+    has_pairs = False
     for number, record in enumerate(records):
         if isinstance(record, BadRow):
-            if number == 0:
+            if not has_pairs and number >= _MOST_LEADING_BAD_ROWS:
                 return _Content.UNREADABLE
             has_bad_rows = True
             continue
         cells = {normalised_name(name): value for name, value in record.fields.items()}
-        if number == 0 and not _is_header_of_pairs(set(cells)):
-            return _Content.OTHER
+        has_pairs = has_pairs or _is_header_of_pairs(set(cells))
+        if not has_pairs:
+            return _Content.UNREADABLE if has_bad_rows else _Content.OTHER
         user_values = [value for name, value in cells.items() if not _SIDE_COLUMN.fullmatch(name)]
         if any(value is not None and str(value).strip() for value in user_values):
             return _Content.LABELS

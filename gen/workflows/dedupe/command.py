@@ -110,6 +110,7 @@ def _as_list(names: str | Sequence[str]) -> list[str]:
 
 
 def matcher(run: str | Path | None, overrides: Iterable[str]) -> ChosenRuns | AnyTask:
+    """Return the run that scores pairs or, without one, a match task that is fitted to the table."""
     return ChosenRuns([Path(run)], [], list(overrides)) if run else matching_task(overrides)
 
 

@@ -56,6 +56,11 @@ def test_labels_are_found_however_a_spreadsheet_saved_them(dedupe, option, encod
     assert_kept(dedupe, option, "p.csv")
 
 
+def test_a_damaged_first_row_hides_no_later_label(dedupe):
+    Path("p.csv").write_text("left,right,label,left_row,right_row\na\0,b,,0,1\nc,d,1,2,3\n")
+    assert_kept(dedupe, "--output", "p.csv")
+
+
 @pytest.mark.parametrize("option", ["--pairs", "--output"])
 @pytest.mark.parametrize("label", [1, "=A2=B2"])
 def test_labels_on_a_copy_of_the_sheet_keep_the_workbook(dedupe, option, label):
