@@ -40,7 +40,7 @@ class Translator:
 
     def translate(self, batches: Sequence[Batch]) -> Iterator[Translation]:
         """Start all the searches at once, and yield the result of each source in order."""
-        return iter(self._call("translate", batches))
+        yield from self._call("translate", batches)
 
     def log_probs(self, source: list[str], target: list[str]) -> list[float]:
         """Return the log-probability of each token of the target after the first."""
