@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from uuid import uuid4
 
@@ -22,6 +22,7 @@ from retrieval.server.own_index import ServerIndex
 
 _QUERIES_AT_ONCE = 2048
 QUERY_CHARACTERS = 100_000  # of a source; a model reads far fewer
+_SHARED_SOURCES = 4096
 _TWINS = 5  # hits among which a text finds itself
 
 
@@ -123,7 +124,10 @@ class Corpus:
                 group = settings.same and (fields.same or settings.same)
                 time = settings.earlier and (fields.earlier or settings.earlier)
                 return ExistingIndex(connect(settings), settings.index, fields.source, fields.target, group, time)
-            return Retriever(self._searcher(), self.documents.sources, self.documents.targets)
+            # A very long row is a hit for most queries, and each hit would otherwise get its own copy of the source.
+            stored = self.documents.sources
+            sources = LazySequence(range(len(stored)), lru_cache(_SHARED_SOURCES)(stored.__getitem__))
+            return Retriever(self._searcher(), sources, self.documents.targets)
 
     def _searcher(self) -> Searcher:
         settings = self.settings

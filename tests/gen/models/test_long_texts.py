@@ -6,9 +6,11 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 import gen
-from gen.corpus.corpus import QUERY_CHARACTERS
+from gen.config.schema import Retrieval
+from gen.corpus.corpus import QUERY_CHARACTERS, Corpus
 from gen.models.coverage import Readability
 from retrieval import Retriever
+from retrieval.documents import Document, Documents
 from templates.text import tokens
 from templates.text.tokens import LiteralTokenizer, one_line, with_byte_fallback, with_plain_line_breaks
 from tests import toy
@@ -105,6 +107,16 @@ def test_training_and_prediction_read_only_the_start(t5, tmp_path, longest, task
     assert whole["model_input"] == start["model_input"]
     assert 0 < longest["tokenized"] <= 100_001
     assert longest["searched"] == QUERY_CHARACTERS
+
+
+def test_a_long_training_row_is_not_copied_for_each_query_that_finds_it(tmp_path):
+    rows = toy.rows(100)
+    text = " ".join(row["source"] for row in rows) * 100
+    documents = Documents.memory_mapped([Document(text, "red")], tmp_path)
+    corpus = Corpus(Retrieval(k=1), "en", documents)
+    found = list(corpus.candidates([Document(row["source"], "") for row in rows], 1, None))
+    assert all(hit.source == text for (hit,) in found)
+    assert len({id(hit.source) for (hit,) in found}) == 1
 
 
 def test_the_readability_of_a_long_text_is_judged_from_all_over_it(t5):
