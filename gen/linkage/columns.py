@@ -15,14 +15,16 @@ from gen.linkage.sounds import consonants, romanised
 
 WHOLE = ""  # the name of all fields together, and so of a plain name
 # Distances between strings take time with the product of two lengths. Beyond this a value is compared by its words.
-SPELLED = 200
+MAX_COMPARED_LENGTH = 200
 MAX_FIELDS = 500  # that are compared one by one. Each takes time and memory for every pair
-LONG = 100  # characters in a field's mean value
-_NAMING_WORDS = 3  # so many unique words name an entry as well as any more
-_HASHES = 2**30
-# Added to the counts. Or a name's letters would weigh less than a slip of the pen as soon as it has a few spellings.
-_IMAGINED_ENTRIES, _IMAGINED_USES = 300, 15
-_RARE = 2  # a term of so few entries is as good as unique, and need not be stored
+LONG_FIELD_LENGTH = 100  # a field whose values have more characters on average is compared by its words
+_IDENTIFYING_WORDS = 3  # so many unique words name an entry as well as any more
+_HASH_BUCKETS = 2**30
+# These smooth the inverse document frequency. Without them, a name that has a few spellings in the table would weigh
+# less than a typo.
+_PSEUDO_COUNT = 300  # added to the number of entries
+_TERM_PSEUDO_COUNT = 15  # added to the number of entries that have a term
+_MIN_COUNT = 2  # a term of so few entries is as good as unique, and need not be stored
 _WORD = regex.compile(r"\p{Han}|\p{Katakana}[\p{Katakana}ー]*|[^\s\p{Han}\p{Katakana}]+")
 _JOINER = regex.compile(r"(?<=\w)(?:[-'’/・]|(?<!\d)\.|\.(?!\d)|(?<=\d),(?=\d{3}))(?=\w)")
 _NOT_A_WORD = regex.compile(r"(?:[^\w.+#]|(?<!\d)\.|\.(?!\d)|(?<![\w+])[+#])+")
@@ -53,11 +55,11 @@ class TermCounts(BaseModel):
     def of(self, terms: np.ndarray) -> np.ndarray:
         known, counts = self._arrays
         places = np.searchsorted(known, terms)
-        return np.where(known[places] == terms, counts[places], _RARE)
+        return np.where(known[places] == terms, counts[places], _MIN_COUNT)
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.array([*self.terms, _HASHES]), np.array([*self.counts, _RARE])
+        return np.array([*self.terms, _HASH_BUCKETS]), np.array([*self.counts, _MIN_COUNT])
 
 
 class Terms:
@@ -67,7 +69,7 @@ class Terms:
         from sklearn.feature_extraction.text import HashingVectorizer
 
         options = {"binary": True, "norm": None, "alternate_sign": False, "lowercase": False, "dtype": np.float32}
-        hashed = HashingVectorizer(n_features=_HASHES, **options, **splitting).transform(values)
+        hashed = HashingVectorizer(n_features=_HASH_BUCKETS, **options, **splitting).transform(values)
         self.hashes = np.unique(hashed.indices)
         columns = np.searchsorted(self.hashes, hashed.indices).astype(hashed.indices.dtype)
         self.vectors = csr_array((hashed.data, columns, hashed.indptr), (len(values), max(len(self.hashes), 1)))
@@ -79,18 +81,18 @@ class Terms:
         self.vectors.data /= np.repeat(self.lengths, np.diff(hashed.indptr))
 
     def stored(self) -> TermCounts:
-        (common,) = np.nonzero(self.counts > _RARE)
+        (common,) = np.nonzero(self.counts > _MIN_COUNT)
         return TermCounts(
             entries=self._entries, terms=self.hashes[common].tolist(), counts=self.counts[common].tolist()
         )
 
 
 def _rarity(counts: np.ndarray, entries: int) -> np.ndarray:
-    """Inverse document frequency, as a share of a unique term's."""
-    total = entries + _IMAGINED_ENTRIES
-    rarity: np.ndarray = np.log(total / (np.maximum(counts, _RARE) + _IMAGINED_USES)) / np.log(
-        total / (_RARE + _IMAGINED_USES)
-    )
+    """Return the inverse document frequency, as a fraction of that of a unique term."""
+    total = entries + _PSEUDO_COUNT
+    idf = np.log(total / (np.maximum(counts, _MIN_COUNT) + _TERM_PSEUDO_COUNT))
+    unique_idf = np.log(total / (_MIN_COUNT + _TERM_PSEUDO_COUNT))
+    rarity: np.ndarray = idf / unique_idf
     return rarity.astype(np.float32)
 
 
@@ -121,8 +123,8 @@ class Column:
     @cached_property
     def weight(self) -> float:
         """How far it can name an entry. A price or a state says little, and no description is written twice alike."""
-        information = min(self._mean(self.words.lengths**2) / _NAMING_WORDS, 1)
-        return information * min(0.8 * LONG / max(self.mean_length, 1), 1) ** 2
+        information = min(self._mean(self.words.lengths**2) / _IDENTIFYING_WORDS, 1)
+        return information * min(0.8 * LONG_FIELD_LENGTH / max(self.mean_length, 1), 1) ** 2
 
     @cached_property
     def is_ascii(self) -> bool:
@@ -130,7 +132,7 @@ class Column:
 
     @cached_property
     def spelled(self) -> np.ndarray:
-        return np.array([value[:SPELLED] for value in self.values], dtype=object)
+        return np.array([value[:MAX_COMPARED_LENGTH] for value in self.values], dtype=object)
 
     @cached_property
     def letters(self) -> Terms:
@@ -152,7 +154,7 @@ class Column:
 
     @cached_property
     def readings(self) -> np.ndarray:
-        return np.array([romanised(text[:SPELLED], self._language) for text in self.written], dtype=object)
+        return np.array([romanised(text[:MAX_COMPARED_LENGTH], self._language) for text in self.written], dtype=object)
 
     @cached_property
     def consonants(self) -> np.ndarray:
@@ -176,7 +178,7 @@ class Column:
 def long_fields(entries: Sequence[Entry], fields: Sequence[str]) -> list[str]:
     """Those that describe an entry, and would drown what names it."""
     texts = {name: _texts(entries, name) for name in fields}
-    return [name for name, each in texts.items() if sum(map(len, each)) > LONG * sum(map(bool, each))]
+    return [name for name, each in texts.items() if sum(map(len, each)) > LONG_FIELD_LENGTH * sum(map(bool, each))]
 
 
 def columns_of(

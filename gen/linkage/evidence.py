@@ -16,7 +16,7 @@ from gen.linkage.columns import Column, Terms
 Measure = Callable[[Column, np.ndarray, np.ndarray], np.ndarray]  # of two arrays of the column's values
 
 _CODE = regex.compile(r"(?<![a-z0-9])(?=[a-z]*\d)(?:[a-z0-9]{5,}|(?=\d*[a-z])[a-z0-9]{4})")
-_MOST_CODES = 8
+_MAX_CODES = 8
 
 
 def cosine(terms: Terms, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -80,7 +80,7 @@ def _ratio(column: Column, first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _codes(column: Column, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Whether a code of one value, such as a model number, stands in the other, with or without spaces."""
     values = np.union1d(first, second).tolist()
-    codes = {value: _CODE.findall(column.spelled[value])[:_MOST_CODES] for value in values}
+    codes = {value: _CODE.findall(column.spelled[value])[:_MAX_CODES] for value in values}
     squeezed = {value: column.spelled[value].replace(" ", "") for value in values}
 
     def found(one: int, other: int) -> float:
@@ -116,8 +116,8 @@ MEASURES: dict[str, Measure] = {
     "consonants": _of_strings(fuzz.ratio, "consonants", 100),
     "consonants_start": partial(_same_start, "consonants"),
 }
-OF_SOUND = ("reading", "reading_abbreviation", "reading_start", "consonants", "consonants_start")
-FOR_LONG_FIELDS = ("words", "words_within", "shared_words", "unshared_words", "numbers", "numbers_within", "codes")
+PHONETIC_MEASURES = ("reading", "reading_abbreviation", "reading_start", "consonants", "consonants_start")
+LONG_FIELD_MEASURES = ("words", "words_within", "shared_words", "unshared_words", "numbers", "numbers_within", "codes")
 
 
 def evidence(columns: Mapping[str, Column], wanted: Sequence[tuple[str, str]], pairs: np.ndarray) -> np.ndarray:

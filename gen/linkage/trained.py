@@ -11,21 +11,22 @@ from scipy.sparse import coo_array
 from gen.errors import GenError
 from gen.io.entries import Entry
 from gen.linkage.blocking import Blocker, distinct
-from gen.linkage.columns import LONG, MAX_FIELDS, WHOLE, Column, TermCounts, columns_of, long_fields
-from gen.linkage.evidence import FOR_LONG_FIELDS, MEASURES, OF_SOUND, evidence
+from gen.linkage.columns import LONG_FIELD_LENGTH, MAX_FIELDS, WHOLE, Column, TermCounts, columns_of, long_fields
+from gen.linkage.evidence import LONG_FIELD_MEASURES, MEASURES, PHONETIC_MEASURES, evidence
 from gen.linkage.trees import FOLDS, Forest
 
 EntryPair = Sequence[Entry]
 
-_MOST_PAIRS = 30_000  # more hardly change the trees
-_FEW_PAIRS, _NEIGHBOURS = 4000, 5
+_MAX_PAIRS = 30_000  # more hardly change the trees
+_CALIBRATE_BELOW = 4000  # pairs. Trees that are trained on fewer are overconfident
+_NEIGHBOURS = 5  # of an entry, from which hard negatives are taken
 
 
 class TrainedScorer(BaseModel):
     """A pair's score depends on that pair alone: how rare a term is was counted in the training rows.
 
     Labelled pairs are often easier than a table's candidates, among which `forest` would find nearly all to match. So
-    `screen` is also taught hard negatives: the candidates among the training entries that no labels join.
+    `screen` is also trained on hard negatives: the candidates among the training entries that no labels join.
     """
 
     language: str
@@ -35,7 +36,7 @@ class TrainedScorer(BaseModel):
     measures: list[tuple[str, str]]
     forest: Forest
     screen: Forest
-    share_of_matches: float  # in what `screen` was taught
+    share_of_matches: float  # in what `screen` was trained on
 
     @classmethod
     def fit(
@@ -46,7 +47,7 @@ class TrainedScorer(BaseModel):
                 f"the records of data.train have {len(fields):,} fields, and the cascade compares up to {MAX_FIELDS}. "
                 "Keep only the fields that identify a record, or set match.cascade=false."
             )
-        if len(pairs) > _MOST_PAIRS:
+        if len(pairs) > _MAX_PAIRS:
             rows = _sample(labels, Random(seed))
             pairs, labels = [pairs[row] for row in rows], [labels[row] for row in rows]
         (entries, numbered), own = _numbered(pairs), list(fields) if len(fields) > 1 else []
@@ -60,7 +61,9 @@ class TrainedScorer(BaseModel):
             counts={name: column.stored() for name, column in columns.items()},
             measures=measures,
             forest=Forest.fit(found[: len(pairs)], labels, seed, calibrate=True),
-            screen=Forest.fit(found, [*labels, *[False] * len(negatives)], seed, calibrate=len(found) < _FEW_PAIRS),
+            screen=Forest.fit(
+                found, [*labels, *[False] * len(negatives)], seed, calibrate=len(found) < _CALIBRATE_BELOW
+            ),
             share_of_matches=sum(labels) / len(found),
         )
 
@@ -84,7 +87,7 @@ class TrainedScorer(BaseModel):
 
     @property
     def hears_sounds(self) -> bool:
-        return any(measure in OF_SOUND for _, measure in self.measures)
+        return any(measure in PHONETIC_MEASURES for _, measure in self.measures)
 
     def knows(self, entry: Entry) -> bool:
         if not self.fields:
@@ -96,8 +99,8 @@ def _measures(columns: Mapping[str, Column]) -> list[tuple[str, str]]:
     return [
         (name, measure)
         for name, column in columns.items()
-        for measure in (FOR_LONG_FIELDS if column.mean_length > LONG else MEASURES)
-        if not (column.is_ascii and measure in OF_SOUND)
+        for measure in (LONG_FIELD_MEASURES if column.mean_length > LONG_FIELD_LENGTH else MEASURES)
+        if not (column.is_ascii and measure in PHONETIC_MEASURES)
     ]
 
 
@@ -116,7 +119,7 @@ def _hard_negatives(columns: Mapping[str, Column], matches: np.ndarray, most: in
 def _sample(labels: Sequence[bool], rng: Random) -> list[int]:
     """Rows that have the labels in their true shares, and enough of each for every fold."""
     by_label = [[row for row, label in enumerate(labels) if label == wanted] for wanted in (True, False)]
-    return [row for rows in by_label for row in rng.sample(rows, max(len(rows) * _MOST_PAIRS // len(labels), FOLDS))]
+    return [row for rows in by_label for row in rng.sample(rows, max(len(rows) * _MAX_PAIRS // len(labels), FOLDS))]
 
 
 def _numbered(pairs: Sequence[EntryPair]) -> tuple[list[Entry], np.ndarray]:

@@ -11,7 +11,8 @@ from scipy.special import expit
 from gen.metrics.calibration import platt_scaling
 
 FOLDS = 3
-_MOST_TREES, _PAIRS_PER_TREE = 250, 4
+_MAX_TREES = 250
+_PAIRS_PER_TREE = 4
 _UNKNOWN = -1  # below every measure, so one split tells it apart
 
 
@@ -52,7 +53,7 @@ class Forest(BaseModel):
 
     @classmethod
     def fit(cls, found: np.ndarray, labels: Sequence[bool], seed: int, *, calibrate: bool) -> Self:
-        """Trees are too sure of few pairs. To `calibrate` takes that back, by their scores on folds left out."""
+        """Train the trees. `calibrate` corrects their overconfidence by Platt scaling on out-of-fold scores."""
         from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
         found, model, scale, bias = np.nan_to_num(found, nan=_UNKNOWN), boosted_trees(len(found), seed), 1.0, 0.0
@@ -77,5 +78,5 @@ class Forest(BaseModel):
 def boosted_trees(pairs: int, seed: int) -> Any:
     from sklearn.ensemble import GradientBoostingClassifier
 
-    size = {"n_estimators": min(pairs // _PAIRS_PER_TREE, _MOST_TREES), "max_depth": 4, "min_samples_leaf": 5}
+    size = {"n_estimators": min(pairs // _PAIRS_PER_TREE, _MAX_TREES), "max_depth": 4, "min_samples_leaf": 5}
     return GradientBoostingClassifier(**size, learning_rate=0.06, subsample=0.7, max_features="sqrt", random_state=seed)

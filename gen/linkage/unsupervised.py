@@ -13,34 +13,46 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
 from gen.linkage.blocking import ranks
-from gen.linkage.columns import LONG, Column
+from gen.linkage.columns import LONG_FIELD_LENGTH, Column
 from gen.linkage.evidence import evidence
 
 # Gives the work of each block of an array, joined. It has a description for its progress, and the size of a block.
 InBlocks = Callable[[str | None, np.ndarray, Callable[[np.ndarray], np.ndarray], int], np.ndarray]
 
-CANDIDATES = 10  # the last of an entry's shows how alike entries are by chance
-_USUAL_CHANCE, _MOST_CHANCE = 0.25, 0.5  # for an entry with fewer candidates; above the second they are its duplicates
-_MEASURES, _FOR_LONG_FIELDS = ("letters", "words_within", "numbers", "codes", "ratio", "edits"), ("words", "codes")
-_PAIRS_AT_ONCE, _MOST_CONTRASTS, _RIVALS = 2**15, 30_000, 4
+CANDIDATES = 10  # the last of an entry's candidates shows how similar entries are by chance
+_DEFAULT_CHANCE = 0.25  # for an entry with fewer candidates
+_MAX_CHANCE = 0.5  # a candidate that is more similar is a duplicate, and not chance
+_MEASURES = ("letters", "words_within", "numbers", "codes", "ratio", "edits")
+_LONG_FIELD_MEASURES = ("words", "codes")
+_PAIRS_PER_BLOCK = 2**15
 _MAX_EVIDENCE_VALUES = 2**25  # pairs times measures in one array. A very wide table takes fewer pairs at once
-_SURE, _IMAGINED_ENTRIES, _CLEAR_LEAD, _MOST_LEAD = 0.7, 20, 0.1, 0.3
-# The weights stay near the first guess, and the more so while there are fewer likely matches than this.
-_STIFFNESS, _ENOUGH_MATCHES, _CONTRAST_SCALE = 0.25, 300, 4
+_PSEUDO_COUNT = 20  # entries that are added when the fraction of matches is estimated
+# A margin is how much more similar a pair is than an entry's best other candidate.
+_CLEAR_MARGIN = 0.1
+_MAX_MARGIN = 0.3
+
+# The weights are fitted on contrasts: a likely match, and a candidate of the same entry that is likely no match.
+_LIKELY_MATCH = 0.7  # a score
+_NEGATIVES_PER_MATCH = 4
+_MAX_CONTRASTS = 30_000
+_CONTRAST_SCALE = 4
+_L2_PENALTY = 0.25  # on the distance from the initial weights
+_ENOUGH_MATCHES = 300  # with this many likely matches the penalty is doubled, and with fewer it is higher still
 
 
-class _Odds(NamedTuple):
+class _Coefficients(NamedTuple):
     """The terms of a pair's log-odds. docs/dedupe.md says what they were set on."""
 
     similarity: float
     chance: float
-    own_lead: float  # over the first entry's best other candidate
-    other_lead: float  # and over the second's
+    own_margin: float  # over the first entry's best other candidate
+    other_margin: float  # and over the second's
     bias: float
     prior: float
 
 
-_DUPLICATES, _LINKS = _Odds(16, -7.5, 2.5, 2.5, -6.7, 1), _Odds(16, -16, 7, 12, -6.6, 1.4)
+_DUPLICATES = _Coefficients(similarity=16, chance=-7.5, own_margin=2.5, other_margin=2.5, bias=-6.7, prior=1)
+_LINKS = _Coefficients(similarity=16, chance=-16, own_margin=7, other_margin=12, bias=-6.6, prior=1.4)
 
 
 class TableScorer:
@@ -50,18 +62,18 @@ class TableScorer:
         self._columns, self._linked, self._in_blocks = columns, linked, in_blocks
         self._size = len(next(iter(columns.values())).of)
         self._measures = [(name, measure) for name, column in columns.items() for measure in _measures_of(column)]
-        guess = np.array(
+        initial = np.array(
             [columns[name].weight * (each == _measures_of(columns[name])[0]) for name, each in self._measures]
         )
-        self._weights = guess / max(guess.sum(), 1e-9)
+        self._weights = initial / max(initial.sum(), 1e-9)
         self._correction: np.ndarray | None = None
-        self._block_size = min(_PAIRS_AT_ONCE, _MAX_EVIDENCE_VALUES // len(self._measures))
+        self._block_size = min(_PAIRS_PER_BLOCK, _MAX_EVIDENCE_VALUES // len(self._measures))
 
     def fit(self, candidates: np.ndarray, labelled: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Fit to all candidate pairs, and to any labelled ones. Gives the candidates' scores."""
-        similarities = self._settle("Comparing", candidates)
+        similarities = self._fit_statistics("Comparing", candidates)
         self._weights = self._refitted(candidates, similarities, expit(self._log_odds(candidates, similarities)))
-        log_odds = self._log_odds(candidates, self._settle("Scoring", candidates))
+        log_odds = self._log_odds(candidates, self._fit_statistics("Scoring", candidates))
         if len(labelled):
             self._correction = self._fitted_correction(labelled, labels)
             log_odds += self._in_blocks("Applying labels", candidates, self._corrections, self._block_size)
@@ -73,7 +85,7 @@ class TableScorer:
 
         return self._in_blocks(None, pairs, score, self._block_size)
 
-    def field_shares(self) -> dict[str, float]:
+    def field_weights(self) -> dict[str, float]:
         shares = dict.fromkeys(self._columns, 0.0)
         for (name, _), weight in zip(self._measures, self._weights / max(self._weights.sum(), 1e-9), strict=True):
             shares[name] += weight
@@ -92,17 +104,17 @@ class TableScorer:
         found, counts = self._evidence(pairs, used)
         return (found * counts) @ self._weights[used] / np.maximum(counts @ self._weights[used], 1e-9)
 
-    def _settle(self, description: str, pairs: np.ndarray) -> np.ndarray:
-        """Take from the similarities of all candidates what a single pair's score depends on."""
+    def _fit_statistics(self, description: str, pairs: np.ndarray) -> np.ndarray:
+        """Return the candidates' similarities, and store the statistics of them that a pair's score depends on."""
         similarities = self._in_blocks(description, pairs, self._similarities, self._block_size)
         owners, doubled = pairs.T.ravel(), np.tile(similarities, 2)
         places = ranks(owners, doubled)
-        self._best, self._second, self._chance = (np.full(self._size, each, float) for each in (0, 0, _USUAL_CHANCE))
+        self._best, self._second, self._chance = (np.full(self._size, each, float) for each in (0, 0, _DEFAULT_CHANCE))
         for place, found in ((0, self._best), (1, self._second), (CANDIDATES - 1, self._chance)):
             found[owners[places == place]] = doubled[places == place]
-        self._chance = np.minimum(self._chance, _MOST_CHANCE)
+        self._chance = np.minimum(self._chance, _MAX_CHANCE)
         # Where many entries link to one, it is no fault of a link that another is closer.
-        clear = pairs[self._leads(pairs, similarities)[0] > _CLEAR_LEAD, 1]
+        clear = pairs[self._margins(pairs, similarities)[0] > _CLEAR_MARGIN, 1]
         self._exclusiveness = (len(np.unique(clear)) / max(len(clear), 1)) ** 2
         self._prior = 0.0
         counted = self._log_odds(pairs, similarities)[places[: len(pairs)] == 0 if self._linked else slice(None)]
@@ -112,49 +124,50 @@ class TableScorer:
 
     def _prior_of(self, matches: float) -> float:
         if self._linked:
-            share = (matches + _IMAGINED_ENTRIES / 2) / (self._linked + _IMAGINED_ENTRIES)
+            share = (matches + _PSEUDO_COUNT / 2) / (self._linked + _PSEUDO_COUNT)
             return _LINKS.prior * float(logit(np.clip(share, 0.01, 0.9)))
-        each = (2 * matches + _IMAGINED_ENTRIES / 2) / (self._size + _IMAGINED_ENTRIES)
-        return _DUPLICATES.prior * float(np.log(np.clip(each, 0.01, 3)))
+        matches_per_entry = (2 * matches + _PSEUDO_COUNT / 2) / (self._size + _PSEUDO_COUNT)
+        return _DUPLICATES.prior * float(np.log(np.clip(matches_per_entry, 0.01, 3)))
 
-    def _leads(self, pairs: np.ndarray, similarities: np.ndarray) -> np.ndarray:
+    def _margins(self, pairs: np.ndarray, similarities: np.ndarray) -> np.ndarray:
         """(2, pairs): by how much a pair is closer than each of its entries is to its best other candidate."""
         best = self._best[pairs.T]
         return similarities - np.where(similarities >= best - 1e-6, self._second[pairs.T], best)
 
     def _log_odds(self, pairs: np.ndarray, similarities: np.ndarray) -> np.ndarray:
-        own, other = self._leads(pairs, similarities)
+        own, other = self._margins(pairs, similarities)
         if self._linked:
             odds, chance = _LINKS, self._chance[pairs[:, 0]]
-            own, other = np.minimum(own, _MOST_LEAD), self._exclusiveness * np.clip(other, -_MOST_LEAD, _MOST_LEAD)
+            own, other = np.minimum(own, _MAX_MARGIN), self._exclusiveness * np.clip(other, -_MAX_MARGIN, _MAX_MARGIN)
         else:  # an entry may have any number of duplicates, so it is no merit to be the only one
             odds, chance = _DUPLICATES, self._chance[pairs].mean(axis=1)
             own, other = np.minimum(own, 0), np.minimum(other, 0)
-        leads = odds.own_lead * own + odds.other_lead * other
-        return odds.similarity * similarities + odds.chance * chance + leads + odds.bias + self._prior
+        margins = odds.own_margin * own + odds.other_margin * other
+        return odds.similarity * similarities + odds.chance * chance + margins + odds.bias + self._prior
 
     def _refitted(self, pairs: np.ndarray, similarities: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """The weights under which likely matches lie furthest above their rivals."""
-        matches, rivals = _contrasts(pairs, similarities, scores, self._size, min(_MOST_CONTRASTS, self._block_size))
+        matches, rivals = _contrasts(pairs, similarities, scores, self._size, min(_MAX_CONTRASTS, self._block_size))
         if not len(matches):
             return self._weights
-        guess, stiffness = self._weights, _STIFFNESS * (1 + _ENOUGH_MATCHES / (scores > _SURE).sum())
-        sides = [self._evidence(pairs[each], np.arange(len(guess))) for each in (matches, rivals)]
+        initial = self._weights
+        l2_penalty = _L2_PENALTY * (1 + _ENOUGH_MATCHES / (scores > _LIKELY_MATCH).sum())
+        sides = [self._evidence(pairs[each], np.arange(len(initial))) for each in (matches, rivals)]
         sides = [(found * counts, counts) for found, counts in sides]
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             totals = [np.maximum(counts @ weights, 1e-6) for _, counts in sides]
             means = [found @ weights / total for (found, _), total in zip(sides, totals, strict=True)]
             gaps, excess = _CONTRAST_SCALE * (means[0] - means[1]), weights.sum() - 1
-            pulls = _CONTRAST_SCALE * expit(-gaps) / len(gaps)
+            slopes = _CONTRAST_SCALE * expit(-gaps) / len(gaps)
             match, rival = (
-                pulls / total @ found - pulls * mean / total @ counts
+                slopes / total @ found - slopes * mean / total @ counts
                 for (found, counts), mean, total in zip(sides, means, totals, strict=True)
             )
-            penalty = stiffness * np.sum((weights - guess) ** 2) + excess**2
-            return penalty - log_expit(gaps).mean(), rival - match + 2 * stiffness * (weights - guess) + 2 * excess
+            penalty = l2_penalty * np.sum((weights - initial) ** 2) + excess**2
+            return penalty - log_expit(gaps).mean(), rival - match + 2 * l2_penalty * (weights - initial) + 2 * excess
 
-        return minimize(loss, guess, jac=True, bounds=[(0, None)] * len(guess), options={"maxiter": 20}).x
+        return minimize(loss, initial, jac=True, bounds=[(0, None)] * len(initial), options={"maxiter": 20}).x
 
     def _centred(self, pairs: np.ndarray) -> np.ndarray:
         found, counts = self._evidence(pairs, np.arange(len(self._measures)))
@@ -175,9 +188,9 @@ class TableScorer:
 
 
 def _measures_of(column: Column) -> tuple[str, ...]:
-    """The first is the first guess."""
-    if column.mean_length > LONG:
-        return _FOR_LONG_FIELDS
+    """Return the measures for a column. Before fitting, the first has all of the column's weight."""
+    if column.mean_length > LONG_FIELD_LENGTH:
+        return _LONG_FIELD_MEASURES
     return _MEASURES if column.is_ascii else (*_MEASURES, "reading")
 
 
@@ -186,10 +199,10 @@ def _contrasts(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Places of pairs: an entry's likeliest match, with each of the nearest candidates that it does not match."""
     owners, places = pairs.T.ravel(), np.tile(np.arange(len(pairs)), 2)
-    match_of, is_best = np.full(size, -1), (ranks(owners, scores[places]) == 0) & (scores[places] > _SURE)
+    match_of, is_best = np.full(size, -1), (ranks(owners, scores[places]) == 0) & (scores[places] > _LIKELY_MATCH)
     match_of[owners[is_best]] = places[is_best]
-    is_rival = (match_of[owners] >= 0) & (scores[places] < 1 - _SURE)
+    is_rival = (match_of[owners] >= 0) & (scores[places] < 1 - _LIKELY_MATCH)
     owners, places = owners[is_rival], places[is_rival]
-    (kept,) = np.nonzero(ranks(owners, similarities[places]) < _RIVALS)
+    (kept,) = np.nonzero(ranks(owners, similarities[places]) < _NEGATIVES_PER_MATCH)
     kept = kept[:: len(kept) // limit + 1]
     return match_of[owners[kept]], places[kept]

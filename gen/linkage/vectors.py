@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_MOST_EXACT = 2**22  # pairs. For so few, building an index takes longer than comparing all
+_MAX_EXACT_PAIRS = 2**22  # pairs. For so few, building an index takes longer than comparing all
 
 
 def nearest_vectors(
@@ -28,7 +28,7 @@ def _by_group(entries: np.ndarray, groups: np.ndarray) -> dict[int, np.ndarray]:
 
 def _search(queries: np.ndarray, vectors: np.ndarray, count: int) -> np.ndarray:
     """The vectors have length 1."""
-    if len(queries) * len(vectors) <= _MOST_EXACT:
+    if len(queries) * len(vectors) <= _MAX_EXACT_PAIRS:
         return np.argsort(-queries @ vectors.T, axis=1, kind="stable")[:, :count]
     from usearch.index import Index
 

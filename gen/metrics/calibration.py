@@ -9,10 +9,11 @@ from scipy.special import expit, log_expit, logit
 
 from gen.metrics.base import Metric, Statistics
 
-_SURE = 1e-6  # nearer than this to 0 or 1, a score is rounding
-_LEAST_SCALE = 0.01  # a model that has learned nothing must not be turned around
+_EPSILON = 1e-6  # nearer than this to 0 or 1, a score is rounding
+_MIN_SCALE = 0.01  # a model that has learned nothing must not be turned around
 # Below these, what is fitted follows the few rows and not the data: the usual rule is ten events for a parameter.
-_FEWEST_ROWS, _FEWEST_OF_A_KIND = 50, 10
+_MIN_ROWS = 50
+_MIN_ROWS_PER_CLASS = 10
 
 
 def tuning_needs(things: str, first_kind: str, second_kind: str) -> str:
@@ -21,12 +22,12 @@ def tuning_needs(things: str, first_kind: str, second_kind: str) -> str:
     >>> tuning_needs("answers", "right", "wrong")
     'That needs 50 answers in dev: at least 10 right and 10 wrong.'
     """
-    least = f"at least {_FEWEST_OF_A_KIND} {first_kind} and {_FEWEST_OF_A_KIND} {second_kind}"
-    return f"That needs {_FEWEST_ROWS} {things} in dev: {least}."
+    least = f"at least {_MIN_ROWS_PER_CLASS} {first_kind} and {_MIN_ROWS_PER_CLASS} {second_kind}"
+    return f"That needs {_MIN_ROWS} {things} in dev: {least}."
 
 
 def carries_tuning(kinds: Sequence[bool]) -> bool:
-    return len(kinds) >= _FEWEST_ROWS and min(sum(kinds), len(kinds) - sum(kinds)) >= _FEWEST_OF_A_KIND
+    return len(kinds) >= _MIN_ROWS and min(sum(kinds), len(kinds) - sum(kinds)) >= _MIN_ROWS_PER_CLASS
 
 
 def auc(scores: Sequence[float], labels: Sequence[bool]) -> float:
@@ -52,7 +53,7 @@ def platt_scaling(log_odds: Sequence[float], labels: Sequence[bool]) -> tuple[fl
         logits = weights[0] * np.asarray(log_odds) + weights[1]
         return float(-np.mean(wanted * log_expit(logits) + (1 - wanted) * log_expit(-logits)))
 
-    scale, bias = minimize(loss, [1, 0], bounds=[(_LEAST_SCALE, None), (None, None)]).x
+    scale, bias = minimize(loss, [1, 0], bounds=[(_MIN_SCALE, None), (None, None)]).x
     return float(scale), float(bias)
 
 
@@ -104,4 +105,4 @@ def precision_by_share(scored: Sequence[tuple[float, bool]], points: int = 20) -
 
 
 def to_log_odds(score: float) -> float:
-    return float(logit(np.clip(score, _SURE, 1 - _SURE)))
+    return float(logit(np.clip(score, _EPSILON, 1 - _EPSILON)))

@@ -14,7 +14,8 @@ from gen.errors import GenError
 from gen.metrics.base import Metric, Statistics
 from retrieval.words import primary_language, split_words
 
-_MOST_WORDS, _MOST_STEPS = 100_000, 10**8
+_MAX_WORDS = 100_000
+_MAX_STEPS = 10**8
 
 
 class _WithTarget(Protocol):
@@ -68,9 +69,13 @@ class Rouge(Metric[_WithTarget, str]):
 
 
 def _rouge_l(target: list[str], prediction: list[str]) -> float:
-    """The F1 of the longest common subsequence, bit-parallel. rouge-score fills the whole table in Python."""
-    if min(len(target), len(prediction)) > _MOST_WORDS:
-        raise GenError(f"ROUGE-L takes texts of up to {_MOST_WORDS:,} words. Split or remove the longer rows.")
+    """Return the F1 of the longest common subsequence.
+
+    rapidfuzz finds it bit-parallel. rouge-score fills a table of all pairs of words in Python, which for the longest
+    allowed texts would have ten billion cells.
+    """
+    if min(len(target), len(prediction)) > _MAX_WORDS:
+        raise GenError(f"ROUGE-L takes texts of up to {_MAX_WORDS:,} words. Split or remove the longer rows.")
     numbers = defaultdict[str, int](count().__next__)
     first, second = ([numbers[word] for word in words] for words in (target, prediction))
     return 2 * LCSseq.similarity(first, second) / max(len(first) + len(second), 1)
@@ -79,9 +84,9 @@ def _rouge_l(target: list[str], prediction: list[str]) -> float:
 def _rouge_l_sum(target: list[list[str]], prediction: list[list[str]]) -> float:
     """Summary-level ROUGE-L over lines (Lin, 2004, section 3.2), with the ties of rouge-score."""
     own, theirs = Counter(chain(*target)), Counter(chain(*prediction))
-    if own.total() * len(prediction) + theirs.total() * len(target) > _MOST_STEPS:
+    if own.total() * len(prediction) + theirs.total() * len(target) > _MAX_STEPS:
         raise GenError(
-            f"rougeLsum takes texts whose words times the other's lines are up to {_MOST_STEPS:,}. Split or remove the "
+            f"rougeLsum takes texts whose words times the other's lines are up to {_MAX_STEPS:,}. Split or remove the "
             "longer rows."
         )
     found, others = Counter[str](), [(line, _places(line)) for line in prediction]

@@ -1,4 +1,8 @@
-"""What is easy to compute about a pair and hard for a model to see, as text."""
+"""Writes hints: facts about a pair that are easy to compute and hard for a model to see.
+
+A trained model has learned these exact texts, so they must not change. That is why they do not use the similar
+measures of `gen.linkage.evidence`, which drop punctuation, ignore units and read only the start of a value.
+"""
 
 import re
 import unicodedata
@@ -12,19 +16,19 @@ from gen.linkage.sounds import consonants, romanised
 from gen.tasks.match.config import MatchConfig
 from templates.text.tokens import Encoding
 
-_MOST_SHARED = 16  # subwords in the hint
-_COMPARED = 10_000  # characters of each side
+_MAX_SHARED_SUBWORDS = 16  # subwords in the hint
+_MAX_COMPARED_LENGTH = 10_000  # characters of each side
 _TOP_GRADE = 5  # each grade is a token whose meaning has to be learned, so there are few
 _QUANTITY = re.compile(r"([^\w.-]{0,2})(-?\d+(?:,\d{3})*(?:\.\d+)?)(\D{0,4})")  # with $ or a unit
 _MULTIPLIER = re.compile(r"k|m|mm|mn|b|bn|%|[千万億兆].*")
-_LEAST_RATIOS = {"the same": 1, "similar": 0.75, "different": 0.5}
+_MIN_RATIOS = {"the same": 1, "similar": 0.75, "different": 0.5}
 
 
 def hints(
     entries: Sequence[Entry], encodings: Sequence[Encoding], unknown: int | None, config: MatchConfig
 ) -> Iterator[str]:
     # Distances take time with the product of two lengths.
-    wanted, sides = config.match.hints, [entry_text(entry)[:_COMPARED] for entry in entries]
+    wanted, sides = config.match.hints, [entry_text(entry)[:_MAX_COMPARED_LENGTH] for entry in entries]
     if "edit_distance" in wanted:
         first, second = map(str.casefold, sides)
         yield f"Edits: {Levenshtein.distance(first, second)} of {max(len(first), len(second))}."
@@ -33,24 +37,25 @@ def hints(
         places = zip(encodings[0].ids, encodings[0].offsets, strict=True)
         pieces = dict.fromkeys(sides[0][start:end].strip() for token, (start, end) in places if token in known)
         shared = [piece for piece in pieces if piece.isalnum() or len(piece) > 1]
-        yield f"Shared: {' '.join(shared[:_MOST_SHARED]) or 'none'}."
+        yield f"Shared: {' '.join(shared[:_MAX_SHARED_SUBWORDS]) or 'none'}."
     if "abbreviation" in wanted:
         plain = (unicodedata.normalize("NFKC", side).casefold() for side in sides)
-        yield f"Short {_within(*plain)}"
+        yield f"Short {_subsequence_grade(*plain)}"
     if "sound" in wanted:
         first, second = (romanised(side, config.language) for side in sides)
         one, other = consonants(first), consonants(second)
         alike = int(_TOP_GRADE * Indel.normalized_similarity(one, other)) if one and other else 0
-        yield f"Sound {_within(first, second)} {alike} {'same' if first and first[0] == second[:1] else 'other'}"
+        start = "same" if first and first[0] == second[:1] else "other"
+        yield f"Sound {_subsequence_grade(first, second)} {alike} {start}"
     if "numbers" in wanted:
         yield from compared_numbers(*entries)
 
 
-def _within(first: str, second: str) -> int:
-    """How much of the shorter stands in the longer, in order.
+def _subsequence_grade(first: str, second: str) -> int:
+    """Grade from 0 to 5 how much of the shorter text occurs in the longer, in order.
 
-    >>> _within("日特塗", "日本特殊塗料"), _within("日本製粉", "日本公庫"), _within("", "a")
-    (5, 2, 0)
+    >>> [_subsequence_grade(*pair) for pair in [("日特塗", "日本特殊塗料"), ("日本製粉", "日本公庫"), ("", "a")]]
+    [5, 2, 0]
     """
     return _TOP_GRADE * LCSseq.similarity(first, second) // max(min(len(first), len(second)), 1)
 
@@ -63,7 +68,7 @@ def compared_numbers(first: Entry, second: Entry) -> Iterator[str]:
     """
     others = _quantities(second)
     for name, (number, unit) in _quantities(first).items():
-        if name in others and _agree(unit, others[name][1]):
+        if name in others and _are_comparable(unit, others[name][1]):
             yield f"The {name} is {_closeness(number, others[name][0])}."
 
 
@@ -77,7 +82,7 @@ def _quantities(entry: Entry) -> dict[str, tuple[Decimal, str]]:
     }
 
 
-def _agree(unit: str, other: str) -> bool:
+def _are_comparable(unit: str, other: str) -> bool:
     """Whether two units can be compared. A bare number takes the other's unit, but 5 is not 5k."""
     return unit == other or (not (unit and other) and not _MULTIPLIER.fullmatch(unit + other))
 
@@ -85,4 +90,4 @@ def _agree(unit: str, other: str) -> bool:
 def _closeness(one: Decimal, other: Decimal) -> str:
     smaller, larger = sorted([one, other], key=abs)
     ratio = smaller / larger if larger else 1
-    return next((word for word, least in _LEAST_RATIOS.items() if ratio >= least), "very different")
+    return next((word for word, least in _MIN_RATIOS.items() if ratio >= least), "very different")

@@ -13,9 +13,11 @@ from gen.tasks.base import Linkage
 from gen.workflows.dedupe.journal import Journal
 from gen.workflows.dedupe.table import Tables
 
-SCREENED = 3
-_ROWS_AT_ONCE, _TEXTS_AT_ONCE, _PAIRS_AT_ONCE = 1024, 1024, 2**15
-_RIVALS = 2
+_OVERSAMPLING = 3  # candidates that the cheap scorer screens, for each one that is kept
+_ROWS_AT_ONCE = 1024
+_TEXTS_AT_ONCE = 1024
+_PAIRS_AT_ONCE = 2**15
+_REVERSE_CANDIDATES = 2  # entries of the first table that are found for each candidate from the second
 
 
 class Candidates:
@@ -43,20 +45,20 @@ class Candidates:
         if not (scorer and all(map(scorer.knows, entries))):
             return self.nearest(k, how)
 
-        def promise(block: np.ndarray) -> np.ndarray:
+        def screen(block: np.ndarray) -> np.ndarray:
             return scorer.among_candidates([(entries[first], entries[second]) for first, second in block.tolist()])
 
-        pairs = self.nearest(SCREENED * k, how)
-        scores = self._journal.in_blocks("Screening", pairs, promise, _PAIRS_AT_ONCE)
+        pairs = self.nearest(_OVERSAMPLING * k, how)
+        scores = self._journal.in_blocks("Screening", pairs, screen, _PAIRS_AT_ONCE)
         sides = 1 if self._tables.links else 2
         places = ranks(pairs.T[:sides].ravel(), np.tile(scores, sides)).reshape(sides, -1).min(axis=0)
         # An entry keeps its best however poor, to show as its partner.
         return np.asarray(pairs[(places == 0) | ((places < k) & (scores > scorer.share_of_matches))])
 
-    def with_rivals(self, pairs: np.ndarray) -> np.ndarray:
+    def with_reverse_candidates(self, pairs: np.ndarray) -> np.ndarray:
         """Also the entries of the first table that are nearest to the candidates from the second."""
         others, own = np.unique(pairs[:, 1]), self._tables.table.numbers
-        rivals = self._by_terms("Finding rivals", self.columns, others, own, _RIVALS)
+        rivals = self._by_terms("Finding rivals", self.columns, others, own, _REVERSE_CANDIDATES)
         return distinct(np.concatenate([pairs, rivals[:, ::-1]]))
 
     def _by_terms(

@@ -14,7 +14,7 @@ from gen.io.records import Record
 from gen.workflows.dedupe.table import Table
 
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?([eE][+-]?[0-9]{1,2})?")
-_STILL_THE_ROW = 80  # of 100, as after its dates were spelled otherwise
+_MIN_SIMILARITY = 80  # of 100, as after its dates were spelled otherwise
 
 
 def plainly(value: Any) -> str:
@@ -40,7 +40,7 @@ def is_alike(first: Entry, second: Entry) -> bool:
     values = (
         each if isinstance(each, str) else " ".join(map(each.__getitem__, sorted(each))) for each in (first, second)
     )
-    return fuzz.ratio(*values) >= _STILL_THE_ROW
+    return fuzz.ratio(*values) >= _MIN_SIMILARITY
 
 
 def as_in(table: Table, fields: Mapping[str, Any], *more: str) -> Record:

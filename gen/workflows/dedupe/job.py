@@ -31,7 +31,8 @@ from gen.workflows.dedupe.table import Table, TableRows, Tables, id_fields
 
 CANDIDATES = 5
 # A score from the table marks down each pair but a row's closest, while a run's takes no heed of rivals.
-_STRICTNESS_OF_TABLE, _STRICTNESS_OF_RUN = 0.04, 2.5
+_STRICTNESS_OF_TABLE = 0.04
+_STRICTNESS_OF_RUN = 2.5
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Dedupe:
                 scores, unreadable = by_run(pairs, "Scoring"), by_run.unreadable
             else:
                 pairs = candidates.nearest(max(k, unsupervised.CANDIDATES), self._how)
-                pairs = self._counted(candidates.with_rivals(pairs) if tables.links else pairs)
+                pairs = self._counted(candidates.with_reverse_candidates(pairs) if tables.links else pairs)
                 scores, judge = by_table(tables, candidates.columns, pairs, labelled, journal)
             scored = ScoredPairs(
                 pairs,

@@ -8,13 +8,13 @@ import numpy as np
 from rapidfuzz import fuzz
 
 from gen.linkage.blocking import ranks
-from gen.linkage.columns import SPELLED, folded
+from gen.linkage.columns import MAX_COMPARED_LENGTH, folded
 from gen.workflows.dedupe.grouping import Link
 from gen.workflows.dedupe.scoring import ScoredPairs
 from gen.workflows.dedupe.table import Tables
 
 VERDICTS = ("agree", "similar", "differ")
-_SIMILAR = 75  # of 100
+_MIN_SIMILARITY = 75  # of 100
 _folded = lru_cache(2**16)(folded)
 
 
@@ -50,11 +50,18 @@ class Partners:
 
 
 def verdict(first: str, second: str) -> str:
-    """
+    """Say whether two values agree, are similar or differ.
+
     >>> [verdict("Acme, Ltd.", other) for other in ("ACME LTD", "Ltd Akme", "Zeta")]
     ['agree', 'similar', 'differ']
     """
-    if first == second or (first := _folded(first)) == (second := _folded(second)):
+    if first == second:
         return "agree"
-    scorers = (fuzz.ratio, fuzz.token_sort_ratio)
-    return "similar" if any(each(first[:SPELLED], second[:SPELLED]) >= _SIMILAR for each in scorers) else "differ"
+    first = _folded(first)
+    second = _folded(second)
+    if first == second:
+        return "agree"
+    for scorer in (fuzz.ratio, fuzz.token_sort_ratio):
+        if scorer(first[:MAX_COMPARED_LENGTH], second[:MAX_COMPARED_LENGTH]) >= _MIN_SIMILARITY:
+            return "similar"
+    return "differ"

@@ -11,7 +11,9 @@ from gen.utils.rendering import render
 from gen.workflows.dedupe.partners import Partners, verdict
 from gen.workflows.dedupe.table import Table, Tables
 
-_CLUSTERS, _ROWS, _BINS = 25, 12, 20
+_CLUSTERS = 25  # in each section
+_ROWS = 12  # of each cluster
+_BINS = 20
 
 
 class _Line(NamedTuple):

@@ -28,7 +28,7 @@ _PAIRS_AT_ONCE = 1024
 class ScoredPairs:
     """The candidates in order, with their scores. A labelled pair has its label, and `judge` scores any other.
 
-    A witness of two clusters needs `strictness` times the odds that a match needs.
+    A pair that is sampled to confirm the join of two clusters needs `strictness` times the odds that a match needs.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class ScoredPairs:
         strictness: float,
     ) -> None:
         odds = strictness * threshold
-        self._witness_threshold = odds / (odds + 1 - threshold)
+        self._agreement_threshold = odds / (odds + 1 - threshold)
         known = as_pairs(certain)
         self.pairs, self._judge, self.threshold = distinct(np.concatenate([pairs, known])), judge, threshold
         self._keys, self.scores = pair_keys(self.pairs), np.empty(len(self.pairs))
@@ -63,7 +63,7 @@ class ScoredPairs:
         scores, is_new = self.scores[places], self._keys[places] != keys
         if is_new.any():
             scores[is_new] = self._judge(pairs[is_new])
-        return list(scores > self._witness_threshold)
+        return list(scores > self._agreement_threshold)
 
 
 def as_pairs(pairs: Collection[Pair]) -> np.ndarray:
@@ -78,10 +78,10 @@ def by_table(
     if not len(pairs):
         return np.empty(0), lambda others: np.zeros(len(others))
     scores = scorer.fit(pairs, as_pairs(labels), np.array(list(labels.values())))
-    if len(shares := scorer.field_shares()) > 1:
+    if len(weights := scorer.field_weights()) > 1:
         named = (
-            f"{'all together' if name == WHOLE else name} {shares[name]:.0%}"
-            for name in sorted(shares, key=lambda name: -shares[name])
+            f"{'all together' if name == WHOLE else name} {weights[name]:.0%}"
+            for name in sorted(weights, key=lambda name: -weights[name])
         )
         log.info(f"The weights of the fields are: {', '.join(named)}.")
     return scores, scorer.scores

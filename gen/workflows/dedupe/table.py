@@ -15,7 +15,7 @@ from gen.io.records import Record
 _ADDED = re.compile(r"(input_)*(cluster|link(_row|_score)?|unreadable|partner(_row|_score|_agree|_similar|_differ)?)")
 _ID_NAME = re.compile(r"(?i:.*[ _.-](id|key|no)|.*(番号|コード))|.*[a-z](Id|ID)|.*[^\x00-\x7f]ID")
 _RANDOM_ID = re.compile(r"[0-9a-f-]{20,}", re.IGNORECASE)
-_FEWEST_NUMBERED = 10  # rows. In fewer, ages or sizes may run from 1 by chance
+_MIN_SERIAL_ROWS = 10  # rows. In fewer, ages or sizes may run from 1 by chance
 
 Key = tuple[str, tuple[str, ...]]  # an entry's text, and its row's values of `--same`
 
@@ -68,7 +68,7 @@ def _numbers_rows(name: str, tables: Sequence[TableRows]) -> bool:
 
 
 def _are_serial(texts: Sequence[str]) -> bool:
-    if len(texts) < _FEWEST_NUMBERED or not all(text.isdecimal() and len(text) < 19 for text in texts):
+    if len(texts) < _MIN_SERIAL_ROWS or not all(text.isdecimal() and len(text) < 19 for text in texts):
         return False
     return max(numbers := list(map(int, texts))) - min(numbers) < 2 * len(numbers)
 

@@ -26,8 +26,8 @@ def test_with_postings_enough_it_finds_what_comparing_all_finds():
 
 
 def test_few_postings_still_find_the_duplicates(monkeypatch):
-    monkeypatch.setattr(blocking, "_POSTINGS", 0)
-    monkeypatch.setattr(blocking, "_FEWEST_POSTINGS", 30)
+    monkeypatch.setattr(blocking, "_POSTINGS_PER_ENTRY", 0)
+    monkeypatch.setattr(blocking, "_MIN_POSTINGS_PER_FIELD", 30)
     rows, true = toy.people(900)
     assert recall(neighbours(rows), true) > 0.98
 
@@ -45,12 +45,12 @@ def test_a_value_that_half_of_the_rows_have_is_never_looked_up():
     everyone = np.arange(len(rows))
     blocker = Blocker(columns_of(rows, list(rows[0]), [], "en"), everyone, everyone * 0)
     for vocabulary in blocker._vocabularies:
-        assert ((vocabulary.vectors(everyone, 500) != 0)[:, :-1] @ vocabulary._sizes).max() <= 500
+        assert ((vocabulary.vectors(everyone, 500) != 0)[:, :-1] @ vocabulary._posting_sizes).max() <= 500
 
 
 def test_rows_with_no_rare_term_have_neighbours_too(monkeypatch):
-    monkeypatch.setattr(blocking, "_POSTINGS", 0)
-    monkeypatch.setattr(blocking, "_FEWEST_POSTINGS", 1)
+    monkeypatch.setattr(blocking, "_POSTINGS_PER_ENTRY", 0)
+    monkeypatch.setattr(blocking, "_MIN_POSTINGS_PER_FIELD", 1)
     assert len(set(neighbours([f"acme trading {word}" for word in toy.WORDS])[:, 0])) == len(toy.WORDS)
 
 
@@ -66,7 +66,7 @@ def test_the_vector_index_finds_what_comparing_all_finds(monkeypatch, groups):
     points = np.random.default_rng(0).normal(size=(600, 8)).astype(np.float32)
     points, everyone = points / np.linalg.norm(points, axis=1, keepdims=True), np.arange(600)
     exact = vectors.nearest_vectors(points, everyone, everyone, everyone % groups, 4)
-    monkeypatch.setattr(vectors, "_MOST_EXACT", 0)
+    monkeypatch.setattr(vectors, "_MAX_EXACT_PAIRS", 0)
     indexed = vectors.nearest_vectors(points, everyone, everyone, everyone % groups, 4)
     assert len(set(map(tuple, exact)) & set(map(tuple, indexed))) > 0.98 * 600 * 4
     assert np.equal(*(exact % groups).T).all() and np.not_equal(*exact.T).all()
