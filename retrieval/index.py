@@ -1,4 +1,4 @@
-"""The embedded index: BM25 with no server."""
+"""Holds the embedded index, which searches with BM25 and needs no server."""
 
 import json
 from array import array
@@ -23,15 +23,25 @@ from retrieval.search import Hit, Scope, check_texts
 from retrieval.versions import check_version
 
 FORMAT_VERSION = 2  # a small index is still written as version 1, which is compressed
-_MOST_KNOWN = 2**20  # pieces whose terms are kept from one block of texts to the next
+_MAX_CACHED_PIECES = 2**20  # pieces whose terms are kept from one block of texts to the next
 MOST_EXACT = 50_000  # rows. A larger index lies in files, and its search is bounded
 
 
 class Index:
-    """
-    >>> index = Index.build(["Oil prices rose", "Wheat exports fell", "Oil exports rose"])
-    >>> [hit.row for hit in index.search(["price of oil"], k=3)[0]]
-    [0, 2]
+    """Searches texts with BM25, in this process. The constructor makes an empty index; see also `build` and `load`.
+
+    An index of over 50,000 rows is kept in memory-mapped files, and a query reads only its rarest terms' postings.
+
+    Args:
+        language: The language code that chooses the analyzer, such as `en` or `ja`. `ngrams` suits short names.
+        user_dictionary: For Japanese, a mapping from a text to its terms, such as `{"東京駅": ["東京", "駅"]}`.
+        exact: Compare a query with every row, even in a large index. This misses no row, and is slower.
+        scratch: The folder for the temporary files of a large index. By default it is the system's.
+
+    Example:
+        >>> index = Index.build(["Oil prices rose", "Wheat exports fell", "Oil exports rose"])
+        >>> [hit.row for hit in index.search(["price of oil"], k=3)[0]]
+        [0, 2]
     """
 
     def __init__(
@@ -42,9 +52,10 @@ class Index:
         exact: bool = False,
         scratch: Path | None = None,
     ) -> None:
-        """`exact` compares a query with every row, however many. A large index has nameless files in `scratch`."""
-        self.exact, self.scratch = exact, scratch
-        self.language, self._user_dictionary = language, dict(user_dictionary or {})
+        self.exact = exact
+        self.scratch = scratch
+        self.language = language
+        self._user_dictionary = dict(user_dictionary or {})
         self._analyze = analyzer_for(language, user_dictionary)
         self._counts = _count([])  # (documents, terms)
         self._columns: dict[str, int] = {}
@@ -60,27 +71,58 @@ class Index:
         scopes: Sequence[Scope] = (),
         **options: Any,
     ) -> Self:
-        """An index of texts. A Japanese user dictionary maps a text to its terms: `{"東京駅": ["東京", "駅"]}`."""
+        """Create an index of the texts.
+
+        Args:
+            texts: The texts to index. Their positions are the rows that a search returns.
+            language: The language code that chooses the analyzer.
+            user_dictionary: For Japanese, a mapping from a text to its terms.
+            scopes: One `Scope` for each text, or none.
+            **options: `exact` and `scratch`, as for the constructor.
+
+        Returns:
+            The new index.
+
+        Example:
+            >>> index = Index.build(["大阪で大雪", "東京で大雨"], language="ja")
+            >>> [hit.row for hit in index.search(["東京の天気"])[0]]
+            [1]
+        """
         index = cls(language, user_dictionary, **options)
         index.add(texts, scopes)
         return index
 
     def __len__(self) -> int:
+        """Return the number of indexed texts."""
         return int(self._counts.shape[0])
 
     def add(self, texts: Iterable[str], scopes: Sequence[Scope] = ()) -> None:
-        """Add texts as the last rows. The result is the index that `build` would give for all the texts."""
+        """Add texts as the last rows. The result is the index that `build` would give for all the texts.
+
+        Args:
+            texts: The texts to add.
+            scopes: One `Scope` for each of them, or none.
+
+        Example:
+            >>> index = Index.build(["Oil prices rose"])
+            >>> index.add(["Wheat exports fell"])
+            >>> index.search(["wheat"])[0][0].row
+            1
+        """
         texts = texts if isinstance(texts, Sequence) else list(texts)
         check_texts(texts, scopes)
         columns = defaultdict(count(len(self._columns)).__next__, self._columns)
-        known, columns_of = dict[str, list[int]](), partial(map, columns.__getitem__)
+        columns_of = partial(map, columns.__getitem__)
+        known: dict[str, list[int]] = {}
         blocks = (texts[start : start + ROWS_AT_ONCE] for start in range(0, len(texts), ROWS_AT_ONCE))
         added = (self._term_counts(block, columns_of, known) for block in blocks)
-        if (before := len(self)) + len(texts) > MOST_EXACT:
+        before = len(self)
+        if before + len(texts) > MOST_EXACT:
             earlier = (block for _, block in in_blocks(self._counts))
             self._counts = stacked(chain(earlier, added), columns.__len__, np.int32, self.scratch)
         else:
-            for counts in (parts := [self._counts, *added]):
+            parts = [self._counts, *added]
+            for counts in parts:
                 counts.resize(counts.shape[0], len(columns))
             self._counts = vstack(parts, format="csr")
         self._rows.update(zip(map(_digest, texts), count(before)))
@@ -90,7 +132,22 @@ class Index:
             vars(self).pop(outdated, None)
 
     def search(self, queries: Sequence[str], k: int = 3, scopes: Sequence[Scope] = ()) -> list[list[Hit]]:
-        """For each query, up to `k` rows within its scope that share a term with it: best first, ties by row."""
+        """Find the best rows for each query.
+
+        Args:
+            queries: The texts to search for. They are plain text, never query syntax.
+            k: The maximum number of hits for a query.
+            scopes: One `Scope` for each query, or none.
+
+        Returns:
+            For each query, up to `k` rows in its scope that share a term with it, the best first. Ties go to the
+            earlier row.
+
+        Example:
+            >>> index = Index.build(["Oil prices rose", "Wheat exports fell"])
+            >>> [[hit.row for hit in hits] for hits in index.search(["wheat", "coffee"])]
+            [[1], []]
+        """
         check_texts(queries, scopes, k)
         if k == 0 or not len(queries):
             return [[] for _ in queries]
@@ -105,16 +162,41 @@ class Index:
         return self._ranker.best(self._query_counts(queries), k, lambda batch: allowed(scopes[batch]))
 
     def terms(self, row: int) -> list[str]:
-        """The terms of an indexed text, each as often as it stands there, but not in their order."""
-        counts, own = self._counts, slice(*self._counts.indptr[row : row + 2])
-        return [self._terms[column] for column in np.repeat(counts.indices[own], counts.data[own])]
+        """Return the terms of an indexed text. The index does not keep their order.
+
+        Args:
+            row: The number of the text, from 0.
+
+        Returns:
+            Each term, as many times as the text has it.
+
+        Example:
+            >>> sorted(Index.build(["Oil prices follow oil"]).terms(0))
+            ['follow', 'oil', 'oil', 'price']
+        """
+        counts = self._counts
+        span = slice(*counts.indptr[row : row + 2])
+        return [self._terms[column] for column in np.repeat(counts.indices[span], counts.data[span])]
 
     def analyze(self, text: str) -> list[str]:
+        """Split a text into terms, as this index does with its texts and queries.
+
+        Args:
+            text: Any text.
+
+        Returns:
+            The terms, in the order of the text.
+
+        Example:
+            >>> Index("en").analyze("The prices of oil")
+            ['price', 'oil']
+        """
         return [term for piece in splitter_for(self.language)(text) for term in self._analyze(piece)]
 
     def _query_counts(self, queries: Sequence[str]) -> csr_array:
-        """The term counts of queries. In training those are the indexed texts, which have been counted."""
-        if None not in (rows := [self._rows.get(_digest(query)) for query in queries]):
+        """Count the terms of the queries. In training they are the indexed texts, whose counts are reused."""
+        rows = [self._rows.get(_digest(query)) for query in queries]
+        if None not in rows:
             return self._counts[rows]
         columns = self._columns
         counts = self._term_counts(queries, lambda terms: [columns[term] for term in terms if term in columns], {})
@@ -124,10 +206,11 @@ class Index:
     def _term_counts(
         self, texts: Sequence[str], columns_of: Callable[[list[str]], Iterable[int]], known: dict[str, list[int]]
     ) -> csr_array:
-        """(texts, pieces) times (pieces, terms), so that a piece is analysed once however often it stands."""
-        split, pieces = splitter_for(self.language), defaultdict[str, int](count().__next__)
+        """Count the terms of each text. Texts are first split into pieces, and each distinct piece is analysed once."""
+        split = splitter_for(self.language)
+        pieces = defaultdict[str, int](count().__next__)
         pieces_of_texts = _count(map(pieces.__getitem__, split(text)) for text in texts)
-        if len(known) > _MOST_KNOWN:
+        if len(known) > _MAX_CACHED_PIECES:
             known.clear()
         known |= {piece: list(columns_of(self._analyze(piece))) for piece in pieces if piece not in known}
         counts = pieces_of_texts @ _count(map(known.__getitem__, pieces))
@@ -138,10 +221,23 @@ class Index:
         return counts
 
     def save(self, folder: str | Path) -> None:
+        """Write the index to a folder. The files hold the terms of the texts, and no pickle.
+
+        Args:
+            folder: The folder, which is created if necessary. An index that is already there is replaced.
+
+        Example:
+            >>> from tempfile import TemporaryDirectory
+            >>> with TemporaryDirectory() as folder:
+            ...     Index.build(["Oil prices rose"]).save(folder)
+            ...     sorted(path.name for path in Path(folder).iterdir())
+            ['counts.npz', 'index.json']
+        """
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         # The counts are kept either way: every weight changes when a row is added.
-        if is_large := len(self) > MOST_EXACT:
+        is_large = len(self) > MOST_EXACT
+        if is_large:
             ranker = self._bounded_ranker
             for name, matrix in (("counts", self._counts), ("weights", ranker.weights), ("postings", ranker.postings)):
                 save_matrix(matrix, folder, name)
@@ -159,7 +255,24 @@ class Index:
 
     @classmethod
     def load(cls, folder: str | Path, *, maps: bool = True, **options: Any) -> Self:
-        """A large index `maps` its files, which Windows then cannot replace."""
+        """Open an index that `save` wrote.
+
+        Args:
+            folder: The folder of the index.
+            maps: Memory-map the files of a large index. Windows cannot replace a mapped file, so pass False there
+                if you will save to the same folder.
+            **options: `exact` and `scratch`, as for the constructor.
+
+        Returns:
+            The index.
+
+        Example:
+            >>> from tempfile import TemporaryDirectory
+            >>> with TemporaryDirectory() as folder:
+            ...     Index.build(["Oil prices rose", "Wheat exports fell"]).save(folder)
+            ...     len(Index.load(folder))
+            2
+        """
         folder = Path(folder)
         header = json.loads((folder / "index.json").read_bytes())
         check_version(folder, header["format_version"], FORMAT_VERSION)
@@ -168,7 +281,8 @@ class Index:
             index._counts = load_npz(folder / "counts.npz")
         else:
             shape = (header["rows"], len(header["terms"]))
-            index._counts, weights = (load_matrix(folder, name, shape, maps) for name in ("counts", "weights"))
+            index._counts = load_matrix(folder, "counts", shape, maps)
+            weights = load_matrix(folder, "weights", shape, maps)
             index._bounded_ranker = BoundedRanker(weights, load_matrix(folder, "postings", shape[::-1], maps))
         index._columns = {term: column for column, term in enumerate(header["terms"])}
         index._scopes = [Scope(*scope) for scope in header["scopes"]] or [Scope()] * len(index)
@@ -196,8 +310,9 @@ class Index:
 
 
 def _count(documents: Iterable[Iterable[int]]) -> csr_array:
-    """How often each column stands in each document."""
-    columns, ends = array("i"), [0]
+    """Count how often each column occurs in each document."""
+    columns = array("i")
+    ends = [0]
     for document in documents:
         columns.fromlist(list(document))
         ends.append(len(columns))

@@ -22,8 +22,10 @@ _STOP_WORDS = frozenset(
     "に対して に対する に関する の ので のみ は ば へ ほか ほとんど ほど ます また または まで も もの ものの "
     "や よう より ら られ られる れ れる を ん 及び 特に".split()
 )
-_KANJI_LENGTH, _KANJI_PENALTY = 2, 3000
-_OTHER_LENGTH, _OTHER_PENALTY = 7, 700
+_KANJI_LENGTH = 2
+_KANJI_PENALTY = 3000
+_OTHER_LENGTH = 7
+_OTHER_PENALTY = 700
 
 _WORDS_AND_COST = r"-F'%m\t%H\n' -E'%pc'"
 _KANJI = regex.compile(r"\p{Han}+")

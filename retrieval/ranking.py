@@ -58,9 +58,9 @@ def stored_lengths(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
 _DENSE_TERMS = 128
 _SCORES_PER_BATCH = 2**22
 _SCORES_IN_CACHE = 2**19
-_FEWEST_QUERIES = 64  # with fewer, the dense product waits for memory
+_MIN_BATCH_SIZE = 64  # with fewer, the dense product waits for memory
 _PAIRS_AT_ONCE = 4096
-_MOST_THREADS = 8  # each holds a batch
+_MAX_THREADS = 8  # each holds a batch
 _GROUPS = 256
 _ABOVE_ZERO = 1e-30
 
@@ -89,7 +89,7 @@ class Ranker:
         `allowed` gives a (queries, documents) mask for a batch of the queries.
         """
         common, rare = (queries[:, terms].astype(np.float32) for terms in (self._common, self._rare))
-        size = max(_SCORES_PER_BATCH // max(self._weights.shape[0], 1), _FEWEST_QUERIES)
+        size = max(_SCORES_PER_BATCH // max(self._weights.shape[0], 1), _MIN_BATCH_SIZE)
 
         def best_of(batch: slice) -> list[list[Hit]]:
             scores = common[batch].toarray() @ self._dense  # (queries, documents)
@@ -113,13 +113,13 @@ class Ranker:
         # Each term may have added a rounding error to the floor, and another to a score just below it.
         errors = 4 * np.finfo(np.float32).eps * np.diff(queries.indptr).astype(np.float32)
         floors = np.maximum(_floors(rough, k) * (1 - errors), _ABOVE_ZERO)
-        askers, rows = np.unravel_index(np.flatnonzero(rough >= floors[:, None]), rough.shape)
+        query_numbers, rows = np.unravel_index(np.flatnonzero(rough >= floors[:, None]), rough.shape)
         scores, counts = np.empty(len(rows)), queries.astype(np.float64)
         for start in range(0, len(rows), _PAIRS_AT_ONCE):
             pairs = slice(start, start + _PAIRS_AT_ONCE)
-            scores[pairs] = counts[askers[pairs]].multiply(self._weights[rows[pairs]]).sum(axis=1)
-        order = np.lexsort((-scores, askers))
-        edges = np.searchsorted(askers, np.arange(len(rough) + 1))
+            scores[pairs] = counts[query_numbers[pairs]].multiply(self._weights[rows[pairs]]).sum(axis=1)
+        order = np.lexsort((-scores, query_numbers))
+        edges = np.searchsorted(query_numbers, np.arange(len(rough) + 1))
         kept = (order[first:end][:k] for first, end in pairwise(edges))
         return [list(map(Hit, rows[best].tolist(), scores[best].tolist())) for best in kept]
 
@@ -128,7 +128,7 @@ def on_all_cores(search: Callable[[slice], list[list[Hit]]], batches: Sequence[s
     """A batch on each core keeps them all busy. BLAS alone would share out only a dense product."""
     if len(batches) == 1:
         return search(batches[0])
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
         return list(chain.from_iterable(pool.map(search, batches)))
 
 

@@ -17,7 +17,8 @@ _WORD = regex.compile(rf"{SPACED}[{SPACED}{MARK}]*|{UNSPACED}{MARK}*", regex.V1)
 
 
 def primary_language(language: str) -> str:
-    """
+    """Return a language code without its region or script.
+
     >>> primary_language("pt-BR")
     'pt'
     """
@@ -25,7 +26,9 @@ def primary_language(language: str) -> str:
 
 
 def split_words(text: str, language: str) -> list[str]:
-    """Lower-cased words. Japanese keeps its punctuation; in other unspaced scripts each letter is a word.
+    """Split a text into lower-cased words.
+
+    Japanese keeps its punctuation. In other scripts without spaces, each character is a word.
 
     >>> split_words("U.S. café: हिन्दी भाषा", "en")
     ['u', 's', 'café', 'हिन्दी', 'भाषा']
@@ -47,5 +50,5 @@ def dice(first: frozenset[str], second: frozenset[str]) -> float:
 
 
 def containment(first: frozenset[str], second: frozenset[str]) -> float:
-    """The share of the smaller set that is in the larger."""
+    """Return the fraction of the smaller set that is in the larger."""
     return len(first & second) / min(len(first), len(second)) if first and second else 1.0
