@@ -179,6 +179,6 @@ def test_a_failed_cpu_allocation_halves_the_batch_and_at_last_gives_a_remedy(run
             run.predict(ROWS)
         with pytest.raises(gen.GenError, match=r"ran out of memory\. Not even one example"):
             gen.train(config)
-    monkeypatch.setattr("gen.models.loading.AutoModelForSeq2SeqLM.from_pretrained", lambda *_, **__: fail())
+    monkeypatch.setattr("transformers.AutoModelForSeq2SeqLM.from_pretrained", lambda *_, **__: fail())
     with pytest.raises(gen.GenError, match="does not fit in memory"):
         gen.load(run_folder).predict(ROWS)
