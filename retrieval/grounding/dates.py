@@ -46,7 +46,7 @@ def number_readings(value: Decimal, text: str, start: int, end: int) -> Iterator
     before = text[max(start - 3, 0) : start]
     if before[-2:] in _YEAR_BEFORE_ERA:
         yield _YEAR_BEFORE_ERA[before[-2:]] + value
-    elif end - start == 2 and (text.startswith("年", end) or _BEFORE_SHORT_YEAR.search(before)):
+    elif end - start == 2 and (text.startswith(("年", "s"), end) or _BEFORE_SHORT_YEAR.search(before)):
         yield 1900 + value
         yield 2000 + value
     if 1 <= value <= 12:

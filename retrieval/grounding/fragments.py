@@ -14,6 +14,9 @@ from retrieval.words import primary_language
 _SHORTEST_NEW_WORD = 3  # ASCII letters, for a last word that only the training rows have. Two kanji are enough.
 _INCOMPLETE_CONJUGATIONS = ("未然", "連用タ", "仮定", "ガル")  # such as 降ら and 降っ
 _JOINED = re.compile(r"[-'’&/][^\W_]")
+_LETTERS = re.compile(r"[a-z]+")
+_NUMBER_SUFFIXES = ("st", "nd", "rd", "th", "bn", "mln", "pct")
+_PERCENT_WORDS = ("percent", "pct", "パーセント")
 _CLOSING_MARKS = re.compile(r"[.!?%)\]」』）】。！？％”\"]*")
 
 
@@ -42,7 +45,9 @@ class WholeWords:
     def accepts(self, text: str) -> bool:
         """Tell whether a text has only real words, and does not stop inside one."""
         words = self._words(text)
-        return bool(words) and all(map(self._is_real, words)) and self._is_complete(text, words[-1])
+        if not words or not all(map(self._is_real, words)):
+            return False
+        return self._is_complete(text, words[-1]) and not self._has_filler_mark(text, words[-1])
 
     def truncated(self, fits: Callable[[str], bool]) -> str:
         """Return the longest start of the free text that fits and ends with a whole word. It may be empty."""
@@ -65,9 +70,22 @@ class WholeWords:
     def _is_real(self, word: TargetWord) -> bool:
         if word.text in self._row_words or self._facts.knows(word):
             return True
-        if word.numbers:  # a wrong number is left to grounding, unless it is the start of a right one
-            return self._source.supports(word) or not self._starts_row_word(word)
-        return self._source.has_stem(word)
+        if not word.numbers:
+            return self._source.has_stem(word)
+        is_one_token = any(map(str.isdecimal, word.text)) and " " not in word.text
+        units = _LETTERS.findall(word.text) if is_one_token else []
+        if not all(unit in self._row_words or unit in _NUMBER_SUFFIXES for unit in units):
+            return False  # such as `42cm` for `42 cents`
+        # A wrong number is left to grounding, unless it is the start of a right one.
+        return self._source.supports(word) or not self._starts_row_word(word)
+
+    def _has_filler_mark(self, text: str, last: TargetWord) -> bool:
+        """Tell whether a text has a mark only because it is short, as in `payout .` or `42%` for `42 cents`."""
+        ending = text[last.end :]
+        if ending.startswith(" ") and not self._free_text.endswith(ending):
+            return True
+        has_percentage = "%" in self._free_text or "%" in self._source.text
+        return "%" in text and not has_percentage and self._row_words.isdisjoint(_PERCENT_WORDS)
 
     def _starts_row_word(self, word: TargetWord) -> bool:
         return any(other.startswith(word.text) for other in self._row_words)

@@ -57,10 +57,13 @@ _QUANTITIES: dict[str, tuple[Reading, ...]] = {
     "half a dozen": (Decimal(6),),
     "a dozen": (Decimal(12),),
     "half": (Decimal("0.5"), "percent 50"),
+    "十分": (Decimal(10),),  # the dictionary reads it as "enough", also where it is ten minutes
     "半分": (Decimal("0.5"), "percent 50"),
     **dict.fromkeys(("single", "once", "ひとり", "ひとつ", "元年"), (Decimal(1),)),
     **dict.fromkeys(("twice", "both", "pair", "couple", "ふたり", "ふたつ"), (Decimal(2),)),
 }
+_ARTICLE = re.compile(r"\b(an?|no) (?=([a-z]+))")  # `a truck` supports `1 truck`, and no other 1
+_BARE_POINT = re.compile(r"(?<![\w.])\.\d+")
 _QUANTITY = re.compile(rf"(?<![a-z])(?:{'|'.join(_QUANTITIES)})(?![a-z])")
 
 
@@ -127,8 +130,10 @@ class SourceNumbers:
             self._readings.update(number.readings, number.parts)
             if number.coefficient is not None:
                 self._readings.add(number.coefficient)
-        for quantity in _QUANTITY.findall(text.lower()):
+        lower = text.lower()
+        for quantity in _QUANTITY.findall(lower):
             self._readings.update(_QUANTITIES[quantity])
+        self._readings.update(f"{int(article != 'no')} {noun}" for article, noun in _ARTICLE.findall(lower))
         self._values = sorted(reading for reading in self._readings if isinstance(reading, Decimal))
 
     def has(self, reading: Reading) -> bool:
@@ -164,7 +169,8 @@ def _in_digits_or_kanji(text: str, language: str) -> Iterator[Number]:
         elif match["kanji"]:
             yield from _in_kanji(match, language)
         elif match["digits"]:
-            yield _in_digits(match["digits"], start, end, language)
+            has_bare_point = start and _BARE_POINT.fullmatch(text, start - 1, end)
+            yield _in_digits(f"0.{match[0]}" if has_bare_point else match["digits"], start, end, language)
         else:
             parts = tuple(map(Decimal, _SEPARATOR.split(match[0])))
             yield Number(start, end, (Decimal(_SEPARATOR.sub("", match[0])),), parts)
@@ -254,7 +260,7 @@ def _scaled(number: Number, scale: Decimal) -> Number:
 
 
 def _with_context(number: Number, text: str) -> Number:
-    """Add the readings that a number has as a percentage, a date or a time, and note whether it is approximate."""
+    """Add the readings that a number has from the words around it, and note whether it is approximate."""
     value = number.readings[0]
     if isinstance(value, str):
         return number
@@ -263,6 +269,8 @@ def _with_context(number: Number, text: str) -> Number:
         more.append(f"percent {(value * 10).normalize():f}")
     elif _PERCENT.match(text, number.end):
         more.append(f"percent {value.normalize():f}")
+    if value in (0, 1) and (following := _NEXT_WORD.match(text, number.end)) and following["word"]:
+        more.append(f"{int(value)} {following['word'].lower()}")
     about = _ABOUT_BEFORE.search(text, max(number.start - len("around $"), 0), number.start)
     is_approximate = bool(about or _ABOUT_AFTER.match(text, number.end))
     return number._replace(readings=(*number.readings, *more), is_approximate=is_approximate)

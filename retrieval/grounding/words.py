@@ -22,6 +22,7 @@ _LETTER = regex.compile(rf"{UNSPACED}{MARK}*", regex.V1)
 _SENTENCE_START = re.compile(r"(?:^|[.!?:\n\"“])[\W_]{0,4}")
 _AFTER_TITLE = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|Prof)\. ")
 _CAPITAL_IN_SENTENCE = regex.compile(r"(?<=[\p{L}\d,] )\p{Lu}[\p{L}\p{M}]+")
+_HYPHENATED = re.compile(r"\b([A-Za-z]++)-([A-Za-z]+)")
 _GROUP_COMMA = re.compile(r",(?=\d{3}(?!\d))")
 _JOINS = re.compile(r"[-/&.,:・'’]?")
 _POSSESSIVE = re.compile(r"['’]s\b")
@@ -281,7 +282,10 @@ class SourceText:
 
     @cached_property
     def _plain_words(self) -> set[str]:
-        return self.words if self.text.isascii() else set(map(variants.without_accents, self.words))
+        """The words without accents. Those that a hyphen joins are also one word, as `Walmart` is."""
+        hyphenated = _HYPHENATED.findall(self.text) if "-" in self.text else []
+        words = self.words.union(folded(first + second) for first, second in hyphenated)
+        return words if self.text.isascii() else set(map(variants.without_accents, words))
 
     @cached_property
     def _initials(self) -> str:

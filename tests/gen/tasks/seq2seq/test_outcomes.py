@@ -67,7 +67,9 @@ def test_a_text_that_was_stopped_at_the_token_limit_has_a_warning():
     assert outcome([FREE], has_ended=False) == (FREE, ["truncated"])
 
 
-@pytest.mark.parametrize("ending", ["sy", "s", "4", "9", "4 cents", "hold", "ce", "of-", "xq of"])
+@pytest.mark.parametrize(
+    "ending", ["sy", "s", "4", "9", "4 cents", "42cm", "42%", "payout .", "hold", "ce", "of-", "xq of"]
+)
 def test_a_limit_is_not_filled_with_a_fragment(ending):
     fragment = f"Zesuti sets {ending}"
     assert outcome([FREE], [fragment, "Zesuti pays 42 cents"], limit=22) == ("Zesuti pays 42 cents", ["truncated"])
