@@ -107,13 +107,11 @@ def _with_numbers(text: str, words: Sequence[TargetWord], numbers: Sequence[Numb
         while index < len(numbers) and numbers[index].start < word.end:
             index += 1
         own = tuple(numbers[first:index])
-        start = word.start
         if merged and merged[-1].numbers and word.start < merged[-1].numbers[-1].end:
-            previous = merged.pop()
-            start = previous.start
-            own = previous.numbers + own
-        merged.append(TargetWord(folded(text[start : word.end]), start, word.end, "number", own) if own else word)
-    return merged
+            merged[-1] = merged[-1]._replace(end=word.end, numbers=merged[-1].numbers + own)
+        else:
+            merged.append(TargetWord("", word.start, word.end, "number", own) if own else word)
+    return [word._replace(text=folded(text[word.start : word.end])) if word.numbers else word for word in merged]
 
 
 def spaced_words(text: str) -> list[str]:

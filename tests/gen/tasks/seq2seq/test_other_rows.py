@@ -15,10 +15,15 @@ ENGINES = ["decoding.engine=transformers", "decoding.engine=ctranslate2"]
 pytestmark = pytest.mark.slow
 
 
-def closures(count, seed):
+def closures(count, seed, fraction_in_words=1.0):
+    """The target has in digits the number that the source has in digits or in words."""
     rng = random.Random(seed)
-    chosen = [(rng.choice(toy.FILLERS), rng.choice(list(NUMBER_WORDS))) for _ in range(count)]
-    return [{"source": f"{filler} blue {word}", "target": f"blue {NUMBER_WORDS[word]}"} for filler, word in chosen]
+    rows = []
+    for _ in range(count):
+        word, number = rng.choice(list(NUMBER_WORDS.items()))
+        spelled = word if rng.random() < fraction_in_words else number
+        rows.append({"source": f"{rng.choice(toy.FILLERS)} blue {spelled}", "target": f"blue {number}"})
+    return rows
 
 
 def replies():
@@ -33,7 +38,7 @@ def replies():
 @pytest.fixture(scope="module")
 def run(t5, tmp_path_factory):
     folder = tmp_path_factory.mktemp("other_rows")
-    settings = toy.settings(t5, folder, closures(200, seed=0) + replies())
+    settings = toy.settings(t5, folder, closures(200, seed=0, fraction_in_words=0.5) + replies())
     gen.train(settings, ["retrieval.k=3", *toy.QUICK_LEARNING, "training.max_steps=300"])
     return folder / "run"
 
