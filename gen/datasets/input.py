@@ -1,9 +1,10 @@
 """The `--input` of a command, in chunks."""
 
+import pickle
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Generic, NamedTuple
+from typing import IO, Generic, NamedTuple
 
 from gen.datasets.reader import RowReader
 from gen.errors import GenError
@@ -26,8 +27,11 @@ class Input(Generic[RowT]):
     """The rows of an input. A file is checked whole at once, and a pipe, which is read only once, as it comes."""
 
     def __init__(self, reader: RowReader[RowT], path: Path, added_fields: Sequence[str]) -> None:
-        self._reader, self._path = reader, path
-        self._rows, self._taken = reader.input(path, gold=False), 0
+        self._reader = reader
+        self._path = path
+        self._rows = reader.input(path, gold=False)
+        self._taken = 0
+        self._saved: IO[bytes] | None = None
         self.total: int | None = None
         self.columns: list[str] = []  # of the output, if they can be known beforehand
         if not is_stream(path):
@@ -41,9 +45,28 @@ class Input(Generic[RowT]):
         """Every row of a file, read once more."""
         return (row for _, row in self._reader.input(self._path, gold=False))
 
+    def save_skipped_rows(self, file: IO[bytes]) -> None:
+        """Copy skipped rows to a temporary file. A pipe needs this for `rewind`, since it cannot be read again."""
+        self._saved = file
+
     def skip(self, count: int) -> Iterator[Record]:
-        self._taken += count
-        return (record for record, _ in islice(self._rows, count))
+        """Yield the records of the next rows, which `chunks` will then leave out."""
+        for record, row in islice(self._rows, count):
+            self._taken += 1
+            if self._saved:
+                pickle.dump((record, row), self._saved)
+            yield record
+
+    def rewind(self) -> None:
+        """Go back to the first row, if the skipped rows turn out to be another job's."""
+        if self._saved:
+            self._saved.seek(0)
+            replayed = map(pickle.load, [self._saved] * self._taken)
+            self._rows = chain(replayed, self._rows)
+        elif self._taken:
+            assert self.total is not None, "the skipped rows of a pipe were not saved"
+            self._rows = self._reader.input(self._path, gold=False)
+        self._taken = 0
 
     def chunks(self, shares: int = 1) -> Iterator[Chunk[RowT]]:
         """Chunks for `shares` processes. The rows before a bad one are given out before its error is raised."""

@@ -6,13 +6,11 @@ the bytes before it. So whatever a kill leaves is known to be ours, and is compl
 
 import json
 import os
-import pickle
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
-from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
@@ -48,35 +46,6 @@ class _MismatchError(Exception):
     """The unfinished output is not this job's. The argument finishes a sentence about that output."""
 
 
-class RewindableInput(Input[Any]):
-    """An input that can go back to its first row after `skip`, if the skipped rows turn out to be another job's."""
-
-    _saved: IO[bytes] | None = None
-
-    def save_skipped_rows(self, file: IO[bytes]) -> None:
-        """Copy skipped rows to a temporary file. A pipe needs this for `rewind`, since it cannot be read again."""
-        self._saved = file
-
-    def skip(self, count: int) -> Iterator[Record]:
-        """Yield the records of the next rows, which `chunks` will then leave out."""
-        for record, row in islice(self._rows, count):
-            self._taken += 1
-            if self._saved:
-                pickle.dump((record, row), self._saved)
-            yield record
-
-    def rewind(self) -> None:
-        """Go back to the first row."""
-        if self._saved:
-            self._saved.seek(0)
-            replayed = map(pickle.load, [self._saved] * self._taken)
-            self._rows = chain(replayed, self._rows)
-        elif self._taken:
-            assert self.total is not None, "the skipped rows of a pipe were not saved"
-            self._rows = self._reader.input(self._path, gold=False)
-        self._taken = 0
-
-
 class ResumableOutput:
     """Writes an output in chunks, and continues it if the same job left it unfinished.
 
@@ -90,7 +59,7 @@ class ResumableOutput:
 
     rows: int  # the input rows whose output the file holds
 
-    def __init__(self, path: Path, job: str, source: RewindableInput, *, output: Path, overwrite: bool) -> None:
+    def __init__(self, path: Path, job: str, source: Input[Any], *, output: Path, overwrite: bool) -> None:
         self._path = path
         self._output = output
         self._journal = beside(path, "journal")
@@ -147,7 +116,7 @@ class ResumableOutput:
         """Mark the output as complete."""
         self._journal.unlink(missing_ok=True)
 
-    def _reset(self, source: RewindableInput) -> None:
+    def _reset(self, source: Input[Any]) -> None:
         self._encoder = RowEncoder(self._path, source.columns)
         self._input_digest = sha256()
         self._output_digest = sha256()
@@ -167,7 +136,7 @@ class ResumableOutput:
             first_chunk.unlink(missing_ok=True)
         self._count_output(data)
 
-    def _resume(self, source: RewindableInput) -> None:
+    def _resume(self, source: Input[Any]) -> None:
         entry, chunk = _read_journal(self._journal)
         if entry.job != self._job:
             raise _MismatchError("was begun with another run or other settings")

@@ -12,7 +12,7 @@ from gen.datasets.reader import RowReader
 from gen.errors import GenError, writing
 from gen.inference.chosen_runs import ChosenRuns
 from gen.inference.output_rows import UNREADABLE_FIELD, OutputRows
-from gen.inference.resumable import ResumableOutput, RewindableInput, is_being_replaced
+from gen.inference.resumable import ResumableOutput, is_being_replaced
 from gen.io.encoders import RowEncoder, Rows
 from gen.io.files import Files
 from gen.io.output import REMEDY, beside, convert, is_unfinished, opened
@@ -61,7 +61,7 @@ def generate(runs: ChosenRuns, input: Path, output: Path, format: str | None, ex
         chunks = processes.broadcast_each(files.source.chunks(processes.count()) if files else ())
         with predictor.job("Generating", total, done) as job:
             # A pipe's next rows may wait for these answers, and processes must call each other in step.
-            ahead = predictor.generator.backbone.device != "cpu" and total is not None and processes.count() == 1
+            ahead = predictor.generator.has_accelerator and total is not None and processes.count() == 1
             found = prepared(lambda chunk: predictor.items(chunk.rows), chunks, ahead=ahead)
             for number, (chunk, items) in enumerate(found):
                 if total is None and number == 0:  # a pipe is judged by its first rows
@@ -79,7 +79,7 @@ def _open_files(runs: ChosenRuns, input: Path, output: Path, written: OutputRows
     with Files(flags, runs.inputs) as files:
         bad_rows = _claim_output(files, output, written, flags)
         reader_type = _EveryLineReader if written.is_plain_lines else RowReader
-        source = RewindableInput(reader_type(runs.task, bad_rows), input, written.columns)
+        source = Input(reader_type(runs.task, bad_rows), input, written.columns)
         if is_stream(output) and not written.converter:
             if not is_stream(input):
                 bad_rows.publish()
