@@ -1,6 +1,5 @@
 """Lucene's BM25: the weight of each term in each document, and the best documents for many queries at once."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, pairwise
@@ -128,7 +127,9 @@ def on_all_cores(search: Callable[[slice], list[list[Hit]]], batches: Sequence[s
     """A batch on each core keeps them all busy. BLAS alone would share out only a dense product."""
     if len(batches) == 1:
         return search(batches[0])
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
+    from joblib import cpu_count  # which follows a container's CPU quota
+
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(cpu_count(), _MAX_THREADS)) as pool:
         return list(chain.from_iterable(pool.map(search, batches)))
 
 

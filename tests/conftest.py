@@ -115,11 +115,21 @@ def run_of(released, t5, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """What commit 3701067 stored, and its manual. Tests must not change it."""
-    with tarfile.open(Path(__file__).parent / "release/3701067.tar.xz") as archive:
-        archive.extractall(folder := tmp_path_factory.mktemp("released"), filter="data")
-    return folder
+def unpacked(tmp_path_factory):
+    """A function that gives the folder of what a release stored, with its manual. Tests must not change it."""
+
+    @cache
+    def of(commit):
+        with tarfile.open(Path(__file__).parent / f"release/{commit}.tar.xz") as archive:
+            archive.extractall(folder := tmp_path_factory.mktemp(commit), filter="data")
+        return folder
+
+    return of
+
+
+@pytest.fixture(scope="session")
+def released(unpacked):
+    return unpacked("3701067")
 
 
 class Result(NamedTuple):

@@ -1,4 +1,4 @@
-"""The examples of today's manual run, and so do those of the released one. So does the demo."""
+"""The examples of today's manual run, and so do those of the released ones. So does the demo."""
 
 import csv
 import json
@@ -23,9 +23,9 @@ def few_epochs(monkeypatch):
         monkeypatch.setattr(f"gen.recipe.budget.{name}", 2)
 
 
-@pytest.fixture(params=["today", "3701067"])
-def manual(request, released):
-    return Manual.of_today() if request.param == "today" else Manual((released / "manual").glob("*.md"))
+@pytest.fixture(params=["today", "3701067", "67c8ba8"])
+def manual(request, unpacked):
+    return Manual.of_today() if request.param == "today" else Manual((unpacked(request.param) / "manual").glob("*.md"))
 
 
 def read_rows(name):

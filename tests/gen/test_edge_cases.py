@@ -113,7 +113,8 @@ def assert_handled(results):
             assert result["prediction"] == ""
             assert result["warnings"] == ["blank"]
         else:
-            assert "blank" not in result.get("warnings", [])
+            assert "blank" not in result["warnings"]
+    assert "truncated" in results[LONG]["warnings"]
 
 
 @pytest.mark.parametrize(("model", "way", "search"), CASES)

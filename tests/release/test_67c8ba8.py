@@ -7,7 +7,6 @@ import csv
 import json
 import platform
 import shutil
-import tarfile
 from pathlib import Path
 
 import openpyxl
@@ -34,11 +33,8 @@ SEQ2SEQ_METRICS_THAT_MAY_CHANGE = ("signature", "unsupported", "unsupported_in_g
 
 
 @pytest.fixture(scope="module")
-def archive(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("67c8ba8")
-    with tarfile.open(Path(__file__).with_name("67c8ba8.tar.xz")) as file:
-        file.extractall(folder, filter="data")
-    return folder
+def archive(unpacked):
+    return unpacked("67c8ba8")
 
 
 @pytest.fixture

@@ -8,12 +8,14 @@ from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from gen.errors import GenError
 from gen.inference.chosen_runs import ChosenRuns
 from gen.io.entries import is_row_id
 from gen.linkage import unsupervised
 from gen.linkage.columns import MAX_FIELDS
+from gen.models.cores import usable_cores
 from gen.models.coverage import UNREADABLE
 from gen.tasks.base import AnyTask, ComparesEntries, Linkage
 from gen.tasks.registry import MATCHING_TASK
@@ -75,6 +77,7 @@ class Dedupe:
         certain, k = self._equal_pairs() | labelled, self._options.candidates or CANDIDATES
         journal, unreadable = Journal(work, self._digest(certain)), set[int]()
         with ExitStack() as stack:
+            stack.enter_context(threadpool_limits(usable_cores(), "blas"))
             candidates = Candidates(tables, self._task.config, journal)
             judge: Judge
             if self._runs:
