@@ -1,4 +1,4 @@
-"""The `--run` and `--weight` options: one run, or an ensemble."""
+"""Opens the run or the ensemble that the `--run` and `--weight` options name."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from gen.utils.inputs import protect_input, recording_inputs
 if TYPE_CHECKING:
     from gen.inference.predictor import Predictor
 
-_NO_BEARING: dict[str, Any] = {
+_EXCLUDED_FROM_DIGEST: dict[str, Any] = {
     "device": True,
     "decoding": {"batch_size", "batch_tokens"},
     "retrieval": {"url", "ca_file", "ca_fingerprint", "retry_seconds"},
@@ -33,21 +33,26 @@ _NO_BEARING: dict[str, Any] = {
 
 
 class ChosenRuns:
-    """Checked runs that are not loaded yet. Overrides hold for all, and rows are read as the first reads them."""
+    """Checks one or more runs, and loads their models on request.
+
+    Overrides apply to all runs. Rows are read with the settings of the first run.
+    """
 
     def __init__(self, paths: Sequence[Path], weights: Sequence[float], overrides: Sequence[str]) -> None:
         with recording_inputs() as self.inputs:
             self._open(paths, weights, overrides)
 
     def _open(self, paths: Sequence[Path], weights: Sequence[float], overrides: Sequence[str]) -> None:
-        if len(weights := weights or [1] * len(paths)) != len(paths) or not all(0 < each < inf for each in weights):
+        weights = weights or [1] * len(paths)
+        if len(weights) != len(paths) or not all(0 < weight < inf for weight in weights):
             raise GenError("give one --weight above 0 for each --run, in the same order, or none.")
         self._folders = list[RunFolder]()
         self._weights = list[float]()
         for path, weight in zip(map(local_folder, paths), weights, strict=True):
-            runs = folds.runs() if (folds := FoldsFolder(path)).exists() else [path]
+            folds = FoldsFolder(path)
+            runs = folds.runs() if folds.exists() else [path]
             self._folders += map(RunFolder, runs)
-            self._weights += [weight / len(runs) if runs[1:] else weight] * len(runs)
+            self._weights += [weight / len(runs) if len(runs) > 1 else weight] * len(runs)
             if folds.exists():
                 protect_input(folds.manifest)
                 protect_input(folds.metrics)
@@ -56,17 +61,18 @@ class ChosenRuns:
         if others and not self.task.implements(Task.combine):
             raise GenError(f"runs of {self.task.config.task} cannot be combined into an ensemble. Give one --run.")
         configs = [task.config for task in self._tasks]
-        if len({(each.task, each.retrieval.same, each.retrieval.earlier) for each in configs}) > 1:
+        if len({(config.task, config.retrieval.same, config.retrieval.earlier) for config in configs}) > 1:
             raise GenError("the runs differ in task, retrieval.same or retrieval.earlier. Give runs that agree.")
 
     def digest(self, *more: Any) -> str:
-        """A digest of all that decides the predictions, but for rounding."""
+        """Return a digest of `more` and of everything that affects the predictions, apart from rounding."""
         settings = list(map(_settings, self._folders, self._tasks))
         stored = [[folder.weights_digest(), corpus_size(folder.index)] for folder in self._folders]
-        stored += ([each] for each in file_digests(self.task.config.files_to_store()))
+        stored += ([file_digest] for file_digest in file_digests(self.task.config.files_to_store()))
         return sha256(json.dumps([settings, stored, self._weights, more]).encode()).hexdigest()
 
     def load(self) -> Predictor:
+        """Load the models, and return one predictor for all of them."""
         from gen.inference.predictor import Ensemble, load_predictor
 
         runs = list(map(load_predictor, self._folders, self._tasks))
@@ -74,13 +80,15 @@ class ChosenRuns:
 
 
 def _settings(folder: RunFolder, task: AnyTask) -> dict[str, Any]:
-    """A run's settings without keys that are newer than it, so that an upgrade leaves a digest as it is."""
+    """Return a run's settings without the keys that are newer than the run, so that an upgrade keeps its digest."""
     config = task.config.updated(task.measurements.by_key(task.measurement_keys))
     stored = stored_keys(folder.config)
     changed = changed_keys(load_config(folder.config), config)
-    settings: dict[str, Any] = config.model_dump(mode="json", exclude=_NO_BEARING)
+    settings: dict[str, Any] = config.model_dump(mode="json", exclude=_EXCLUDED_FROM_DIGEST)
     for name, section in config:
-        for key in type(section).model_fields if isinstance(section, Section) else ():
-            if not any(each.startswith(f"{name}.{key}") for each in (*stored, *changed)):
+        if not isinstance(section, Section):
+            continue
+        for key in type(section).model_fields:
+            if not any(path.startswith(f"{name}.{key}") for path in (*stored, *changed)):
                 settings[name].pop(key, None)
     return {name: value for name, value in settings.items() if value != {}}

@@ -1,4 +1,4 @@
-"""From predictions to scores: the object that `gen evaluate` prints, tuning on dev, and files of predictions."""
+"""Scores predictions, tunes a task on dev, and reads and writes files of predictions."""
 
 import json
 from collections import defaultdict
@@ -24,9 +24,11 @@ from gen.types import Item, Metrics, Retrieved
 
 
 class Predicted(NamedTuple):
+    """Holds items with their predictions, and the evidence from which the task made each prediction."""
+
     items: Sequence[Item[Any]]
     predictions: Sequence[Any]
-    evidence: Sequence[Any] = ()  # a file has none
+    evidence: Sequence[Any] = ()  # empty for predictions that were read from a file
 
     @property
     def rows(self) -> list[Any]:
@@ -38,19 +40,22 @@ class Predicted(NamedTuple):
         return [self.items[index].row for index in kept], [self.evidence[index] for index in kept]
 
 
-class _Listed(BaseModel):
+class _StoredNeighbour(BaseModel):
+    """Describes a neighbour as a file of predictions stores it."""
+
     row: int | str = Field(validation_alias=AliasChoices("row", "id"))
     target: str
     score: float
     label: str | None = None
 
 
-_LISTED = TypeAdapter(list[list[_Listed]])
+_STORED_NEIGHBOURS = TypeAdapter(list[list[_StoredNeighbour]])
 
 
 def summarise(task: AnyTask, predicted: Predicted, groups: Mapping[str, Sequence[int]] | None = None) -> Metrics:
-    """The scores of all rows, of the baselines, and of any groups of the rows."""
-    rows, metric = predicted.rows, task.metric()
+    """Return what `gen evaluate` prints: the scores of all rows, of the baselines, and of each group of rows."""
+    rows = predicted.rows
+    metric = task.metric()
     statistics = list(map(metric.statistics, rows, predicted.predictions))
     metrics = metric.summary(statistics)
     if predicted.evidence:
@@ -66,13 +71,14 @@ def summarise(task: AnyTask, predicted: Predicted, groups: Mapping[str, Sequence
 
 
 def groups_of(records: Sequence[Record], field: str) -> dict[str, list[int]]:
-    """The positions of the rows that have each value of the field."""
+    """Return the positions of the rows that have each value of the field."""
     groups = defaultdict(list)
-    for position, (place, fields) in enumerate(records):
+    for position, (location, fields) in enumerate(records):
         if field not in fields:
-            raise GenError(f"{place}: no field {field!r} for --by; {suggest(field, fields)}")
+            raise GenError(f"{location}: no field {field!r} for --by; {suggest(field, fields)}")
         value = number_as_text(fields[field])
-        groups[value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)].append(position)
+        key = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        groups[key].append(position)
     return dict(sorted(groups.items()))
 
 
@@ -87,16 +93,23 @@ def write_predictions(path: Path, predicted: Predicted, k: int) -> None:
 
 
 def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] = ()) -> tuple[list[Record], Predicted]:
-    """Rows that hold gold fields and a `prediction`. Inputs and `neighbours`, if there, give the baselines."""
-    task, records = reader.task, list(reader.predictions(path, also))
-    row_type, renamed = task.row_type, task.config.data.fields
-    good = [each for each in records if isinstance(each, Record)]
+    """Read rows that hold gold fields and a `prediction`, and return their records and predictions.
+
+    If the rows also have input fields and `neighbours`, those are read for the baselines.
+    """
+    task = reader.task
+    records = list(reader.predictions(path, also))
+    row_type = task.row_type
+    renamed = task.config.data.fields
+    good = [record for record in records if isinstance(record, Record)]
     if get_origin(task.prediction_type) is list and good and unflat("prediction", good[0].fields, ENTITY_FIELDS):
-        records = [*(each for each in records if isinstance(each, BadRow)), *with_entities_gathered(good)]
-    whole = [row_type.reshaped(each.fields) for each in records if isinstance(each, Record)]
+        bad = [record for record in records if isinstance(record, BadRow)]
+        records = [*bad, *with_entities_gathered(good)]
+    reshaped = [row_type.reshaped(record.fields) for record in records if isinstance(record, Record)]
     templates = task.config.data.templates
-    names = {name: {name, renamed.get(name), *columns_of(templates.get(name, ""))} for name in row_type.input_fields}
-    inputs = [name for name, tried in names.items() if all(tried & each.keys() for each in whole)]
+    columns = {name: {name, renamed.get(name), *columns_of(templates.get(name, ""))} for name in row_type.input_fields}
+    # An input field is read only if every row has a column for it.
+    inputs = [name for name, accepted in columns.items() if all(accepted & values.keys() for values in reshaped)]
     fields = FieldMap(row_type, [*row_type.gold_fields, *inputs], renamed, row_type.optional_gold_fields, templates)
     has_inputs = len(inputs) == len(row_type.input_fields)
     adapter = TypeAdapter(Text if task.prediction_type is str else task.prediction_type)
@@ -115,7 +128,7 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
             reason = error.errors()[0]["msg"].removeprefix("Value error, ")
             return BadRow(f"{record.place}: field 'prediction': {reason}. {remedy}", record.fields)
 
-    rows = (each if isinstance(each, BadRow) else with_prediction(*each) for each in fields.rows(records))
+    rows = (parsed if isinstance(parsed, BadRow) else with_prediction(*parsed) for parsed in fields.rows(records))
     read = list(reader.bad_rows.without(rows))
     kept = [record for record, _, _ in read]
     items = list(map(Item, (row for _, row, _ in read), _neighbours(kept)))
@@ -123,12 +136,12 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
 
 
 def _neighbours(records: Sequence[Record]) -> list[list[Retrieved]]:
-    """The neighbours that `--explain` wrote, if every row has them: a user's column may hold anything."""
+    """Return the neighbours that `--explain` wrote, if every row has them. A user's column may hold anything."""
     try:
-        found = _LISTED.validate_python([from_cell(record.fields.get("neighbours")) for record in records])
+        found = _STORED_NEIGHBOURS.validate_python([from_cell(record.fields.get("neighbours")) for record in records])
     except ValidationError:
         return [[] for _ in records]
-    return [[Retrieved(**dict(neighbour)) for neighbour in each] for each in found]
+    return [[Retrieved(**dict(neighbour)) for neighbour in neighbours] for neighbours in found]
 
 
 def tune(task: AnyTask, scored: dict[str, Predicted]) -> tuple[AnyTask, dict[str, Predicted]]:

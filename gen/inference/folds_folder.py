@@ -1,4 +1,4 @@
-"""The output of `gen train --folds`: a run for each fold, which open together as an ensemble."""
+"""Manages the output of `gen train --folds`: one run for each fold. The runs open together as an ensemble."""
 
 import json
 from pathlib import Path
@@ -9,24 +9,33 @@ from gen.errors import GenError
 from gen.io.output import write_text
 from retrieval.versions import check_version
 
-FORMAT_VERSION, FOLDS_MANIFEST = 1, "folds.json"
+FORMAT_VERSION = 1
+FOLDS_MANIFEST = "folds.json"
 
 
 class _Manifest(BaseModel):
+    """Holds the content of `folds.json`."""
+
     format_version: int = FORMAT_VERSION
     folds: PositiveInt
 
 
 class FoldsFolder:
+    """Gives access to the runs and the shared files of a cross-validation."""
+
     def __init__(self, path: Path) -> None:
-        self.path, self.lock, self.manifest = path, path / "train.lock", path / FOLDS_MANIFEST
+        self.path = path
+        self.lock = path / "train.lock"
+        self.manifest = path / FOLDS_MANIFEST
         self.metrics = path / "metrics.json"
-        self.predictions, self.doubts = path / "out-of-fold.jsonl", path / "labels-to-check.jsonl"
+        self.predictions = path / "out-of-fold.jsonl"
+        self.doubts = path / "labels-to-check.jsonl"
 
     def exists(self) -> bool:
         return self.manifest.is_file()
 
     def runs(self) -> list[Path]:
+        """Return the folder of each fold's run."""
         try:
             stored = json.loads(self.manifest.read_bytes())
             check_version(self.manifest, stored["format_version"], FORMAT_VERSION)
@@ -37,7 +46,7 @@ class FoldsFolder:
         return [self.path / f"fold-{number}" for number in range(1, folds + 1)]
 
     def start(self, folds: int) -> None:
-        """Refuse a folder that holds anything else."""
+        """Write the manifest. A folder that holds anything but this number of folds is refused."""
         if self.exists() and (held := len(self.runs())) != folds:
             raise GenError(f"output {self.path} holds {held} folds. Give as many, or name another output.")
         if not self.exists() and set(self.path.iterdir()) - {self.lock}:

@@ -1,4 +1,4 @@
-"""The predictions that Python callers get: plain dicts and lists, with types for a type checker."""
+"""Defines the predictions that Python callers get: plain dicts and lists, with types for a type checker."""
 
 from itertools import pairwise
 from typing import Any, Final, NamedTuple, NotRequired
@@ -13,7 +13,7 @@ from gen.tasks.base import Annotates, AnyTask, Ranks
 from gen.types import Item, Outcome, RowWarning
 
 _EDGES: Final = ("start", "end")
-_SHOWN = 50  # texts
+_MAX_TEXTS_SHOWN = 50
 # A notebook would read what stands between two dollar signs as a formula.
 _TEXT = Markup(
     '<p class="tex2jax_ignore mathjax_ignore" dir="auto" style="white-space: pre-wrap; line-height: 2">{}</p>'
@@ -23,7 +23,7 @@ _LABEL = Markup('<b style="font-size: .65em; margin-left: .4em">{}</b>')
 
 
 class EntityPrediction(TypedDict):
-    """An entity that `ner` found: `text` is the slice from `start` to `end` of the input."""
+    """Describes an entity that `ner` found. `text` is the slice of the input from `start` to `end`."""
 
     start: int
     end: int
@@ -33,7 +33,7 @@ class EntityPrediction(TypedDict):
 
 
 class AnswerPrediction(TypedDict):
-    """The prediction of `qa`: a slice of the context. With no answer, `text` is empty and the offsets are None."""
+    """Describes a `qa` answer, a slice of the context. With no answer, `text` is empty and the offsets are None."""
 
     text: str
     start: int | None
@@ -43,26 +43,28 @@ class AnswerPrediction(TypedDict):
 
 
 class LabelPrediction(TypedDict):
-    """The prediction of `classify`: the best label, and its probability."""
+    """Holds the prediction of `classify`: the best label and its probability."""
 
     label: str
     score: float
 
 
 class PairPrediction(TypedDict):
-    """The prediction of `match`: the decision, and the probability that the pair matches."""
+    """Holds the prediction of `match`: the decision, and the probability that the pair matches."""
 
     match: bool
     score: float
 
 
 class Alternative(TypedDict):
+    """Holds one of the ranked candidates for a row, with its score."""
+
     text: str
     score: float
 
 
 class Explained(TypedDict):
-    """A prediction with its warnings, and with the score, alternatives or explanation that was asked for."""
+    """Holds a prediction with its warnings, and the score, alternatives or explanation that was asked for."""
 
     prediction: Any
     warnings: list[RowWarning]
@@ -74,7 +76,7 @@ class Explained(TypedDict):
 
 
 class Entities(list[EntityPrediction]):
-    """The prediction of `ner`: a list of entities, which a notebook shows highlighted in their `text`.
+    """Holds the prediction of `ner`: a list of entities, which a notebook shows highlighted in their `text`.
 
     Example:
         >>> Entities([{"start": 0, "end": 3, "text": "Ann", "label": "PER", "score": 0.9}], "Ann sings")[0]["label"]
@@ -87,41 +89,49 @@ class Entities(list[EntityPrediction]):
 
     def _repr_html_(self) -> str:
         pieces = []
-        for start, end in pairwise(sorted({0, len(self.text), *(each[edge] for each in self for edge in _EDGES)})):
-            if inside := [each for each in self if each["start"] <= start and end <= each["end"]]:
-                labels = Markup().join(_LABEL.format(each["label"]) for each in inside if each["end"] == end)
-                pieces.append(_MARK.format(crc32(inside[-1]["label"].encode()) % 360, self.text[start:end], labels))
+        boundaries = sorted({0, len(self.text), *(entity[edge] for entity in self for edge in _EDGES)})
+        for start, end in pairwise(boundaries):
+            piece = self.text[start:end]
+            if covering := [entity for entity in self if entity["start"] <= start and end <= entity["end"]]:
+                labels = Markup().join(_LABEL.format(entity["label"]) for entity in covering if entity["end"] == end)
+                hue = crc32(covering[-1]["label"].encode()) % 360
+                pieces.append(_MARK.format(hue, piece, labels))
             else:
-                pieces.append(Markup.escape(self.text[start:end]))
+                pieces.append(Markup.escape(piece))
         return str(_TEXT.format(Markup().join(pieces)))
 
 
 class EntityLists(list[Entities]):
+    """Holds the entities of several texts. A notebook shows the first texts with their entities highlighted."""
+
     def _repr_html_(self) -> str:
-        more = f"<p>And {len(self) - _SHOWN:,} more.</p>" if len(self) > _SHOWN else ""
-        return "".join(each._repr_html_() for each in self[:_SHOWN]) + more
+        more = f"<p>And {len(self) - _MAX_TEXTS_SHOWN:,} more.</p>" if len(self) > _MAX_TEXTS_SHOWN else ""
+        return "".join(entities._repr_html_() for entities in self[:_MAX_TEXTS_SHOWN]) + more
 
 
 class Asked(NamedTuple):
+    """Says which details the caller wants with each prediction."""
+
     scores: bool = False
     alternatives: int = 0
     explain: bool = False
 
 
 def described(task: AnyTask, item: Item[Any], outcome: Outcome[Any], asked: Asked) -> Explained:
+    """Return an outcome as plain Python values, with the details that were asked for."""
     prediction = to_jsonable_python(outcome.prediction)
     if isinstance(task, Annotates) and isinstance(prediction, list):
         prediction = Entities(prediction, task.annotation(item.row, outcome.prediction).text)
-    found = Explained(prediction=prediction, warnings=outcome.listed_warnings())
+    result = Explained(prediction=prediction, warnings=outcome.listed_warnings())
     if asked.scores:
-        found["score"] = (
+        result["score"] = (
             outcome.alternatives[0].score if outcome.alternatives else getattr(outcome.prediction, "score", None)
         )
     if asked.alternatives and isinstance(task, Ranks):
         ranked = [] if "blank" in outcome.warnings else task.ranked(outcome)
-        found["alternatives"] = [Alternative(text=text, score=score) for text, score in ranked[: asked.alternatives]]
+        result["alternatives"] = [Alternative(text=text, score=score) for text, score in ranked[: asked.alternatives]]
     if asked.explain:
-        found.update({"neighbours": listed(item.neighbours), "model_input": outcome.model_input})
+        result.update({"neighbours": listed(item.neighbours), "model_input": outcome.model_input})
     if "unreadable" in outcome.warnings:
-        found["unreadable"] = True
-    return found
+        result["unreadable"] = True
+    return result

@@ -1,4 +1,4 @@
-"""Rows to predictions, with a model that is already loaded."""
+"""Turns rows into predictions with a loaded model, and loads the model of a run."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     import torch
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-_SEEDS_APART = 1_000_000_007  # of one job from the next
+_SEED_STRIDE = 1_000_000_007  # the distance between the seeds of two consecutive jobs
 # Truncation is counted where it happens, with the setting that caused it.
 _WARNING_MESSAGES = {
     "blank": "[is|are] blank, and [has|have] an empty prediction with the warning `blank`.",
@@ -41,9 +41,10 @@ _WARNING_MESSAGES = {
 
 
 class Predictor:
-    """A task with its model and corpus. Threads may share it, each with a `job` of its own.
+    """Predicts with a task, its model and its corpus.
 
-    Of several processes, each calls `outcomes` with the same items. Only the main one has the corpus.
+    Threads may share a predictor if each uses its own `job`. With several processes, every process calls `outcomes`
+    with the same items, and only the main one has the corpus.
     """
 
     def __init__(self, task: AnyTask, backbone: Backbone, corpus: Corpus | None) -> None:
@@ -62,8 +63,9 @@ class Predictor:
         return self.generator.backbone.tokenizer
 
     def varied(self, alternatives: int, decoding: Mapping[str, Any]) -> Self:
-        """The same weights, giving so many alternatives, or with other keys of `decoding`."""
-        task, config = self.task, self.task.config
+        """Return a predictor with the same weights that gives `alternatives`, or has other `decoding` settings."""
+        task = self.task
+        config = self.task.config
         if unused := [key for key in decoding if not (config.generates or key in task.decoding_keys)]:
             raise GenError(f"decoding.{unused[0]}: the task {config.task} does not have this. Leave it out.")
         if alternatives and not isinstance(task, Ranks):
@@ -80,40 +82,49 @@ class Predictor:
         return varied
 
     def warm_up(self) -> None:
-        """Do now what would delay the first row."""
-        self._name_the_engine()
+        """Predict one dummy row, so that the first real row does not wait for one-time setup."""
+        self._log_engine()
         row = self.task.row_type.model_validate(dict.fromkeys(self.task.row_type.input_fields, "1"))
         with self.job(counts=Counts()) as job:
             self.outcomes([Item(row)], job)
 
     def check_readable(self, rows: Iterable[Any]) -> list[int]:
-        """Refuse rows that the model cannot read, as training would. If they are few, give their positions."""
+        """Return the positions of rows that the model cannot read. If they are many, refuse as training would."""
         return self._readability.check(row.input_texts().values() for row in rows)
 
     def items(self, rows: Sequence[Any]) -> list[Item[Any]]:
+        """Return the rows with their retrieved neighbours."""
         return processes.run_on_main(lambda: with_neighbours(self.task, rows, self.corpus))
 
     def items_to_evaluate(self, rows: Sequence[Any]) -> list[Item[Any]]:
+        """Return gold rows with the neighbours that an evaluation uses."""
         return processes.run_on_main(lambda: to_evaluate(self.task, rows, self.corpus))
 
     def predict(self, items: Sequence[Item[Any]], description: str | None = None, diagnoses: bool = False) -> Predicted:
+        """Predict all items in one job, and return the predictions with their evidence."""
         with self.job(description, len(items)) as job:
             outcomes = self.outcomes(items, replace(job, diagnoses=diagnoses))
-        return Predicted(items, [each.prediction for each in outcomes], [each.evidence for each in outcomes])
+        predictions = [outcome.prediction for outcome in outcomes]
+        return Predicted(items, predictions, [outcome.evidence for outcome in outcomes])
 
     @contextmanager
     def job(
         self, description: str | None = None, rows: int | None = None, done: int = 0, counts: Counts | None = None
     ) -> Iterator[Job]:
-        """The state of one call. It has progress if it has a description. It logs its counts, or adds to `counts`."""
+        """Yield the state of one call: its progress, counts and random generator.
+
+        A progress bar is shown if there is a `description`. At the end, the job's counts are added to `counts` if that
+        is given, and logged otherwise.
+        """
         total = counts or Counts()
         if description:
-            self._name_the_engine()
-        seed = self.task.config.seed + done + processes.number() + next(self._job_numbers) * _SEEDS_APART
+            self._log_engine()
+        seed = self.task.config.seed + done + processes.number() + next(self._job_numbers) * _SEED_STRIDE
         with progress(description, rows, "row", done) as bar:
-            yield (job := Job(lambda rows: bar.update(rows * processes.count()), rng=self._rng(seed)))
-        for each in processes.gathered(lambda: job.counts):
-            total.update(each)
+            job = Job(lambda finished: bar.update(finished * processes.count()), rng=self._rng(seed))
+            yield job
+        for process_counts in processes.gathered(lambda: job.counts):
+            total.update(process_counts)
         if not counts:
             total.report()
 
@@ -126,14 +137,16 @@ class Predictor:
         outcomes = [blank if is_blank else next(predicted) for is_blank in are_blank]
         if processes.is_main():
             job.advance(sum(are_blank) // processes.count())
-            for warning, words in _WARNING_MESSAGES.items():
-                job.counts.add(sum(warning in outcome.warnings for outcome in outcomes), "row[|s]", words)
+            for warning, message in _WARNING_MESSAGES.items():
+                job.counts.add(sum(warning in outcome.warnings for outcome in outcomes), "row[|s]", message)
         return outcomes
 
     def _model_outcomes(self, items: Sequence[Item[Any]], job: Job) -> list[Outcome[Any]]:
-        def predict(share: Sequence[Item[Any]]) -> list[Outcome[Any]]:
-            outcomes = self.task.predict(share, self.generator, job)
-            for index, item in enumerate(share):
+        """Run the model on items that are not blank. Each process predicts one shard of them."""
+
+        def predict(shard: Sequence[Item[Any]]) -> list[Outcome[Any]]:
+            outcomes = self.task.predict(shard, self.generator, job)
+            for index, item in enumerate(shard):
                 if self._readability.is_unreadable(item.row.input_texts().values()):
                     outcomes[index] = outcomes[index].with_warnings(["unreadable"])
             return outcomes
@@ -141,11 +154,13 @@ class Predictor:
         with self.generator.predicting(), within_memory("Lower lengths.source, or set device=cpu."):
             return processes.shared(predict, [item.nearest(self.task.config.retrieval.k) for item in items])
 
-    def _name_the_engine(self) -> None:
-        choice, device = self.generator.choice, self.generator.backbone.device
+    def _log_engine(self) -> None:
+        choice = self.generator.choice
+        device = self.generator.backbone.device
         log.info(f"Predicting with {choice.name} in {choice.precision} on {device}.{choice.remark}")
 
     def _rng(self, seed: int) -> torch.Generator | None:
+        """Return a seeded random generator, or None if decoding does not sample."""
         if not self._samples():
             return None
         import torch
@@ -157,11 +172,12 @@ class Predictor:
 
 
 class Ensemble(Predictor):
-    """Several runs as one. It reads rows as the first does, whose task combines the outcomes of all."""
+    """Predicts with several runs as one. The first run reads the rows, and its task combines all outcomes."""
 
     def __init__(self, runs: Sequence[Predictor], weights: Sequence[float]) -> None:
         vars(self).update(vars(runs[0]))
-        self._runs, self._weights = runs, [weight / sum(weights) for weight in weights]
+        self._runs = runs
+        self._weights = [weight / sum(weights) for weight in weights]
 
     def varied(self, alternatives: int, decoding: Mapping[str, Any]) -> Self:
         runs = [run.varied(alternatives, decoding) for run in self._runs]
@@ -175,23 +191,27 @@ class Ensemble(Predictor):
         return sorted({position for run in self._runs for position in run.check_readable(rows)})
 
     def _model_outcomes(self, items: Sequence[Item[Any]], job: Job) -> list[Outcome[Any]]:
-        task, rows, left_over = self.task, [item.row for item in items], 0
+        task = self.task
+        rows = [item.row for item in items]
+        remainder = 0
 
         def advance(rows: int) -> None:
-            nonlocal left_over
-            whole, left_over = divmod(left_over + rows, len(self._runs))
+            """Count one row as done for each time that all runs have predicted one."""
+            nonlocal remainder
+            whole, remainder = divmod(remainder + rows, len(self._runs))
             job.advance(whole)
 
-        (first, *others), share = self._runs, replace(job, advance=advance)
-        by_run = [first._model_outcomes(items, share)]
-        by_run += (run._model_outcomes(run.items(rows), share) for run in others)
+        first, *others = self._runs
+        run_job = replace(job, advance=advance)
+        by_run = [first._model_outcomes(items, run_job)]
+        by_run += (run._model_outcomes(run.items(rows), run_job) for run in others)
         tasks = [run.task for run in self._runs]
         combined = []
         for row, *outcomes in zip(rows, *by_run, strict=True):
             outcome = task.combine(row, list(map(Vote, self._weights, tasks, outcomes)))
             # Whether a text is supported depends on the text that won, so the task decides that warning.
-            of_input = {warning for own in outcomes for warning in own.warnings - {"unsupported"}}
-            combined.append(outcome.with_warnings(of_input))
+            input_warnings = {warning for run_outcome in outcomes for warning in run_outcome.warnings - {"unsupported"}}
+            combined.append(outcome.with_warnings(input_warnings))
         return combined
 
 
@@ -200,18 +220,21 @@ def _generator(backbone: Backbone, task: AnyTask) -> Generator:
 
 
 def load_predictor(run: RunFolder, task: AnyTask) -> Predictor:
+    """Load the model of a run, and its corpus if the task retrieves."""
     corpus = load_corpus(run.index, task.config) if isinstance(task, Retrieves) and processes.is_main() else None
     return Predictor(task, load_backbone(run, task.config), corpus)
 
 
 def load_backbone(run: RunFolder, config: Config) -> Backbone:
+    """Load the model and tokenizer of a run. The CTranslate2 export is used where possible, to start faster."""
     saved = Saved(run.path.absolute(), RunFolder(run.path.absolute()).weights_digest)
 
     def load(path: Path) -> Backbone:
         from gen.models.devices import pick_device
         from gen.models.loading import load_model, load_tokenizer
 
-        device, tokenizer = pick_device(config.device), load_tokenizer(path, config)
+        device = pick_device(config.device)
+        tokenizer = load_tokenizer(path, config)
         return Backbone(load_model(path, tokenizer, config, device=device), tokenizer, saved)
 
     # Importing torch and transformers and loading the model are most of the time that a start takes.

@@ -1,4 +1,4 @@
-"""What a run folder holds, and when training may write to it."""
+"""Reads and writes the files of a run folder, and decides whether a training may write to it."""
 
 import json
 import shutil
@@ -37,7 +37,8 @@ _FIXED_BY_TRAINING = (
     "tokenizer.",
     "training.",
 )
-_CAN_ONLY_BE_LIFTED = ("same", "earlier")  # the index holds the values of the fields that training named
+# An override can only turn these off, because the index holds the values of the fields that training named.
+_RETRIEVAL_FILTERS = ("same", "earlier")
 _MAY_CHANGE_ON_RESUMING = (
     "output",
     "trust_remote_code",
@@ -47,7 +48,7 @@ _MAY_CHANGE_ON_RESUMING = (
     "retrieval.ca_fingerprint",
     "retrieval.retry_seconds",
 )
-_OWN_ENDINGS = (".json", ".yaml", ".md", ".log", ".safetensors", ".model", ".bin", ".py", ".spm")
+_RUN_FILE_SUFFIXES = (".json", ".yaml", ".md", ".log", ".safetensors", ".model", ".bin", ".py", ".spm")
 _MODEL_FILES = (
     "config.json",
     "*.safetensors",
@@ -62,7 +63,7 @@ Stage = Literal["untrained", "trained", "scored"]
 
 
 class Origin(BaseModel):
-    """Digests of all that a run and its scores come from, beside its config."""
+    """Holds the digests of everything that a run and its scores depend on, apart from its config."""
 
     data_digest: str
     base_digest: str | None = None  # of the folder that `model` names
@@ -70,7 +71,7 @@ class Origin(BaseModel):
 
 
 class Manifest(Upgraded, Origin):
-    """The content of `run.json`."""
+    """Holds the content of `run.json`."""
 
     format_version: int
     finished: bool
@@ -79,7 +80,10 @@ class Manifest(Upgraded, Origin):
 
 
 class RunFolder:
-    """The files of a run. The model and tokenizer lie at the top, so `from_pretrained(folder)` opens it."""
+    """Gives access to the files of a run.
+
+    The model and tokenizer are at the top level, so that `from_pretrained(folder)` opens them.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -124,18 +128,19 @@ class RunFolder:
         return Resolved(given, choices, today.cautions)
 
     def files(self) -> list[Path]:
-        """The files that make up the run. A user's outputs may lie beside them."""
-        own = (path for path in self.path.glob("*") if path.suffix in _OWN_ENDINGS and not path.name.startswith("."))
-        return [*own, *self.path.glob("vocab.txt"), self.predictions, *self.index.rglob("*")]
+        """Return the files that make up the run. The folder may also hold a user's outputs."""
+        visible = (path for path in self.path.glob("*") if not path.name.startswith("."))
+        top_level = (path for path in visible if path.suffix in _RUN_FILE_SUFFIXES)
+        return [*top_level, *self.path.glob("vocab.txt"), self.predictions, *self.index.rglob("*")]
 
     def read_config(self, overrides: Iterable[str] = ()) -> Config:
-        """The settings of a finished run, with overrides of those that steer prediction."""
+        """Return the config of a finished run. Overrides may change only the settings that affect prediction."""
         self.check_finished()
         stored = load_config(self.config)
         # The stored encoding is that of the training files, and the run has its own copy of the others.
         unset = ("data.encoding", *stored.stored_files)
         config = load_config(self.config, [*(f"{key}=null" for key in unset), *overrides])
-        restrictions = tuple(f"retrieval.{key}" for key in _CAN_ONLY_BE_LIFTED if getattr(config.retrieval, key))
+        restrictions = tuple(f"retrieval.{key}" for key in _RETRIEVAL_FILTERS if getattr(config.retrieval, key))
         changes = changed_keys(stored, config)
         if fixed := [key for key in changes if key.startswith(_FIXED_BY_TRAINING + restrictions)]:
             raise GenError(f"{', '.join(fixed)}: fixed by training. Remove the override, or give it to `gen train`.")
@@ -146,9 +151,11 @@ class RunFolder:
         return config
 
     def weights_digest(self) -> str:
+        """Return a digest of the model's config and weights."""
         return _digest([self.path / "config.json", *sorted(self.path.glob("*.safetensors"))])
 
     def check_finished(self) -> None:
+        """Raise an error unless the folder holds a finished run with its model files."""
         if not self.exists():
             raise GenError(f"{self.path} is not a run: it has no run.json. Give the output folder of `gen train`.")
         if not self.manifest().finished:
@@ -158,7 +165,7 @@ class RunFolder:
 
     @contextmanager
     def claimed(self, config: Config, origin: Origin, *, needs_predictions: bool) -> Iterator[Stage]:
-        """Gives how far this very job has come. Unless it is done, no other job may write here meanwhile."""
+        """Yield the stage that this job has reached. Unless it is done, the folder is locked against other jobs."""
         if self._stage(config, origin, needs_predictions) == "scored":
             yield "scored"
             return
@@ -166,13 +173,14 @@ class RunFolder:
             yield self._stage(config, origin, needs_predictions)
 
     def writing(self) -> AbstractContextManager[None]:
+        """Return a context that reports a failed write as an error with a remedy."""
         return writing(self.path, "Free some space, and run the same command again.")
 
     def _stage(self, config: Config, origin: Origin, needs_predictions: bool) -> Stage:
-        """How far this job has come here. A folder with anything else worth keeping is refused."""
+        """Return the stage that this job has reached. A folder with anything else worth keeping is refused."""
         if not self.exists():
-            own = {self._lock, beside(self._manifest, "partial")}
-            if self.path.exists() and (self.path.is_file() or set(self.path.iterdir()) - own):
+            leftovers = {self._lock, beside(self._manifest, "partial")}
+            if self.path.exists() and (self.path.is_file() or set(self.path.iterdir()) - leftovers):
                 raise GenError(f"output {self.path} exists and is not a run. Name a new or empty folder.")
             return "untrained"
         if not self._is_worth_keeping(manifest := self.manifest()):
@@ -191,6 +199,7 @@ class RunFolder:
         return manifest.finished or bool(self.last_checkpoint())
 
     def _difference(self, manifest: Manifest, config: Config, origin: Origin) -> str | None:
+        """Describe how the stored run differs from this job, or return None if it is the same."""
         changes = [key for key in changed_keys(load_config(self.config), config) if key not in _MAY_CHANGE_ON_RESUMING]
         if changes:
             return f"other settings ({', '.join(changes)})"
@@ -225,16 +234,21 @@ class RunFolder:
             raise GenError(f"{self.metrics} is lost or damaged. Copy the run again, or train a new one.") from error
 
     def save_metrics(self, metrics: Mapping[str, Any], card: str) -> None:
+        """Write the model card and `metrics.json`."""
         write_text(self.path / "README.md", card)
         write_text(self.metrics, json.dumps(metrics, ensure_ascii=False, indent=2) + "\n")
 
     def finish(self, origin: Origin) -> None:
+        """Mark the run as finished and scored, and delete its checkpoints."""
         scored = {"finished": True, "test_digest": origin.test_digest, "weights_digest": self.weights_digest()}
         self._write_manifest(self.manifest().model_copy(update=scored))
         self._remove_checkpoints()
 
     def last_checkpoint(self) -> Path | None:
-        """The newest whole checkpoint. The Trainer writes its state last, so a readable one means all is there."""
+        """Return the newest complete checkpoint.
+
+        The Trainer writes its state file last, so a checkpoint is complete if that file is readable.
+        """
         states = self.checkpoints.glob("checkpoint-*/trainer_state.json")
         steps = {step: state.parent for state in states if (step := _step(state))}
         return steps[max(steps)] if steps else None
@@ -265,7 +279,7 @@ class RunFolder:
 
 
 def base_digest(model: str) -> str | None:
-    """A digest of the config, weights and tokenizer in a model's folder. None for a hub name."""
+    """Return a digest of the config, weights and tokenizer in a model's folder, or None for a hub name."""
     if not Path(model).is_dir():
         return None
     return _digest(sorted({path for pattern in _MODEL_FILES for path in Path(model).glob(pattern)}))
@@ -276,6 +290,7 @@ def _digest(paths: Iterable[Path]) -> str:
 
 
 def _step(state: Path) -> int | None:
+    """Return the step in a checkpoint's state file, or None if the file is incomplete."""
     try:
         return int(json.loads(state.read_bytes())["global_step"])
     except json.JSONDecodeError:

@@ -1,4 +1,4 @@
-"""A config as transformers' TrainingArguments."""
+"""Converts a config to transformers' TrainingArguments."""
 
 from math import ceil
 from pathlib import Path
@@ -10,8 +10,8 @@ from gen.config.schema import Config, Training
 from gen.errors import GenError, suggest
 from gen.models.devices import pick_device, training_precision
 
-_MOST_EVALUATIONS = 10
-_SAME_NAMES = {
+_MAX_EVALUATIONS = 10
+_PASSED_THROUGH_KEYS = {
     "gradient_accumulation_steps",
     "learning_rate",
     "logging_steps",
@@ -27,25 +27,28 @@ _SAME_NAMES = {
 
 
 def steps_and_evaluations(training: Training, examples: int) -> tuple[int, int]:
-    """The steps of a training, and those between its evaluations, or 0 for none."""
+    """Return the number of training steps, and the steps between evaluations. The second is 0 for no evaluations."""
     per_epoch = ceil(examples / (training.batch_size * training.gradient_accumulation_steps))
     steps = training.max_steps or ceil(training.epochs * per_epoch)
-    usual = per_epoch * max(ceil(steps / per_epoch / _MOST_EVALUATIONS), 1)
-    return steps, usual if training.eval_steps is None else training.eval_steps
+    epochs_per_evaluation = max(ceil(steps / per_epoch / _MAX_EVALUATIONS), 1)
+    interval = per_epoch * epochs_per_evaluation if training.eval_steps is None else training.eval_steps
+    return steps, interval
 
 
 def training_arguments(
     config: Config, model_type: str, checkpoints: Path, examples: int, has_dev: bool
 ) -> TrainingArguments:
-    training, device = config.training, pick_device(config.device)
+    """Return the Trainer's arguments for a config and a number of training examples."""
+    training = config.training
+    device = pick_device(config.device)
     precision = training_precision(training, device, model_type)
     _check_reporters(training)
-    steps, every = steps_and_evaluations(training, examples)
-    if training.early_stopping_patience and not (has_dev and every):
+    steps, eval_steps = steps_and_evaluations(training, examples)
+    if training.early_stopping_patience and not (has_dev and eval_steps):
         raise GenError("training.early_stopping_patience needs evaluations. Give a data.dev, and eval_steps above 0.")
-    evaluates = has_dev and every
+    evaluates = has_dev and eval_steps
     arguments = TrainingArguments(
-        **training.model_dump(include=_SAME_NAMES),
+        **training.model_dump(include=_PASSED_THROUGH_KEYS),
         output_dir=str(checkpoints),
         run_name=config.output.name,
         seed=config.seed,
@@ -53,7 +56,7 @@ def training_arguments(
         per_device_train_batch_size=training.batch_size,
         per_device_eval_batch_size=training.batch_size,
         eval_strategy="steps" if evaluates else "no",
-        eval_steps=every or None,
+        eval_steps=eval_steps or None,
         metric_for_best_model=training.metric_for_best_model if evaluates else None,
         greater_is_better=training.metric_for_best_model != "loss",
         use_cpu=device == "cpu",
@@ -66,12 +69,13 @@ def training_arguments(
         logging_nan_inf_filter=False,
         disable_tqdm=True,
     )
-    # With several GPUs in sight the Trainer would multiply the batch size by their number.
+    # With several visible GPUs, the Trainer would multiply the batch size by their number.
     arguments._n_gpu = min(arguments.n_gpu, 1)
     return arguments
 
 
 def _check_reporters(training: Training) -> None:
+    """Raise an error if `training.report_to` names a library that is unknown or not installed."""
     for name in training.report_to:
         if name not in INTEGRATION_TO_CALLBACK:
             raise GenError(f"training.report_to: unknown name {name!r}; {suggest(name, INTEGRATION_TO_CALLBACK)}")

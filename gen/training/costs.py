@@ -1,4 +1,4 @@
-"""The time and memory of a training, from a few measured steps that leave the weights as they are."""
+"""Estimates the time and memory of a training, from a few measured steps that do not change the weights."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -21,56 +21,72 @@ from gen.types import Item
 from gen.utils.console import captured
 from templates.scoring.running import predicting
 
-_QUANTILES, _LONGEST_MEASURING = (0.5, 0.83, 0.17), 8  # of the lengths; seconds
-_SAVING, _SAVING_PER_WEIGHT = 1, 5e-8  # seconds to write a checkpoint, read it, and write and digest the run
+_LENGTH_QUANTILES = (0.5, 0.83, 0.17)  # the example lengths at which a batch is timed
+_MAX_MEASURING_SECONDS = 8
+# The time to write a checkpoint, read it, and write and digest the run.
+_SAVE_SECONDS = 1
+_SAVE_SECONDS_PER_WEIGHT = 5e-8
 _BYTES_PER_TRAINED_WEIGHT = 12  # its gradient, and Adam's two moments
-_USABLE = 0.6  # of the free memory. A backward pass and the allocator need the rest
-_TIMED_SHARE, _FEWEST_TIMED = 0.03, {"cpu": 24, "mps": 64, "cuda": 256}  # fewer rows would not fill the batches
+_USABLE_MEMORY_FRACTION = 0.6  # of the free memory. A backward pass and the allocator need the rest
+_TIMED_FRACTION = 0.03
+_MIN_TIMED_ROWS = {"cpu": 24, "mps": 64, "cuda": 256}  # fewer rows would not fill the batches
 
 
 def seconds_to_predict(predictor: Predictor, items: Sequence[Item[Any]], rows: int) -> float | None:
-    """For so many rows like these, by a sample, if that is a small part of them."""
-    count = max(round(_TIMED_SHARE * rows), _FEWEST_TIMED[predictor.generator.backbone.device])
+    """Estimate the seconds needed to predict `rows` rows like these items, by timing a sample.
+
+    Return None if the sample would be more than a small part of the rows.
+    """
+    count = max(round(_TIMED_FRACTION * rows), _MIN_TIMED_ROWS[predictor.generator.backbone.device])
     if count > min(len(items), rows / 4):
         return None
-    sample, start = [items[row] for row in Random(0).sample(range(len(items)), count)], perf_counter()
+    sample = [items[row] for row in Random(0).sample(range(len(items)), count)]
+    start = perf_counter()
     with own_random_state(), predicting(predictor.model), captured():
         predictor.predict(sample)
     return (perf_counter() - start) * rows / count
 
 
 class Probe:
+    """Times a few training steps and measures their memory, without changing the weights."""
+
     def __init__(self, predictor: Predictor, objective: Objective[Any], examples: Examples) -> None:
-        config, self._model, self._objective, self._examples = (
-            predictor.task.config,
-            predictor.model,
-            objective,
-            examples,
-        )
-        self._training, self._cost = config.training, predictor.task.prediction_cost
+        config = predictor.task.config
+        self._model = predictor.model
+        self._objective = objective
+        self._examples = examples
+        self._training = config.training
+        self._prediction_cost = predictor.task.prediction_cost
         self._device = pick_device(config.device)
         self._precision = training_precision(config.training, self._device, self._model.config.model_type)
         self._trained = [weight for weight in self._model.parameters() if weight.requires_grad]
-        self._order, self._peak, self._room = np.argsort(examples.lengths, kind="stable"), 0, inf
+        self._order = np.argsort(examples.lengths, kind="stable")
+        self._peak_bytes = 0
+        self._max_tokens = inf
 
     def costs(self, training_rows: int, dev_rows: int, scored_rows: int) -> Costs:
-        training, lengths, share = self._training, self._examples.lengths, 1 / processes.count()
+        """Return the estimated seconds for a step, an evaluation, saving and scoring, and the memory needed."""
+        training = self._training
+        lengths = self._examples.lengths
+        process_fraction = 1 / processes.count()
         torch.nn.Module.to(self._model, self._device).train()
         with own_random_state(), training_attention(self._device, self._precision):
-            self._room = self._tokens_that_fit()
+            self._max_tokens = self._tokens_that_fit()
             if self._device != "cpu":
                 self._seconds()  # a GPU loads each kernel at its first use, and a new shape takes new kernels
             forward, backward, update = self._seconds()
         self._model.zero_grad()
-        per_step = training.batch_size * training.gradient_accumulation_steps * share
-        step = (forward + backward) * lengths.mean() * min(per_step, len(lengths)) + update
-        row = forward * lengths.sum() / training_rows * share
-        evaluation = dev_rows * row * (1 + self._cost * (training.metric_for_best_model != "loss"))
-        saving = _SAVING + _SAVING_PER_WEIGHT * self._model.num_parameters()
-        return Costs(step, evaluation, saving, scored_rows * row * self._cost, self._peak / 1e9, self._room)
+        examples_per_step = training.batch_size * training.gradient_accumulation_steps * process_fraction
+        step = (forward + backward) * lengths.mean() * min(examples_per_step, len(lengths)) + update
+        row_seconds = forward * lengths.sum() / training_rows * process_fraction
+        predicts_dev = training.metric_for_best_model != "loss"
+        evaluation = dev_rows * row_seconds * (1 + self._prediction_cost * predicts_dev)
+        saving = _SAVE_SECONDS + _SAVE_SECONDS_PER_WEIGHT * self._model.num_parameters()
+        scoring = scored_rows * row_seconds * self._prediction_cost
+        return Costs(step, evaluation, saving, scoring, self._peak_bytes / 1e9, self._max_tokens)
 
     def _seconds(self) -> tuple[float, float, float]:
-        """For a token's forward and backward pass, and for an update. The longest batch warms up, and is not timed."""
+        """Return the seconds per token of a forward and of a backward pass, and the seconds of one update."""
         uses_adam = self._training.optim.startswith("adamw")
         optimizer = (
             torch.optim.AdamW(self._trained, lr=0, fused=True) if uses_adam else torch.optim.SGD(self._trained, lr=0)
@@ -78,46 +94,56 @@ class Probe:
         for weight in self._trained:
             weight.grad = torch.zeros_like(weight)
         optimizer.step()
-        self._passes(self._batch(1))
+        self._time_passes(self._batch(1))  # the longest batch is a warm-up, and its time is not used
         measured = list[tuple[float, ...]]()
-        for quantile in _QUANTILES:
-            if sum(forward + backward for forward, backward, _ in measured) < _LONGEST_MEASURING:
-                measured.append(
-                    (*self._passes(batch := self._batch(quantile)), sum(map(self._objective.length, batch)))
-                )
-        optimizer.zero_grad(set_to_none=False)  # with no gradient and no rate, not even NaN reaches a weight
+        for quantile in _LENGTH_QUANTILES:
+            if sum(forward + backward for forward, backward, _ in measured) < _MAX_MEASURING_SECONDS:
+                batch = self._batch(quantile)
+                batch_tokens = sum(map(self._objective.length, batch))
+                measured.append((*self._time_passes(batch), batch_tokens))
+        optimizer.zero_grad(set_to_none=False)  # with a zero gradient and rate, not even NaN reaches a weight
         start = self._now()
         torch.nn.utils.clip_grad_norm_(self._trained, 1)
         optimizer.step()
         forward, backward, tokens = np.sum(measured, axis=0).tolist()
         return forward / tokens, backward / tokens, self._now() - start
 
-    def _passes(self, batch: Sequence[Any]) -> tuple[float, float]:
+    def _time_passes(self, batch: Sequence[Any]) -> tuple[float, float]:
+        """Return the seconds of a batch's forward and backward pass. If memory runs out, retry in smaller parts."""
         forward = backward = 0.0
         try:
-            for part in in_parts(batch, self._objective, self._room):
+            for part in in_parts(batch, self._objective, self._max_tokens):
                 start = self._now()
                 with self._autocast():
                     loss = self._objective.loss(part)
                 middle = self._now()
                 torch.autograd.backward(loss)
-                forward, backward = forward + middle - start, backward + self._now() - middle
+                forward = forward + middle - start
+                backward = backward + self._now() - middle
         except RuntimeError as error:
             if not is_out_of_memory(error) or len(part) == 1:
                 raise
-            self._room = len(part) // 2 * max(map(self._objective.length, part))
+            self._max_tokens = len(part) // 2 * max(map(self._objective.length, part))
         else:
             return forward, backward
-        return self._passes(batch)
+        return self._time_passes(batch)
 
     def _tokens_that_fit(self) -> float:
-        """By what the longest example keeps for the backward pass, since a CPU gives no error to catch."""
-        longest = self._examples.all[int(self._order[-1])]
-        one, two = (self._kept_bytes([longest] * count) for count in (1, 2))
-        free = _USABLE * free_memory(self._device) - _BYTES_PER_TRAINED_WEIGHT * sum(map(torch.numel, self._trained))
-        return self._objective.length(longest) * (1 + max(free - one, 0) / max(two - one, 1))
+        """Estimate how many tokens fit in memory at once.
 
-    def _kept_bytes(self, examples: Sequence[Any]) -> int:
+        The estimate uses the activations that the longest example keeps for the backward pass, because a CPU gives no
+        out-of-memory error to catch.
+        """
+        longest = self._examples.all[int(self._order[-1])]
+        bytes_for_one = self._activation_bytes([longest])
+        bytes_for_two = self._activation_bytes([longest] * 2)
+        bytes_per_example = max(bytes_for_two - bytes_for_one, 1)
+        usable = _USABLE_MEMORY_FRACTION * free_memory(self._device)
+        free = usable - _BYTES_PER_TRAINED_WEIGHT * sum(map(torch.numel, self._trained))
+        return self._objective.length(longest) * (1 + max(free - bytes_for_one, 0) / bytes_per_example)
+
+    def _activation_bytes(self, examples: Sequence[Any]) -> int:
+        """Return the bytes that a forward pass on the examples keeps for the backward pass."""
         sizes = list[int]()
         with (
             torch.autograd.graph.saved_tensors_hooks(lambda kept: sizes.append(kept.nbytes), lambda kept: kept),
@@ -127,18 +153,19 @@ class Probe:
         return sum(sizes)
 
     def _batch(self, quantile: float) -> list[Any]:
+        """Return one process's batch of the examples whose length is at this quantile."""
         size = max(self._training.batch_size // processes.count(), 1)
         start = round(quantile * max(len(self._order) - size, 0))
-        return [self._examples.all[place] for place in self._order[start : start + size].tolist()]
+        return [self._examples.all[index] for index in self._order[start : start + size].tolist()]
 
     def _autocast(self) -> AbstractContextManager[Any]:
         dtype = torch.float16 if self._precision == "fp16" else torch.bfloat16
         return torch.autocast(self._device, dtype, enabled=self._precision != "fp32")
 
     def _now(self) -> float:
-        """The time once the device has done its work. The memory is noted on the way."""
+        """Wait for the device to finish its work, record the peak memory, and return the time."""
         if self._device != "cpu":
             torch.accelerator.synchronize()
         used = torch.cuda.max_memory_reserved() if self._device == "cuda" else resident_memory()
-        self._peak = max(self._peak, used)
+        self._peak_bytes = max(self._peak_bytes, used)
         return perf_counter()

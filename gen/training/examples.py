@@ -1,4 +1,4 @@
-"""The training examples, which are tokenised once and mapped from the cache, and their order."""
+"""Tokenises the training examples once, memory-maps them from the cache, and chooses their order."""
 
 import json
 import random
@@ -19,11 +19,13 @@ from gen.utils.cache import cached
 from gen.utils.console import Transcript, log
 from gen.utils.sequences import in_chunks, open_arrow, write_arrow
 
-_NO_BEARING = {"output", "device", "training", "decoding"}
-_POOL = 50  # updates whose examples are sorted by length together
+_EXCLUDED_FROM_CACHE_KEY = {"output", "device", "training", "decoding"}
+_UPDATES_PER_POOL = 50  # the examples of this many updates are sorted by length together
 
 
 class Examples:
+    """Opens the tokenised training examples and their lengths in a cache folder."""
+
     def __init__(self, folder: Path, objective: Objective[Any]) -> None:
         if not folder.is_dir():
             raise GenError(f"this machine cannot see {folder}. Set GEN_CACHE to a folder that all machines share.")
@@ -34,7 +36,10 @@ class Examples:
 
 
 def store_examples(splits: Splits, objective: Objective[Any], generator: Generator, task: AnyTask) -> Path:
-    """The cache folder of the training examples. Their messages are kept too, and said again on reuse."""
+    """Return the cache folder of the training examples, and tokenise them if it is new.
+
+    The messages that were logged meanwhile are stored too, and are logged again when the folder is reused.
+    """
     lengths = list[int]()
 
     def measured() -> Iterator[Any]:
@@ -46,11 +51,12 @@ def store_examples(splits: Splits, objective: Objective[Any], generator: Generat
         with Transcript() as transcript:
             write_arrow(folder / "examples.arrow", objective.example_type, measured())
         np.save(folder / "lengths.npy", np.array(lengths, dtype=np.int32))
-        (folder / "messages.json").write_text(json.dumps([[each.levelno, each.msg] for each in transcript.buffer]))
+        messages = [[record.levelno, record.msg] for record in transcript.buffer]
+        (folder / "messages.json").write_text(json.dumps(messages))
 
     model = [generator.backbone.model.config.to_json_string(), tokenizer_state(generator.backbone.tokenizer)]
-    code = Path(getfile(type(splits.task))).read_text(encoding="utf-8")  # that of a task from another package
-    settings = task.config.model_dump(mode="json", exclude=_NO_BEARING)
+    code = Path(getfile(type(splits.task))).read_text(encoding="utf-8")  # a task may come from another package
+    settings = task.config.model_dump(mode="json", exclude=_EXCLUDED_FROM_CACHE_KEY)
     fitted = task.fitted and task.fitted.model_dump(mode="json")
     folder, is_new = cached("examples", [settings, fitted, splits.identity, model, code], fill)
     if not is_new:
@@ -61,20 +67,23 @@ def store_examples(splits: Splits, objective: Objective[Any], generator: Generat
 
 
 def in_parts(batch: Sequence[Any], objective: Objective[Any], tokens: float) -> Iterator[Sequence[Any]]:
-    """Parts of at most so many tokens with their padding, or of one example."""
-    size = min(tokens / max(*map(objective.length, batch), 1), len(batch))
+    """Split a batch into parts of at most `tokens` tokens, padding included. A part has at least one example."""
+    longest = max(*map(objective.length, batch), 1)
+    size = min(tokens / longest, len(batch))
     return in_chunks(batch, max(int(size), 1))
 
 
 class LengthSampler(Sampler[int]):
-    """Random batches of like length.
+    """Orders the examples into random batches of similar length.
 
     The order follows from the seed and the epoch alone, so a resumed run sees the same one. It is made for whole
     updates, so a batch of 8 holds the same examples as two accumulated batches of 4.
     """
 
     def __init__(self, lengths: Sequence[int], update_size: int, seed: int) -> None:
-        self._lengths, self._size, self._seed = lengths, update_size, seed
+        self._lengths = lengths
+        self._size = update_size
+        self._seed = seed
         self._epoch = 0
 
     def set_epoch(self, epoch: int) -> None:
@@ -86,8 +95,9 @@ class LengthSampler(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         rng = random.Random(f"{self._seed}/{self._epoch}")
         order = rng.sample(range(len(self)), len(self))
-        whole = len(order) - len(order) % self._size
-        pools = (sorted(pool, key=self._lengths.__getitem__) for pool in in_chunks(order[:whole], self._size * _POOL))
+        full_end = len(order) - len(order) % self._size
+        chunks = in_chunks(order[:full_end], self._size * _UPDATES_PER_POOL)
+        pools = (sorted(chunk, key=self._lengths.__getitem__) for chunk in chunks)
         updates = [update for pool in pools for update in in_chunks(pool, self._size)]
         rng.shuffle(updates)
-        return (position for update in [*updates, order[whole:]] for position in update)
+        return (position for update in [*updates, order[full_end:]] for position in update)

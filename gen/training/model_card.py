@@ -1,4 +1,4 @@
-"""The README.md of a run, in the form that the Hugging Face Hub shows. It is made to be published."""
+"""Writes the README.md of a run as a model card for the Hugging Face Hub. Its content is meant to be published."""
 
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -20,7 +20,9 @@ _PRIVATE: dict[str, Any] = {"output": True, "retrieval": {"url", "ca_file", "ca_
 def model_card(
     task: AnyTask, model_type: str, training_rows: int, metrics: Mapping[str, Metrics], has_index: bool
 ) -> str:
-    config, base = task.config, _base_model(task.config)
+    """Return the text of a run's model card."""
+    config = task.config
+    base = _base_model(task.config)
     plain = task.plain_use(model_type)
     return render_text(
         "training/model_card.md",
@@ -40,9 +42,10 @@ def model_card(
 
 
 def _metadata(task: AnyTask, base: str | None, metrics: Mapping[str, Metrics], is_plain: bool) -> dict[str, Any]:
+    """Return the keys of the card's YAML header."""
     config = task.config
     languages = list(dict.fromkeys(map(primary_language, (config.language, config.written_language))))
-    pipeline = "translation" if languages[1:] else task.hub_tag
+    pipeline = "translation" if len(languages) > 1 else task.hub_tag
     results = [
         {
             "task": {"type": pipeline},
@@ -64,32 +67,38 @@ def _metadata(task: AnyTask, base: str | None, metrics: Mapping[str, Metrics], i
 
 
 def _base_model(config: Config) -> str | None:
-    """The hub name that the training started from, also by way of earlier runs. A folder has none."""
-    name, seen = config.model, set()
+    """Return the hub name that the training started from, also through earlier runs, or None for a local folder."""
+    name = config.model
+    seen = set()
     while is_run(name) and name not in seen:
         seen.add(name)
         name = load_config(RunFolder(name).config).model
-    return None if Path(name).is_absolute() or name.count("/") > 1 or Path(Path(name).parts[0]).exists() else name
+    is_local = Path(name).is_absolute() or name.count("/") > 1 or Path(Path(name).parts[0]).exists()
+    return None if is_local else name
 
 
 def _public_settings(config: Config) -> dict[str, Any]:
-    """Those that differ from a bare config's, with only the names of files."""
+    """Return the settings that differ from the defaults. Paths are reduced to their file names."""
 
-    def named(value: Any) -> Any:
-        return [*map(named, value)] if isinstance(value, list) else value.name if isinstance(value, PurePath) else value
+    def without_folders(value: Any) -> Any:
+        if isinstance(value, list):
+            return [*map(without_folders, value)]
+        return value.name if isinstance(value, PurePath) else value
 
     settings: dict[str, Any] = {"task": config.task}
     changes = changed_keys(bare_task(config.task).config, config)
     dumped = config.model_dump(mode="json", exclude=_PRIVATE)
-    for name, own in dumped.items():
-        if not isinstance(own, dict):
-            settings |= {name: own} if name in changes else {}
-        elif keys := [key for key in own if any(f"{each}.".startswith(f"{name}.{key}.") for each in changes)]:
-            files = {key: named(value) for key, value in getattr(config, name) if named(value) != value}
+    for name, setting in dumped.items():
+        if not isinstance(setting, dict):
+            if name in changes:
+                settings[name] = setting
+        elif keys := [key for key in setting if any(f"{path}.".startswith(f"{name}.{key}.") for path in changes)]:
+            section = getattr(config, name)
+            files = {key: without_folders(value) for key, value in section if without_folders(value) != value}
             # In a file, a section would turn its feature on unless these keys say otherwise.
-            implied = getattr(config, name).implied_in_file
-            settings[name] = {key: files.get(key, own[key]) for key in (*implied, *keys)}
+            implied = section.implied_in_file
+            settings[name] = {key: files.get(key, setting[key]) for key in (*implied, *keys)}
     settings["model"] = Path(config.model).name if _base_model(config) != config.model else config.model
     if isinstance(config.data.encoding, dict):
-        settings["data"]["encoding"] = {Path(file).name: each for file, each in config.data.encoding.items()}
+        settings["data"]["encoding"] = {Path(file).name: codec for file, codec in config.data.encoding.items()}
     return settings

@@ -1,6 +1,7 @@
-"""The steps of training, in order. Nothing is written until the config, the data and the model have passed.
+"""Runs the steps of a training in order.
 
-Of several processes, all take the steps, and the main one alone reads the data and writes the run.
+Nothing is written until the config, the data and the model have been checked. With several processes, all of them run
+the steps, but only the main one reads the data and writes the run.
 """
 
 import gc
@@ -34,7 +35,7 @@ from gen.training.trainable import merged
 from gen.training.trainer import GenTrainer
 from gen.utils.console import Transcript, log
 
-_LONGEST_VALUE = 200  # characters of a chosen value in the log
+_MAX_LOGGED_CHARACTERS = 200  # of a chosen value
 
 
 def train_run(job: TrainingJob, *, keep_predictions: bool = False) -> None:
@@ -61,7 +62,7 @@ def train_run(job: TrainingJob, *, keep_predictions: bool = False) -> None:
         if stage == "trained":
             log.info(f"{folder.path} already holds this run, but no scores for these rows.")
             task = stored_task(folder, config)
-            items = dict(list(items.items())[-1:])
+            items = dict(list(items.items())[-1:])  # only the last split: test, or dev if there is no test
             tokenizer = load_tokenizer(folder.path, config)
             model = load_model(folder.path, tokenizer, config, device=pick_device(config.device))
         else:
@@ -86,6 +87,7 @@ def train_run(job: TrainingJob, *, keep_predictions: bool = False) -> None:
 
 
 def _origin(splits: Splits) -> Origin:
+    """Return the digests of the data and the base model."""
     base = base_digest(splits.task.config.model)
     return Origin(data_digest=splits.digest, base_digest=base, test_digest=splits.test_digest)
 
@@ -115,14 +117,18 @@ def _trained(plan: Plan, start: Callable[[Resolved], None]) -> tuple[PreTrainedM
 
 
 def _log_choices(resolved: Resolved) -> None:
+    """Log each value that the recipe chose, with its reason."""
     for key, choice in resolved.listed().items():
         value = as_json(choice["value"])
-        shown = value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}..."
+        shown = value if len(value) <= _MAX_LOGGED_CHARACTERS else f"{value[:_MAX_LOGGED_CHARACTERS]}..."
         log.info(f"Chose {key}={shown}. {choice['why']}")
 
 
 def _read_afresh(config: Config, tokenizer: PreTrainedTokenizerBase, checkpoint: Path | None) -> PreTrainedModel:
-    """The model from its checkpoint. The trained object is wrapped for mixed precision, and past its best."""
+    """Load the model again from its checkpoint, or the base model if there is none.
+
+    The trained object cannot be used: it is wrapped for mixed precision, and may be past its best step.
+    """
     device = pick_device(config.device)
     if checkpoint and config.training.lora.r:
         return merged(load_model(config.model, tokenizer, config, config.training.dropout, device), checkpoint)
@@ -132,6 +138,7 @@ def _read_afresh(config: Config, tokenizer: PreTrainedTokenizerBase, checkpoint:
 def _save(
     task: AnyTask, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, splits: Splits, folder: RunFolder
 ) -> None:
+    """Write the model, the tokenizer, the task's fitted state and the retrieval index to the run folder."""
     with folder.writing():
         save_model(model, tokenizer, folder.path)
         save_fitted(task.fitted, folder)

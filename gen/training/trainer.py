@@ -1,4 +1,4 @@
-"""transformers' Trainer with our order of examples, the task's loss and a stop for NaN."""
+"""Extends transformers' Trainer with our order of examples, the task's loss, and a stop when the loss is NaN."""
 
 import shutil
 from collections.abc import Callable, Sequence
@@ -40,20 +40,24 @@ from gen.utils.console import captured, log, progress
 from gen.utils.sequences import in_chunks
 from templates.scoring.running import predicting
 
-_LOSSES_PER_WAIT = 50  # to read a loss is to wait for the GPU, which then idles while the next batch is prepared
-_MOST_GROWTH = 1.1
-_STEPS_PER_RELEASE = 15  # the step after one takes up to half as long again, for its page faults
+# Reading a loss waits for the GPU, which then idles while the next batch is prepared. So losses are checked in groups.
+_LOSSES_PER_CHECK = 50
+_MAX_MEMORY_GROWTH = 1.1
+# The step after a release of memory takes up to 50% longer, because of its page faults.
+_STEPS_PER_RELEASE = 15
 
 
 @dataclass
 class _Batch:
-    """A batch as one object. The Trainer would take a list of examples apart to move it to the device."""
+    """Wraps a batch in one object. The Trainer would take a list of examples apart to move it to the device."""
 
     examples: list[Any]
     weight: int
 
 
 class GenTrainer(Trainer):
+    """Trains a model on the task's objective, within the planned time and memory."""
+
     def __init__(self, plan: Plan, planned: Schedule, arguments: TrainingArguments, deadline: Deadline | None) -> None:
         predictor = plan.predictor
         objective = plan.objective
@@ -81,21 +85,26 @@ class GenTrainer(Trainer):
             callbacks=callbacks,
         )
         self.remove_callback(PrinterCallback)
-        self._training, self._objective, self._dev_items = training, objective, plan.dev_items
-        self._predictor, self._unwrapped, self._examples = predictor, predictor.model, train
-        self._room = planned.costs.tokens_at_once if planned.costs else inf
-        self._taken: list[_Batch] = []  # of this update
-        self._unchecked: list[Tensor] = []  # losses
+        self._training = training
+        self._objective = objective
+        self._dev_items = plan.dev_items
+        self._predictor = predictor
+        self._unwrapped = predictor.model
+        self._examples = train
+        self._max_tokens = planned.costs.tokens_at_once if planned.costs else inf
+        self._update_batches: list[_Batch] = []  # the batches of the current update that are done
+        self._unchecked_losses: list[Tensor] = []
 
     def fit(self, resume_from: Path | None) -> Path:
-        """Train, and give the checkpoint to keep."""
+        """Train the model, and return the checkpoint to keep."""
         if resume_from:
             self.state = TrainerState.load_from_json(str(resume_from / "trainer_state.json"))
             log.info(f"Resuming from step {self.state.global_step:,}.")
         # A run that was killed after its last step must not take one more.
         if not (resume_from and _had_stopped(self.state)):
             precision: Precision = "bf16" if self.args.bf16 else "fp16" if self.args.fp16 else "fp32"
-            device, count = self.args.device.type, processes.count()
+            device = self.args.device.type
+            count = processes.count()
             devices = f"{count} × {device}" if count > 1 else device
             log.info(f"Training on {devices} in {precision}, learning rate {self.args.learning_rate:g}.")
             with (
@@ -106,7 +115,8 @@ class GenTrainer(Trainer):
             ):
                 self.train(resume_from_checkpoint=str(resume_from) if resume_from else None)
             self.accelerator.wait_for_everyone()
-        last, best = self.state.global_step, self.state.best_global_step
+        last = self.state.global_step
+        best = self.state.best_global_step
         if last < self.state.max_steps:
             log.info(f"Stopped early at step {last:,}: dev {self.args.metric_for_best_model} no longer improved.")
         step = best if best and self._training.load_best_model_at_end else last
@@ -115,17 +125,20 @@ class GenTrainer(Trainer):
         return self._checkpoint(step)
 
     def create_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
+        """Create the optimiser, with a separate learning rate for the decoder if one is set."""
         optimizer = super().create_optimizer(*args, **kwargs)
         if rate := self._training.decoder_learning_rate:
             model: Any = self._unwrapped
-            own = set(model.get_decoder().parameters()) - set(model.get_input_embeddings().parameters())
+            decoder_weights = set(model.get_decoder().parameters()) - set(model.get_input_embeddings().parameters())
             for group in list(optimizer.param_groups):
                 weights = group["params"]
-                group["params"] = [weight for weight in weights if weight not in own]
-                optimizer.add_param_group(group | {"params": [each for each in weights if each in own], "lr": rate})
+                group["params"] = [weight for weight in weights if weight not in decoder_weights]
+                in_decoder = [weight for weight in weights if weight in decoder_weights]
+                optimizer.add_param_group(group | {"params": in_decoder, "lr": rate})
         return optimizer
 
     def create_scheduler(self, num_training_steps: int, optimizer: torch.optim.Optimizer | None = None) -> Any:
+        """Create the scheduler. `warmup_stable_decay` follows the number of steps when that is revised."""
         if self._training.lr_scheduler_type != "warmup_stable_decay":
             return super().create_scheduler(num_training_steps, optimizer)
         planned = self._training.max_steps or num_training_steps
@@ -137,33 +150,36 @@ class GenTrainer(Trainer):
         return self.lr_scheduler
 
     def training_step(self, model: Any, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
-        """A batch that does not fit is taken in parts, whose gradients add up to its own."""
-        todo, size = [inputs["batch"]], 1
+        """Compute the gradient of a batch. One that does not fit in memory is split, with the same total gradient."""
+        pending = [inputs["batch"]]
+        size = 1
         while True:
             try:
-                for batch in todo:
+                for batch in pending:
                     losses = []
-                    for part in in_parts(batch.examples, self._objective, self._room * processes.count()):
-                        size, longest = len(part), max(map(self._objective.length, part))
-                        losses.append(
-                            super().training_step(
-                                model, {"batch": _Batch(list(part), batch.weight)}, num_items_in_batch
-                            )
-                        )
-                self._taken.append(inputs["batch"])
+                    for part in in_parts(batch.examples, self._objective, self._max_tokens * processes.count()):
+                        size = len(part)
+                        longest = max(map(self._objective.length, part))
+                        part_inputs: dict[str, Any] = {"batch": _Batch(list(part), batch.weight)}
+                        losses.append(super().training_step(model, part_inputs, num_items_in_batch))
+                self._update_batches.append(inputs["batch"])
                 return torch.stack(losses).sum()
             except RuntimeError as error:
                 if not is_out_of_memory(error) or size == 1 or processes.count() > 1:
                     raise
             # A backward pass that failed has left part of its gradient, so the whole update is begun again.
-            self._room, todo = size // 2 * longest, [*self._taken, inputs["batch"]]
+            self._max_tokens = size // 2 * longest
+            pending = [*self._update_batches, inputs["batch"]]
             model.zero_grad()
             log.info(
                 f"A batch did not fit in memory, so it is split into parts of {size // 2:,}. The updates do not change."
             )
 
     def get_train_dataloader(self) -> DataLoader[Any]:
-        """Whole batches, of which each process takes its share. So their number changes no update."""
+        """Return a loader of whole batches.
+
+        Each process takes its shard of a batch in `compute_loss`, so the number of processes changes no update.
+        """
         size = self._training.batch_size
         sampler = LengthSampler(self._examples.lengths, size * self.args.gradient_accumulation_steps, self.args.seed)
         examples: Any = self._examples.all
@@ -172,27 +188,31 @@ class GenTrainer(Trainer):
         return loader
 
     def _get_num_items_in_batch(self, batch_samples: list[dict[str, _Batch]], device: torch.device) -> int:
-        self._taken = []  # this is asked once for each update
+        self._update_batches = []  # the Trainer calls this method once for each update
         return sum(inputs["batch"].weight for inputs in batch_samples)
 
     def compute_loss(
         self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Tensor:
-        """The mean over a whole update. The models' own loss would weigh each accumulated batch alike."""
+        """Return the batch's part of the mean loss over a whole update.
+
+        The model's built-in loss would give each accumulated batch the same weight.
+        """
         batch: _Batch = inputs["batch"]
-        own = batch.examples[processes.number() :: processes.count()]
+        shard = batch.examples[processes.number() :: processes.count()]
         # Gradients are averaged over the processes, and one with no example must still take part.
-        total = _within_forward(model, lambda: self._loss(own or batch.examples[:1]))
-        return total * (processes.count() if own else 0) / (num_items_in_batch or batch.weight)
+        total = _within_forward(model, lambda: self._loss(shard or batch.examples[:1]))
+        return total * (processes.count() if shard else 0) / (num_items_in_batch or batch.weight)
 
     def evaluation_loop(self, *args: Any, **kwargs: Any) -> EvalLoopOutput:
+        """Compute the dev loss, and the metric that chooses the best checkpoint."""
         batches = list(in_chunks(self._dev, max(self._training.batch_size // processes.count(), 1)))
         with predicting(self._unwrapped):
-            losses = processes.shared(lambda own: [float(self._loss(batch)) for batch in own], batches)
+            losses = processes.shared(lambda shard: [float(self._loss(batch)) for batch in shard], batches)
             metrics = {"eval_loss": sum(losses) / sum(map(self._objective.weight, self._dev))}
             if (name := self._training.metric_for_best_model) != "loss":
                 predicted = self._predictor.predict(self._dev_items)
-                # Untuned, the best checkpoint would be the one that suits the default threshold.
+                # Without tuning, the best checkpoint would be the one that suits the default threshold.
                 with captured():  # the warnings are for the finished run
                     task, scored = tune(self._predictor.task, {"dev": predicted})
                 metrics[f"eval_{name}"] = task.metric().evaluate(predicted.rows, scored["dev"].predictions)[name]
@@ -201,8 +221,8 @@ class GenTrainer(Trainer):
     def _loss(self, examples: Sequence[Any]) -> Tensor:
         with self.accelerator.autocast():
             total: Tensor = self._objective.loss(examples)
-        self._unchecked.append(total.detach())
-        if len(self._unchecked) >= (_LOSSES_PER_WAIT if total.is_cuda and self._unwrapped.training else 1):
+        self._unchecked_losses.append(total.detach())
+        if len(self._unchecked_losses) >= (_LOSSES_PER_CHECK if total.is_cuda and self._unwrapped.training else 1):
             self._stop_unless_finite()
         return total
 
@@ -211,7 +231,7 @@ class GenTrainer(Trainer):
         self._stop_unless_finite(*model.parameters())
         try:
             super()._save_checkpoint(model, trial)
-        except Exception as error:  # torch, safetensors and tokenizers each have their own for a full disk
+        except Exception as error:  # torch, safetensors and tokenizers each raise their own error for a full disk
             shutil.rmtree(self._checkpoint(self.state.global_step), ignore_errors=True)
             raise GenError(
                 f"cannot write a checkpoint to {self.args.output_dir} ({error}). Free some space and run the same "
@@ -222,7 +242,9 @@ class GenTrainer(Trainer):
         return Path(str(self.args.output_dir), f"checkpoint-{step}")
 
     def _stop_unless_finite(self, *tensors: Tensor) -> None:
-        checked, self._unchecked = [*self._unchecked, *tensors], []
+        """Raise an error if one of the tensors, or a loss that was not checked yet, is NaN or infinite."""
+        checked = [*self._unchecked_losses, *tensors]
+        self._unchecked_losses = []
         if not torch.stack([tensor.isfinite().all() for tensor in checked]).all():
             raise GenError(
                 f"the loss turned NaN or infinite after step {self.state.global_step:,}, so training has stopped. Any "
@@ -232,7 +254,7 @@ class GenTrainer(Trainer):
 
 
 def _within_forward(model: Any, loss: Callable[[], Tensor]) -> Tensor:
-    """A loss, computed inside one `forward` as DistributedDataParallel needs, whichever parts it calls."""
+    """Compute a loss inside one `forward` call, as DistributedDataParallel needs, whichever submodules it calls."""
     if not isinstance(model, DistributedDataParallel):
         return loss()
     forward = model.module.forward
@@ -247,12 +269,13 @@ def _within_forward(model: Any, loss: Callable[[], Tensor]) -> Tensor:
 
 
 def _had_stopped(saved: TrainerState) -> bool:
+    """Return whether the training had already ended when this state was saved."""
     callbacks: Any = saved.stateful_callbacks
     return bool(callbacks["TrainerControl"]["args"]["should_training_stop"])
 
 
 class Progress(TrainerCallback):
-    """A bar with the time left, and a line for each loss and evaluation."""
+    """Shows a progress bar with the time left, and logs a line for each loss and evaluation."""
 
     def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         self._bar = progress("Training", state.max_steps, "step", done=state.global_step)
@@ -262,7 +285,8 @@ class Progress(TrainerCallback):
         self._bar.update()
 
     def on_log(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: Any) -> None:
-        logs, step = given["logs"], f"step {state.global_step:,} of {state.max_steps:,}"
+        logs = given["logs"]
+        step = f"step {state.global_step:,} of {state.max_steps:,}"
         if "loss" in logs:
             log.info(f"{step}: loss {logs['loss']:.4f}")
         if "eval_loss" in logs:
@@ -276,19 +300,19 @@ class Progress(TrainerCallback):
 
 
 class KeepToMemory(TrainerCallback):
-    """Now and then releases freed memory, if the process has outgrown the measured steps."""
+    """Releases freed memory at intervals, if the process uses more than the measured steps did."""
 
     def __init__(self, measured: float) -> None:
-        self._needed = measured
+        self._needed_bytes = measured
 
     def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
-        if state.global_step % _STEPS_PER_RELEASE == 0 and resident_memory() > _MOST_GROWTH * self._needed:
+        if state.global_step % _STEPS_PER_RELEASE == 0 and resident_memory() > _MAX_MEMORY_GROWTH * self._needed_bytes:
             release_freed_memory()
-            self._needed = max(self._needed, resident_memory())
+            self._needed_bytes = max(self._needed_bytes, resident_memory())
 
 
 class SaveWhenEvaluated(TrainerCallback):
-    """Saves at every evaluation, which may prove the best whether or not `save_steps` falls on it."""
+    """Saves a checkpoint at every evaluation, because it may be the best one even if `save_steps` skips it."""
 
     def on_evaluate(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         control.should_save = True
