@@ -1,4 +1,4 @@
-"""A YAML file and overrides, merged into the settings that a config is checked from."""
+"""Merges a YAML file and its overrides into the settings from which a config is validated."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
@@ -17,16 +17,19 @@ from gen.utils.inputs import protect_input
 
 ConfigSource = str | Path | Mapping[str, Any]
 RUN_MANIFEST = "run.json"
-_LONGEST_YAML, _MOST_VALUES, _DEEPEST = 2**18, 10_000, 20
-_NESTING = (dict, list, tuple)
+_MAX_YAML_BYTES = 2**18
+_MAX_VALUES = 10_000
+_MAX_DEPTH = 20
+_CONTAINER_TYPES = (dict, list, tuple)
 
 
 def overrides_key(overrides: Iterable[str], path: str) -> bool:
-    return any(_at(_parse_override(override), path.split(".")) is not None for override in overrides)
+    """Return whether one of the overrides gives a value to this key path."""
+    return any(_value_at(_parse_override(override), path.split(".")) is not None for override in overrides)
 
 
 def stored_keys(path: Path) -> set[str]:
-    """The key paths of a YAML file."""
+    """Return the key paths of a YAML file."""
     return {key for key, _ in flattened(_read(path), keep_empty=True)}
 
 
@@ -52,17 +55,19 @@ def is_run(folder: str | Path) -> bool:
 
 
 def as_yaml(settings: Mapping[str, Any]) -> str:
-    YAML().dump(settings, text := StringIO())
+    text = StringIO()
+    YAML().dump(settings, text)
     return text.getvalue()
 
 
 def changed_keys(first: Config, second: Config) -> dict[str, Any]:
-    """The key paths at which two configs differ, with the second one's values."""
+    """Return the key paths at which two configs differ, with the values of the second config."""
     before, after = (dict(flattened(config.model_dump(mode="json"))) for config in (first, second))
     return {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
 
 
 def flattened(settings: Mapping[str, Any], prefix: str = "", keep_empty: bool = False) -> Iterator[tuple[str, Any]]:
+    """Yield each value of nested settings with its dotted key path. `keep_empty` yields empty sections too."""
     for key, value in settings.items():
         if isinstance(value, Mapping) and (value or not keep_empty):
             yield from flattened(value, f"{prefix}{key}.", keep_empty)
@@ -70,26 +75,27 @@ def flattened(settings: Mapping[str, Any], prefix: str = "", keep_empty: bool = 
             yield f"{prefix}{key}", value
 
 
-def _parse_yaml(text: str | bytes, place: str) -> Any:
+def _parse_yaml(text: str | bytes, origin: str) -> Any:
+    """Parse YAML within the limits on size and depth. `origin` names the text in error messages."""
     too_large = GenError(
-        f"{place} is too large. It may have {_LONGEST_YAML:,} bytes and, with its aliases written out, "
-        f"{_MOST_VALUES:,} values, nested up to {_DEEPEST} deep."
+        f"{origin} is too large. It may have {_MAX_YAML_BYTES:,} bytes and, with its aliases written out, "
+        f"{_MAX_VALUES:,} values, nested up to {_MAX_DEPTH} deep."
     )
-    if len(text) > _LONGEST_YAML:
+    if len(text) > _MAX_YAML_BYTES:
         raise too_large
     parser = YAML(typ="safe", pure=True)  # YAML 1.2, in which 3e-4 is a number and `no` is Norwegian
-    parser.max_depth = _DEEPEST
+    parser.max_depth = _MAX_DEPTH
     try:
         value = parser.load(text)
     except MaxDepthExceededError as error:
         raise too_large from error
     except (ValueError, TypeError, KeyError, AttributeError, AssertionError) as error:  # such as the date 2020-13-01
-        raise GenError(f"{place}: not valid YAML: {error}. Put the value in quotes.") from error
+        raise GenError(f"{origin}: not valid YAML: {error}. Put the value in quotes.") from error
     except YAMLError as error:
         if not (mark := getattr(error, "problem_mark", None)):
-            raise GenError(f"{place}: not valid YAML: it is not UTF-8 text. Save it as UTF-8.") from error
+            raise GenError(f"{origin}: not valid YAML: it is not UTF-8 text. Save it as UTF-8.") from error
         raise GenError(
-            f"{place}, line {mark.line + 1}: not valid YAML: {getattr(error, 'problem', '')}. Look at this line and "
+            f"{origin}, line {mark.line + 1}: not valid YAML: {getattr(error, 'problem', '')}. Look at this line and "
             "the one above. Indents, and the space after a colon, must be plain spaces: no tab, no-break or "
             "full-width space."
         ) from error
@@ -99,21 +105,28 @@ def _parse_yaml(text: str | bytes, place: str) -> Any:
 
 
 def _is_within_limits(value: Any) -> bool:
-    """Whether a parsed value is small enough. A few aliases can stand for billions of values, or for themselves."""
-    level, count = [value], 0
-    for _ in range(_DEEPEST):
-        nested = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, _NESTING)]
-        if (count := count + sum(map(len, nested))) > _MOST_VALUES:
+    """Return whether a parsed value is small enough.
+
+    A few aliases can stand for billions of values, or can refer to themselves.
+    """
+    level = [value]
+    count = 0
+    for _ in range(_MAX_DEPTH):
+        containers = [node for node in level if isinstance(node, _CONTAINER_TYPES)]
+        children = [node.values() if isinstance(node, dict) else node for node in containers]
+        count += sum(map(len, children))
+        if count > _MAX_VALUES:
             return False
-        level = [part for each in nested for part in each]
+        level = [child for siblings in children for child in siblings]
     return not level
 
 
 def _read(path: Path) -> Mapping[str, Any]:
+    """Read a YAML file of settings. The config of a run is read without the keys that cannot be trusted."""
     protect_input(path)
     try:
         with path.open("rb") as file:
-            settings = _parse_yaml(file.read(_LONGEST_YAML + 1), str(path))
+            settings = _parse_yaml(file.read(_MAX_YAML_BYTES + 1), str(path))
     except OSError as error:
         raise GenError(f"cannot read the config {path}: {error.strerror}.") from error
     if not isinstance(settings, Mapping):
@@ -128,7 +141,10 @@ def _read(path: Path) -> Mapping[str, Any]:
 
 
 def _without_nulls(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings without empty keys, which take their defaults, as does a section that is all commented out."""
+    """Return the settings without empty keys, so that they take their defaults.
+
+    A section whose keys are all commented out is such an empty key.
+    """
     return {
         key: _without_nulls(value) if isinstance(value, Mapping) else value
         for key, value in settings.items()
@@ -146,8 +162,9 @@ def _with_implied_keys(settings: Mapping[str, Any], section: type[Section]) -> d
 
 
 def _parse_override(override: str) -> dict[str, Any]:
+    """Parse `key.path=value` into nested settings."""
     path, equals, text = override.partition("=")
-    if not (equals and all(path.split("."))) or path.count(".") > _DEEPEST:
+    if not (equals and all(path.split("."))) or path.count(".") > _MAX_DEPTH:
         raise GenError(f"cannot read the override {override!r}: write key.path=value, such as retrieval.k=3.")
     # Plain values stay text until the schema converts them, so `output=007` and a separator of " # " survive.
     openings = ('"', "'") if path.startswith("data.templates.") else ("[", "{", '"', "'")
@@ -159,11 +176,13 @@ def _nested(keys: Sequence[str], value: Any) -> dict[str, Any]:
     return {keys[0]: _nested(keys[1:], value) if keys[1:] else value}
 
 
-def _at(settings: Any, keys: Sequence[str]) -> Any:
+def _value_at(settings: Any, keys: Sequence[str]) -> Any:
+    """Return the value at a key path, or None if there is none."""
     return reduce(lambda section, key: section.get(key) if isinstance(section, Mapping) else None, keys, settings)
 
 
 def _merged(settings: Mapping[str, Any], change: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings with a change applied. Sections are merged key by key."""
     merged = dict(settings)
     for key, value in change.items():
         before = merged.get(key)

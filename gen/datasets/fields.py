@@ -1,4 +1,4 @@
-"""Records to a task's typed rows, through `data.fields` and `data.templates`."""
+"""Converts records to a task's typed rows, through `data.fields` and `data.templates`."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from reprlib import repr as short_repr
@@ -32,20 +32,25 @@ class FieldMap(Generic[RowT]):
         self._row_type = row_type
         # What other tools call a field. These are tried where the task's own name is.
         self._synonyms = {field: names_of(row_type, field) for field in needed}
-        self._templates = {field: each for field, each in (templates or {}).items() if field in needed}
+        self._templates = {field: template for field, template in (templates or {}).items() if field in needed}
         # None stands for a field's template.
         self._names = {field: None if field in self._templates else renamed.get(field, field) for field in needed}
-        self._taken = {*renamed.values(), *(name for each in self._templates.values() for name in columns_of(each))}
+        template_columns = (column for template in self._templates.values() for column in columns_of(template))
+        self._used_columns = {*renamed.values(), *template_columns}
         self._optional = {
             field: name
             for field in optional
-            if (name := renamed.get(field, field)) and (field in renamed or field not in self._taken)
+            if (name := renamed.get(field, field)) and (field in renamed or field not in self._used_columns)
         }
 
     def rows(
         self, records: Iterable[Record | BadRow], *, strict: bool = False
     ) -> Iterator[tuple[Record, RowT] | BadRow]:
-        """Typed rows, by the file's names or, unless `strict`, the task's. The first row decides which."""
+        """Yield each record with its typed row, or a `BadRow`.
+
+        Fields are read under the file's names or, unless `strict`, under the task's. The first good row decides which
+        names are used.
+        """
         decided = self._names if strict else None
         for record in records:
             if isinstance(record, BadRow):
@@ -62,54 +67,61 @@ class FieldMap(Generic[RowT]):
                 yield record, row
 
     def row(self, record: Record) -> RowT:
-        """One row, under the file's names or the task's."""
+        """Convert one record, which may use the file's field names or the task's."""
         fields = self._row_type.reshaped(record.fields)
         return self._row(record.place, fields, self._names_in(fields))
 
     def _names_in(self, fields: Fields) -> dict[str, str | None]:
-        free = fields.keys() - self._taken
+        """Return the column to read for each field, or None for its template.
+
+        A field is read under the task's name if the record has that name and lacks the configured one.
+        """
+        unused = fields.keys() - self._used_columns
 
         def is_there(field: str, name: str | None) -> bool:
-            return (
-                name in fields
-                if name is not None
-                else any(map(fields.__contains__, columns_of(self._templates[field])))
-            )
+            if name is not None:
+                return name in fields
+            return any(column in fields for column in columns_of(self._templates[field]))
 
         return {
-            field: field if not is_there(field, name) and free & {*self._synonyms[field]} else name
+            field: field if not is_there(field, name) and unused & {*self._synonyms[field]} else name
             for field, name in self._names.items()
         }
 
-    def _row(self, place: str, fields: Fields, needed: Mapping[str, str | None]) -> RowT:
+    def _row(self, location: str, fields: Fields, needed: Mapping[str, str | None]) -> RowT:
+        """Build and validate a row. An error names the record's location and the file's column."""
         names = {field: name for field, name in self._optional.items() if name in fields}
-        built = dict[str, str]()
+        from_templates = dict[str, str]()
         for field, name in needed.items():
             if name is None:
-                built[field] = _built(place, fields, field, self._templates[field])
+                from_templates[field] = _fill_template(location, fields, field, self._templates[field])
                 continue
             tried = self._synonyms[field] if name == field else [name]
-            if (found := next((each for each in tried if each in fields), None)) is None:
-                raise _missing(place, name, fields, f"name the right one with data.fields.{field}=NAME")
+            found = next((column for column in tried if column in fields), None)
+            if found is None:
+                raise _missing(location, name, fields, f"name the right one with data.fields.{field}=NAME")
             names[field] = found
         try:
-            return self._row_type.model_validate({field: fields[name] for field, name in names.items()} | built)
+            return self._row_type.model_validate(
+                {field: fields[name] for field, name in names.items()} | from_templates
+            )
         except ValidationError as error:
             problem = error.errors()[0]
             path = [names.get(str(key), key) if depth == 0 else key for depth, key in enumerate(problem["loc"])]
             holds = f"field {'.'.join(map(str, path))!r} holds {short_repr(problem['input'])}. " if path else ""
             reason = problem["msg"].removeprefix("Value error, ")
-            raise GenError(f"{place}: {holds}{reason}. Mend or remove the row.") from error
+            raise GenError(f"{location}: {holds}{reason}. Mend or remove the row.") from error
 
 
-def _built(place: str, fields: Fields, field: str, template: str) -> str:
+def _fill_template(location: str, fields: Fields, field: str, template: str) -> str:
+    """Fill a field's template with the columns of a record. If all of them are blank, return an empty text."""
     texts = {}
     for column in columns_of(template):
         if column not in fields:
-            raise _missing(place, column, fields, f"mend data.templates.{field}")
+            raise _missing(location, column, fields, f"mend data.templates.{field}")
         if isinstance(value := fields[column], list | dict):
             raise GenError(
-                f"{place}: field {column!r} holds {short_repr(value)}, and data.templates.{field} needs a text or a "
+                f"{location}: field {column!r} holds {short_repr(value)}, and data.templates.{field} needs a text or a "
                 "number. Mend or remove the row."
             )
         texts[column] = as_text(number_as_text(value))
@@ -117,12 +129,12 @@ def _built(place: str, fields: Fields, field: str, template: str) -> str:
     return "" if all(map(is_blank, texts.values())) else filled(template, texts)
 
 
-def _missing(place: str, name: str, fields: Fields, remedy: str) -> GenError:
+def _missing(location: str, name: str, fields: Fields, remedy: str) -> GenError:
     present = ", ".join(map(repr, fields)) or "none"
-    return GenError(f"{place}: no field {name!r}; it has {present}. Add the field, or {remedy}.")
+    return GenError(f"{location}: no field {name!r}; it has {present}. Add the field, or {remedy}.")
 
 
 def names_of(row_type: type[BaseModel], field: str) -> list[str]:
-    """The task's name for a field, and then those of other tools."""
+    """Return the task's name for a field, followed by the names that other tools use."""
     alias = row_type.model_fields[field].validation_alias
     return list(map(str, alias.choices)) if isinstance(alias, AliasChoices) else [field]

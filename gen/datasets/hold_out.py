@@ -1,4 +1,4 @@
-"""Training rows that are set aside in whole groups: in place of a dev file, or as folds."""
+"""Sets training rows aside in whole groups, either in place of a dev file or as folds."""
 
 import random
 from collections import defaultdict
@@ -16,7 +16,9 @@ MOST_ROWS = 500
 
 
 def held_out(keys: Iterable[Sequence[Sequence[str]]], rows: int, share: float) -> set[int]:
-    """The positions to hold out: whole groups, the same for every seed. `keys` has each `Row.group_keys`.
+    """Return the positions of the rows to hold out. They are whole groups, and the same for every seed.
+
+    `keys` has the `Row.group_keys` of each row, and `share` is the fraction of the rows to hold out.
 
     >>> sorted(held_out(([[str(row // 3)]] for row in range(30)), 30, 0.2))
     [18, 19, 20, 27, 28, 29]
@@ -25,21 +27,24 @@ def held_out(keys: Iterable[Sequence[Sequence[str]]], rows: int, share: float) -
         return set()
     drawn = set[int]()
     for groups in _groupings(keys, rows):
-        if len(drawn := _draw(groups, wanted)) >= max(wanted / 2, FEWEST_HELD_OUT):
+        drawn = _draw(groups, wanted)
+        if len(drawn) >= max(wanted / 2, FEWEST_HELD_OUT):
             break
     return drawn if len(drawn) >= FEWEST_HELD_OUT else set()
 
 
 def grouped_folds(rows: Sequence[Row], count: int) -> list[list[int]]:
-    """The positions of each fold's rows. Folds are of like size, and have like shares of each label."""
+    """Return the positions of each fold's rows. Folds have similar sizes and similar fractions of each label."""
     folds: list[list[int]] = [[] for _ in range(count)]
     for groups in _groupings((row.group_keys() for row in rows), len(rows)):
-        members, folds = defaultdict[int, list[int]](list), [[] for _ in range(count)]
+        members = defaultdict[int, list[int]](list)
+        folds = [[] for _ in range(count)]
         for position, group in enumerate(groups.tolist()):
             members[group].append(position)
         shuffled = random.Random(0).sample(list(members.values()), len(members))
-        for own in sorted(shuffled, key=lambda own: (-len(own), rows[own[0]].gold_labels()[:1])):
-            min(folds, key=len).extend(own)
+        largest_first = sorted(shuffled, key=lambda positions: (-len(positions), rows[positions[0]].gold_labels()[:1]))
+        for positions in largest_first:
+            min(folds, key=len).extend(positions)
         if 2 * min(map(len, folds)) >= len(rows) / count:
             break
     if not all(folds):
@@ -48,16 +53,20 @@ def grouped_folds(rows: Sequence[Row], count: int) -> list[list[int]]:
 
 
 def _groupings(keys: Iterable[Sequence[Sequence[str]]], rows: int) -> Iterator[np.ndarray]:
+    """Yield the group of each row, once for each way of grouping that `keys` offers."""
     links: dict[int, list[tuple[int, int]]] = {}  # for each way to group: a row, and one of its keys
     for row, ways in enumerate(keys):
-        for way, own in enumerate(ways):
-            links.setdefault(way, []).extend((row, source_key(key)) for key in own)
-    return (_groups(each, rows) for each in links.values())
+        for way, row_keys in enumerate(ways):
+            links.setdefault(way, []).extend((row, source_key(key)) for key in row_keys)
+    return (_groups(way_links, rows) for way_links in links.values())
 
 
 def _groups(links: Sequence[tuple[int, int]], rows: int) -> np.ndarray:
-    """The group of each row, numbered in the order of their first rows. Keys link rows through any number of others."""
-    from scipy.sparse.csgraph import connected_components  # which would slow the start of every command
+    """Return the group of each row. Rows are in one group if shared keys link them, also through other rows.
+
+    Groups are numbered in the order of their first rows.
+    """
+    from scipy.sparse.csgraph import connected_components  # imported late, or every command would start slower
 
     members, keys = np.array(links, dtype=np.int64).T
     nodes = rows + np.unique(keys, return_inverse=True)[1]
@@ -66,11 +75,13 @@ def _groups(links: Sequence[tuple[int, int]], rows: int) -> np.ndarray:
 
 
 def _draw(groups: np.ndarray, wanted: int) -> set[int]:
-    """The rows of some random groups. A group that would take far too many from training is passed over."""
-    sizes, taken, total = np.bincount(groups), [], 0
-    most = max(min(2 * wanted, len(groups) // 2), wanted)
+    """Return the rows of some random groups. A group that would take far too many rows from training is skipped."""
+    sizes = np.bincount(groups)
+    taken = []
+    total = 0
+    limit = max(min(2 * wanted, len(groups) // 2), wanted)
     for group in random.Random(0).sample(range(len(sizes)), min(wanted, len(sizes))):
-        if total < wanted and total + sizes[group] <= most:
+        if total < wanted and total + sizes[group] <= limit:
             taken.append(group)
             total += sizes[group]
     return set(np.flatnonzero(np.isin(groups, taken)).tolist())

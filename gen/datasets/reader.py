@@ -1,4 +1,4 @@
-"""The one reader of every task and command."""
+"""Reads rows from files and from Python objects, for every task and command."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import filterfalse
@@ -20,52 +20,58 @@ SplitName = Literal["train", "dev", "test", "corpus"]
 
 
 class RowReader(Generic[RowT]):
-    """Reads a task's rows. `given` holds rows from Python, under the names that stand for them in the config."""
+    """Reads a task's rows. `given` holds rows from Python, under the file names that stand for them in the config."""
 
     def __init__(
         self, task: Task[RowT, Any, Any], bad_rows: BadRows | None = None, *, given: Mapping[Path, Rows] | None = None
     ) -> None:
-        self.task, self.bad_rows, self._given = task, bad_rows or BadRows(), given or {}
+        self.task = task
+        self.bad_rows = bad_rows or BadRows()
+        self._given = given or {}
 
     def with_config(self, config: Config) -> "RowReader[RowT]":
         """Return a reader of the same files and bad rows, whose task has another config."""
         return RowReader(type(self.task)(config), self.bad_rows, given=self._given)
 
     def input(self, path: Path, *, gold: bool, also: Collection[str] = ()) -> Iterator[tuple[Record, RowT]]:
-        """New rows, under the file's names or the task's. `also` names other columns that are wanted."""
+        """Read rows to predict or score, under the file's field names or the task's. `also` names extra columns."""
         return self.bad_rows.without(self._fields(gold).rows(self.records(path, also, gold=gold)))
 
     def filled_in(self, path: Path) -> Iterator[tuple[Record, RowT]]:
-        """The gold rows of a file that is being labelled, without those whose gold cells are still empty."""
+        """Read the gold rows of a file that is being labelled, and skip those whose gold cells are still empty."""
         names = [self.task.config.data.fields.get(field, field) for field in self.task.row_type.gold_fields]
 
-        def is_open(record: Record | BadRow) -> bool:
-            cells = (record.fields.get(name, 0) for name in names) if isinstance(record, Record) else [0]
+        def is_unlabelled(record: Record | BadRow) -> bool:
+            if not isinstance(record, Record):
+                return False
+            cells = (record.fields.get(name, 0) for name in names)  # a missing column is an error, not an empty cell
             return all(cell is None or not str(cell).strip() for cell in cells)
 
-        return self.bad_rows.without(self._fields(True).rows(filterfalse(is_open, self.records(path, gold=True))))
+        labelled = filterfalse(is_unlabelled, self.records(path, gold=True))
+        return self.bad_rows.without(self._fields(gold=True).rows(labelled))
 
     def objects(self, rows: Rows, *, gold: bool) -> list[RowT]:
-        """Rows from Python. Where the task has one input, a text to predict is a row too."""
+        """Read rows from Python objects. If the task has one input field, a row to predict may be a plain text."""
         field, *others = self.task.row_type.input_fields
-        return self.rows_of(
-            read_objects(rows, expected=self._expected(), text_field=None if others or gold else field), gold=gold
-        )
+        text_field = None if others or gold else field
+        return self.rows_of(read_objects(rows, expected=self._expected(), text_field=text_field), gold=gold)
 
     def rows_of(self, records: Iterable[Record], *, gold: bool) -> list[RowT]:
+        """Convert records to rows. A bad record raises an error."""
         laid_out = self._laid_out(records, self._source(Path("rows"), ()), gold)
         return list(map(self._fields(gold).row, BadRows().without(laid_out)))
 
     def file(self, path: Path) -> Iterator[tuple[Record, RowT]]:
-        """The rows of a file that the config names, which must use the names in `data.fields`."""
+        """Read the rows of a file that the config names. It must use the names in `data.fields`."""
         strict = not self.format(path).names_its_fields
         return self.bad_rows.without(self._fields(gold=True).rows(self.records(path), strict=strict))
 
     def split(self, split: SplitName) -> Iterator[RowT]:
+        """Yield the rows of all files that the config names for a split."""
         return (row for _, row in self.numbered(split))
 
     def numbered(self, split: SplitName) -> Iterator[tuple[int, RowT]]:
-        """The rows of the files that the config names for a split, each with the number of its file."""
+        """Yield the rows of the files that the config names for a split, each with the index of its file."""
         section = "retrieval" if split == "corpus" else "data"
         paths = getattr(getattr(self.task.config, section), split) or []
         is_empty = bool(paths)
@@ -77,32 +83,37 @@ class RowReader(Generic[RowT]):
             raise GenError(f"{section}.{split} has no rows: {', '.join(map(str, paths))}. Name a file with data.")
 
     def table(self, path: Path, wanted: Collection[str]) -> Iterator[Record]:
-        """Records that are not the task's rows."""
+        """Read the records of a table that does not hold the task's rows."""
         if path in self._given:
             return read_objects(self._given[path], str(path), wanted, text_field="name")
         setting = self.task.config.data.format
-        format = format_of(source := self._source(path, wanted), FORMATS, setting if setting in FORMATS else None)
+        source = self._source(path, wanted)
+        format = format_of(source, FORMATS, setting if setting in FORMATS else None)
         return self.bad_rows.without(format.read(source))
 
     def predictions(self, path: Path, also: Collection[str] = ()) -> Records:
-        """The records of a file that `gen generate` wrote, whatever format the run read."""
+        """Read the records of a file that `gen generate` wrote, whichever format the run was trained from."""
         source = self._source(path, [*self._expected(), "prediction", *also])
         return self._laid_out(format_of(source).read(source), source, gold=True)
 
     def records(self, path: Path, also: Collection[str] = (), *, gold: bool = True) -> Records:
-        """The records of a file, whatever its format and layout, with the bad ones."""
+        """Read the records of a file in any format and layout, including the bad ones."""
         source = self._source(path, [*self._expected(), *also])
         if path in self._given:
             return self._laid_out(read_objects(self._given[path], str(path), self._expected()), source, gold)
         return self._laid_out(self.format(path).read(source), source, gold)
 
     def _laid_out(self, records: Iterable[Record | BadRow], source: DataFile, gold: bool) -> Records:
+        """Convert records in another tool's layout to records with the task's fields."""
         wanted = Wanted(source, gold, self.task.config.data.fields, self.task.row_type.input_fields[-1])
         return laid_out(records, self.task.layouts, wanted)
 
     def _fields(self, gold: bool) -> FieldMap[RowT]:
-        row, scope = self.task.row_type, self._scope()
-        needed, optional = [*row.input_fields], [*row.optional_input_fields]
+        """Return the map from a record's columns to the input fields, and with `gold` also to the gold fields."""
+        row = self.task.row_type
+        scope = self._scope()
+        needed = [*row.input_fields]
+        optional = [*row.optional_input_fields]
         if gold:
             needed += row.gold_fields
             optional += row.optional_gold_fields
@@ -110,18 +121,22 @@ class RowReader(Generic[RowT]):
         return FieldMap(row, [*needed, *scope], scope | data.fields, optional, data.templates)
 
     def _scope(self) -> dict[str, str]:
+        """Return the columns that `retrieval.same` and `retrieval.earlier` name, by the field that they fill."""
         retrieval = self.task.config.retrieval
         named = {"group": retrieval.same, "date": retrieval.earlier}
         return {field: name for field, name in named.items() if name and issubclass(self.task.row_type, RetrievingRow)}
 
     def _expected(self) -> list[str]:
-        task, row = self.task, self.task.row_type
-        own = (*row.input_fields, *row.gold_fields, *row.optional_gold_fields)
-        names = [name for field in own for name in names_of(row, field)]
+        """Return every column name that the task may read."""
+        task = self.task
+        row = self.task.row_type
+        task_fields = (*row.input_fields, *row.gold_fields, *row.optional_gold_fields)
+        names = [name for field in task_fields for name in names_of(row, field)]
         names += (column for template in task.config.data.templates.values() for column in columns_of(template))
         return [*names, *self._scope().values(), *filter(None, task.config.data.fields.values())]
 
     def format(self, path: Path) -> Format:
+        """Return the format in which the task reads a file."""
         return format_of(self._source(path, ()), self.task.formats, self.task.config.data.format)
 
     def _source(self, path: Path, expected: Collection[str]) -> DataFile:

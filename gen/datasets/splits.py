@@ -1,4 +1,4 @@
-"""Which rows are learned from and which are evaluated on."""
+"""Decides which rows are trained on and which are evaluated on."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ ScoredItems = dict[str, list[Item[Any]]]  # by the name of the split
 
 
 class SplitRows(NamedTuple):
-    """The rows of the files that a config names, before any are held out."""
+    """Holds the rows of the files that a config names, before any are held out."""
 
     train: Sequence[Any]  # on disk
     files: Sequence[int]  # the index in `data.train` of each training row's file
@@ -57,7 +57,7 @@ def read_rows(reader: RowReader[Any]) -> SplitRows:
 
 
 class Splits:
-    """The rows as a training uses them, with their hold-out and their neighbours.
+    """Provides the rows as a training uses them, with their hold-out and their neighbours.
 
     Args:
         reader: reads `retrieval.corpus`. Its task has the resolved config.
@@ -78,13 +78,11 @@ class Splits:
 
     @cached_property
     def digest(self) -> str:
-        """A digest of every row and dictionary entry that training depends on."""
-        more = (
-            self._retrieval.fingerprint()
-            if self._retrieval
-            else file_digests(self.task.config.files_to_store()) or None
-        )
-        return _digest(more, self.rows.train, self.rows.dev)
+        """Return a digest of every row and dictionary entry that training depends on."""
+        if self._retrieval:
+            return _digest(self._retrieval.fingerprint(), self.rows.train, self.rows.dev)
+        stored_files = file_digests(self.task.config.files_to_store()) or None
+        return _digest(stored_files, self.rows.train, self.rows.dev)
 
     @property
     def test_digest(self) -> str | None:
@@ -92,9 +90,9 @@ class Splits:
 
     @property
     def identity(self) -> list[Any]:
-        """All that the training items depend on, beside the config."""
-        starts = [self.rows.files.index(file) for file in sorted(set(self.rows.files))]
-        return [self.digest, starts, self._retrieval and self._retrieval.identity]
+        """Return everything that the training items depend on, apart from the config."""
+        file_starts = [self.rows.files.index(file) for file in sorted(set(self.rows.files))]
+        return [self.digest, file_starts, self._retrieval and self._retrieval.identity]
 
     @property
     def corpus(self) -> Corpus | None:
@@ -102,57 +100,68 @@ class Splits:
 
     @property
     def final_rows(self) -> Sequence[Any]:
-        """The last rows that a run is scored on: test, or else dev."""
+        """Return the rows that a run is scored on last: test if there is one, and otherwise dev or the hold-out."""
         return self.rows.test or self.rows.dev or self._held_out_rows()
 
     def training_items(self) -> Sequence[Item[Any]]:
-        rows, found = self.rows.train, self._learned_neighbours
+        """Return the items of one epoch, without the held-out rows and repeated by `data.weights`."""
+        rows = self.rows.train
+        neighbours = self._learned_neighbours
         learned = [position for position in range(len(rows)) if position not in self._held_out]
-        return LazySequence(self._mixed(learned), lambda at: Item(rows[learned[at]], found[at] if found else ()))
+
+        def item(index: int) -> Item[Any]:
+            return Item(rows[learned[index]], neighbours[index] if neighbours else ())
+
+        return LazySequence(self._weighted_indices(learned), item)
 
     def scored_items(self) -> ScoredItems:
-        """The items of dev and test, if they have any."""
-        self._tell_of_hold_out()
+        """Return the items of dev and test, leaving out an empty split. The hold-out is used as dev."""
+        self._log_hold_out()
         dev, test = (to_evaluate(self.task, rows, self.corpus) for rows in (self.rows.dev, self.rows.test))
         if rows := self._held_out_rows():
-            found = self._retrieval.held_out_neighbours() if self._retrieval else [[] for _ in rows]
-            dev = list(map(Item, rows, found))
+            neighbours = self._retrieval.held_out_neighbours() if self._retrieval else [[] for _ in rows]
+            dev = list(map(Item, rows, neighbours))
         return {name: items for name, items in (("dev", dev), ("test", test)) if items}
 
     def neighbours_of_training_rows(self) -> Iterator[Sequence[Retrieved]]:
         """Yield the neighbours that training shows to each row of `data.train`, held out or not."""
         assert self._retrieval
-        learned = iter(self._learned_neighbours or ())
-        hidden = iter(self._retrieval.held_out_neighbours())
+        of_learned = iter(self._learned_neighbours or ())
+        of_held_out = iter(self._retrieval.held_out_neighbours())
         for position in range(len(self.rows.train)):
-            yield next(hidden if position in self._held_out else learned)[: self.config.retrieval.k]
+            yield next(of_held_out if position in self._held_out else of_learned)[: self.config.retrieval.k]
 
     @cached_property
     def _retrieval(self) -> TrainingRetrieval | None:
         if not isinstance(self.task, Retrieves):
             return None
-        own = map(self.task.document, self.rows.train)
+        training_documents = map(self.task.document, self.rows.train)
         corpus = map(self.task.document, self._reader.split("corpus"))
-        return TrainingRetrieval.of(self.config, own, corpus, self._held_out)
+        return TrainingRetrieval.of(self.config, training_documents, corpus, self._held_out)
 
     @cached_property
     def _learned_neighbours(self) -> Sequence[list[Retrieved]] | None:
         return self._retrieval.learned_neighbours() if self._retrieval else None
 
-    def _mixed(self, learned: list[int]) -> Sequence[int]:
-        """Numbers among the learned rows, as often as an epoch has them."""
-        config, mixed = self.task.config, []
+    def _weighted_indices(self, learned: list[int]) -> Sequence[int]:
+        """Return indices into `learned`, each as many times as one epoch uses its row under `data.weights`."""
+        config = self.task.config
+        mixed = []
         if not config.data.weights:
             return range(len(learned))
         for file, (path, weight) in enumerate(zip(config.data.train, config.data.weights, strict=True)):
-            own = [number for number, position in enumerate(learned) if self.rows.files[position] == file]
-            whole, share = divmod(weight, 1)
-            mixed += (seen := own * int(whole) + Random(config.seed).sample(own, round(share * len(own))))
-            log.info(f"{path} has {counted(len(own), 'training row[|s]')}. Each epoch uses {len(seen):,} of its rows.")
+            indices = [index for index, position in enumerate(learned) if self.rows.files[position] == file]
+            repeats, fraction = divmod(weight, 1)
+            sampled = Random(config.seed).sample(indices, round(fraction * len(indices)))
+            used = indices * int(repeats) + sampled
+            mixed += used
+            available = counted(len(indices), "training row[|s]")
+            log.info(f"{path} has {available}. Each epoch uses {len(used):,} of its rows.")
         return mixed
 
     @cached_property
     def _held_out(self) -> set[int]:
+        """Return the positions of the training rows that are held out because there is no `data.dev`."""
         rows = self.rows.train
         if self.config.data.dev:
             return set()
@@ -162,8 +171,9 @@ class Splits:
     def _held_out_rows(self) -> list[Any]:
         return [self.rows.train[position] for position in sorted(self._held_out)]
 
-    def _tell_of_hold_out(self) -> None:
-        rows, count = len(self.rows.train), len(self._held_out)
+    def _log_hold_out(self) -> None:
+        rows = len(self.rows.train)
+        count = len(self._held_out)
         if count:
             log.info(f"There is no data.dev, so {count:,} of the {rows:,} training rows are held out in its place.")
         elif self.config.data.hold_out and not self.rows.dev:

@@ -1,4 +1,4 @@
-"""The first rows of a file, as a task looks at them to tell whether they are its kind."""
+"""Describes the first rows of a file, so that a task can tell whether the file is of its kind."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -11,11 +11,11 @@ from gen.io.entries import as_entry, entry_text
 from templates.ner.verbalizer import spelled
 
 _NOT_TEXT = regex.compile(r"(?i:(^|[\W_])(id|uuid|url|date|time|index))$|\p{Ll}I[Dd]$")
-_MOSTLY = 0.9
+_MIN_FRACTION = 0.9  # of the rows, for a property to count as true of a column
 
 
 class Guess(NamedTuple):
-    """A task's claim that a file's rows are of its kind, which `gen init` turns into a config.
+    """Holds a task's claim that a file's rows are of its kind. `gen init` turns it into a config.
 
     Example:
         >>> Guess({"name": "氏名", "reading": "よみ"}, "the rows have names and readings").fields["name"]
@@ -29,44 +29,50 @@ class Guess(NamedTuple):
 
 
 class Columns:
+    """Answers questions about the columns of a sample of rows."""
+
     def __init__(self, rows: Sequence[Mapping[str, Any]]) -> None:
         self.rows = rows
         self.names = list(dict.fromkeys(name for row in rows for name in row))
 
     def named(self, *wanted: str) -> str | None:
-        """The first of the wanted names that is there, in any case."""
-        return next((name for each in wanted for name in self.names if name.casefold() == each), None)
+        """Return the column with the first of the wanted names that exists, ignoring case."""
+        return next((name for wanted_name in wanted for name in self.names if name.casefold() == wanted_name), None)
 
     def with_word(self, *wanted: str) -> str | None:
-        """The first column of texts whose name has one of the words, as `source_text` and `targetText` do."""
+        """Return the first text column whose name has one of the words, as `source_text` and `targetText` do."""
         words = {name: spelled(name).casefold().split() for name in self.texts()}
-        return next((name for each in wanted for name in words if each in words[name]), None)
+        return next((name for word in wanted for name in words if word in words[name]), None)
 
     def mostly(self, name: str, holds: Callable[[Any], object]) -> bool:
-        """Whether something holds for nearly all values of a column. A few rows may be bad."""
-        return sum(name in row and bool(holds(row[name])) for row in self.rows) >= _MOSTLY * len(self.rows)
+        """Return whether a condition holds for nearly all values of a column. A few rows may be bad."""
+        return sum(name in row and bool(holds(row[name])) for row in self.rows) >= _MIN_FRACTION * len(self.rows)
 
     def has_few_values(self, name: str) -> bool:
-        """Whether it has several values, which mostly repeat."""
+        """Return whether a column has several distinct values, which mostly repeat."""
         return 1 < len(self.counts(name)) <= len(self.rows) / 2
 
     def counts(self, name: str) -> Counter[str]:
+        """Return how often each value of a column occurs."""
         return Counter(self._text(row, name) for row in self.rows)
 
     def lies_within(self, part: str, whole: str) -> bool:
+        """Return whether the text of the column `part` is inside that of `whole` in nearly all rows."""
         pairs = [(self._text(row, part), self._text(row, whole)) for row in self.rows]
-        return sum(inner in outer for inner, outer in pairs) >= _MOSTLY * len(pairs)
+        return sum(inner in outer for inner, outer in pairs) >= _MIN_FRACTION * len(pairs)
 
     def length(self, name: str) -> float:
+        """Return the mean length of a column's values, in characters."""
         return fmean(len(self._text(row, name)) for row in self.rows)
 
     def texts(self, *but: str | None) -> list[str]:
-        """The columns of words, longest first."""
+        """Return the columns that hold words, longest first, except those in `but`."""
         names = [name for name in self.names if name not in but and not _NOT_TEXT.search(name)]
         worded = [name for name in names if self.mostly(name, _is_text) and regex.search(r"\p{L}", self.joined(name))]
         return sorted(worded, key=self.length, reverse=True)
 
     def joined(self, name: str) -> str:
+        """Return all values of a column as one text."""
         return " ".join(self._text(row, name) for row in self.rows)
 
     def row_texts(self, *names: str) -> list[str]:
@@ -78,4 +84,6 @@ class Columns:
 
 
 def _is_text(value: Any) -> bool:
-    return isinstance(value, str | dict) or (isinstance(value, list) and all(isinstance(each, str) for each in value))
+    if isinstance(value, list):
+        return all(isinstance(element, str) for element in value)
+    return isinstance(value, str | dict)

@@ -1,4 +1,4 @@
-"""A checked config. Its keys depend on its task, which is why this is not under `gen.config`."""
+"""Loads and validates a config. This is not in `gen.config`, because the valid keys depend on the task."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -34,7 +34,8 @@ def load_config(source: ConfigSource, overrides: Iterable[str] = ()) -> Config:
         f"{name} needs mending:": [problem for problem in problems if problem in without_overrides],
         "an override needs mending:": [problem for problem in problems if problem not in without_overrides],
     }
-    raise GenError("\n".join("\n  ".join([heading, *own]) for heading, own in by_origin.items() if own))
+    paragraphs = ["\n  ".join([heading, *lines]) for heading, lines in by_origin.items() if lines]
+    raise GenError("\n".join(paragraphs))
 
 
 def bare_task(name: str | None, overrides: Iterable[str] = ()) -> AnyTask:
@@ -61,14 +62,15 @@ def _validated(settings: Mapping[str, Any]) -> tuple[Config | None, list[str]]:
 
 
 def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:
-    """The checks that need the table of tasks."""
+    """Yield the problems that can be found only with the registry of tasks."""
     if "task" not in settings:
         return
     name = str(settings["task"])
     if name not in TASKS:
         yield f"task: unknown task {name!r}; {suggest(name, TASKS)}"
         return
-    task, flat = TASKS[name], dict(flattened(settings))
+    task = TASKS[name]
+    flat = dict(flattened(settings))
     fields = task.row_type.model_fields
     for key in flat:
         if key.startswith("data.fields.") and (field := key.removeprefix("data.fields.")) not in fields:
@@ -89,6 +91,7 @@ def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _describe(error: ErrorDetails, config_type: type[Config]) -> str:
+    """Return a pydantic error as one line that starts with the key path."""
     path = ".".join(map(str, error["loc"]))
     if error["type"] == "missing":
         return f"{path}: required, but missing"
@@ -105,9 +108,10 @@ def _describe(error: ErrorDetails, config_type: type[Config]) -> str:
 
 
 def _suggest_key(path: str, config_type: type[Config]) -> str:
-    """The same key in its proper section, or else a similar key in this one."""
+    """Suggest the same key in its proper section. If there is none, suggest a similar key in this section."""
     known = list(key_paths(config_type))
     section, _, key = path.rpartition(".")
     if elsewhere := [other for other in known if other.rpartition(".")[2] == key]:
         return f"did you mean {' or '.join(elsewhere)}?"
-    return suggest(key, (name for parent, _, name in (other.rpartition(".") for other in known) if parent == section))
+    split_paths = (other.rpartition(".") for other in known)
+    return suggest(key, (name for parent, _, name in split_paths if parent == section))

@@ -1,4 +1,4 @@
-"""Objectives whose loss is that of writing a target, token by token."""
+"""Defines the objectives whose loss is the token-by-token loss of writing a target."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _ITEMS_AT_ONCE = 1024
 
 
 class TargetObjective:
-    """The base of objectives that teach a target. A subclass adds `examples`."""
+    """Computes the length, weight and loss of examples that have a target. A subclass adds `examples`."""
 
     example_type = TargetExample
 
@@ -65,7 +65,11 @@ class PairObjective(TargetObjective):
         self._pairs = pairs
 
     def examples(self, items: Sequence[Item[Any]], split: Split) -> Iterator[TargetExample]:
-        config, encoder, coverage, seen = self._config, self._generator.encoder, Coverage(), Counter[str]()
+        """Yield the tokenised examples of a split, and log how many were truncated."""
+        config = self._config
+        encoder = self._generator.encoder
+        coverage = Coverage()
+        seen = Counter[str]()
         for chunk in in_chunks(items, _ITEMS_AT_ONCE):
             pairs = [pair for item in chunk for pair in self._pairs(item.nearest(config.retrieval.k), split)]
             sources = encoder.prompts([prompt for prompt, _ in pairs])

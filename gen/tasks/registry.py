@@ -1,4 +1,4 @@
-"""The tasks by name: our own, and those that installed packages declare."""
+"""Finds a task by its name, among the built-in tasks and those that installed packages declare."""
 
 from collections.abc import Iterator, Mapping
 from importlib.metadata import entry_points
@@ -15,15 +15,15 @@ from gen.tasks.seq2seq.task import Seq2Seq
 GROUP = "gen.tasks"
 MATCHING_TASK = "match"
 # `gen init` asks the last one first, so those that fit the most files come first.
-_OWN: dict[str, type[AnyTask]] = {"seq2seq": Seq2Seq, "classify": Classify, "ner": Ner, "qa": Qa, "match": Match}
+_BUILT_IN: dict[str, type[AnyTask]] = {"seq2seq": Seq2Seq, "classify": Classify, "ner": Ner, "qa": Qa, "match": Match}
 
 
 class _Registry(Mapping[str, type[AnyTask]]):
-    """Tasks by name. A package's is imported only when it is asked for, and cannot replace one of ours."""
+    """Maps names to task classes. A package's task is imported on first use, and cannot replace a built-in one."""
 
     def __getitem__(self, name: str) -> type[AnyTask]:
-        if name in _OWN:
-            return _OWN[name]
+        if name in _BUILT_IN:
+            return _BUILT_IN[name]
         declared = entry_points(group=GROUP)[name]
         try:
             task = declared.load()
@@ -36,10 +36,10 @@ class _Registry(Mapping[str, type[AnyTask]]):
         return task
 
     def __contains__(self, name: object) -> bool:
-        return name in _OWN or name in entry_points(group=GROUP).names
+        return name in _BUILT_IN or name in entry_points(group=GROUP).names
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*_OWN, *sorted(entry_points(group=GROUP).names - _OWN.keys())])
+        return iter([*_BUILT_IN, *sorted(entry_points(group=GROUP).names - _BUILT_IN.keys())])
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

@@ -1,4 +1,4 @@
-"""The base of every task's row, and the fields that a row has for the sake of retrieval."""
+"""Defines the base class of every task's row, and the fields that a row needs for retrieval."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,8 +16,8 @@ _DAY = re.compile(r"^(\d{4})(?:[-/.年](\d\d?)[-/.月](\d\d?)日?|(\d\d)(\d\d)$)
 _VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Default_Ignorable_Code_Point}]")
 _DATETIME = TypeAdapter(datetime)
 _EXAMPLES = TypeAdapter[list[str] | None](list[Text] | None)
-_SHOWN = 200  # characters
-_LONGEST_GROUP = 1000  # characters; a server refuses a keyword of 32 kB
+_MAX_SHOWN_CHARACTERS = 200
+_MAX_GROUP_CHARACTERS = 1000  # a search server refuses a keyword of 32 kB
 
 
 def is_blank(text: str) -> bool:
@@ -30,6 +30,7 @@ def is_blank(text: str) -> bool:
 
 
 def _as_group(value: Any) -> str:
+    """Convert the value of the column that `retrieval.same` names to a text."""
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(text := number_as_text(value), str):
@@ -38,13 +39,13 @@ def _as_group(value: Any) -> str:
 
 
 def _as_date(value: Any) -> datetime:
-    """
+    """Parse a date or a timestamp. A value without a time zone is taken as UTC.
+
     >>> {_as_date(day).isoformat() for day in ["2020-01-05", "2020/1/5", "2020年1月5日", 20200105, 1578182400000]}
     {'2020-01-05T00:00:00+00:00'}
     """
-    text = _DAY.sub(
-        lambda day: "-".join(part.zfill(2) for part in day.groups() if part), str(number_as_text(value)).strip()
-    )
+    given = str(number_as_text(value)).strip()
+    text = _DAY.sub(lambda day: "-".join(part.zfill(2) for part in day.groups() if part), given)
     try:
         date = _DATETIME.validate_python(text)
     except ValidationError:
@@ -53,6 +54,7 @@ def _as_date(value: Any) -> datetime:
 
 
 def _as_examples(value: Any) -> Any:
+    """Parse a row's `examples` into a list of texts, or None for an empty cell."""
     try:
         return _EXAMPLES.validate_python(None if value == "" else list_from_cell(value))
     except ValueError:
@@ -63,7 +65,7 @@ def _as_examples(value: Any) -> Any:
 
 
 class Row(BaseModel):
-    """The fields that a task reads from a record. Every field needs a default, since a file may hold only some.
+    """Holds the fields that a task reads from a record. Every field needs a default, since a file may lack some.
 
     Example:
         >>> class NameRow(Row):
@@ -82,10 +84,11 @@ class Row(BaseModel):
 
     @classmethod
     def reshaped(cls, fields: Mapping[str, Any]) -> Mapping[str, Any]:
-        """A record's fields, with those that are made out of several."""
+        """Return a record's fields. A subclass adds the fields that it builds from several columns."""
         return fields
 
     def input_texts(self) -> dict[str, str]:
+        """Return the text of each input field."""
         return {field: getattr(self, field) for field in self.input_fields}
 
     def is_blank(self) -> bool:
@@ -93,7 +96,7 @@ class Row(BaseModel):
         return all(map(is_blank, self.input_texts().values()))
 
     def gold_text(self) -> str:
-        """The right prediction, as a report shows it."""
+        """Return the correct prediction as a report shows it."""
         return " ".join(str(getattr(self, field)) for field in self.gold_fields)
 
     def target_text(self) -> str:
@@ -101,34 +104,37 @@ class Row(BaseModel):
         return self.gold_text()
 
     def in_brief(self) -> dict[str, str]:
-        """The row as it was understood, for a person to check."""
+        """Return the row as it was read, with long texts truncated, for a person to check."""
         texts = self.input_texts() | {self.gold_fields[0]: self.gold_text()}
-        return {name: text if len(text) <= _SHOWN else f"{text[:_SHOWN]}…" for name, text in texts.items()}
+        limit = _MAX_SHOWN_CHARACTERS
+        return {name: text if len(text) <= limit else f"{text[:limit]}…" for name, text in texts.items()}
 
     def gold_labels(self) -> list[str]:
-        """What `gen check` counts."""
+        """Return the row's gold labels, which `gen check` counts."""
         return []
 
     def group_keys(self) -> list[Sequence[str]]:
-        """Keys by which rows are held out together. Where one list of them leaves no hold-out, the next is tried.
+        """Return lists of keys. Rows that share a key are held out together.
 
-        The last list has one key, which is the same only for rows with the same input.
+        If one list leaves no hold-out, the next is tried. The last list has one key, which is the same only for rows
+        with the same input.
         """
         return [["\0".join(self.input_texts().values())]]
 
 
 class RetrievingRow(Row):
-    """A row of a task that retrieves."""
+    """Adds the fields that a task needs to retrieve examples for a row."""
 
     optional_input_fields: ClassVar[tuple[str, ...]] = ("examples",)
 
-    group: Annotated[str | None, Field(max_length=_LONGEST_GROUP), BeforeValidator(_as_group)] = None
+    group: Annotated[str | None, Field(max_length=_MAX_GROUP_CHARACTERS), BeforeValidator(_as_group)] = None
     date: Annotated[datetime | None, BeforeValidator(_as_date)] = None
     examples: Annotated[list[Text] | None, BeforeValidator(_as_examples)] = None
 
     def scope(self) -> Scope:
+        """Return the group and the date, in milliseconds, that limit which neighbours the row may get."""
         return Scope(self.group, round(self.date.timestamp() * 1000) if self.date else None)
 
     def shown(self, retrieved: Iterable[str]) -> list[str]:
-        """The examples that the model sees: the row's own, or else the retrieved ones."""
+        """Return the examples that the model sees: those given in the row, or the retrieved ones if it has none."""
         return list(retrieved) if self.examples is None else self.examples

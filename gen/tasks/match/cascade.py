@@ -1,4 +1,4 @@
-"""The cascade: a cheap scorer settles the clear pairs, and the model judges a band of doubtful ones."""
+"""Implements the cascade: a cheap scorer settles the clear pairs, and the model judges a band of uncertain ones."""
 
 from collections.abc import Sequence
 from math import log
@@ -12,17 +12,21 @@ from gen.linkage.trained import TrainedScorer
 from gen.metrics.measurements import Measurements
 from gen.tasks.match.config import MatchSettings
 
-_COST_OF_ALL = 4  # points of F1 that are worth as much as the model's time for every pair
-_MOST_LOSS = 0.5  # points of F1 on dev
-_EDGES = 100
+_FULL_BAND_PENALTY = 4  # the points of F1 that are worth as much as running the model on every pair
+_MAX_F1_LOSS = 0.5  # in points on dev, against the model alone
+_MAX_EDGES = 100  # about this many candidates are tried for each edge of the band
 UNTUNED_BAND = (0.05, 0.95)
 
 
 class CheapStage(BaseModel):
+    """Holds the cascade's cheap scorer, if one was trained."""
+
     scorer: TrainedScorer | None = None
 
 
 class Judgement(NamedTuple):
+    """Holds the scores that the two stages gave to a pair."""
+
     cheap: float | None  # a probability
     log_odds: float | None  # the model's, if it was asked
 
@@ -60,26 +64,40 @@ class Decider:
 def choose_band(
     cheap: Sequence[float], by_model: Sequence[bool], gold: Sequence[bool], threshold: float
 ) -> tuple[float, float]:
-    """The band with the best F1 for its time, of those that lose next to nothing against the model alone.
+    """Return the low and high edge of the band of cheap scores in which the model judges.
+
+    Only bands whose F1 is almost that of the model alone are considered. Of those, the one with the best F1 after a
+    penalty for the model's time is chosen.
 
     >>> choose_band([0.0, 0.2, 0.4, 0.6, 1.0], [0, 0, 1, 0, 1], [0, 0, 1, 0, 1], 0.5)
     (0.3, 0.8)
     """
     order = np.argsort(cheap, kind="stable")
-    scores, said, true = (np.asarray(each)[order] for each in (cheap, by_model, gold))
+    scores = np.asarray(cheap)[order]
+    predicted = np.asarray(by_model)[order]
+    is_match = np.asarray(gold)[order]
     values = np.unique(scores)
-    between = ((values[1:] + values[:-1]) / 2).round(6)
-    lows, highs = (
-        np.append(each[:: len(each) // _EDGES + 1], [threshold, end])
-        for each, end in ((between[between < threshold], 0), (between[between > threshold], 1))
-    )
-    starts, ends = np.searchsorted(scores, lows)[:, None], np.searchsorted(scores, highs, side="right")
+    midpoints = ((values[1:] + values[:-1]) / 2).round(6)
+
+    def candidate_edges(points: np.ndarray, outermost: int) -> np.ndarray:
+        return np.append(points[:: len(points) // _MAX_EDGES + 1], [threshold, outermost])
+
+    lows = candidate_edges(midpoints[midpoints < threshold], 0)
+    highs = candidate_edges(midpoints[midpoints > threshold], 1)
+    starts = np.searchsorted(scores, lows)[:, None]
+    ends = np.searchsorted(scores, highs, side="right")
 
     def counted(in_band: np.ndarray, above: np.ndarray) -> np.ndarray:
-        inside, outside = np.append(0, np.cumsum(in_band)), np.append(0, np.cumsum(above))
+        """Sum `in_band` over the pairs inside each band and `above` over those above it. The shape is (lows, highs)."""
+        inside = np.append(0, np.cumsum(in_band))
+        outside = np.append(0, np.cumsum(above))
         return np.asarray(inside[ends] - inside[starts] + outside[-1] - outside[ends])
 
-    f1 = 200 * counted(said & true, true) / (counted(said, np.ones(len(said))) + true.sum())  # (lows, highs)
-    worth = np.where(f1 >= f1[-1, -1] - _MOST_LOSS, f1 - _COST_OF_ALL * (ends - starts) / len(scores), -np.inf)
-    low, high = np.unravel_index(worth.argmax(), worth.shape)
+    true_positives = counted(predicted & is_match, is_match)
+    predicted_positives = counted(predicted, np.ones(len(predicted)))
+    f1 = 200 * true_positives / (predicted_positives + is_match.sum())
+    model_f1 = f1[-1, -1]  # the band from 0 to 1 sends every pair to the model
+    penalty = _FULL_BAND_PENALTY * (ends - starts) / len(scores)
+    utility = np.where(f1 >= model_f1 - _MAX_F1_LOSS, f1 - penalty, -np.inf)
+    low, high = np.unravel_index(utility.argmax(), utility.shape)
     return float(lows[low]), float(highs[high])

@@ -1,4 +1,4 @@
-"""A pair as a question, and the model's odds that the answer is yes."""
+"""Writes a pair as a question, and computes the model's odds that the answer is yes."""
 
 from collections.abc import Sequence
 
@@ -14,15 +14,21 @@ from templates.text.tokens import one_line
 
 
 class PairScorer:
+    """Builds the prompt for a pair, and scores prompts with the model."""
+
     def __init__(self, generator: Generator, config: MatchConfig, job: Job) -> None:
-        self._generator, self._config, self._tokenizer = generator, config, generator.encoder.literal
+        self._generator = generator
+        self._config = config
+        self._tokenizer = generator.encoder.literal
         self._job = job
         self._size = config.lengths.source - self._tokenizer.source_frame.size
-        yes, no = (each.ids for each in generator.encoder.targets([config.match.yes_word, config.match.no_word]))
+        yes, no = (target.ids for target in generator.encoder.targets([config.match.yes_word, config.match.no_word]))
         if yes == no:
             raise GenError("match.yes_word and match.no_word are the same to this tokenizer. Choose other words.")
-        branch = next(place for place, (one, other) in enumerate(zip(yes, no, strict=False)) if one != other)
-        self._opening, self._options = (generator.traits.start, *yes[:branch]), [yes[branch], no[branch]]
+        # The words are compared at the first token in which they differ.
+        branch = next(index for index, (one, other) in enumerate(zip(yes, no, strict=False)) if one != other)
+        self._decoder_prefix = (generator.traits.start, *yes[:branch])
+        self._yes_no_tokens = [yes[branch], no[branch]]
 
     def prompt(self, item: Item[MatchRow]) -> tuple[Prompt, bool]:
         """Return the prompt for a pair, and whether it was truncated. The longer side is truncated first."""
@@ -31,20 +37,22 @@ class PairScorer:
         encodings = self._tokenizer.encode(sides)
         hinted = hints(entries, encodings, self._tokenizer.unknown_id, self._config)
         opening = " ".join([*self._config.match.question.split(), *hinted])
-        room = self._size - len(self._tokenizer.encode([f"{opening} A: B:"])[0])
-        if room < 2:
+        pair_tokens = self._size - len(self._tokenizer.encode([f"{opening} A: B:"])[0])
+        if pair_tokens < 2:
             raise GenError("the question and its hints leave no room for the pair. Raise lengths.source.")
-        rooms = [max(room // 2, room - len(other)) for other in reversed(encodings)]
-        first, second = map(truncate, sides, encodings, rooms)
+        side_limits = [max(pair_tokens // 2, pair_tokens - len(other)) for other in reversed(encodings)]
+        first, second = map(truncate, sides, encodings, side_limits)
         was_truncated = first.was_truncated or second.was_truncated
         self._job.counts.add(was_truncated, "pair[|s]", "[was|were] truncated to lengths.source.")
         examples = item.row.shown(map(self._example, item.neighbours))
         return Prompt(f"{opening} A: {first.text} B: {second.text}", examples), was_truncated
 
     def _example(self, neighbour: Retrieved) -> str:
-        """A neighbour as the model sees it. A long pair loses its end, and not the word for its label."""
-        settings, encoder = self._config.match, self._generator.encoder
-        text, word = f" {one_line(neighbour.target)}", f" {settings.word(settings.label_of(neighbour))}"
+        """Return a neighbour as the model sees it. A long pair is truncated, but its label's word is kept."""
+        settings = self._config.match
+        encoder = self._generator.encoder
+        text = f" {one_line(neighbour.target)}"
+        word = f" {settings.word(settings.label_of(neighbour))}"
         whole, suffix = self._tokenizer.encode([text, word])
         if len(whole) <= encoder.longest_example:
             return neighbour.target
@@ -52,14 +60,17 @@ class PairScorer:
         return truncate(text, whole, max(encoder.longest_example - len(suffix) - 4, 0)).text + word
 
     def log_odds(self, sources: Sequence[Sequence[int]]) -> list[float]:
-        """The log-odds of yes, at the token where the words part. Equal sources run once: bf16 batches differ."""
+        """Return the log-odds of yes for each source, at the first token in which the two words differ.
+
+        Equal sources are run only once, because in bf16 their scores would differ between batches.
+        """
         found = dict[tuple[int, ...], float]()
         distinct = list(dict.fromkeys(map(tuple, sources)))
         self._job.advance(len(sources) - len(distinct))
         with self._generator.prefix_scorers(distinct) as groups:
             for group, scorer in groups:
-                prefixes = [(source, *self._opening) for source in range(len(group))]
-                yes, no = scorer.logits(prefixes, [self._options] * len(group)).T
+                prefixes = [(source, *self._decoder_prefix) for source in range(len(group))]
+                yes, no = scorer.logits(prefixes, [self._yes_no_tokens] * len(group)).T
                 found.update(zip((distinct[index] for index in group), (yes - no).tolist(), strict=True))
                 self._job.advance(len(group))
         return [found[tuple(source)] for source in sources]

@@ -1,4 +1,4 @@
-"""The task `match`."""
+"""Defines the task `match`, which decides whether two entries are the same thing."""
 
 from __future__ import annotations
 
@@ -28,10 +28,12 @@ if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
     from gen.tasks.match.objective import MatchObjective
 
-_NEAR_CHANCE = 0.6  # AUC
+_NEAR_CHANCE_AUC = 0.6
 
 
 class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
+    """Decides whether two entries match. A cheap scorer settles the clear pairs, and the model judges the rest."""
+
     config_type = MatchConfig
     row_type = MatchRow
     prediction_type = MatchPrediction
@@ -50,7 +52,9 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         return guess_pairs(columns)
 
     def fit(self, items: Sequence[Item[MatchRow]]) -> CheapStage:
-        config, labels = self.config, [item.row.label for item in items]
+        """Train the cheap scorer, if the cascade is on and there are enough pairs of both labels."""
+        config = self.config
+        labels = [item.row.label for item in items]
         if not (config.match.cascade and carries_tuning(labels)):
             return CheapStage()
         pairs = [item.row.sides(config.match.fields) for item in items]
@@ -66,8 +70,9 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
     ) -> list[Outcome[MatchPrediction]]:
         from gen.tasks.match.scoring import PairScorer
 
-        scorer, cheap = PairScorer(generator, self.config, job), self._cheap_scores(items)
-        asked = [row for row, each in enumerate(cheap) if not self._decider.settles(each)]
+        scorer = PairScorer(generator, self.config, job)
+        cheap = self._cheap_scores(items)
+        asked = [row for row, score in enumerate(cheap) if not self._decider.settles(score)]
         settled = "[was|were] settled without the model (match.cascade)."
         job.counts.add(len(items) - len(asked), "pair[|s]", settled, of=len(items), warns=False)
         job.advance(len(items) - len(asked))
@@ -89,17 +94,18 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         return MatchPrediction(match=score > decider.threshold, score=score)
 
     def measure(self, rows: Sequence[MatchRow], evidence: Sequence[Judgement]) -> Measurements:
+        """Calibrate the model's scores and tune the threshold. Then choose the cascade's band, unless it is set."""
         judged = [(row, odds) for row, (_, odds) in zip(rows, evidence, strict=True) if odds is not None]
         measured = self._calibrated([row for row, _ in judged], [odds for _, odds in judged])
         decider = Decider(self.config.match, measured)
-        both = [
+        scored_by_both = [
             (cheap, decider.probability(log_odds) > decider.threshold, row.label)
             for row, (cheap, log_odds) in zip(rows, evidence, strict=True)
             if cheap is not None and log_odds is not None
         ]
-        if not both or measured.band_low is not None or measured.band_high is not None:
+        if not scored_by_both or measured.band_low is not None or measured.band_high is not None:
             return measured
-        cheap, by_model, gold = zip(*both, strict=True)
+        cheap, by_model, gold = zip(*scored_by_both, strict=True)
         low, high = choose_band(cheap, by_model, gold, decider.threshold) if carries_tuning(gold) else UNTUNED_BAND
         in_band = sum(low <= score <= high for score in cheap)
         log.info(f"The model judges {share_of(in_band, len(cheap), 'dev pair[|s]')}.")
@@ -110,6 +116,7 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         return Decider(self.config.match, self.measurements)
 
     def _scorer(self) -> TrainedScorer | None:
+        """Return the cheap scorer, or None if the cascade is off or has none."""
         return self.fitted.scorer if self.fitted and self.config.match.cascade else None
 
     def _cheap_scores(self, items: Sequence[Item[MatchRow]]) -> Sequence[float | None]:
@@ -121,7 +128,7 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         """Return the measurements with the calibration and the threshold that the model's log-odds give."""
         measured = self.measurements
         gold = [row.label for row in rows]
-        if len(set(gold)) > 1 and (area := auc(evidence, gold)) < _NEAR_CHANCE:
+        if len(set(gold)) > 1 and (area := auc(evidence, gold)) < _NEAR_CHANCE_AUC:
             log.warning(
                 f"The model is hardly better than chance: on dev, a match scores above another pair {area:.0%} "
                 "of the time. For names, set match.hints=[abbreviation,sound]. Or train for longer."
@@ -136,9 +143,9 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         if measured.threshold is None:
             metric = self.metric()
             scores = list(map(Decider(self.config.match, measured).probability, evidence))
-            under = [metric.statistics(row, MatchPrediction(match=False)) for row in rows]
-            over = [metric.statistics(row, MatchPrediction(match=True)) for row in rows]
-            measured = measured.updated(threshold=best_threshold(metric, scores, under, over))
+            if_rejected = [metric.statistics(row, MatchPrediction(match=False)) for row in rows]
+            if_accepted = [metric.statistics(row, MatchPrediction(match=True)) for row in rows]
+            measured = measured.updated(threshold=best_threshold(metric, scores, if_rejected, if_accepted))
         return measured
 
     def document(self, row: MatchRow) -> Document:
@@ -171,8 +178,9 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         return (prediction and prediction.score) or 0
 
     def linkage(self) -> Linkage:
-        """Candidates are found by sound only for a judge that knows of sounds."""
-        settings, scorer = self.config.match, self._scorer()
+        """Return the settings for `gen dedupe`. Candidates are found by sound only if the judge uses sounds too."""
+        settings = self.config.match
+        scorer = self._scorer()
         by_sound = "sound" in settings.hints or bool(scorer and scorer.hears_sounds)
         encoder = None if settings.encoder == NO_ENCODER else settings.encoder
         return Linkage(self._decider.threshold, settings.fields, by_sound, encoder, scorer, "match.encoder")

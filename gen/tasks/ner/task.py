@@ -1,4 +1,4 @@
-"""The task `ner`."""
+"""Defines the task `ner`, which finds the entities in a text."""
 
 from __future__ import annotations
 
@@ -46,17 +46,19 @@ if TYPE_CHECKING:
     from templates.ner.recognizer import Recognizer
 
 _read_json = partial(read_json, reshape=from_spacy_pair)
-_ROWS_AT_ONCE = {"fast": 512, "exhaustive": 8}  # the progress bar moves between them
+_ROWS_AT_ONCE = {"fast": 512, "exhaustive": 8}  # the progress bar advances after each chunk
 
 
 class EntityF1(SpanF1):
-    """Span F1, with a count of the gold entities that no search can find."""
+    """Computes span F1, and counts the gold entities that no search can find."""
 
     def __init__(self, language: str, max_words: int) -> None:
-        self._language, self._max_words = language, max_words
+        self._language = language
+        self._max_words = max_words
 
     def statistics(self, row: Any, prediction: Any) -> Statistics:
-        counts = dict(super().statistics(gold := row.gold_spans(), row.spans_of(prediction)))
+        gold = row.gold_spans()
+        counts = dict(super().statistics(gold, row.spans_of(prediction)))
         if row.text:
             unreachable = count_unreachable(row.text, gold, self._language, self._max_words)
             counts |= {("unreachable", cause): count for cause, count in unreachable.items()}
@@ -68,6 +70,8 @@ class EntityF1(SpanF1):
 
 
 class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
+    """Finds and labels the entities in a text, by scoring a template for each candidate span."""
+
     config_type = NerConfig
     row_type = NerRow
     prediction_type = list[EntitySpan]
@@ -85,7 +89,8 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
     reading_keys = ("ner.columns", "ner.tags")
     data_rules = (keep_scarce_rows,)
     rules = RULES
-    # BART's decoder knows the templates' words already. An encoder reads better, but its new decoder must learn them.
+    # BART's decoder already knows the words of the templates. An encoder represents the text better, but needs enough
+    # rows for its new decoder to learn those words.
     english_models = (DefaultModel("facebook/bart-base", 99e6), ROBERTA._replace(least_rows=ENOUGH_ROWS))
     hub_tag = "token-classification"
     measured_keys: ClassVar[dict[str, str]] = {"scale": "ner.scale", "bias": "ner.bias"}
@@ -105,11 +110,12 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
         return TemplateObjective(self._recognizer(generator), generator.encoder.literal, self.config)
 
     def predict(self, items: Sequence[Item[NerRow]], generator: Generator, job: Job) -> list[Outcome[list[EntitySpan]]]:
-        recognizer, outcomes = self._recognizer(generator), []
+        recognizer = self._recognizer(generator)
+        outcomes = []
         for chunk in in_chunks(items, _ROWS_AT_ONCE[self.config.ner.search]):
             texts = [item.row.text for item in chunk]
             for item, entities in zip(chunk, recognizer.find(texts), strict=True):
-                outcomes.append(Outcome(self.decide(item.row, entities), self._shown(item.row.text), entities))
+                outcomes.append(Outcome(self.decide(item.row, entities), self._model_input(item.row.text), entities))
             job.advance(len(texts))
         return outcomes
 
@@ -118,6 +124,7 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
         return [EntitySpan(**asdict(entity) | {"score": calibrated(entity.score)}) for entity in evidence]
 
     def measure(self, rows: Sequence[NerRow], evidence: Sequence[Sequence[Entity]]) -> Measurements:
+        """Calibrate the scores by how often predicted entities are correct."""
         scores = list[float]()
         are_right = list[bool]()
         for row, entities in zip(rows, evidence, strict=True):
@@ -143,12 +150,14 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
         return report_page(rows, predictions, metrics, self.config.language)
 
     def annotation(self, row: NerRow, prediction: list[EntitySpan]) -> Annotation:
-        return Annotation(row.text, [each.model_dump() for each in prediction])
+        return Annotation(row.text, [entity.model_dump() for entity in prediction])
 
-    def _shown(self, text: str) -> str:
+    def _model_input(self, text: str) -> str:
+        """Return a text in the form that the model reads, for `--explain`."""
         return as_lines(text) if self.config.ner.line_breaks else one_line(text)
 
     def _recognizer(self, generator: Generator) -> Recognizer:
+        """Return the recognizer, which is built once for each generator."""
         settings = self.config.ner.model_dump(include=set(RecognizerSettings.model_fields))
         settings.update(language=self.config.language, window=self.config.lengths.source)
 
@@ -163,8 +172,12 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
 
 
 def elected(text: str, found: Sequence[tuple[float, list[EntitySpan]]], nested: bool) -> list[EntitySpan]:
-    """The entities that have at least half of the weight. A run that lacks one counts as 0 in its score."""
-    weights, scores = defaultdict[tuple[int, int, str], float](float), defaultdict[tuple[int, int, str], float](float)
+    """Return the entities that have at least half of the runs' weight.
+
+    An entity's score is the weighted mean over the runs, in which a run that lacks the entity counts as 0.
+    """
+    weights = defaultdict[tuple[int, int, str], float](float)
+    scores = defaultdict[tuple[int, int, str], float](float)
     for weight, spans in found:
         for span in spans:
             weights[span.start, span.end, span.label] += weight

@@ -1,4 +1,8 @@
-"""From the candidates of a context to its answer: windows and runs are merged, then come the threshold and rules."""
+"""Chooses the answer among a context's candidates.
+
+The candidates of all windows and runs are merged first. Then the no-answer threshold and the clean-up rules are
+applied.
+"""
 
 import unicodedata
 from collections import defaultdict
@@ -17,19 +21,26 @@ from templates.text.words import split_words
 
 
 class Candidate(NamedTuple):
+    """Holds a slice of the context, and the probability that it is the answer."""
+
     start: int
     end: int
     probability: float
 
 
 class Reading(NamedTuple):
+    """Holds what the model found in a window or a context: candidate answers, and the probability of none."""
+
     candidates: Sequence[Candidate]  # best first
     none: float  # the probability that there is no answer
     was_stopped: bool = False  # a longer answer than `lengths.target` allows might have won
 
 
 def of_windows(readings: Sequence[Reading]) -> Reading:
-    """The reading of a context. A slice counts where it is likeliest, and no answer where it is least likely."""
+    """Merge the readings of a context's windows.
+
+    A slice gets its highest probability in any window, and "no answer" gets its lowest.
+    """
     best: dict[tuple[int, int], Candidate] = {}
     for candidate in _ranked([candidate for reading in readings for candidate in reading.candidates]):
         best.setdefault(candidate[:2], candidate)
@@ -38,13 +49,16 @@ def of_windows(readings: Sequence[Reading]) -> Reading:
 
 
 def of_runs(readings: Sequence[Reading], weights: Sequence[float]) -> Reading:
-    """The reading of an ensemble, by each character's probability to start or end the answer: tokens may differ.
+    """Merge the readings of an ensemble's runs.
+
+    The runs may have different tokens, so each character's probability of starting or ending the answer is averaged.
 
     >>> first, second = Reading([Candidate(0, 4, 1)], 0), Reading([Candidate(0, 9, 0.5), Candidate(5, 9, 0.5)], 0)
     >>> of_runs([first, second], [0.25, 0.75]).candidates[0][:2]
     (0, 9)
     """
-    starts, ends = defaultdict[int, float](float), defaultdict[int, float](float)
+    starts = defaultdict[int, float](float)
+    ends = defaultdict[int, float](float)
     for reading, weight in zip(readings, weights, strict=True):
         for start, end, probability in reading.candidates:
             starts[start] += weight * probability
@@ -56,7 +70,7 @@ def of_runs(readings: Sequence[Reading], weights: Sequence[float]) -> Reading:
 
 
 def _ranked(candidates: list[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=lambda each: (-each.probability, each.start, each.end))
+    return sorted(candidates, key=lambda candidate: (-candidate.probability, candidate.start, candidate.end))
 
 
 # Each rule with its value when it is off.
@@ -82,7 +96,8 @@ def answer_from(reading: Reading, row: QaRow, settings: QaSettings, measured: Me
     """Return a row's answer, after the threshold, the clean-up rules and calibration."""
     if settings.takes_whole_context(row.question) and row.context.strip():
         start, end = _stripped(row.context, 0, len(row.context))
-        best, others = Answer(text=row.context[start:end], start=start, end=end, score=1), []
+        best = Answer(text=row.context[start:end], start=start, end=end, score=1)
+        others = []
     else:
         others = list(_cleaned(reading, row.context, settings, measured, language))
         is_answered = others and reading.none <= no_answer_threshold(measured)
@@ -93,8 +108,10 @@ def answer_from(reading: Reading, row: QaRow, settings: QaSettings, measured: Me
 def _cleaned(
     reading: Reading, context: str, settings: QaSettings, measured: Measurements, language: str
 ) -> Iterator[Answer]:
-    """The answers after the rules, best first and each once. One that is too long comes after all others."""
-    limit, trims, seen = settings.max_characters or len(context), list(_trims(settings, language)), set[str]()
+    """Yield the distinct answers after the clean-up rules, best first. Those that were too long come last."""
+    limit = settings.max_characters or len(context)
+    trims = list(_trims(settings, language))
+    seen = set[str]()
 
     def is_too_long(candidate: Candidate) -> bool:
         return candidate.end - candidate.start > limit
@@ -113,6 +130,7 @@ def _cleaned(
 
 
 def _trims(settings: QaSettings, language: str) -> Iterator[Callable[[str], tuple[int, int]]]:
+    """Yield the rules that are on. Each takes an answer's text, and returns the start and end to keep."""
     if settings.max_characters:
         yield partial(shortened, characters=settings.max_characters, language=language)
     if settings.drop_unclosed_bracket:
@@ -122,12 +140,14 @@ def _trims(settings: QaSettings, language: str) -> Iterator[Callable[[str], tupl
 
 
 def _stripped(context: str, start: int, end: int) -> tuple[int, int]:
+    """Return the start and end of a slice without its surrounding whitespace."""
     text = context[start:end]
     return end - len(text.lstrip()), start + len(text.rstrip())
 
 
 def without_edge_punctuation(text: str) -> tuple[int, int]:
-    """
+    """Return the start and end of a text without its leading and trailing punctuation.
+
     >>> without_edge_punctuation(", Delhi.")
     (2, 7)
     """
@@ -135,37 +155,41 @@ def without_edge_punctuation(text: str) -> tuple[int, int]:
 
 
 def without_unclosed_bracket(text: str) -> tuple[int, int]:
-    """What is left without a lone bracket and all that it would enclose. At the very edge, it goes alone.
+    """Return the start and end of a text without an unmatched bracket and all that it would enclose.
+
+    If the bracket is at the edge and would enclose the whole text, only the bracket is removed.
 
     >>> without_unclosed_bracket("1945 (approx"), without_unclosed_bracket("(1945")
     ((0, 5), (1, 5))
     """
-    start, end, openers = 0, len(text), list[int]()
-    for place, character in enumerate(text):
+    start = 0
+    end = len(text)
+    openers = list[int]()
+    for index, character in enumerate(text):
         if character in CLOSERS:
-            openers.append(place)
+            openers.append(index)
         elif openers and character == CLOSERS[text[openers[-1]]]:
             openers.pop()
         elif character in CLOSERS.values():
-            if _has_letters(text[place:]):
-                start = place + 1
+            if _has_letters(text[index:]):
+                start = index + 1
             else:
-                end = min(end, place)
-    for place in openers:
-        if _has_letters(text[start:place]):
-            return start, min(end, place)
-        start = max(start, place + 1)
+                end = min(end, index)
+    for index in openers:
+        if _has_letters(text[start:index]):
+            return start, min(end, index)
+        start = max(start, index + 1)
     return start, end
 
 
 def shortened(text: str, characters: int, language: str) -> tuple[int, int]:
-    """The start of the text, up to the last word that fits."""
+    """Return the start and end of a text that is truncated after the last word within `characters`."""
     ends = [word.end for word in split_words(text, language) if word.end <= characters]
     return 0, len(text) if len(text) <= characters else max(ends, default=characters)
 
 
 def with_ascii_digits(text: str) -> str:
-    """An answer that is all digits, in ASCII. Any other stays as it is.
+    """Convert a text that has only digits to ASCII digits. Any other text is returned unchanged.
 
     >>> with_ascii_digits("१९४५"), with_ascii_digits("१९४५ में")
     ('1945', '१९४५ में')

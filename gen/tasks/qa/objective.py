@@ -1,4 +1,4 @@
-"""Rows to windows, each with the slice that is to be written for it, or with nothing."""
+"""Turns rows into training examples: windows whose target is the answer's slice, or is empty."""
 
 from collections.abc import Iterator, Sequence
 from random import Random
@@ -17,27 +17,35 @@ from gen.types import Item, TargetExample
 from gen.utils.console import counted, log
 
 
-class _Gold(NamedTuple):
+class _GoldAnswer(NamedTuple):
+    """Holds a gold answer, located in its context and tokenised."""
+
     start: int
     units: range
     tokens: list[int]
-    is_placed: bool  # by the row, and not looked up
+    has_given_start: bool  # the row gives the answer's position, so it was not looked up
 
 
 class SliceObjective(TargetObjective):
+    """Teaches the model to write the answer that a window holds, or nothing if it holds none."""
+
     _config: QaConfig
 
     def __init__(self, generator: Generator, config: QaConfig) -> None:
         super().__init__(generator, config)
-        self._windower, self._tokenizer = Windower(generator, config, self.counts), generator.encoder.literal
+        self._windower = Windower(generator, config, self.counts)
+        self._tokenizer = generator.encoder.literal
 
     def examples(self, items: Sequence[Item[QaRow]], split: Split) -> Iterator[TargetExample]:
-        nothing, rng, coverage = self._tokenizer.target_frame.around([]), Random(self._config.seed), Coverage()
+        empty_target = self._tokenizer.target_frame.around([])
+        rng = Random(self._config.seed)
+        coverage = Coverage()
         windows = empty = 0
         for item in items:
             coverage.add([item.row.question, item.row.context])
             for example in self._examples_of(item.row, rng):
-                windows, empty = windows + 1, empty + (example.target == nothing)
+                windows += 1
+                empty += example.target == empty_target
                 yield example
         if split == "train":
             coverage.check(self._tokenizer, self._config.model)
@@ -48,20 +56,24 @@ class SliceObjective(TargetObjective):
         self.counts.report()
 
     def written_tokens(self, examples: Sequence[TargetExample]) -> set[int]:
-        """An answer is copied, but for its frame and the part of a token at which it starts or ends."""
+        """Return the tokens that cannot be copied from the source.
+
+        These are the special tokens around an answer, and the partial tokens at which an answer starts or ends.
+        """
         return set(self._tokenizer.target_frame.around([])).union(
             *({*example.target} - {*example.source} for example in examples)
         )
 
     def length(self, example: TargetExample) -> int:
-        """Without the answer, or a batch would hold only long ones or only short ones."""
+        """Return the length without the answer. Otherwise a batch would hold only long answers or only short ones."""
         return len(example.source)
 
     def weight(self, example: TargetExample) -> int:
-        """A long answer has no more to learn than a short one: where it starts, and where it ends."""
+        """Return 1 for any example: a long answer, like a short one, teaches only where it starts and ends."""
         return 1
 
     def _examples_of(self, row: QaRow, rng: Random) -> Iterator[TargetExample]:
+        """Yield an example for each window that holds the answer, and for a sample of the windows that do not."""
         if self._config.qa.takes_whole_context(row.question):
             self.counts.inform(1, "row[|s]", "[is|are] left out, because qa.whole_context_for answers [it|them].")
             return
@@ -72,20 +84,21 @@ class SliceObjective(TargetObjective):
         if row.answers:
             if not (answer := self._answer(row, windows)):
                 return
-            yield from (self._example(window, answer) for window in windows if _holds(window, answer.units))
-            # One with a part of the answer, or with its text at another place, is neither right nor empty.
+            yield from (self._example(window, answer) for window in windows if _covers(window, answer.units))
+            # A window with part of the answer, or with the same text elsewhere, is neither right nor empty. Skip it.
             units = answer.units
-            apart = (each for each in windows if each.units.stop <= units.start or units.stop <= each.units.start)
-            empty = [each for each in apart if not locate(row.model_copy(update={"context": each.context}))]
+            apart = (other for other in windows if other.units.stop <= units.start or units.stop <= other.units.start)
+            empty = [other for other in apart if not locate(row.model_copy(update={"context": other.context}))]
         taken = rng.sample(empty, min(len(empty), max(self._config.qa.empty_windows, not row.answers)))
         left_out = len(empty) - len(taken)
         self.counts.inform(left_out, "more window[|s]", "with no answer [is|are] left out (qa.empty_windows).")
         yield from (TargetExample(window.ids, self._tokenizer.target_frame.around([])) for window in taken)
 
-    def _example(self, window: QuestionWindow, answer: _Gold) -> TargetExample:
+    def _example(self, window: QuestionWindow, answer: _GoldAnswer) -> TargetExample:
+        """Return a window's example. If the answer's text occurs more than once, it also teaches which is meant."""
         frame = self._tokenizer.target_frame
         example = TargetExample(window.ids, frame.around(answer.tokens))
-        if not (self._config.qa.places and answer.is_placed):
+        if not (self._config.qa.places and answer.has_given_start):
             return example
         starts = sorted({answer.start, *(start for start, _ in window.passage.slices_of(answer.tokens, window.units))})
         if len(starts) == 1:
@@ -95,22 +108,25 @@ class SliceObjective(TargetObjective):
         located = [*frame.before, *read, *written]
         return example._replace(target=located) if read else example._replace(other=located)
 
-    def _answer(self, row: QaRow, windows: Sequence[QuestionWindow]) -> _Gold | None:
+    def _answer(self, row: QaRow, windows: Sequence[QuestionWindow]) -> _GoldAnswer | None:
+        """Return the row's gold answer. If it is not in the context or is too long, count that and return None."""
         passage = windows[0].passage
-        if not ((place := self._place(row, passage)) and (tokens := passage.write(*place))):
+        span = self._span(row, passage)
+        if not (span and (tokens := passage.write(*span))):
             self.counts.add(1, "row[|s]", "[is|are] left out, because the context does not have the answer.")
             return None
-        units, room = passage.units_of(*place), self._config.lengths.target - self._tokenizer.target_frame.size
-        if len(tokens) > room or not any(_holds(window, units) for window in windows):
+        units = passage.units_of(*span)
+        max_tokens = self._config.lengths.target - self._tokenizer.target_frame.size
+        if len(tokens) > max_tokens or not any(_covers(window, units) for window in windows):
             self.counts.add(
                 1, "row[|s]", "[is|are] left out, because the answer is longer than lengths.target or qa.stride."
             )
             return None
-        return _Gold(
-            place[0], units, tokens, is_placed=(located := locate(row)) is not None and located.given is not None
-        )
+        located = locate(row)
+        return _GoldAnswer(span[0], units, tokens, has_given_start=located is not None and located.given is not None)
 
-    def _place(self, row: QaRow, passage: Passage) -> tuple[int, int] | None:
+    def _span(self, row: QaRow, passage: Passage) -> tuple[int, int] | None:
+        """Return the character span of the row's answer in its context, and count any correction to it."""
         if not (located := locate(row)):
             return None
         start, end, given = located
@@ -118,15 +134,16 @@ class SliceObjective(TargetObjective):
         if given not in (None, start):
             self.counts.add(1, "answer[|s]", "had a wrong answer_start, and [was|were] moved to the nearest place.")
         if passage.split_words_at(start, end):
-            fate = (
+            treatment = (
                 "[was|were] widened to whole words"
                 if self._config.qa.snap_to_words
                 else "[is|are] trained on unchanged"
             )
-            words = f"[starts or ends|start or end] inside a word, and {fate} (qa.snap_to_words)."
-            self.counts.inform(1, "answer[|s]", words)
+            message = f"[starts or ends|start or end] inside a word, and {treatment} (qa.snap_to_words)."
+            self.counts.inform(1, "answer[|s]", message)
         return passage.snapped(start, end)
 
 
-def _holds(window: QuestionWindow, units: range) -> bool:
+def _covers(window: QuestionWindow, units: range) -> bool:
+    """Return whether a window holds all of these units."""
     return window.units.start <= units.start and units.stop <= window.units.stop

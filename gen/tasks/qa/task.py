@@ -1,4 +1,4 @@
-"""The task `qa`."""
+"""Defines the task `qa`, which answers a question with a slice of its context."""
 
 from __future__ import annotations
 
@@ -40,6 +40,8 @@ _ROWS_AT_ONCE = 256
 
 
 class Qa(Task[QaRow, Answer, QaConfig]):
+    """Answers a question with a slice of its context, or says that the context has no answer."""
+
     config_type = QaConfig
     row_type = QaRow
     prediction_type = Answer
@@ -72,19 +74,23 @@ class Qa(Task[QaRow, Answer, QaConfig]):
         from gen.tasks.qa.search import read_windows
         from gen.tasks.qa.windows import QuestionWindow, Windower
 
-        windower, outcomes = Windower(generator, self.config, job.counts), []
+        windower = Windower(generator, self.config, job.counts)
+        outcomes = []
 
         def windows_of(rows: Sequence[QaRow]) -> list[list[QuestionWindow]]:
-            return [[] if self._is_answered(row) and not job.diagnoses else windower.windows(row) for row in rows]
+            return [
+                [] if self._takes_whole_context(row) and not job.diagnoses else windower.windows(row) for row in rows
+            ]
 
         chunks = in_chunks([item.row for item in items], _ROWS_AT_ONCE)
         for rows, windows in prepared(windows_of, chunks, ahead=generator.has_accelerator):
             readings = iter(read_windows(list(chain(*windows)), generator, self.config, job.counts))
-            for row, own in zip(rows, windows, strict=True):
-                reading = of_windows(list(islice(readings, len(own))))
-                shown = "\n".join(window.text for window in own)
-                was_truncated = reading.was_stopped or any(window.is_question_truncated for window in own)
-                outcomes.append(Outcome(self.decide(row, reading), shown, reading, truncation_warning(was_truncated)))
+            for row, row_windows in zip(rows, windows, strict=True):
+                reading = of_windows(list(islice(readings, len(row_windows))))
+                model_input = "\n".join(window.text for window in row_windows)
+                is_question_truncated = any(window.is_question_truncated for window in row_windows)
+                warnings = truncation_warning(reading.was_stopped or is_question_truncated)
+                outcomes.append(Outcome(self.decide(row, reading), model_input, reading, warnings))
             job.advance(len(rows))
         return outcomes
 
@@ -92,6 +98,7 @@ class Qa(Task[QaRow, Answer, QaConfig]):
         return self._decide_with(self.measurements, row, evidence)
 
     def measure(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> Measurements:
+        """Tune the no-answer threshold unless it is set, and then calibrate the scores of the answers."""
         measured = self.measurements
         if measured.threshold is None:
             measured = measured.updated(threshold=self._best_threshold(rows, evidence))
@@ -100,7 +107,7 @@ class Qa(Task[QaRow, Answer, QaConfig]):
         are_right = list[bool]()
         for row, reading in zip(rows, evidence, strict=True):
             answer = self._decide_with(measured, row, reading)
-            if answer.text and not self._is_answered(row):
+            if answer.text and not self._takes_whole_context(row):
                 scores.append(answer.score or 0)
                 are_right.append(bool(metric.statistics(row, answer)["exact_match"]))
         measured = measured.with_calibration(scores, are_right)
@@ -109,6 +116,7 @@ class Qa(Task[QaRow, Answer, QaConfig]):
         return measured
 
     def _best_threshold(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> float | None:
+        """Return the no-answer threshold with the best score, or None if the rows are too few to tune on."""
         if not carries_tuning([bool(row.answers) for row in rows]):
             needs = tuning_needs("rows", "with an answer", "without")
             log.warning(f"qa.no_answer_threshold stays at 0.5 and is not tuned. {needs}")
@@ -131,21 +139,22 @@ class Qa(Task[QaRow, Answer, QaConfig]):
             return self.metric().evaluate(rows, map(task.decide, rows, evidence))
 
         clean_up = dict(RULES)
-        answered = (reading for row, reading in zip(rows, evidence, strict=True) if self._is_answered(row))
+        answered = (reading for row, reading in zip(rows, evidence, strict=True) if self._takes_whole_context(row))
         if not any(reading.candidates for reading in answered):
-            del clean_up["whole_context_for"]  # the model has not read its rows
+            del clean_up["whole_context_for"]  # the model was not run on the rows that this rule answers
         gains = {}
         for rule, off in clean_up.items():
             given = getattr(self.config.qa, rule)
-            if on := given or off is False:
-                with_rule = scores(rule, on)
+            enabled = given or off is False
+            if enabled:
+                with_rule = scores(rule, enabled)
                 without = scores(rule, off)
-                gains[rule] = {"on": bool(given)} | {
-                    name: round(with_rule[name] - without[name], 2) for name in without
-                }
+                differences = {name: round(with_rule[name] - without[name], 2) for name in without}
+                gains[rule] = {"on": bool(given)} | differences
         return {"rules": gains}
 
     def combine(self, row: QaRow, votes: Sequence[Vote[Answer, Self]]) -> Outcome[Answer]:
+        """Merge the candidates of all runs, and decide with the weighted mean of their measurements."""
         reading = of_runs([vote.outcome.evidence for vote in votes], [vote.weight for vote in votes])
         mean = Measurements(
             scale=sum(vote.weight * (vote.task.measurements.scale or 1) for vote in votes),
@@ -159,10 +168,10 @@ class Qa(Task[QaRow, Answer, QaConfig]):
 
     def ranked(self, outcome: Outcome[Answer]) -> list[tuple[str, float]]:
         answers = [outcome.prediction, *getattr(outcome.prediction, "alternatives", ())]
-        return [(each.text, each.score or 0) for each in answers]
+        return [(answer.text, answer.score or 0) for answer in answers]
 
     def claims(self, row: QaRow, prediction: Answer) -> list[Claim]:
-        """An answer that only starts or ends elsewhere is not denied."""
+        """Return the answer as one claim. The gold denies it only if they do not overlap at all."""
         return [Claim(prediction.score or 0, is_denied=not self.metric().statistics(row, prediction)["f1"])]
 
     def baselines(self, items: Sequence[Item[QaRow]]) -> dict[str, list[Answer]]:
@@ -183,7 +192,8 @@ class Qa(Task[QaRow, Answer, QaConfig]):
         span = prediction.model_dump(include={"start", "end", "score"}) | {"label": ANSWER}
         return Annotation(row.context, [span], row.question)
 
-    def _is_answered(self, row: QaRow) -> bool:
+    def _takes_whole_context(self, row: QaRow) -> bool:
+        """Return whether `qa.whole_context_for` answers the row without the model."""
         return self.config.qa.takes_whole_context(row.question)
 
     def _decide_with(self, measured: Measurements, row: QaRow, reading: Reading) -> Answer:

@@ -1,4 +1,4 @@
-"""A question with a context of any length, as inputs that a model can read."""
+"""Splits a question with a context of any length into windows that fit the model's input."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
@@ -15,10 +15,14 @@ from gen.tasks.qa.rows import QaRow
 from gen.utils.console import Counts
 from templates.text.tokens import Tokens, one_line
 
-BEFORE_QUESTION, BEFORE_CONTEXT = "question:", "context:"  # as T5 was taught to read SQuAD
+# T5 was trained on SQuAD with these two words.
+BEFORE_QUESTION = "question:"
+BEFORE_CONTEXT = "context:"
 
 
 class QuestionWindow(NamedTuple):
+    """Holds one model input: the question, and a range of the context's units."""
+
     passage: Passage
     units: range
     ids: list[int]
@@ -28,46 +32,57 @@ class QuestionWindow(NamedTuple):
 
     @property
     def context(self) -> str:
+        """Return the part of the context that this window covers."""
         return self.passage.text[self.passage.units[self.units.start].start : self.passage.units[self.units[-1]].end]
 
     def position(self, offset: int) -> int:
-        """Where among the ids the unit stands that holds a character."""
+        """Return the position in `ids` of the unit that holds the character at this offset in the context."""
         before = self.passage.units[self.units.start : self.passage.units_of(offset, offset + 1).start]
         return self.first + sum(len(unit.tokens) for unit in before)
 
 
 class Windower:
+    """Splits rows into overlapping windows of at most `lengths.source` tokens."""
+
     def __init__(self, generator: Generator, config: QaConfig, counts: Counts) -> None:
-        self._counts, self._config, self._tokenizer = counts, config, generator.encoder.literal
+        self._counts = counts
+        self._config = config
+        self._tokenizer = generator.encoder.literal
         try:
             self._tokenizer.check_copies()
         except ValueError as error:
             raise GenError(f"qa: {error}") from error
         self._encode = lru_cache(2**16)(self._tokens)
-        self._passage = lru_cache(8)(self._read)  # questions on one context stand together
+        self._passage = lru_cache(8)(self._read)  # the questions on one context are usually consecutive
         if (separator := generator.traits.pair_separator) is not None:
-            self._opening, self._lead = "", [separator]
-            self._between = generator.token_text(separator)
+            self._question_prefix = ""
+            self._separator_ids = [separator]
+            self._separator_text = generator.token_text(separator)
         else:
-            self._opening, self._between = BEFORE_QUESTION, BEFORE_CONTEXT
-            self._lead = list(self._encode(f" {BEFORE_CONTEXT}"))
-        self._size = config.lengths.source - self._tokenizer.source_frame.size - len(self._lead)
-        if self._size // 2 <= len(self._encode(self._opening)):
+            self._question_prefix = BEFORE_QUESTION
+            self._separator_text = BEFORE_CONTEXT
+            self._separator_ids = list(self._encode(f" {BEFORE_CONTEXT}"))
+        self._size = config.lengths.source - self._tokenizer.source_frame.size - len(self._separator_ids)
+        if self._size // 2 <= len(self._encode(self._question_prefix)):
             raise GenError(f"lengths.source={config.lengths.source} leaves no room for a question. Raise it.")
 
     def windows(self, row: QaRow) -> list[QuestionWindow]:
-        """The windows of a row, of which an empty context has none."""
-        question = one_line(f"{self._opening} {row.question}")
+        """Return the windows of a row. A row with an empty context has none."""
+        question = one_line(f"{self._question_prefix} {row.question}")
         kept = truncate(question, self._tokenizer.encode([question])[0], self._size // 2)
         self._counts.add(kept.was_truncated, "question[|s]", "[was|were] truncated to half of lengths.source.")
-        passage, room, stride = self._passage(row.context), self._size - len(kept.ids), self._config.qa.stride
-        overlap = room // 3 if stride is None else min(stride, room * 3 // 4)
-        windows, first = [], len(self._tokenizer.source_frame.before) + len(kept.ids) + len(self._lead)
-        for span in _slide([len(unit.tokens) for unit in passage.units], room, overlap):
+        passage = self._passage(row.context)
+        context_tokens = self._size - len(kept.ids)
+        stride = self._config.qa.stride
+        overlap = context_tokens // 3 if stride is None else min(stride, context_tokens * 3 // 4)
+        windows = []
+        first = len(self._tokenizer.source_frame.before) + len(kept.ids) + len(self._separator_ids)
+        for span in _slide([len(unit.tokens) for unit in passage.units], context_tokens, overlap):
             units = passage.units[span.start : span.stop]
-            ids = self._tokenizer.source_frame.around(chain(kept.ids, self._lead, *(unit.tokens for unit in units)))
+            tokens = chain(kept.ids, self._separator_ids, *(unit.tokens for unit in units))
+            ids = self._tokenizer.source_frame.around(tokens)
             shown = one_line(row.context[units[0].start : units[-1].end])
-            text = f"{kept.text} {self._between} {shown}"
+            text = f"{kept.text} {self._separator_text} {shown}"
             windows.append(QuestionWindow(passage, span, ids, text, first, kept.was_truncated))
         return windows
 
@@ -80,13 +95,16 @@ class Windower:
 
 
 def _slide(sizes: Sequence[int], room: int, overlap: int) -> Iterator[range]:
-    """
+    """Yield ranges of units that have at most `room` tokens, and overlap by at most `overlap`.
+
+    `sizes` has the tokens of each unit. A range has at least one unit, even if that is longer than `room`.
+
     >>> list(_slide([1] * 7, room=4, overlap=2))
     [range(0, 4), range(2, 6), range(4, 7)]
     """
-    before = [0, *accumulate(sizes)]
+    offsets = [0, *accumulate(sizes)]
     start = stop = 0
     while stop < len(sizes):
-        stop = max(bisect_right(before, before[start] + room) - 1, start + 1)
+        stop = max(bisect_right(offsets, offsets[start] + room) - 1, start + 1)
         yield range(start, stop)
-        start = max(bisect_left(before, before[stop] - overlap), start + 1)
+        start = max(bisect_left(offsets, offsets[stop] - overlap), start + 1)
