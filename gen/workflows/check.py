@@ -1,4 +1,4 @@
-"""`gen check` and `gen.check`"""
+"""Implements `gen check` and `gen.check`, which report on a config and its data without training."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,9 @@ from gen.workflows.job_config import JobConfig
 from retrieval.neighbours import source_key
 from templates.text.tokens import LiteralTokenizer, one_line
 
-_SHOWN_INPUTS, _SHOWN_LABELS, _ROWS_AT_ONCE = 3, 100, 1024
+_SHOWN_INPUTS = 3
+_SHOWN_LABELS = 100
+_ROWS_AT_ONCE = 1024
 
 
 def check(
@@ -69,30 +71,33 @@ def check(
         train = splits.training_items()
     literal = LiteralTokenizer(tokenizer)
     report["choices"] = resolved.listed()
-    known = {_key(item.row) for item in train}
+    known = {_input_key(item.row) for item in train}
     report["train"] = _described(task, train, literal)
     for name, items in scored.items():
-        repeated = sum(_key(item.row) in known for item in items)
+        repeated = sum(_input_key(item.row) in known for item in items)
         report[name] = _described(task, items, literal) | {"also_in_train": repeated}
     return report | {"notes": list(dict.fromkeys([*(caution.message for caution in resolved.cautions), *notes]))}
 
 
 def _described(task: AnyTask, items: Sequence[Item[Any]], tokenizer: LiteralTokenizer) -> dict[str, Any]:
+    """Return the number of rows of a split, the token lengths of its fields, and its most common labels."""
     lengths: dict[str, list[int]] = {}
     labels = Counter[str]()
     for chunk in in_chunks(items, _ROWS_AT_ONCE):
         labels.update(label for item in chunk for label in item.row.gold_labels())
         values = [dict(item.row) | item.row.input_texts() for item in chunk]
         for field in (*task.row_type.input_fields, *task.row_type.gold_fields):
-            texts = [one_line(each[field]) for each in values if isinstance(each[field], str)]
+            texts = [one_line(row[field]) for row in values if isinstance(row[field], str)]
             lengths.setdefault(field, []).extend(map(len, tokenizer.encode(texts)))
-    tokens = {field: _spread(each) for field, each in lengths.items() if each}
+    tokens = {field: _percentiles(field_lengths) for field, field_lengths in lengths.items() if field_lengths}
     return {"rows": len(items), "tokens": tokens, "labels": dict(labels.most_common(_SHOWN_LABELS))}
 
 
-def _spread(lengths: Iterable[int]) -> dict[str, int]:
-    return dict(zip(("median", "p95", "longest"), map(round, np.percentile(list(lengths), [50, 95, 100])), strict=True))
+def _percentiles(lengths: Iterable[int]) -> dict[str, int]:
+    median, p95, longest = map(round, np.percentile(list(lengths), [50, 95, 100]))
+    return {"median": median, "p95": p95, "longest": longest}
 
 
-def _key(row: Any) -> int:
+def _input_key(row: Any) -> int:
+    """Return a hash that is equal for rows with the same input."""
     return source_key(row.group_keys()[-1][0])

@@ -1,4 +1,4 @@
-"""`gen evaluate`"""
+"""Implements `gen evaluate`, which scores a run or a file of predictions."""
 
 from pathlib import Path
 
@@ -21,20 +21,23 @@ from gen.utils.console import log
 def evaluate(
     given: ChosenRuns | AnyTask, file: Path, by: str | None, report: Path | None, flags: Flags, *, is_predicted: bool
 ) -> Metrics:
-    """Score the predictions that the file holds, or else those that the runs make for its rows."""
-    runs, task = (given, given.task) if isinstance(given, ChosenRuns) else (None, given)
+    """Score the predictions in the file if `is_predicted`. Otherwise, score those that the runs make for it."""
+    runs = given if isinstance(given, ChosenRuns) else None
+    task = given.task if isinstance(given, ChosenRuns) else given
     if report and not task.implements(Task.report):
         raise GenError(f"the task {task.config.task} has no report. Leave out --report.")
     with Files(flags, runs.inputs if runs else None) as files:
         with files.together():
             files.report(report)
             bad_rows = files.side_file(Path(file.name))
-        reader, also = RowReader(task, bad_rows), [by] if by else []
+        reader = RowReader(task, bad_rows)
+        also = [by] if by else []
         if is_predicted:
             records, predicted = read_predictions(reader, file, also)
         else:
             read = list(reader.input(file, gold=True, also=also))
-            records, rows = [record for record, _ in read], [row for _, row in read]
+            records = [record for record, _ in read]
+            rows = [row for _, row in read]
         if not records:
             raise GenError(f"{file} has no rows to score.")
         groups = groups_of(records, by) if by else {}

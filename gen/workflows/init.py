@@ -1,4 +1,4 @@
-"""`gen init`"""
+"""Implements `gen init`, which guesses the task, language and model for a file and writes a first config."""
 
 import json
 import re
@@ -66,20 +66,22 @@ def _can_be_imported(name: str) -> bool:
 
 
 def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Sequence[str]) -> None:
+    """Guess the settings for a file, write them as a config, and log what was assumed."""
     names = _candidate_tasks(given)
     with captured():  # each task that is tried says how it would read the file
         task, columns, guess = _find_task(data, names, overrides)
-    say_once.cache_clear()  # so the chosen one says it again, with the first row
+    say_once.cache_clear()  # so that the chosen task logs it again, when the first row is read
     for path in [data, *_siblings(data).values()]:
         protect_data_file(DataFile(path, config=task.config))
-    inputs = columns.row_texts(*_texts(task, guess))
+    inputs = columns.row_texts(*_input_columns(task, guess))
     language = given.get("language") or _named_language(task, data) or detect_language(inputs)
     written = given.get("target_language") or _written_language(task, data, columns, guess, language)
     model, why_model = _model(task, _file_sample(task, columns, guess, inputs, language, bool(written)))
     sections = dict(guess.sections) | ({"device": task.config.device} if "device" in given else {})
-    if own := {key.partition(".")[2] for key in map(_short_key, given) if key in task.reading_keys}:
+    if given_reading_keys := {key.partition(".")[2] for key in map(_short_key, given) if key in task.reading_keys}:
         section = task.config.task
-        sections[section] = json.dumps(task.config.model_dump(mode="json", include={section: own})[section])
+        dumped = task.config.model_dump(mode="json", include={section: given_reading_keys})
+        sections[section] = json.dumps(dumped[section])
     text = render_text(
         "workflows/init.yaml",
         {"yaml": _yaml},
@@ -105,7 +107,7 @@ def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Se
     fields = ", ".join(f"{field} from {name!r}" for field, name in guess.fields.items())
     log.info(f"Assumed task {task.config.task} in language {language}, with {fields}. Edit whatever is wrong.")
     renamed = {field: name for field, name in guess.fields.items() if field != name}
-    with suppress(GenError):  # which `gen check` will name
+    with suppress(GenError):  # `gen check` will report this error
         _, row = next(RowReader(task.replaced(config=task.config.updated({"data.fields": renamed}))).file(data))
         log.info(f"The first row is read as {json.dumps(row.in_brief(), ensure_ascii=False)}")
 
@@ -113,6 +115,7 @@ def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Se
 def _file_sample(
     task: AnyTask, columns: Columns, guess: Guess, inputs: Sequence[str], language: str, is_translation: bool
 ) -> FileSample:
+    """Return the statistics of the sampled rows from which a default model is chosen."""
     rows = len(columns.rows)
     characters_per_token = 4 if primary_language(language) == "en" else 2
     tokens = min(sum(map(len, inputs)) / rows / characters_per_token, task.config.lengths.source)
@@ -122,6 +125,7 @@ def _file_sample(
 
 
 def _model(task: AnyTask, sample: FileSample) -> tuple[str, str]:
+    """Return the default model for the task, the data and the device, and the reason for it."""
     from gen.models.devices import pick_device
 
     config = task.config
@@ -131,10 +135,15 @@ def _model(task: AnyTask, sample: FileSample) -> tuple[str, str]:
 
 
 def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> tuple[AnyTask, Columns, Guess]:
-    """The task that the file looks like. The first of the names takes any two texts, so it is asked last."""
-    problems = []  # each after whether the task has a format for this file, and does not just try JSON
+    """Return the task that fits the file, with the file's columns and the task's guess.
+
+    The tasks are asked in reverse order, because the first one accepts any two text columns.
+    """
+    # Each message is paired with whether its task has a format for this file, rather than just trying JSON.
+    problems = []
     for name in reversed(names):
-        has_format, guess = False, None
+        has_format = False
+        guess = None
         try:
             task = bare_task(name, overrides)
             if not task.implements(Task.guess):
@@ -153,10 +162,12 @@ def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> tu
         if guess:
             return task, columns, guess
         problems.append((has_format, bad[0].message if bad else _nothing_to_learn(data, columns, task)))
-    raise GenError(max(reversed(problems), key=lambda problem: problem[0])[1])
+    _, message = max(reversed(problems), key=lambda problem: problem[0])
+    raise GenError(message)
 
 
 def _nothing_to_learn(data: Path, columns: Columns, task: AnyTask) -> str:
+    """Return the error message for a file that no task can learn from."""
     if not columns.rows:
         return f"{data} has no rows. Name a file with data."
     needed = ", ".join(task.row_type.input_fields + task.row_type.gold_fields)
@@ -169,18 +180,19 @@ def _nothing_to_learn(data: Path, columns: Columns, task: AnyTask) -> str:
 
 
 def _sample(task: AnyTask, data: Path) -> tuple[Columns, list[BadRow]]:
+    """Read the first rows of a file, and return their columns and the bad rows."""
     read = list(islice(RowReader(task).records(data), _SAMPLE_ROWS))
-    rows = [task.row_type.reshaped(each.fields) for each in read if isinstance(each, Record)]
-    return Columns(rows), [each for each in read if isinstance(each, BadRow)]
+    rows = [task.row_type.reshaped(record.fields) for record in read if isinstance(record, Record)]
+    return Columns(rows), [record for record in read if isinstance(record, BadRow)]
 
 
 def _named_language(task: AnyTask, path: Path | None) -> str | None:
-    """The language that ends the name of a file of parallel text."""
+    """Return the language code that ends the name of a parallel text file, or None for any other file."""
     return language_of(path) if path and RowReader(task).format(path) == PARALLEL else None
 
 
 def _written_language(task: AnyTask, data: Path, columns: Columns, guess: Guess, language: str) -> str | None:
-    """The language of the targets, where it is plainly another than that of the sources."""
+    """Return the language of the targets if it clearly differs from that of the sources, and otherwise None."""
     if not guess.writes:
         return None
     named = _named_language(task, data) and _named_language(task, partner_of(DataFile(data, config=task.config)))
@@ -190,18 +202,20 @@ def _written_language(task: AnyTask, data: Path, columns: Columns, guess: Guess,
     return detect_translation(sources, columns.row_texts(guess.fields[guess.writes]), language)
 
 
-def _texts(task: AnyTask, guess: Guess) -> list[str]:
+def _input_columns(task: AnyTask, guess: Guess) -> list[str]:
+    """Return the file's columns for the task's input fields, last field first."""
     return [guess.fields[field] for field in reversed(task.row_type.input_fields)]
 
 
 def _siblings(data: Path) -> dict[str, Path]:
+    """Return the dev and test files beside a training file, whose names have another word in place of `train`."""
     paths = [(key, data.with_name(data.name.replace("train", word))) for key in _SIBLINGS for word in _SIBLINGS[key]]
-    tried = [(split, each) for split, path in paths for each in (path, Path(str(path).removesuffix(".gz")))]
+    tried = [(split, variant) for split, path in paths for variant in (path, Path(str(path).removesuffix(".gz")))]
     return {split: path for split, path in reversed(tried) if "train" in data.name and path.is_file()}
 
 
 def _yaml(value: Any) -> str:
-    """A value as YAML: in quotes, unless it is plainly a word or a path."""
+    """Format a value as YAML. It is quoted unless it is a plain word or path."""
     if isinstance(value, list):
         return ", ".join(map(_yaml, value))
     is_plain = re.fullmatch(r"[^\W\d][\w./-]*", str(value)) and str(value).lower() not in ("null", "true", "false")

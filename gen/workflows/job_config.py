@@ -1,4 +1,4 @@
-"""A config as a command or a Python caller gives it: a file or a mapping, whose data may be rows in memory."""
+"""Handles a config as a command or a Python caller gives it: a file or a mapping, whose data may be in memory."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -19,10 +19,12 @@ from gen.utils.inputs import protect_input
 
 
 class JobConfig:
-    """A config with its overrides. In `settings`, a made-up file name stands for rows that were given in memory."""
+    """Holds a config with its overrides. In `settings`, a placeholder file name stands for rows given in memory."""
 
     def __init__(self, source: ConfigSource, overrides: Iterable[str]) -> None:
-        self.settings, self.overrides, self._given = source, list(overrides), dict[Path, Rows]()
+        self.settings = source
+        self.overrides = list(overrides)
+        self._given = dict[Path, Rows]()
         self.path = None if isinstance(source, Mapping) else Path(source)
         if isinstance(source, Mapping) and isinstance(data := source.get("data"), Mapping):
             names = {key: f"<{key} rows>" for key in ("train", "dev", "test") if holds_rows(data.get(key))}
@@ -30,9 +32,11 @@ class JobConfig:
             self._given = {Path(name): data[key] for key, name in names.items()}
 
     def load(self) -> Config:
+        """Return the validated config, with the overrides applied."""
         return load_config(self.settings, self.overrides)
 
     def reader(self, config: Config, bad_rows: BadRows | None = None) -> RowReader[Any]:
+        """Return a reader of the config's data, and protect its files from being replaced by an output."""
         if self.path:
             protect_input(self.path)
         protect_config_files(config)

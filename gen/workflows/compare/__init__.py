@@ -1,1 +1,1 @@
-"""`gen compare`: the grid of settings, what their runs scored, and how sure the differences are."""
+"""Implements `gen compare`, which trains a grid of settings and tests the differences between their scores."""

@@ -33,7 +33,7 @@ _NEED_OWN_CHOICES = (
 
 
 class Arm(NamedTuple):
-    """A setting with its rows and its resolved config, which all of its seeds share."""
+    """Holds a setting with its rows and its resolved config, which all of its seeds share."""
 
     setting: Setting
     reader: RowReader[Any]
@@ -73,11 +73,12 @@ def _as_in_first(first: Resolved, other: Resolved, varied: Collection[str]) -> I
 
 
 def _check_scored_rows(arms: Sequence[Arm]) -> None:
+    """Raise an error unless there are rows to score, and they are the same in every setting."""
     splits = [arm.job(arm.setting.runs[0]).splits for arm in arms]
     if not (rows := splits[0].final_rows):
         raise GenError("there are no rows to compare on. Give a data.test or a data.dev.")
-    for arm, own in zip(arms, splits, strict=True):
-        own.read_corpus()
-        if not same_rows(own.final_rows, rows):
+    for arm, arm_splits in zip(arms, splits, strict=True):
+        arm_splits.read_corpus()
+        if not same_rows(arm_splits.final_rows, rows):
             names = f"{arms[0].setting.name} and {arm.setting.name}"
             raise GenError(f"{names} would be scored on different rows. Give one data.test.")

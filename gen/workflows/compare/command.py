@@ -1,4 +1,4 @@
-"""`gen compare` and `gen.compare`"""
+"""Implements `gen compare` and `gen.compare`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -19,7 +19,7 @@ from gen.workflows.job_config import JobConfig
 
 
 class Compared(list[dict[str, Any]]):
-    """A row for each setting, for a DataFrame. It prints as the table of `gen compare`."""
+    """Holds one dict for each setting, ready for a DataFrame. It prints as the table of `gen compare`."""
 
     def __init__(self, comparison: Comparison) -> None:
         super().__init__(as_rows(comparison))
@@ -83,7 +83,8 @@ def compare(
             with own_random_state():
                 train_run(arm.job(run), keep_predictions=True)
         with captured():  # each run has logged this already
-            items = [list(arm.job(arm.setting.runs[0]).splits.scored_items().values())[-1] for arm in arms]
+            scored = (arm.job(arm.setting.runs[0]).splits.scored_items() for arm in arms)
+            items = [list(by_split.values())[-1] for by_split in scored]  # test, or dev if there is no test
         comparison = Comparison(settings, items, metric or task.metric_type.main)
         if page:
             write_text(page, report_page(comparison))

@@ -1,4 +1,4 @@
-"""Where a difference comes from: which rows, how near their neighbours are, and what was taken from them."""
+"""Explains a difference: which rows changed, how similar their neighbours are, and what was copied from those."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -12,10 +12,13 @@ from gen.types import Retrieved
 from gen.workflows.compare.results import Comparison, Result
 from retrieval.words import dice, word_set
 
-_BANDS, _ROWS_SHOWN = 5, 8
+_BANDS = 5
+_ROWS_SHOWN = 8
 
 
 class Band(NamedTuple):
+    """Holds the scores of the rows whose similarity to their nearest neighbour is in one range."""
+
     lowest: float
     highest: float
     rows: int
@@ -23,6 +26,8 @@ class Band(NamedTuple):
 
 
 class Case(NamedTuple):
+    """Holds one row with its predictions in the first setting (`before`) and in another (`after`)."""
+
     row: int  # from 1
     change: float
     given: str
@@ -34,6 +39,8 @@ class Case(NamedTuple):
 
 
 class Borrowed(NamedTuple):
+    """Counts the predictions that took a name or number from a neighbour, and holds some wrong ones."""
+
     predictions: int  # over all seeds
     borrowing: int
     wrongly: int  # the gold text does not have it either
@@ -41,8 +48,9 @@ class Borrowed(NamedTuple):
 
 
 def by_similarity(comparison: Comparison) -> list[Band]:
-    """Rows in equal parts, by the words that they share with their nearest neighbour in the first setting."""
-    task, language = comparison.task, comparison.task.config.language
+    """Score the rows in bands of equal size, by word overlap with their nearest neighbour in the first setting."""
+    task = comparison.task
+    language = comparison.task.config.language
     if not (any(comparison.nearest) and isinstance(task, Retrieves)):
         return []
     similarity = np.array([
@@ -51,14 +59,14 @@ def by_similarity(comparison: Comparison) -> list[Band]:
     ])  # fmt: skip
     bands = []
     for rows in np.array_split(similarity.argsort(kind="stable"), min(_BANDS, len(similarity))):
-        times = np.bincount(rows, minlength=len(similarity))
-        means = [fmean(table.score(times) for table in result.tables) for result in comparison.results]
+        row_weights = np.bincount(rows, minlength=len(similarity))
+        means = [fmean(table.score(row_weights) for table in result.tables) for result in comparison.results]
         bands.append(Band(similarity[rows[0]], similarity[rows[-1]], len(rows), means))
     return bands
 
 
 def extremes(comparison: Comparison, result: Result) -> dict[str, list[Case]]:
-    """The rows that gained and lost most over the seeds, each with the seed that is nearest to its mean."""
+    """Return the rows that gained and lost most on average. Each is shown with the seed nearest to its mean."""
     changes = _changes(comparison, result)
     means = changes.mean(axis=0)
     typical = abs(changes - means).argmin(axis=0)
@@ -73,12 +81,18 @@ def extremes(comparison: Comparison, result: Result) -> dict[str, list[Case]]:
 
 
 def borrowed(comparison: Comparison) -> dict[str, Borrowed]:
-    """What predictions took from their neighbours, for the settings that show any."""
-    task, counted = comparison.task, {}
+    """Count what predictions took from their neighbours, for each setting that shows neighbours."""
+    task = comparison.task
+    counted = {}
     if not task.implements(Task.unsupported):
         return {}
-    for result in (each for each in comparison.results if any(item.neighbours for item in each.items)):
-        changes, count, wrongly, cases = _changes(comparison, result), 0, 0, dict[int, Case]()
+    for result in comparison.results:
+        if not any(item.neighbours for item in result.items):
+            continue
+        changes = _changes(comparison, result)
+        count = 0
+        wrongly = 0
+        cases = dict[int, Case]()
         for seed, row in np.ndindex(changes.shape):
             case = _case(comparison, result, seed, row, changes.item(seed, row))
             offered = task.unsupported("\n".join(other.target for other in case.neighbours), case.given)
@@ -92,18 +106,21 @@ def borrowed(comparison: Comparison) -> dict[str, Borrowed]:
 
 
 def _changes(comparison: Comparison, result: Result) -> np.ndarray:
-    """(seeds, rows): how much each row adds to the difference from the first setting."""
+    """Return how much each row adds to the difference from the first setting. The shape is (seeds, rows)."""
     return np.array(list(map(StatisticsTable.influences, comparison.results[0].tables, result.tables)))
 
 
 def _case(comparison: Comparison, result: Result, seed: int, row: int, change: float) -> Case:
-    first, item = comparison.results[0], result.items[row]
-    given, gold = " | ".join(item.row.input_texts().values()), item.row.gold_text()
-    before, after = (_shown(each.predictions[seed][row]) for each in (first, result))
+    first = comparison.results[0]
+    item = result.items[row]
+    given = " | ".join(item.row.input_texts().values())
+    gold = item.row.gold_text()
+    before = _as_text(first.predictions[seed][row])
+    after = _as_text(result.predictions[seed][row])
     return Case(row + 1, change, given, gold, before, after, item.neighbours or first.items[row].neighbours)
 
 
-def _shown(prediction: object) -> str:
+def _as_text(prediction: object) -> str:
     if prediction is None:
         return ""
     return ", ".join(map(str, prediction)) if isinstance(prediction, list) else str(prediction)

@@ -1,4 +1,4 @@
-"""From `--vary` to the config of every run."""
+"""Expands `--vary` into the config of every run."""
 
 import json
 import re
@@ -22,6 +22,8 @@ _LONGEST_NAME = 100
 
 
 class Setting(NamedTuple):
+    """Holds one combination of the varied values, with the config of each of its runs."""
+
     name: str
     runs: list[Config]  # one for each seed
     varied: frozenset[str]  # the keys in which any two settings of the grid differ
@@ -30,13 +32,11 @@ class Setting(NamedTuple):
 def grid(
     source: ConfigSource, vary: str | Sequence[str] | Mapping[str, Sequence[Any]], seeds: int, overrides: Sequence[str]
 ) -> list[Setting]:
+    """Return a setting for each combination of the values in `vary`, each with `seeds` runs."""
     if seeds < 1:
         raise GenError("seeds must be 1 or more.")
     if isinstance(vary, Mapping):
-        vary = [
-            f"{key}={','.join(json.dumps(to_jsonable_python(each), ensure_ascii=False) for each in values)}"
-            for key, values in vary.items()
-        ]
+        vary = [f"{key}={','.join(map(_as_json, values))}" for key, values in vary.items()]
     axes = list(map(_choices, [vary] if isinstance(vary, str) else vary))
     if len({axis[0].partition("=")[0] for axis in axes}) < len(axes):
         raise GenError("--vary names a key twice. Give all its values at once, with commas.")
@@ -57,8 +57,13 @@ def grid(
     return settings
 
 
+def _as_json(value: Any) -> str:
+    return json.dumps(to_jsonable_python(value), ensure_ascii=False)
+
+
 def _choices(vary: str) -> list[str]:
-    """
+    """Split one `--vary` argument into an override for each of its values.
+
     >>> _choices("data.train=a.jsonl, [a.jsonl, b.jsonl]")
     ['data.train=a.jsonl', 'data.train=[a.jsonl, b.jsonl]']
     """
@@ -71,5 +76,6 @@ def _choices(vary: str) -> list[str]:
 
 
 def _folder_name(choice: Sequence[str]) -> str:
+    """Return the folder name of a setting. A long name is truncated and gets a checksum."""
     name = quote(",".join(sorted(choice)), safe="=,")
     return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}-{crc32(name.encode()):08x}"

@@ -1,4 +1,4 @@
-"""What the runs of each setting predicted and scored."""
+"""Reads and scores what the runs of each setting predicted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ from gen.workflows.compare.grid import Setting
 
 @dataclass(frozen=True)
 class Result:
+    """Holds the predictions and scores of one setting, for all of its seeds."""
+
     name: str
     items: Sequence[Item[Any]]  # with the neighbours that the model was shown
     predictions: list[Sequence[Any]]  # for each seed
@@ -38,12 +40,13 @@ class Result:
 
     @property
     def spread(self) -> float | None:
+        """Return the standard deviation of the seeds' scores, or None if there is only one seed."""
         return stdev(self.by_seed) if len(self.by_seed) > 1 else None
 
 
 @dataclass(frozen=True)
 class Difference:
-    """A setting's mean minus that of the first, with its 95% interval."""
+    """Holds a setting's mean minus that of the first setting, with its 95% interval."""
 
     mean: float
     low: float
@@ -55,13 +58,15 @@ class Difference:
 
 
 class Comparison:
-    """The results of all settings, scored as the first one says, so that none wins by changing the metric."""
+    """Scores all settings with the first one's metric, so that none can win by changing the metric."""
 
     def __init__(self, settings: Sequence[Setting], items: Sequence[Sequence[Item[Any]]], metric: str) -> None:
-        """`items` has, for each setting, the rows that are scored with their neighbours."""
+        """Read the predictions of all runs. For each setting, `items` has the scored rows with their neighbours."""
         first_run = RunFolder(settings[0].runs[0].output)
         self.task = stored_task(first_run, load_config(first_run.config))
-        self.rows, self.metric, self.scorer = [item.row for item in items[0]], metric, self.task.metric()
+        self.rows = [item.row for item in items[0]]
+        self.metric = metric
+        self.scorer = self.task.metric()
         self.nearest = [item.neighbours[0] if item.neighbours else None for item in items[0]]
         self.results = list(map(self._result, settings, items))
         first, *others = self.results
@@ -71,6 +76,7 @@ class Comparison:
         }
 
     def _read(self, run: RunFolder) -> Sequence[Any]:
+        """Return a run's stored predictions, after checking that they are for the compared rows."""
         task = task_for(self.task.config.updated({"data.fields": {}, "data.templates": {}, "data.encoding": "utf-8"}))
         _, predicted = read_predictions(RowReader(task), run.predictions)
         if not same_rows(predicted.rows, self.rows):
@@ -83,15 +89,16 @@ class Comparison:
         changes = changed_keys(self.task.config, config)
         also_differs = {key: value for key, value in changes.items() if key not in {*setting.varied, "output"}}
         predictions = [self._read(RunFolder(run.output)) for run in setting.runs]
-        statistics = [list(map(metric.statistics, self.rows, each)) for each in predictions]
-        tables = [StatisticsTable(metric, self.metric, each) for each in statistics]
-        scores = list(map(metric.summary, statistics))
-        means = {name: fmean(each.get(name, 0) for each in scores) for name in (*metric.names, *metric.faults)}
+        statistics = [list(map(metric.statistics, self.rows, of_seed)) for of_seed in predictions]
+        tables = [StatisticsTable(metric, self.metric, of_seed) for of_seed in statistics]
+        summaries = list(map(metric.summary, statistics))
+        names = (*metric.names, *metric.faults)
+        means = {name: fmean(summary.get(name, 0) for summary in summaries) for name in names}
         shown = [item.nearest(config.retrieval.k) for item in items]
         return Result(setting.name, shown, predictions, tables, means, also_differs)
 
 
 def same_rows(first: Sequence[Row], second: Sequence[Row]) -> bool:
-    """Whether the gold fields agree. The input may come from another field of the same rows."""
+    """Return whether the rows' gold fields are equal. The input may come from another field of the same rows."""
     one, other = ([row.model_dump(include=set(row.gold_fields)) for row in rows] for rows in (first, second))
     return one == other
