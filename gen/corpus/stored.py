@@ -59,7 +59,7 @@ def load_corpus(folder: Path, config: Config) -> Corpus | None:
     elif settings.k:
         raise GenError(
             f"{folder} has no rows to retrieve from. If the run was trained with retrieval.k=0, add some with "
-            "`gen extend`. Otherwise copy the whole run again."
+            "`gen extend`, and give it this retrieval.k too. Otherwise copy the whole run again."
         )
     else:
         return None

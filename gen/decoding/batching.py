@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from gen.config.schema import Decoding
 from gen.errors import GenError
-from gen.models.memory import free_memory, is_out_of_memory
+from gen.models.memory import free_memory, is_out_of_memory, last_resort
 from gen.types import Hypothesis
 from gen.utils.console import log
 
@@ -68,10 +68,9 @@ class Batcher:
 
     def _halve(self, rows: int, longest: int) -> None:
         if rows <= self._workers:
-            otherwise = "give the process more memory" if self._device == "cpu" else "set device=cpu"
             raise GenError(
                 f"one row of {longest:,} tokens does not fit in the device's memory. Lower lengths.source or "
-                f"decoding.num_beams, or {otherwise}."
+                f"decoding.num_beams, or {last_resort(self._device)}."
             )
         self._tokens = rows // self._workers // 2 * longest
         log.warning(f"Out of memory with {rows} rows. Going on with decoding.batch_tokens={self._tokens}.")

@@ -21,7 +21,7 @@ from gen.inference.run_folder import RunFolder
 from gen.models import processes
 from gen.models.backbone import Backbone, Saved
 from gen.models.coverage import UNREADABLE, Readability
-from gen.models.memory import within_memory
+from gen.models.memory import last_resort, within_memory
 from gen.tasks.base import AnyTask, Ranks, Retrieves, Vote
 from gen.types import Item, Outcome
 from gen.utils.console import Counts, log, progress
@@ -151,7 +151,8 @@ class Predictor:
                     outcomes[index] = outcomes[index].with_warnings(["unreadable"])
             return outcomes
 
-        with self.generator.predicting(), within_memory("Lower lengths.source, or set device=cpu."):
+        remedy = f"Lower lengths.source, or {last_resort(self.generator.backbone.device)}."
+        with self.generator.predicting(), within_memory(remedy):
             return processes.shared(predict, [item.nearest(self.task.config.retrieval.k) for item in items])
 
     def _log_engine(self) -> None:

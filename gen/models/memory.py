@@ -86,6 +86,11 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, RuntimeError | OSError) and bool(_FAILED_ALLOCATION.search(str(error)))
 
 
+def last_resort(device: str) -> str:
+    """Return what a user can do when even the smallest job does not fit in the memory of `device`."""
+    return "give the process more memory" if device == "cpu" else "set device=cpu"
+
+
 @contextmanager
 def within_memory(remedy: str) -> Iterator[None]:
     """Turn a failed allocation into an error for the user, which ends with `remedy`."""

@@ -64,7 +64,7 @@ def test_overrides(task, data):
 def test_templates(entity, none, start):
     templates = [{"entity": start + entity, "none": start[:6] + none}]
     with suppress(GenError):
-        assert load_config(BARE | {"task": "ner", "ner": {"templates": templates}}).with_labels({"PER"}).ner.templates
+        assert load_config(BARE | {"task": "ner", "ner": {"templates": templates}}).ner.filled("en", {"PER"}).templates
 
 
 @pytest.mark.parametrize("line", ["COL " * 100_000, "a" + " " * 400_000 + "b"], ids=["marks", "spaces"])

@@ -31,7 +31,7 @@ def trained(save, folder, texts, *overrides):
 
 @pytest.mark.parametrize("save", LOSSLESS)
 def test_targets_and_sources_survive_the_tokenizer_of_a_run(save, tmp_path):
-    generator = trained(save, tmp_path, TEXTS)._predictor.generator
+    generator = trained(save, tmp_path, TEXTS, "language=en")._predictor.generator
     for encoded in (generator.encoder.targets(TEXTS), generator.encoder.prompts(list(map(Prompt, TEXTS)))):
         assert [generator.choice.engine._text(each.ids) for each in encoded] == TEXTS
 
@@ -79,7 +79,7 @@ def test_an_unknown_script_is_refused_and_a_text_of_symbols_is_not(cli, config, 
     toy.write_jsonl(tmp_path / "train.jsonl", [{"source": "bal ban", "target": "東京で大雨"}] * 8)
     assert "cannot write this data" in cli("train", "--config", file).error
     toy.write_jsonl(tmp_path / "train.jsonl", [{"source": "bal ban", "target": "{{~a~}}"}] * 8)
-    assert "3 new characters" in cli("train", "--config", file).err
+    assert 'added_characters="{}~"' in cli("train", "--config", file).err
 
 
 def test_wordpiece_gets_what_stands_alone_and_is_warned_of_the_rest(tmp_path, capsys):

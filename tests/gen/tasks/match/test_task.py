@@ -77,7 +77,7 @@ def test_calibration_finds_the_true_probabilities():
 
 def test_the_model_sees_hints_records_and_retrieved_pairs(match_run, cli, tmp_path):
     match_run = shutil.copytree(match_run, tmp_path / "run")
-    cli("extend", "--run", match_run, "--input", toy.write_jsonl(tmp_path / "pairs.jsonl", TEST))
+    cli("extend", "--run", match_run, "--input", toy.write_jsonl(tmp_path / "pairs.jsonl", TEST), "retrieval.k=1")
     row = {"left": {"name": "bal ban", "staff": 7, "fax": None, "city": ""}, "right": "bal bar"}
     overrides = ["match.hints=[edit_distance, shared_subwords]", "match.question=same", "retrieval.k=1"]
     (found,) = explain(cli, match_run, [row], *overrides).rows

@@ -90,7 +90,8 @@ def test_frozen_embeddings_stay_as_they_were(bart, tmp_path):
     [
         ([{"text": "bal", "entities": []}], [], "no entities to learn from"),
         ([{"text": "bal ban", "entities": [[0, 3, "PER"], [4, 7, "person"]]}], [], "have the same word"),
-        ([{"text": "東京で大雨", "entities": [[0, 2, "LOC"]]}], [], "cannot read this data"),
+        ([{"text": "東京で大雨", "entities": [[0, 2, "LOC"]]}], ["language=en"], "cannot read this data"),
+        ([{"text": "東京で大雨", "entities": [[0, 2, "LOC"]]}], [], "cannot write this data"),
         (toy.entity_rows(5), ["ner.serch=fast"], "did you mean search"),
         (toy.entity_rows(5), ["ner.templates={entity: a, none: b}"], "write {span} once"),
     ],
