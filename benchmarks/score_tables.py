@@ -215,7 +215,8 @@ def _details(result: Result) -> list[str]:
     machine.append(result.clock and {"cpu": "CPU time", "wall": "wall time"}[result.clock])
     source = [result.commit and result.commit + " †" * result.imported, result.date]
     notes = [result.learning_rate and f"learning rate {result.learning_rate:g}", result.note]
-    speed = f"{result.rows_per_second:,.0f}" if result.rows_per_second else ""
+    rate = result.rows_per_second
+    speed = f"{rate:,.{0 if rate >= 10 else 1}f}" if rate else ""
     return [_duration(result.training_seconds), speed, _joined(machine), _joined(source), _joined(notes)]
 
 
