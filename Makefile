@@ -27,7 +27,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-results: .venv/installed-dev
+results: .venv/installed-baselines
 	$(BIN)/python benchmarks/results.py $(SETS)
 
 .venv/installed: pyproject.toml constraints.txt
@@ -37,4 +37,8 @@ results: .venv/installed-dev
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
+
+.venv/installed-baselines: .venv/installed-dev
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[baselines]'
 	touch $@

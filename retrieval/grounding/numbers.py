@@ -67,7 +67,7 @@ _BARE_POINT = re.compile(r"(?<![\w.])\.\d+")
 _QUANTITY = re.compile(rf"(?<![a-z])(?:{'|'.join(_QUANTITIES)})(?![a-z])")
 
 
-class Number(NamedTuple):
+class Numeral(NamedTuple):
     """A number in a text.
 
     Attributes:
@@ -89,7 +89,7 @@ class Number(NamedTuple):
     is_approximate: bool = False
 
 
-def find_numbers(text: str, language: str) -> list[Number]:
+def find_numbers(text: str, language: str) -> list[Numeral]:
     """Find the numbers of a text, in digits, words or kanji.
 
     Args:
@@ -105,7 +105,7 @@ def find_numbers(text: str, language: str) -> list[Number]:
     language = primary_language(language)
     text = text if text.isascii() else text.translate(_NARROW)
     found = sorted([*_in_digits_or_kanji(text, language), *_in_words(text, language)], key=lambda number: number.start)
-    numbers = list[Number]()
+    numbers = list[Numeral]()
     for number in found:
         if numbers and number.start < numbers[-1].end:
             continue  # the scale word of the number before it
@@ -140,7 +140,7 @@ class SourceNumbers:
         """Tell whether a number of the source has this reading."""
         return reading in self._readings
 
-    def supports(self, number: Number) -> bool:
+    def supports(self, number: Numeral) -> bool:
         """Tell whether the source has the number, all of its parts, or a value that rounds to it."""
         if not self._readings.isdisjoint(number.readings):
             return True
@@ -148,7 +148,7 @@ class SourceNumbers:
             return True
         return any(self._rounds_to(value, number) for value in number.readings if isinstance(value, Decimal))
 
-    def _rounds_to(self, value: Decimal, number: Number) -> bool:
+    def _rounds_to(self, value: Decimal, number: Numeral) -> bool:
         step = number.step
         tolerance = value * _MAX_ROUNDING_ERROR
         if number.is_approximate:
@@ -161,11 +161,11 @@ class SourceNumbers:
         return index < len(self._values) and self._values[index] < value + above
 
 
-def _in_digits_or_kanji(text: str, language: str) -> Iterator[Number]:
+def _in_digits_or_kanji(text: str, language: str) -> Iterator[Numeral]:
     for match in _NUMBER.finditer(text):
         start, end = match.span()
         if end - start > 2 * _MAX_DIGITS:
-            yield Number(start, end, (match[0],))
+            yield Numeral(start, end, (match[0],))
         elif match["kanji"]:
             yield from _in_kanji(match, language)
         elif match["digits"]:
@@ -173,13 +173,13 @@ def _in_digits_or_kanji(text: str, language: str) -> Iterator[Number]:
             yield _in_digits(f"0.{match[0]}" if has_bare_point else match["digits"], start, end, language)
         else:
             parts = tuple(map(Decimal, _SEPARATOR.split(match[0])))
-            yield Number(start, end, (Decimal(_SEPARATOR.sub("", match[0])),), parts)
+            yield Numeral(start, end, (Decimal(_SEPARATOR.sub("", match[0])),), parts)
 
 
-def _in_digits(digits: str, start: int, end: int, language: str) -> Number:
+def _in_digits(digits: str, start: int, end: int, language: str) -> Numeral:
     """Read digits with their separators: `1,500` and `1.500.000` have groups, and `1,5` has a decimal comma."""
     if digits.isdecimal():
-        return Number(start, end, (Decimal(digits),))
+        return Numeral(start, end, (Decimal(digits),))
     uses_point = language in _DECIMAL_POINT_LANGUAGES
     has_one_separator = len(_SEPARATOR.findall(digits)) == 1
     spellings = []
@@ -192,12 +192,12 @@ def _in_digits(digits: str, start: int, end: int, language: str) -> Number:
     values = tuple(map(Decimal, spellings))
     parts = tuple(map(Decimal, _SEPARATOR.split(digits)))
     if not values:
-        return Number(start, end, (digits,), parts)
+        return Numeral(start, end, (digits,), parts)
     may_be_list = uses_point and "," in digits and not _COMMA_GROUPS.fullmatch(digits)
-    return Number(start, end, values, parts if may_be_list else (), _last_digit(values[0]))
+    return Numeral(start, end, values, parts if may_be_list else (), _last_digit(values[0]))
 
 
-def _in_kanji(match: re.Match[str], language: str) -> Iterator[Number]:
+def _in_kanji(match: re.Match[str], language: str) -> Iterator[Numeral]:
     start, end = match.span()
     if simple := _DIGITS_WITH_UNITS.fullmatch(match[0]):
         # kanjize would multiply in floating point.
@@ -215,15 +215,15 @@ def _in_kanji(match: re.Match[str], language: str) -> Iterator[Number]:
     # Without a dictionary, a numeral cannot be told from a part of a word.
     is_vague = (language != "ja" and not has_digits) or match.string[start - 1 : start] in ("数", "何")
     step = _last_digit(value.normalize()) if value > 10_000 else Decimal(1)
-    yield Number(start, end, (value,), step=step, is_vague=is_vague)
+    yield Numeral(start, end, (value,), step=step, is_vague=is_vague)
 
 
-def _in_words(text: str, language: str) -> Iterator[Number]:
+def _in_words(text: str, language: str) -> Iterator[Numeral]:
     for start, end, value, is_ordinal in word_numerals(text, language):
         is_bare_scale = _scale_word(text[start:end], language) and text[max(start - 2, 0) : start].lower() != "a "
         is_vague = bool(is_bare_scale) or value in (0, 1) or (is_ordinal and value == 2)
         step = _last_digit(value.normalize()) if value >= 10**6 or value != int(value) else Decimal(1)
-        yield Number(start, end, (value,), step=step, is_vague=is_vague)
+        yield Numeral(start, end, (value,), step=step, is_vague=is_vague)
 
 
 def _scale_word(word: str, language: str) -> int | None:
@@ -234,14 +234,14 @@ def _scale_word(word: str, language: str) -> int | None:
     return _SCALES.get(word.lower())
 
 
-def _with_scale(number: Number, text: str, language: str) -> Number:
+def _with_scale(number: Numeral, text: str, language: str) -> Numeral:
     """Extend a number over the scale word that follows it."""
     following = _NEXT_WORD.match(text, number.end)
     value = number.readings[0]
     if following is None or isinstance(value, str):
         return number
     if following["half"]:
-        number = Number(number.start, following.end("half"), (value + Decimal("0.5"),), step=Decimal("0.1"))
+        number = Numeral(number.start, following.end("half"), (value + Decimal("0.5"),), step=Decimal("0.1"))
     word = following["word"] or ""
     if scale := _scale_word(word, language):
         return _scaled(number._replace(end=following.end()), Decimal(scale))
@@ -251,15 +251,15 @@ def _with_scale(number: Number, text: str, language: str) -> Number:
     return number
 
 
-def _scaled(number: Number, scale: Decimal) -> Number:
+def _scaled(number: Numeral, scale: Decimal) -> Numeral:
     values = [reading for reading in number.readings if isinstance(reading, Decimal)]
     if not values:
         return number
     readings = tuple(value * scale for value in values)
-    return Number(number.start, number.end, readings, step=number.step * scale, coefficient=values[0])
+    return Numeral(number.start, number.end, readings, step=number.step * scale, coefficient=values[0])
 
 
-def _with_context(number: Number, text: str) -> Number:
+def _with_context(number: Numeral, text: str) -> Numeral:
     """Add the readings that a number has from the words around it, and note whether it is approximate."""
     value = number.readings[0]
     if isinstance(value, str):
@@ -276,7 +276,7 @@ def _with_context(number: Number, text: str) -> Number:
     return number._replace(readings=(*number.readings, *more), is_approximate=is_approximate)
 
 
-def _as_start_of_range(first: Number, last: Number) -> Number:
+def _as_start_of_range(first: Numeral, last: Numeral) -> Numeral:
     """Give the 5 of `5 to 6 million` the reading 5,000,000 too."""
     value = last.readings[0]
     if first.coefficient is not None or not last.coefficient or isinstance(value, str):

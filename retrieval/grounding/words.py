@@ -10,7 +10,7 @@ import regex
 
 from retrieval import japanese
 from retrieval.grounding import dates, places, variants
-from retrieval.grounding.numbers import Number, SourceNumbers, find_numbers
+from retrieval.grounding.numbers import Numeral, SourceNumbers, find_numbers
 from retrieval.grounding.numerals import word_value
 from retrieval.words import MARK, SPACED, UNSPACED, primary_language
 
@@ -50,7 +50,7 @@ class TargetWord(NamedTuple):
     start: int
     end: int
     form: Form
-    numbers: tuple[Number, ...] = ()
+    numbers: tuple[Numeral, ...] = ()
     is_title_case: bool = False
     acronym: str = ""
 
@@ -98,7 +98,7 @@ def _plain_words(text: str, language: str) -> Iterator[TargetWord]:
         yield TargetWord(folded(match[0]), start, end, form, (), is_title_case, acronyms.get(start, ""))
 
 
-def _with_numbers(text: str, words: Sequence[TargetWord], numbers: Sequence[Number]) -> list[TargetWord]:
+def _with_numbers(text: str, words: Sequence[TargetWord], numbers: Sequence[Numeral]) -> list[TargetWord]:
     """Attach each number to its word. The words that one number covers become one."""
     merged = list[TargetWord]()
     index = 0
@@ -220,7 +220,7 @@ class SourceText:
         """Tell whether a word of the source may be only a part of a number, as in `1万2000` or `twenty-five`."""
         return not self.text.isascii() if word.isdecimal() else word_value(word, self._language) is not None
 
-    def _supports_number(self, number: Number) -> bool:
+    def _supports_number(self, number: Numeral) -> bool:
         return self._numbers.supports(number) or not self._date_names.isdisjoint(number.readings)
 
     def _has_unspaced(self, word: TargetWord) -> bool:
