@@ -23,6 +23,15 @@ _MAX_DEPTH = 20
 _CONTAINER_TYPES = (dict, list, tuple)
 
 
+def listed_overrides(overrides: Iterable[str]) -> list[str]:
+    """Return the overrides of a Python caller as a list. A single string is one override.
+
+    >>> listed_overrides("retrieval.k=1"), listed_overrides(("seed=1", "device=cpu"))
+    (['retrieval.k=1'], ['seed=1', 'device=cpu'])
+    """
+    return [overrides] if isinstance(overrides, str) else list(overrides)
+
+
 def overrides_key(overrides: Iterable[str], path: str) -> bool:
     """Return whether one of the overrides gives a value to this key path."""
     return any(_value_at(_parse_override(override), path.split(".")) is not None for override in overrides)

@@ -101,10 +101,12 @@ class FieldMap(Generic[RowT]):
             if found is None:
                 raise _missing(location, name, fields, f"name the right one with data.fields.{field}=NAME")
             names[field] = found
+        values = {field: fields[name] for field, name in names.items()} | from_templates
+        for field in self._row_type.input_fields:
+            if field in values and values[field] is None:  # as pandas and JSON give an empty cell
+                values[field] = ""
         try:
-            return self._row_type.model_validate(
-                {field: fields[name] for field, name in names.items()} | from_templates
-            )
+            return self._row_type.model_validate(values)
         except ValidationError as error:
             problem = error.errors()[0]
             path = [names.get(str(key), key) if depth == 0 else key for depth, key in enumerate(problem["loc"])]

@@ -13,6 +13,7 @@ from gen.io.formats import FORMATS, format_of
 from gen.io.layouts import Wanted, laid_out
 from gen.io.objects import Rows, read_objects
 from gen.io.records import BadRow, BadRows, DataFile, Format, Record, Records
+from gen.io.tables import normalised_name
 from gen.tasks.base import RowT, Task
 from gen.tasks.rows import RetrievingRow
 
@@ -56,6 +57,14 @@ class RowReader(Generic[RowT]):
         text_field = None if others or gold else field
         return self.rows_of(read_objects(rows, expected=self._expected(), text_field=text_field), gold=gold)
 
+    def is_one_row(self, series: Any) -> bool:
+        """Return whether a pandas Series is a row of a table, whose index has field names, and not a column."""
+        expected = set(map(normalised_name, self._expected()))
+        if normalised_name(str(series.name)) in expected:
+            return False
+        names = dict.fromkeys(name for name in series.index if isinstance(name, str))
+        return not expected.isdisjoint(map(normalised_name, self.task.row_type.reshaped(names)))
+
     def rows_of(self, records: Iterable[Record], *, gold: bool) -> list[RowT]:
         """Convert records to rows. A bad record raises an error."""
         laid_out = self._laid_out(records, self._source(Path("rows"), ()), gold)
@@ -68,17 +77,17 @@ class RowReader(Generic[RowT]):
 
     def split(self, split: SplitName) -> Iterator[RowT]:
         """Yield the rows of all files that the config names for a split."""
-        return (row for _, row in self.numbered(split))
+        return (row for _, _, row in self.numbered(split))
 
-    def numbered(self, split: SplitName) -> Iterator[tuple[int, RowT]]:
-        """Yield the rows of the files that the config names for a split, each with the index of its file."""
+    def numbered(self, split: SplitName) -> Iterator[tuple[int, Record, RowT]]:
+        """Yield the rows of the files that the config names for a split, each with its file's index and its record."""
         section = "retrieval" if split == "corpus" else "data"
         paths = getattr(getattr(self.task.config, section), split) or []
         is_empty = bool(paths)
         for number, path in enumerate(paths):
-            for _, row in self.file(path):
+            for record, row in self.file(path):
                 is_empty = False
-                yield number, row
+                yield number, record, row
         if is_empty:
             raise GenError(f"{section}.{split} has no rows: {', '.join(map(str, paths))}. Name a file with data.")
 

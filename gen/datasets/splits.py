@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from random import Random
 from typing import Any, NamedTuple
@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 from gen.config.schema import Config
 from gen.corpus.corpus import Corpus
 from gen.corpus.self_retrieval import TrainingRetrieval
+from gen.datasets.empty_rows import EmptyRows
 from gen.datasets.hold_out import held_out
 from gen.datasets.items import to_evaluate
 from gen.datasets.reader import RowReader
 from gen.io.files import file_digests
+from gen.io.records import Record
 from gen.tasks.base import Retrieves
 from gen.tasks.rows import AS_TEXT
 from gen.types import Item, Retrieved
@@ -30,30 +32,41 @@ class SplitRows(NamedTuple):
     files: Sequence[int]  # the index in `data.train` of each training row's file
     dev: Sequence[Any] = ()
     test: Sequence[Any] = ()
+    blank: Collection[int] = ()  # the positions of the training rows that have no input, and are not trained on
+    notes: Sequence[str] = ()  # about the training rows, for the user
+    is_fold: bool = False
 
     def for_fold(self, fold: Collection[int]) -> "SplitRows":
         """Return the rows of one fold: the training rows at these positions take the place of test."""
         kept = [position for position in range(len(self.train)) if position not in fold]
         train = LazySequence(kept, self.train.__getitem__)
         test = [self.train[position] for position in sorted(fold)]
-        return SplitRows(train, [self.files[position] for position in kept], self.dev, test)
+        files = [self.files[position] for position in kept]
+        blank = {index for index, position in enumerate(kept) if position in self.blank}
+        return self._replace(train=train, files=files, test=test, blank=blank, is_fold=True)
 
 
-def read_training_rows(reader: RowReader[Any]) -> SplitRows:
-    """Read `data.train` alone."""
+def read_training_rows(reader: RowReader[Any], keep: Callable[[Record], None] | None = None) -> SplitRows:
+    """Read `data.train` alone. `keep` is called with the record of each row."""
     files = list[int]()
+    empty = EmptyRows(has_text_targets=reader.task.config.generates)
 
     def rows() -> Iterator[Any]:
-        for file, row in reader.numbered("train"):
+        for file, record, row in reader.numbered("train"):
             files.append(file)
+            empty.add(record.place, row)
+            if keep:
+                keep(record)
             yield row
 
-    return SplitRows(memory_mapped(reader.task.row_type, rows()), files)
+    train = memory_mapped(reader.task.row_type, rows())
+    return SplitRows(train, files, blank=set(empty.blank), notes=empty.notes())
 
 
-def read_rows(reader: RowReader[Any]) -> SplitRows:
+def read_rows(reader: RowReader[Any], keep: Callable[[Record], None] | None = None) -> SplitRows:
     """Read train, dev and test at once, so that a bad test row is reported before the training."""
-    return read_training_rows(reader)._replace(dev=list(reader.split("dev")), test=list(reader.split("test")))
+    training = read_training_rows(reader, keep)
+    return training._replace(dev=list(reader.split("dev")), test=list(reader.split("test")))
 
 
 class Splits:
@@ -104,7 +117,7 @@ class Splits:
         return self.rows.test or self.rows.dev or self._held_out_rows()
 
     def training_items(self) -> Sequence[Item[Any]]:
-        """Return the items of one epoch, without the held-out rows and repeated by `data.weights`."""
+        """Return the items of one epoch, without the held-out and the blank rows, and repeated by `data.weights`."""
         rows = self.rows.train
         neighbours = self._learned_neighbours
         learned = [position for position in range(len(rows)) if position not in self._held_out]
@@ -147,10 +160,11 @@ class Splits:
         """Return indices into `learned`, each as many times as one epoch uses its row under `data.weights`."""
         config = self.task.config
         mixed = []
+        usable = [index for index, position in enumerate(learned) if position not in self.rows.blank]
         if not config.data.weights:
-            return range(len(learned))
+            return usable
         for file, (path, weight) in enumerate(zip(config.data.train, config.data.weights, strict=True)):
-            indices = [index for index, position in enumerate(learned) if self.rows.files[position] == file]
+            indices = [index for index in usable if self.rows.files[learned[index]] == file]
             repeats, fraction = divmod(weight, 1)
             sampled = Random(config.seed).sample(indices, round(fraction * len(indices)))
             used = indices * int(repeats) + sampled
@@ -176,7 +190,7 @@ class Splits:
         count = len(self._held_out)
         if count:
             log.info(f"There is no data.dev, so {count:,} of the {rows:,} training rows are held out in its place.")
-        elif self.config.data.hold_out and not self.rows.dev:
+        elif self.config.data.hold_out and not (self.rows.dev or self.rows.is_fold):
             log.warning("There are too few distinct rows for a hold-out, so there are no dev scores. Give a data.dev.")
 
 

@@ -15,12 +15,13 @@ from gen.corpus.stored import corpus_size
 from gen.errors import GenError
 from gen.inference.folds_folder import FoldsFolder
 from gen.inference.hub import local_folder
-from gen.inference.run_folder import RunFolder
+from gen.inference.run_folder import RunFolder, protect_run_files
 from gen.inference.stored_task import stored_task
-from gen.io.files import file_digests
+from gen.io.files import Files, file_digests
+from gen.io.records import Flags
 from gen.tasks.base import AnyTask, Task
 from gen.tasks.loading import load_config
-from gen.utils.inputs import protect_input, recording_inputs
+from gen.utils.inputs import recording_inputs
 
 if TYPE_CHECKING:
     from gen.inference.predictor import Predictor
@@ -53,9 +54,7 @@ class ChosenRuns:
             runs = folds.runs() if folds.exists() else [path]
             self._folders += map(RunFolder, runs)
             self._weights += [weight / len(runs) if len(runs) > 1 else weight] * len(runs)
-            if folds.exists():
-                protect_input(folds.manifest)
-                protect_input(folds.metrics)
+            protect_run_files(path)
         self._tasks = [stored_task(folder, folder.read_config(overrides)) for folder in self._folders]
         self.task, *others = self._tasks
         if others and not self.task.implements(Task.combine):
@@ -63,6 +62,14 @@ class ChosenRuns:
         configs = [task.config for task in self._tasks]
         if len({(config.task, config.retrieval.same, config.retrieval.earlier) for config in configs}) > 1:
             raise GenError("the runs differ in task, retrieval.same or retrieval.earlier. Give runs that agree.")
+
+    def files(self, flags: Flags) -> Files:
+        """Return the `Files` of a command that uses the runs. It replaces neither their files nor their data."""
+        return Files(flags, self.inputs, self._check_is_not_training_data)
+
+    def _check_is_not_training_data(self, output: Path, role: str) -> None:
+        for folder in self._folders:
+            folder.training_files().check_output(output, role)
 
     def digest(self, *more: Any) -> str:
         """Return a digest of `more` and of everything that affects the predictions, apart from rounding."""

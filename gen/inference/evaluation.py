@@ -29,6 +29,7 @@ class Predicted(NamedTuple):
     items: Sequence[Item[Any]]
     predictions: Sequence[Any]
     evidence: Sequence[Any] = ()  # empty for predictions that were read from a file
+    warnings: Sequence[Sequence[str]] = ()  # of each row, or empty if they are not known
 
     @property
     def rows(self) -> list[Any]:
@@ -83,13 +84,15 @@ def groups_of(records: Sequence[Record], field: str) -> dict[str, list[int]]:
 
 
 def write_predictions(path: Path, predicted: Predicted, k: int) -> None:
-    """Write scored rows under the task's field names, with the neighbours that the model was shown."""
-    rows = (
+    """Write scored rows under the task's field names, with their warnings and the neighbours that they were shown."""
+    rows = [
         item.row.model_dump(mode="json", exclude_unset=True)
         | {"prediction": to_jsonable_python(prediction), "neighbours": listed(item.neighbours[:k])}
         for item, prediction in zip(predicted.items, predicted.predictions, strict=True)
-    )
-    write_rows(path, [list(rows)])
+    ]
+    for position, warnings in enumerate(predicted.warnings):
+        rows[position][WARNINGS_FIELD] = warnings
+    write_rows(path, [rows])
 
 
 def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] = ()) -> tuple[list[Record], Predicted]:

@@ -20,6 +20,15 @@ class _Manifest(BaseModel):
     folds: PositiveInt
 
 
+def enclosing_folds(run: Path) -> "FoldsFolder | None":
+    """Return the cross-validation of which a run is one fold, or None if it is no fold."""
+    for path in (run, run.resolve()):
+        folds = FoldsFolder(path.parent)
+        if path.name.startswith("fold-") and folds.exists():
+            return folds
+    return None
+
+
 class FoldsFolder:
     """Gives access to the runs and the shared files of a cross-validation."""
 
@@ -33,6 +42,10 @@ class FoldsFolder:
 
     def exists(self) -> bool:
         return self.manifest.is_file()
+
+    def files(self) -> list[Path]:
+        """Return the files that belong to no single fold."""
+        return [self.manifest, self.metrics, self.predictions, self.doubts]
 
     def runs(self) -> list[Path]:
         """Return the folder of each fold's run."""

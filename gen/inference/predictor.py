@@ -105,7 +105,8 @@ class Predictor:
         with self.job(description, len(items)) as job:
             outcomes = self.outcomes(items, replace(job, diagnoses=diagnoses))
         predictions = [outcome.prediction for outcome in outcomes]
-        return Predicted(items, predictions, [outcome.evidence for outcome in outcomes])
+        warnings = [outcome.listed_warnings() for outcome in outcomes]
+        return Predicted(items, predictions, [outcome.evidence for outcome in outcomes], warnings)
 
     @contextmanager
     def job(

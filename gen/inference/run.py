@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Generic, overload
 
 from typing_extensions import TypeVar
 
+from gen.config.sources import listed_overrides
 from gen.datasets.reader import RowReader
 from gen.errors import GenError
 from gen.inference.chosen_runs import ChosenRuns
 from gen.inference.evaluation import summarise
 from gen.inference.predictions import Asked, Entities, EntityLists, Explained, described
 from gen.inference.predictor import Predictor
-from gen.io.objects import Rows
+from gen.io.objects import Rows, is_series
 from gen.types import Metrics
 from gen.utils.console import log
 
@@ -40,6 +41,7 @@ class Run(Generic[PredictionT]):
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
+        self._reader = RowReader(predictor.task)
         self._varied = lru_cache(4)(lambda alternatives: predictor.varied(alternatives, {}))
 
     @property
@@ -66,8 +68,8 @@ class Run(Generic[PredictionT]):
         """Predict one row, or many.
 
         Args:
-            rows: a list of dicts, a DataFrame or a Dataset; or one dict. If the task has one input field, a string
-                can take the place of a dict.
+            rows: a list of dicts, a DataFrame or a Dataset; or one dict, or one row of a DataFrame. If the task has
+                one input field, a string can take the place of a dict.
             scores: also give each prediction's `score`.
             alternatives: also give up to this many `alternatives`.
             explain: also give the `neighbours` and the `model_input`.
@@ -87,7 +89,7 @@ class Run(Generic[PredictionT]):
             outcomes = predictor.outcomes(items, job)
         found: list[Any] = [described(predictor.task, *each, asked) for each in zip(items, outcomes, strict=True)]
         found = found if any(asked) else [each["prediction"] for each in found]
-        if _is_one_row(rows):
+        if self._is_one_row(rows):
             return found[0]
         return EntityLists(found) if found and isinstance(found[0], Entities) else found
 
@@ -110,13 +112,23 @@ class Run(Generic[PredictionT]):
         return summarise(self._predictor.task, self._predictor.predict(items, diagnoses=True))
 
     def _parse(self, rows: Rows, *, gold: bool) -> list[Any]:
-        parsed = RowReader(self._predictor.task).objects([rows] if _is_one_row(rows) else rows, gold=gold)
+        if self._is_one_row(rows):
+            rows = _as_table(rows)
+        parsed = self._reader.objects(rows, gold=gold)
         if unreadable := self._predictor.check_readable(parsed):
             log.warning(f"The tokenizer cannot read much of the text of rows{reprlib.repr(unreadable)}.")
         return parsed
 
+    def _is_one_row(self, rows: Rows) -> bool:
+        return self._reader.is_one_row(rows) if is_series(rows) else _is_dict_or_text(rows)
 
-def _is_one_row(rows: Rows) -> bool:
+
+def _as_table(row: Any) -> Rows:
+    """Return a single row as a table of one row."""
+    return row.to_frame().T if is_series(row) else [row]
+
+
+def _is_dict_or_text(rows: Rows) -> bool:
     """Return whether the argument is a single row. A dict of columns would look like one, so it is refused."""
     if not isinstance(rows, Mapping):
         return isinstance(rows, str)
@@ -147,4 +159,4 @@ def load(
     paths = [Path(folder)] if isinstance(folder, str | PathLike) else list(map(Path, folder))
     if not paths:
         raise GenError("there is no run to load. Give the output folder of `gen train`.")
-    return Run(ChosenRuns(paths, weights, list(overrides)).load())
+    return Run(ChosenRuns(paths, weights, listed_overrides(overrides)).load())

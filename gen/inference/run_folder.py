@@ -14,9 +14,11 @@ from gen.config.choices import Choice, Resolved
 from gen.config.schema import Config
 from gen.config.sources import RUN_MANIFEST, as_yaml, changed_keys, is_run
 from gen.errors import GenError, writing
+from gen.inference.folds_folder import FoldsFolder, enclosing_folds
 from gen.inference.migrations import FORMAT_VERSION, Upgraded, unlisted_choices, upgraded_manifest
 from gen.io.files import alone
 from gen.io.output import beside, write_text
+from gen.io.training_files import TrainingFiles
 from gen.tasks.base import check_retrieval_is_possible
 from gen.tasks.loading import load_config
 from gen.tasks.registry import task_for
@@ -133,6 +135,10 @@ class RunFolder:
         top_level = (path for path in visible if path.suffix in _RUN_FILE_SUFFIXES)
         return [*top_level, *self.path.glob("vocab.txt"), self.predictions, *self.index.rglob("*")]
 
+    def training_files(self) -> TrainingFiles:
+        """Return the data files that the stored config names."""
+        return TrainingFiles(self.path, load_config(self.config))
+
     def read_config(self, overrides: Iterable[str] = ()) -> Config:
         """Return the config of a finished run. Overrides may change only the settings that affect prediction."""
         self.check_finished()
@@ -178,6 +184,9 @@ class RunFolder:
 
     def _stage(self, config: Config, origin: Origin, needs_predictions: bool) -> Stage:
         """Return the stage that this job has reached. A folder with anything else worth keeping is refused."""
+        if FoldsFolder(self.path).exists():
+            count = len(FoldsFolder(self.path).runs())
+            raise GenError(f"output {self.path} holds {count} folds. Add --folds {count}, or name another output.")
         if not self.exists():
             leftovers = {self._lock, beside(self._manifest, "partial")}
             if self.path.exists() and (self.path.is_file() or set(self.path.iterdir()) - leftovers):
@@ -187,6 +196,11 @@ class RunFolder:
             return "untrained"
         if difference := self._difference(manifest, config, origin):
             run = "a finished run" if manifest.finished else "an interrupted run"
+            if folds := enclosing_folds(self.path):
+                raise GenError(
+                    f"output {folds.path} holds folds that were trained with {difference}. Name another output, or "
+                    f"delete the whole folder {folds.path} after copying any file in it that you have edited."
+                )
             raise GenError(
                 f"output {self.path} holds {run} with {difference}. Name another output, or delete that folder."
             )
@@ -276,6 +290,19 @@ class RunFolder:
 
     def _write_manifest(self, manifest: Manifest) -> None:
         write_text(self._manifest, manifest.model_dump_json(indent=2) + "\n")
+
+
+def protect_run_files(path: Path) -> None:
+    """Keep the current command from writing over a file of a run, or of the folds that the path holds or is one of."""
+    runs = [path] if is_run(path) else []
+    folds = FoldsFolder(path) if FoldsFolder(path).exists() else enclosing_folds(path)
+    files = folds.files() if folds else []
+    if folds:
+        runs += folds.path.glob("fold-*")
+    for run in runs:
+        files += RunFolder(run).files()
+    for file in files:
+        protect_input(file)
 
 
 def base_digest(model: str) -> str | None:

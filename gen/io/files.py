@@ -1,7 +1,7 @@
 """The outputs of one command. None is written over an input, over a user's work, or by two jobs at once."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -32,6 +32,7 @@ class Files(ExitStack):
     Args:
         flags: The command's `--overwrite` and `--skip-bad-rows`.
         opened_before: Inputs that were recorded before the block, such as `ChosenRuns.inputs`.
+        check_existing: Called with each output that exists, and with its role. It may raise `GenError` to refuse it.
 
     Example:
         with Files(flags) as files:
@@ -42,10 +43,16 @@ class Files(ExitStack):
             bad_rows.publish()
     """
 
-    def __init__(self, flags: Flags, opened_before: Inputs | None = None) -> None:
+    def __init__(
+        self,
+        flags: Flags,
+        opened_before: Inputs | None = None,
+        check_existing: Callable[[Path, str], None] | None = None,
+    ) -> None:
         super().__init__()
         self._flags = flags
         self._opened_before = opened_before or Inputs()
+        self._check_existing = check_existing
         self._inputs = Inputs()
         self._claimed = set[Path]()
         self._at_risk: dict[FileId, tuple[Path, str]] = {}  # existing files that writing would replace, with roles
@@ -142,6 +149,8 @@ class Files(ExitStack):
         try:
             self._lock(path, role)
             check_has_no_labels(path, role, must_be_pairs=is_pairs)
+            if self._check_existing and has_content(path):
+                self._check_existing(path, role)
             if has_content(path) and not (self._flags.overwrite or may_exist):
                 raise GenError(f"{role} {path} already exists. Name another file, or add --overwrite.")
         except GenError as error:

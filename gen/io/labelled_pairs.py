@@ -1,25 +1,26 @@
 """The check that keeps a command from replacing a file in which a user has labelled pairs.
 
-Any value counts as a label, however it is spelled and in whichever column the user put it.
+Any value counts as a label, however it is spelled and in whichever column the user put it. Notes in a workbook
+of pairs are kept too.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import Enum, auto
 from pathlib import Path
 
 from gen.errors import GenError
 from gen.io.formats import FORMATS, format_of
 from gen.io.output import has_content
-from gen.io.records import BadRow, DataFile, Record, Records, ending
+from gen.io.records import BadRow, DataFile, Record, ending
 from gen.io.tables import normalised_name
-from gen.io.workbooks import read_all_sheets
+from gen.io.workbooks import has_annotations, read_all_sheets
 from gen.utils.console import captured
 from gen.utils.inputs import without_recording
 
 _PAIR_COLUMNS = ("label", "left", "right", "left_row", "right_row")
 _SIDE_COLUMN = re.compile(r"(left|right)(_.*)?", re.DOTALL)
-_ADDED_COLUMNS = {"prediction", "neighbours", "cluster", "link"}
+ADDED_COLUMNS = {"prediction", "neighbours", "cluster", "link"}
 # Only the header and the blank cells matter here, so Latin-1 stands for Shift_JIS and any other legacy encoding.
 _SPREADSHEET_ENCODINGS = ("latin-1", "utf-16")
 _MOST_LEADING_BAD_ROWS = 1000  # so that a large file of another kind is not read to its end
@@ -27,6 +28,7 @@ _MOST_LEADING_BAD_ROWS = 1000  # so that a large file of another kind is not rea
 
 class _Content(Enum):
     LABELS = auto()
+    NOTES = auto()
     UNLABELLED_PAIRS = auto()
     OTHER = auto()
     UNREADABLE = auto()
@@ -50,6 +52,9 @@ def check_has_no_labels(path: Path, role: str, *, must_be_pairs: bool = False) -
     remedy = "Name another file, or delete this one yourself."
     if content is _Content.LABELS:
         raise GenError(f"{role} {path} has labels in it, and is never replaced. {remedy}")
+    if content is _Content.NOTES:
+        notes = "your own sheet, title, comments, drawings or colours"
+        raise GenError(f"{role} {path} has pairs with {notes}, and is never replaced. {remedy}")
     if must_be_pairs and content is not _Content.UNLABELLED_PAIRS:
         problem = "cannot be read" if content is _Content.UNREADABLE else "holds more than unlabelled pairs"
         raise GenError(f"{role} {path} {problem}, so it may have labels in it, and is never replaced. {remedy}")
@@ -59,7 +64,7 @@ def _content_of_file(path: Path) -> _Content:
     source = DataFile(path, expected=_PAIR_COLUMNS)
     try:
         if ending(path) in FORMATS["xlsx"].endings:
-            return _content_of_sheets(read_all_sheets(source))
+            return _content_of_workbook(source)
         content = _content_of_table(format_of(source).read(source))
     except GenError:
         content = _Content.UNREADABLE
@@ -75,11 +80,15 @@ def _has_labels_as_csv(source: DataFile, encoding: str) -> bool:
         return False
 
 
-def _content_of_sheets(sheets: Iterator[Records]) -> _Content:
-    contents = set(map(_content_of_table, sheets))
+def _content_of_workbook(source: DataFile) -> _Content:
+    contents = set(map(_content_of_table, read_all_sheets(source)))
     if _Content.LABELS in contents:
         return _Content.LABELS
-    return _Content.OTHER if _Content.OTHER in contents else _Content.UNLABELLED_PAIRS
+    if not contents:
+        return _Content.OTHER if has_annotations(source) else _Content.UNLABELLED_PAIRS
+    if _Content.UNLABELLED_PAIRS not in contents:
+        return _Content.OTHER
+    return _Content.NOTES if _Content.OTHER in contents or has_annotations(source) else _Content.UNLABELLED_PAIRS
 
 
 def _content_of_table(records: Iterable[Record | BadRow]) -> _Content:
@@ -106,4 +115,4 @@ def _is_header_of_pairs(names: set[str]) -> bool:
     """Return whether the columns are those of `--pairs`. Another command's output holds only a copy of any labels."""
     sides = {match[1] for name in names if (match := _SIDE_COLUMN.fullmatch(name))}
     is_pairs = {"left_row", "right_row"} <= names or ("label" in names and len(sides) == 2)
-    return is_pairs and names.isdisjoint(_ADDED_COLUMNS)
+    return is_pairs and names.isdisjoint(ADDED_COLUMNS)

@@ -1,5 +1,7 @@
 """Protection for the data files that a config names, whether or not a command reads them."""
 
+from pathlib import Path
+
 from gen.config.schema import Config
 from gen.io.annotations.brat import brat_files
 from gen.io.parallel import has_parallel_ending, possible_partners
@@ -15,10 +17,14 @@ def protect_config_files(config: Config) -> None:
 
 def protect_data_file(source: DataFile) -> None:
     """Protect a data file and the files that would be read with it: parallel targets, or brat's texts and spans."""
-    protect_input(source.path)
+    for path in with_partners(source):
+        protect_input(path)
+
+
+def with_partners(source: DataFile) -> list[Path]:
+    """Return the path of a data file, and those of the files that would be read with it."""
     partners = brat_files(source)
     given_format = source.config.data.format if source.config else None
     if given_format == "parallel" or has_parallel_ending(source):
         partners += possible_partners(source)
-    for partner in partners:
-        protect_input(partner)
+    return [source.path, *partners]

@@ -1,6 +1,7 @@
 """Rows that were given from Python: dicts, a pandas DataFrame or a `datasets.Dataset`."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from reprlib import repr as short_repr
 from typing import Any
 
 from gen.errors import GenError
@@ -9,6 +10,7 @@ from gen.io.tables import column_names
 from gen.io.values import plain
 
 Rows = Iterable[Any]
+_REMEDY = 'Give a list like [{"source": "..."}], a DataFrame, or one split of a Dataset.'
 
 
 def holds_rows(value: Any) -> bool:
@@ -20,19 +22,24 @@ def holds_rows(value: Any) -> bool:
 def read_objects(
     rows: Rows, name: str = "rows", expected: Collection[str] = (), text_field: str | None = None
 ) -> Iterator[Record]:
-    """With a `text_field`, a string is a row that has only that."""
+    """Yield the record of each row. With a `text_field`, a string or a missing value is a row that has only that."""
+    if not (isinstance(rows, Iterable) or hasattr(rows, "__getitem__")):
+        raise GenError(f"{name} is {short_repr(rows)}, which holds no rows. {_REMEDY}")
     for position, fields in enumerate(_frame_rows(rows, name, expected) if is_frame(rows) else rows):
-        fields = {text_field: fields} if text_field and isinstance(fields, str) else fields
+        if text_field and not isinstance(fields, Mapping) and isinstance(plain(fields), str | None):
+            fields = {text_field: fields}
         if not isinstance(fields, Mapping):
-            raise GenError(
-                f"{name}[{position}] is a {type(fields).__name__}, and a row has named fields. Give a list like "
-                '[{"source": "..."}], a DataFrame, or one split of a Dataset.'
-            )
+            raise GenError(f"{name}[{position}] is a {type(fields).__name__}, and a row has named fields. {_REMEDY}")
         yield Record(f"{name}[{position}]", {key: plain(value) for key, value in fields.items()})
 
 
 def is_frame(value: Any) -> bool:
     return hasattr(value, "itertuples")
+
+
+def is_series(value: Any) -> bool:
+    """Return whether a value is a pandas Series, which may be a row or a column of a DataFrame."""
+    return hasattr(value, "to_frame") and hasattr(value, "iloc") and not is_frame(value)
 
 
 def _frame_rows(frame: Any, name: str, expected: Collection[str]) -> Iterator[dict[str, Any]]:

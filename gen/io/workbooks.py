@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, time
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 from xml.parsers.expat import ParserCreate
 from zipfile import ZipFile
@@ -18,6 +18,7 @@ from gen.utils.console import say_once
 from gen.utils.inputs import register_input
 
 _ASKS_FOR_CALCULATION = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
+_ANNOTATION_PART = re.compile(r"xl/(comments|threadedComments|media/|drawings/[^/]*\.xml)")
 _PADDING = re.compile(r"0[0 -]*0")
 
 
@@ -41,19 +42,40 @@ def read_workbook(source: DataFile) -> Records:
 
 
 def read_all_sheets(source: DataFile) -> Iterator[Records]:
-    """Yield the records of each sheet as they were typed: a formula is its text, and merged cells are not filled."""
+    """Yield the records of each sheet that is not empty, as they were typed.
+
+    A formula is its text, and merged cells are not filled. A header with no rows below it gives one empty record.
+    """
     with _reading(source):
         _inspect(source)
         with closing(_open(source, formulas=True)) as book:
             for sheet in book.worksheets:
-                yield _typed_records(source, sheet)
+                if next(_rows(source, sheet), None):
+                    yield _typed_records(source, sheet)
+
+
+def has_annotations(source: DataFile) -> bool:
+    """Return whether a workbook holds more than its tables: a comment, a drawing, a title or a coloured cell."""
+    with _reading(source):
+        _inspect(source)
+        with ZipFile(source.path) as archive:
+            if any(map(_ANNOTATION_PART.match, archive.namelist())):
+                return True
+        with closing(_open(source, formulas=True)) as book:
+            return any(_fit(source, sheet).header or _has_filled_cell(sheet) for sheet in book.worksheets)
+
+
+def _has_filled_cell(sheet: Any) -> bool:
+    sheet.reset_dimensions()
+    return any(cell.fill and cell.fill.fill_type for row in sheet.rows for cell in row)
 
 
 def _typed_records(source: DataFile, sheet: Any) -> Records:
     with _reading(source):
         rows = islice(_rows(source, sheet), _fit(source, sheet).header, None)
         if header := next(rows, None):
-            for number, cells in rows:
+            first = next(rows, _Row(header.number + 1, []))
+            for number, cells in chain([first], rows):
                 yield Record(f"{source.name}, sheet {sheet.title!r}, row {number}", by_name(header.cells, cells))
 
 

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -147,9 +148,20 @@ def _loading(name: str | Path) -> Iterator[None]:
         if is_run(name):
             raise GenError(f"{name} is damaged ({reason}). Copy the whole run again, or train a new one.") from error
         raise GenError(
-            f"cannot load the model {name}. Give a hub name that this machine can download, a model folder or a "
-            f"finished run. transformers says: {reason}"
+            f"cannot load the model {name}. {_missing_folder(Path(name))}Give a hub name that this machine can "
+            f"download, a model folder or a finished run. transformers says: {reason}"
         ) from error
+
+
+def _missing_folder(path: Path) -> str:
+    """Return a sentence for a name that looks like a mistyped folder, and an empty text for any other."""
+    with suppress(OSError):
+        if len(path.parts) > 1 and path.parent.is_dir() and not path.exists():
+            folders = [sibling.name for sibling in path.parent.iterdir() if sibling.is_dir()]
+            close = get_close_matches(path.name, folders, n=1)
+            hint = f" Did you mean {path.parent / close[0]}?" if close else ""
+            return f"There is no such folder, and no hub model of that name was found.{hint} "
+    return ""
 
 
 def set_language_codes(tokenizer: Any, config: Config) -> None:

@@ -16,6 +16,7 @@ _FEWEST_WORDS = 4  # of a sentence, as opposed to a name or a code
 _CHINESE = ("zh", "yue", "wuu")
 _NEARLY_ALL = 0.99
 _FEW_ACCENTS = 0.02  # of the characters
+_FEW_LOWER_CASE = 1 / 3  # of the words
 
 
 def languages(context: DataContext[Any]) -> Choices:
@@ -34,7 +35,7 @@ def languages(context: DataContext[Any]) -> Choices:
 def detect_language(texts: Sequence[str]) -> str:
     """Return the language code of some texts.
 
-    ASCII text counts as English, and so does a list of names with a few accents: a detector would guess at random.
+    ASCII text counts as English, and so does a list of names in Latin script: a detector would guess at random.
 
     >>> detect_language(["東京で大雨が降った。"]), detect_language(["Acme Inc", "Orbit Ltd", "Zeta Corp"])
     ('ja', 'en')
@@ -44,6 +45,8 @@ def detect_language(texts: Sequence[str]) -> str:
     if not not_ascii:
         return "en"
     are_names = median(len(text.split(None, _FEWEST_WORDS)) for text in texts) < _FEWEST_WORDS
+    if are_names and _is_capitalised(sample):  # short phrases in lower case do show their language by their accents
+        not_ascii = len(regex.findall(r"[^\P{L}\p{Latin}]", sample))
     if are_names and not_ascii < _FEW_ACCENTS * len(sample):
         return "en"
     from py3langid import classify  # its model takes a moment to load
@@ -76,6 +79,12 @@ def _has_only_japanese_kanji(text: str) -> bool:
     """
     kanji = "".join(regex.findall(r"\p{Han}", text))
     return len(kanji.encode("cp932", errors="ignore").decode("cp932")) >= _NEARLY_ALL * len(kanji)
+
+
+def _is_capitalised(text: str) -> bool:
+    """Return whether few words start with a lower-case letter, as `de` and `van` do in names."""
+    words = text.split()
+    return sum(word[0].islower() for word in words) <= _FEW_LOWER_CASE * len(words)
 
 
 def _is_latin(text: str) -> bool:

@@ -89,11 +89,15 @@ def _request_model(task: AnyTask, allows_explain: bool) -> type[BaseModel]:
     optional: dict[str, Any] = {
         name: (fields[name].rebuild_annotation(), None) for name in task.row_type.optional_input_fields
     }
-    by_task: dict[str, Any] = {name: (fields[name].rebuild_annotation(), ...) for name in task.row_type.input_fields}
+    by_task: dict[str, Any] = {
+        name: (fields[name].rebuild_annotation() | None, ...) for name in task.row_type.input_fields
+    }
     row_models: list[Any] = [create_model("Row", __config__=config, **by_task | optional)]
     names = form_fields(task)
     if names != list(by_task):
-        by_file: dict[str, Any] = {f"field_{index}": (str, Field(alias=name)) for index, name in enumerate(names)}
+        by_file: dict[str, Any] = {
+            f"field_{index}": (str | None, Field(alias=name)) for index, name in enumerate(names)
+        }
         row_models.append(create_model("RowAsInTraining", __config__=config, **by_file | optional))
     row: Any = reduce(or_, row_models)
     explain: Any = bool if allows_explain else Literal[False]

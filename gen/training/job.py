@@ -1,13 +1,16 @@
 """A training that is ready to run: its resolved config, its rows and its time budget."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple, Self
 
-from gen.config.choices import Resolved
+from gen.config.choices import Caution, Resolved
 from gen.config.schema import Config
 from gen.datasets.reader import RowReader
 from gen.datasets.splits import SplitRows, Splits
+from gen.errors import GenError
+from gen.inference.folds_folder import FoldsFolder
 from gen.inference.run_folder import RunFolder
 from gen.recipe.budget import Hardware
 from gen.recipe.context import ModelInfo
@@ -15,6 +18,10 @@ from gen.recipe.stats import DatasetStats
 from gen.tasks.loading import load_config
 from gen.training.resolution import resolve
 from gen.utils.extras import require
+
+
+class TrainingRefusedError(GenError):
+    """Rows, a model and settings that are each valid, but cannot be trained together."""
 
 
 class Budget(NamedTuple):
@@ -56,7 +63,12 @@ def resolve_here(config: Config, rows: SplitRows, time_fraction: float = 1) -> R
     if config.training.lora.r:
         require("peft", "training.lora")
     hardware = Hardware.of_this_machine(pick_device(config.device))
-    return resolve(config, DatasetStats(rows.train), describe_model(config), hardware, time_fraction)
+    model = describe_model(config)
+    try:
+        resolved = resolve(config, DatasetStats(rows.train), model, hardware, time_fraction)
+    except GenError as error:
+        raise TrainingRefusedError(str(error)) from error
+    return resolved.with_proposals(map(Caution, rows.notes))
 
 
 def describe_model(config: Config) -> ModelInfo:
@@ -64,6 +76,11 @@ def describe_model(config: Config) -> ModelInfo:
     from gen.models.families import family_of
     from gen.models.loading import load_model_config, load_tokenizer
 
+    if (folds := FoldsFolder(Path(config.model))).exists():
+        raise GenError(
+            f"model {config.model} holds the folds of a cross-validation, and training starts from one run. "
+            f"Name one of them, such as {folds.runs()[0]}."
+        )
     earlier = RunFolder(config.model)
     if earlier.exists():
         earlier.check_finished()

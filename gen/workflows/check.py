@@ -11,6 +11,7 @@ from gen.config.sources import ConfigSource
 from gen.errors import GenError
 from gen.io.records import Flags
 from gen.tasks.base import AnyTask
+from gen.training.job import TrainingRefusedError
 from gen.types import Item
 from gen.utils.console import captured
 from gen.utils.sequences import in_chunks
@@ -38,11 +39,17 @@ def check(
         What `gen check` prints: the rows as the model will see them, every chosen setting with its reason, and the
         estimated time and memory. It has `refused`, with the reason, if training would stop at this data.
 
+    Raises:
+        GenError: if the config, a data file or the model cannot be read.
+
     Example:
         `gen.check("headlines.yaml")["choices"]["training.max_steps"]["why"]`
     """
     given = JobConfig(config, overrides)
-    job = given.training_job(given.load(), Flags(overwrite, skip_bad_rows), resumes=False)
+    try:
+        job = given.training_job(given.load(), Flags(overwrite, skip_bad_rows), resumes=False)
+    except TrainingRefusedError as error:
+        return {"refused": str(error)}
     splits = job.splits
     resolved = job.resolved
     report: dict[str, Any] = {

@@ -26,7 +26,7 @@ def evaluate(
     task = given.task if isinstance(given, ChosenRuns) else given
     if report and not task.implements(Task.report):
         raise GenError(f"the task {task.config.task} has no report. Leave out --report.")
-    with Files(flags, runs.inputs if runs else None) as files:
+    with runs.files(flags) if runs else Files(flags) as files:
         with files.together():
             files.report(report)
             bad_rows = files.side_file(Path(file.name))

@@ -4,19 +4,20 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
 from gen.config.schema import Config
 from gen.datasets.hold_out import grouped_folds
 from gen.datasets.reader import RowReader
-from gen.datasets.splits import SplitRows
+from gen.datasets.splits import SplitRows, read_rows
 from gen.errors import GenError
 from gen.inference.chosen_runs import ChosenRuns
 from gen.inference.evaluation import read_predictions, summarise
 from gen.inference.folds_folder import FoldsFolder
 from gen.inference.label_checks import CONFIDENT, denial_confidences
+from gen.inference.output_rows import WARNINGS_FIELD
 from gen.inference.run_folder import RunFolder
 from gen.io.encoders import Rows, json_lines, with_added
 from gen.io.files import Files, alone
@@ -30,6 +31,13 @@ from gen.training.job import Budget, TrainingJob, resolve_here
 from gen.types import Metrics
 from gen.utils.console import counted, log
 from gen.workflows.job_config import JobConfig
+
+
+class _OutOfFold(NamedTuple):
+    """Holds a row's prediction by the run that has not seen it."""
+
+    prediction: Any
+    warnings: list[str] | None  # None if the fold's `predictions.jsonl` has no such field
 
 
 def train_folds(job: JobConfig, config: Config, folds: int, flags: Flags) -> Metrics:
@@ -55,14 +63,13 @@ def train_folds(job: JobConfig, config: Config, folds: int, flags: Flags) -> Met
 
         with alone(folder.path, folder.lock):
             folder.start(folds)
-            predictions = dict[int, Any]()
+            predictions = dict[int, _OutOfFold]()
             for number, (run, fold) in enumerate(zip(folder.runs(), members, strict=True), start=1):
                 log.info(f"Fold {number} of {folds}.")
                 budget = budget._replace(later_rows=len(rows.test))
                 training = TrainingJob.of(resolved.for_run(output=run), reader, rows.for_fold(set(fold)), budget)
                 train_run(training, keep_predictions=True)
-                _, predicted = read_predictions(RowReader(bare_task(config.task)), RunFolder(run).predictions)
-                predictions.update(zip(fold, predicted.predictions, strict=True))
+                predictions.update(zip(fold, _read_fold(config, run), strict=True))
                 budget = Budget.from_now(budget.fraction)
             _write_rows(task, folder, records, rows.train, [predictions[row] for row in range(len(records))])
             metrics = _spread(task, [RunFolder(run).read_metrics()["test"] for run in folder.runs()])
@@ -77,18 +84,17 @@ def train_folds(job: JobConfig, config: Config, folds: int, flags: Flags) -> Met
 def _read(reader: RowReader[Any]) -> tuple[list[Record], SplitRows]:
     """Read every file that the config names. The training rows' records are kept, to be written out again."""
     records = list[Record]()
-    train = list[Any]()
-    files = list[int]()
-    for number, path in enumerate(reader.task.config.data.train):
-        for record, row in reader.file(path):
-            records.append(record)
-            train.append(row)
-            files.append(number)
-    test = list(reader.split("test"))
-    dev = list(reader.split("dev"))
+    rows = read_rows(reader, records.append)
     for _ in reader.split("corpus"):  # so that its bad rows are reported now
         pass
-    return records, SplitRows(train, files, dev, test)
+    return records, rows
+
+
+def _read_fold(config: Config, run: Path) -> list[_OutOfFold]:
+    """Read the predictions that a run made for the rows of its fold."""
+    records, predicted = read_predictions(RowReader(bare_task(config.task)), RunFolder(run).predictions)
+    warnings = (record.fields.get(WARNINGS_FIELD) for record in records)
+    return list(map(_OutOfFold, predicted.predictions, warnings))
 
 
 def _spread(task: AnyTask, by_fold: Sequence[Metrics]) -> Metrics:
@@ -102,17 +108,20 @@ def _spread(task: AnyTask, by_fold: Sequence[Metrics]) -> Metrics:
 
 
 def _write_rows(
-    task: AnyTask, folder: FoldsFolder, records: Sequence[Record], rows: Sequence[Any], predictions: Sequence[Any]
+    task: AnyTask, folder: FoldsFolder, records: Sequence[Record], rows: Sequence[Any], results: Sequence[_OutOfFold]
 ) -> None:
     """Write every row with its out-of-fold prediction, and the rows whose labels should be checked."""
 
     def written(index: int, **more: Any) -> dict[str, Any]:
-        return with_added(records[index].fields, {"prediction": to_jsonable_python(predictions[index]), **more})
+        added = {"prediction": to_jsonable_python(results[index].prediction)}
+        if results[index].warnings is not None:
+            added[WARNINGS_FIELD] = results[index].warnings
+        return with_added(records[index].fields, added | more)
 
     _write_unless_there(folder.predictions, list(map(written, range(len(records)))))
     if not task.implements(Task.claims):
         return
-    confidences = denial_confidences(task, rows, predictions)
+    confidences = denial_confidences(task, rows, [result.prediction for result in results])
     doubted = [index for index, confidence in enumerate(confidences) if confidence >= CONFIDENT]
     doubted.sort(key=lambda index: -confidences[index])
     listed = [written(index, confidence=confidences[index], place=records[index].place) for index in doubted]

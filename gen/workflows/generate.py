@@ -76,7 +76,7 @@ def generate(runs: ChosenRuns, input: Path, output: Path, format: str | None, ex
 @contextmanager
 def _open_files(runs: ChosenRuns, input: Path, output: Path, written: OutputRows, flags: Flags) -> Iterator[_OpenFiles]:
     """Claim the output and check the input. When the block ends without an error, the output is completed."""
-    with Files(flags, runs.inputs) as files:
+    with runs.files(flags) as files:
         bad_rows = _claim_output(files, output, written, flags)
         reader_type = _EveryLineReader if written.is_plain_lines else RowReader
         source = Input(reader_type(runs.task, bad_rows), input, written.columns)

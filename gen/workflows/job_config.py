@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from gen.config.schema import Config
-from gen.config.sources import ConfigSource
+from gen.config.sources import ConfigSource, listed_overrides
 from gen.datasets.reader import RowReader
 from gen.datasets.splits import Splits, read_rows
+from gen.inference.run_folder import protect_run_files
 from gen.io.files import Files
 from gen.io.named_files import protect_config_files
 from gen.io.objects import Rows, holds_rows
@@ -23,7 +24,7 @@ class JobConfig:
 
     def __init__(self, source: ConfigSource, overrides: Iterable[str]) -> None:
         self.settings = source
-        self.overrides = list(overrides)
+        self.overrides = listed_overrides(overrides)
         self._given = dict[Path, Rows]()
         self.path = None if isinstance(source, Mapping) else Path(source)
         if isinstance(source, Mapping) and isinstance(data := source.get("data"), Mapping):
@@ -40,6 +41,7 @@ class JobConfig:
         if self.path:
             protect_input(self.path)
         protect_config_files(config)
+        protect_run_files(Path(config.model))
         return RowReader(task_for(config), bad_rows, given=self._given)
 
     def training_job(self, config: Config, flags: Flags, *, resumes: bool = True) -> TrainingJob:

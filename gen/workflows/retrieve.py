@@ -11,6 +11,7 @@ from gen.datasets.items import listed
 from gen.datasets.reader import RowReader
 from gen.datasets.splits import SplitRows, Splits, read_training_rows
 from gen.errors import GenError
+from gen.inference.run_folder import protect_run_files
 from gen.io.encoders import Rows, with_added
 from gen.io.files import Files
 from gen.io.named_files import protect_config_files
@@ -34,6 +35,8 @@ def retrieve(path: Path, input: Path | None, output: Path, overrides: list[str],
     if not isinstance(task, Retrieves):
         raise GenError(f"the task {config.task} does not retrieve. Give the config of one that does.")
     protect_config_files(config)
+    protect_run_files(Path(config.model))
+    protect_run_files(config.output)
     with Files(flags) as files:
         with files.together():
             files.rows(output)

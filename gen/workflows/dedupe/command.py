@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gen.config.sources import listed_overrides
 from gen.datasets.reader import RowReader
 from gen.errors import GenError
 from gen.inference.chosen_runs import ChosenRuns
@@ -111,7 +112,8 @@ def _as_list(names: str | Sequence[str]) -> list[str]:
 
 def matcher(run: str | Path | None, overrides: Iterable[str]) -> ChosenRuns | AnyTask:
     """Return the run that scores pairs or, without one, a match task that is fitted to the table."""
-    return ChosenRuns([Path(run)], [], list(overrides)) if run else matching_task(overrides)
+    overrides = listed_overrides(overrides)
+    return ChosenRuns([Path(run)], [], overrides) if run else matching_task(overrides)
 
 
 def dedupe_files(
@@ -126,7 +128,7 @@ def dedupe_files(
     task = given.task if isinstance(given, ChosenRuns) else given
     linkage_of(task)
     _check(paths, options)
-    with Files(flags, given.inputs if isinstance(given, ChosenRuns) else None) as files:
+    with given.files(flags) if isinstance(given, ChosenRuns) else Files(flags) as files:
         for path in paths.labels:
             protect_input(path)  # before the claims, which would only say that such an output has labels
         with files.together():

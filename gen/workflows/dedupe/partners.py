@@ -59,7 +59,7 @@ def verdict(first: str, second: str) -> str:
         return "agree"
     first = _folded(first)
     second = _folded(second)
-    if first == second:
+    if first.replace(" ", "") == second.replace(" ", ""):  # a hyphen is folded to nothing, and a comma to a space
         return "agree"
     for scorer in (fuzz.ratio, fuzz.token_sort_ratio):
         if scorer(first[:MAX_COMPARED_LENGTH], second[:MAX_COMPARED_LENGTH]) >= _MIN_SIMILARITY:

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from openpyxl.comments import Comment
+from openpyxl.styles import PatternFill
 
 import gen
 from gen.io.output import write_rows
@@ -98,3 +100,29 @@ def test_other_commands_keep_labels_too_but_replace_their_own_copy_of_them(cli, 
     generate = ["generate", "--run", run_of("match")[0], "--input=copy.jsonl", "--overwrite", "--output"]
     assert "has labels in it" in cli(*generate, "p.jsonl").error
     assert [cli(*generate, "scored.csv").status for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("option", ["--pairs", "--output"])
+@pytest.mark.parametrize("addition", ["sheet", "comment", "colour", "title"])
+def test_notes_keep_a_workbook_that_has_no_labels_yet(dedupe, option, addition):
+    write_rows(Path("p.xlsx"), [pairs()])
+    book = openpyxl.load_workbook("p.xlsx")
+    if addition == "sheet":
+        book.create_sheet("notes")["A1"] = "ask Sato"
+    elif addition == "comment":
+        book.active["A2"].comment = Comment("ask Sato", "me")
+    elif addition == "colour":
+        book.active["C2"].fill = PatternFill("solid", start_color="FFFF00")
+    else:
+        book.active.insert_rows(1)
+        book.active["A1"] = "ask Sato"
+    book.save("p.xlsx")
+    assert_kept(dedupe, option, "p.xlsx")
+
+
+def test_a_workbook_that_was_only_saved_again_is_replaced(dedupe):
+    write_rows(Path("p.xlsx"), [pairs()])
+    book = openpyxl.load_workbook("p.xlsx")
+    book.create_sheet("Sheet2")
+    book.save("p.xlsx")
+    assert dedupe("--pairs", "p.xlsx").status == 0

@@ -61,3 +61,10 @@ def test_a_second_training_keeps_the_words_of_the_first(t5, tmp_path):
     gen.train(config, ["classify.labels={red: pink}"])
     gen.train(config, [f"model={tmp_path / 'run'}", f"output={tmp_path / 'second'}"])
     assert load_config(tmp_path / "second/config.yaml").classify.labels["red"] == "pink"
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_check_reports_lost_labels_as_refused(run_of, tmp_path, task):
+    some, _, lost = TASKS[task]
+    config = toy.settings(run_of(task)[0], tmp_path, some) | {"task": task, "lengths": {}}
+    assert f"no rows for 1 of them: {lost}." in gen.check(config)["refused"]

@@ -95,6 +95,16 @@ def test_a_blank_row_has_an_empty_prediction_and_a_warning(serve, run_of, task, 
     assert not is_valid(schema, "Response", {"predictions": answer["predictions"]})
 
 
+@pytest.mark.parametrize("task", TASKS)
+def test_a_null_input_is_blank_and_a_missing_key_is_refused(serve, run_of, task):
+    run, rows = run_of(task)
+    client = serve(run)
+    given = [rows[0], dict.fromkeys(client.get("/run").json()["fields"])]
+    assert ["blank" in warnings for warnings in predict(client, given).json()["warnings"]] == [False, True]
+    assert is_valid(client.get("/openapi.json").json(), "Request", {"rows": given})
+    assert predict(client, [rows[0], {}]).status_code == 422
+
+
 def test_without_the_flag_nothing_shows_training_targets_or_the_models_input(serve, run_folder, cli, tmp_path):
     run = shutil.copytree(run_folder, tmp_path / "run")
     source = "red pink grey " + ROWS[0]["article"]

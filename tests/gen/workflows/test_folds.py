@@ -99,3 +99,11 @@ def test_generated_texts_are_combined_by_choosing_the_one_most_like_the_others(t
     outcomes = [Outcome(text, "", alternatives=[Hypothesis(text, -len(text))]) for text in texts]
     votes = [Vote(weight / sum(weights), task, each) for weight, each in zip(weights, outcomes, strict=True)]
     assert task.combine(task.row_type(), votes).prediction.startswith(best)
+
+
+def test_out_of_fold_rows_have_warnings_and_small_folds_ask_for_no_dev(train, tmp_path):
+    rows = toy.rows(12)
+    rows[3]["source"] = ""
+    assert "Give a data.dev" not in train("seq2seq", rows, "data.hold_out=0.1").err
+    found = toy.read_jsonl(tmp_path / "run/out-of-fold.jsonl")
+    assert [position for position, row in enumerate(found) if "blank" in row["warnings"]] == [3]
