@@ -63,7 +63,9 @@ def test_the_headline_examples_run(manual, t5, tmp_path, monkeypatch, cli):
     toy.write_jsonl(Path("train.jsonl"), rows[:20])
     toy.write_jsonl(Path("test.jsonl"), rows[20:])
     toy.write_jsonl(Path("new.jsonl"), [{"article": "bal ban", "headline": "red"}])
-    Path("headlines.yaml").write_text(manual.blocks("README.md", "yaml")[0].replace("google-t5/t5-small", str(t5)))
+    config = YAML(typ="safe", pure=True).load(manual.blocks("README.md", "yaml")[0])
+    # A file of a real size gets retrieval from the recipe, and `gen extend` needs it.
+    Path("headlines.yaml").write_text(json.dumps({"retrieval": {"k": 3}} | config | {"model": str(t5)}))
     manual.run_examples(cli, "README.md", "commands.md", "files.md", "retrieval.md", "compare.md")
     assert len(toy.read_jsonl(Path("predictions.jsonl"))) == 5
 

@@ -26,22 +26,24 @@ def inherited_words(context: RuleContext[Any], key: str, labels: Collection[str]
     Args:
         context: the rule's context.
         key: the config key that maps the task's labels to their words.
-        labels: the labels of the new run.
+        labels: the labels of the training rows. The new run also has those that the config lists.
 
     Returns:
         The earlier run's word for each label that both runs have. A wholly new label set inherits none.
 
     Raises:
-        GenError: if the new run has some of the earlier run's labels, and would lose the others.
+        GenError: if the rows have some of the earlier run's labels, and the new run would lose the others.
     """
     config = context.config
     earlier = context.model.earlier_config
     if not earlier or earlier.task != config.task:
         return {}
     words: Mapping[str, str] = earlier.value(key)
-    shared = {label: word for label, word in words.items() if label in labels}
-    lost = [label for label in words if label not in labels]
-    if shared and lost and not config.training.drop_labels:
+    kept = {*labels, *config.value(key)}
+    shared = {label: word for label, word in words.items() if label in kept}
+    lost = [label for label in words if label not in kept]
+    is_transfer = words.keys().isdisjoint(labels)
+    if lost and not is_transfer and not config.training.drop_labels:
         named = ", ".join(lost[:_MOST_NAMED]) + (", ..." if lost[_MOST_NAMED:] else "")
         raise GenError(
             f"the run {config.model} has {len(words):,} labels, and data.train has no rows for {len(lost):,} of them: "

@@ -110,8 +110,9 @@ def _labels_and_question(context: RuleContext[ClassifyConfig]) -> Choices:
     """Give every label a word. Ask a question if the model will not be trained."""
     config = context.config
     settings = config.classify
-    labels = sorted({*settings.labels, *(row.label for row in context.data.rows)})
-    inherited = inherited_words(context, "classify.labels", labels)
+    in_rows = {row.label for row in context.data.rows}
+    inherited = inherited_words(context, "classify.labels", in_rows)
+    labels = sorted({*settings.labels, *in_rows})
     if not 2 <= len(labels) <= _MOST_LABELS:
         raise GenError(
             f"classify takes 2 to {_MOST_LABELS:,} labels, and there are {len(labels):,}. Check data.fields.label, "

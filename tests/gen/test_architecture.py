@@ -43,12 +43,13 @@ def test_the_example_engine_generates_and_scores(cli, run_of, monkeypatch, task)
 
 def test_no_module_outside_the_tasks_has_a_tasks_name_as_a_value_or_an_attribute():
     found = []
+    names = list(TASKS)
     for path in (ROOT / "gen").rglob("*.py"):
         if path.is_relative_to(ROOT / "gen/tasks") or path.name == "tokens.py":  # `ner` is a column of other tools
             continue
         for node in ast.walk(ast.parse(path.read_bytes())):
-            is_value = isinstance(node, ast.Constant) and node.value in list(TASKS)
-            is_section = isinstance(node, ast.Attribute) and node.attr in TASKS and "config" in ast.unparse(node.value)
+            is_value = isinstance(node, ast.Constant) and node.value in names
+            is_section = isinstance(node, ast.Attribute) and node.attr in names and "config" in ast.unparse(node.value)
             found += [f"{path}:{node.lineno}"] if is_value or is_section else []
     assert found == []
 

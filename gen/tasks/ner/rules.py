@@ -39,7 +39,7 @@ def labels_and_templates(context: Context) -> Iterator[Choice | Caution]:
     labels = {entity.label for row in context.data.rows for entity in row.entities}
     if not labels:
         raise GenError("data.train has no entities to learn from. Check that data.fields names the right field.")
-    inherited = inherited_words(context, "ner.labels", {*labels, *given})
+    inherited = inherited_words(context, "ner.labels", labels)
     if absent := sorted(given.keys() - labels - inherited.keys()):
         yield Caution(f"ner.labels names {', '.join(absent)}, which no training row has. Check the spelling.")
     words = inherited | {label: word or inherited.get(label, "") for label, word in given.items()}

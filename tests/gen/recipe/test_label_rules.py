@@ -56,6 +56,11 @@ def test_a_wholly_new_label_set_is_a_transfer(stage):
     assert (len(labels), lost in labels) == (2, False)
 
 
+def test_a_label_that_only_the_config_still_lists_does_not_stop_a_transfer(stage):
+    train, _, new, lost = stage
+    assert len(train(new, f"TASK.labels=[{lost}]")) == 3
+
+
 def test_a_second_training_keeps_the_words_of_the_first(t5, tmp_path):
     config = toy.settings(t5, tmp_path, toy.labelled_rows(20)) | {"task": "classify"}
     gen.train(config, ["classify.labels={red: pink}"])

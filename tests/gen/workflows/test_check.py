@@ -15,7 +15,8 @@ def test_it_reports_cuts_characters_duplicates_and_inputs_and_trains_nothing(cli
         report = cli("check", "--config", config_file, f"data.test={test}", "retrieval.k=1").json
         assert (report["train"]["rows"], report["test"]["rows"], report["test"]["also_in_train"]) == (21, 3, 1)
         assert report["train"]["tokens"]["source"]["longest"] == 50
-        assert all(any(words in note for note in report["notes"]) for words in ("truncated 1 source ", "😀"))
+        assert any("truncated 1 source " in note for note in report["notes"])
+        assert report["choices"]["tokenizer.added_characters"]["value"] == "😀"
     found = cli("retrieve", "--config", config_file, "--output", "-", "retrieval.k=1").rows[:3]
     assert report["model_inputs"] == [f"{row['source']} {row['neighbours'][0]['target']}</s>" for row in found]
     assert not (tmp_path / "run").exists()
