@@ -15,6 +15,8 @@ from gen.tasks.registry import TASKS
 from tests import toy
 from tests.manual import ROOT, Manual
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def few_epochs(monkeypatch):
@@ -184,7 +186,6 @@ def test_the_demo_shows_the_first_rows_and_not_the_most_confident(demo, capsys):
     assert re.findall(r"after +prediction(\d+)", capsys.readouterr().out) == ["0", "1", "2", "3"]
 
 
-@pytest.mark.slow
 def test_the_demo_prints_its_scores_beside_the_baselines(demo, t5, monkeypatch, capsys):
     config = YAML(typ="safe", pure=True).load(ROOT / demo.CONFIG)
     config |= {"model": str(t5), "training": {"max_steps": 2}, "decoding": {"max_new_tokens": 4}}

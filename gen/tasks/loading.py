@@ -1,6 +1,7 @@
 """Loads and validates a config. This is not in `gen.config`, because the valid keys depend on the task."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from pydantic import ValidationError
@@ -114,4 +115,7 @@ def _suggest_key(path: str, config_type: type[Config]) -> str:
     if elsewhere := [other for other in known if other.rpartition(".")[2] == key]:
         return f"did you mean {' or '.join(elsewhere)}?"
     split_paths = (other.rpartition(".") for other in known)
-    return suggest(key, (name for parent, _, name in split_paths if parent == section))
+    names = [name for parent, _, name in split_paths if parent == section]
+    if section and (close := get_close_matches(key, names, n=1)):
+        return f"did you mean {section}.{close[0]}?"
+    return suggest(key, names)

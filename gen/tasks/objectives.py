@@ -76,8 +76,6 @@ class PairObjective(TargetObjective):
             targets = encoder.targets([text for _, text in pairs])
             coverage.add((source.text for source in sources), (target.text for target in targets))
             self.counts.add(sum(source.examples_truncated for source in sources), *EXAMPLES_TRUNCATED)
-            empty = "[is|are] empty. Remove such rows unless writing nothing is right for them."
-            self.counts.add(sum(not target.text for target in targets), "target[|s]", empty, opening=f"{split}: ")
             for source, target in zip(sources, targets, strict=True):
                 seen.update(all=1, sources=source.was_truncated, targets=target.was_truncated)
                 yield TargetExample(source.ids, target.ids)

@@ -71,4 +71,5 @@ def _in_order(items: Sequence[Item[Any]], rows: Sequence[int], first: Predicted,
     order = sorted(range(len(rows)), key=rows.__getitem__)
     predictions = [*first.predictions, *second.predictions]
     evidence = [*first.evidence, *second.evidence]
-    return Predicted(items, [predictions[index] for index in order], [evidence[index] for index in order])
+    warnings = [*first.warnings, *second.warnings]
+    return Predicted(items, *([column[index] for index in order] for column in (predictions, evidence, warnings)))

@@ -22,7 +22,7 @@ _MAX_KANJI_LENGTH = 40
 _COUNTED = re.compile(rf"[{KANJI_DIGITS}十]+[つ月日人]")  # the dictionary has these as single words
 
 
-class Numeral(NamedTuple):
+class SpelledNumber(NamedTuple):
     """A number in words, with its span in the text."""
 
     start: int
@@ -41,7 +41,7 @@ class _Token(text_to_num.Token):  # type: ignore[misc]
         return self._text
 
 
-def word_numerals(text: str, language: str) -> Iterator[Numeral]:
+def word_numerals(text: str, language: str) -> Iterator[SpelledNumber]:
     """Find the numbers that a text writes in words.
 
     >>> [int(numeral.value) for numeral in word_numerals("Twenty-five or a hundred and six", "en")]
@@ -53,7 +53,7 @@ def word_numerals(text: str, language: str) -> Iterator[Numeral]:
         tokens = list(_TOKEN.finditer(text, start, end))
         for found in text_to_num.find_numbers([_Token(token[0]) for token in tokens], language, 0):
             value = Decimal(repr(found.value))
-            yield Numeral(tokens[found.start].start(), tokens[found.end - 1].end(), value, found.is_ordinal)
+            yield SpelledNumber(tokens[found.start].start(), tokens[found.end - 1].end(), value, found.is_ordinal)
 
 
 def _spans_of_number_words(text: str, language: str) -> list[tuple[int, int]]:

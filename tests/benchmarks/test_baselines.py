@@ -84,6 +84,7 @@ def few_steps(monkeypatch):
     set_seed(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "make_rows", "least"), LEARNED)
 def test_a_baseline_learns_a_toy_task(corpus_for, bert, t5, method, make_rows, least):
     if method == "setfit":

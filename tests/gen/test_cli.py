@@ -6,6 +6,8 @@ import pytest
 
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 
 def imports(*arguments):
     command = [sys.executable, "-X", "importtime", "-m", "gen", *map(str, arguments)]

@@ -13,6 +13,8 @@ from gen.models.quantization import has_int8
 from gen.types import Prompt
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 BLANK = ["", " \t\r\n\u3000", "\u200b", "\x01\x02"]
 REMOVED = "\ufffd"  # it is not blank, but the tokenizers of T5 and BERT leave no token of it
 LONG = "bal ban red " * 100_000
@@ -155,7 +157,6 @@ def test_long_texts_are_truncated_added_characters_are_read_and_special_tokens_a
     )
 
 
-@pytest.mark.slow
 def test_so_does_a_converted_run_in_a_process_without_torch(folder_of, plain):
     models = ["t5", "bart", "mbart", T5, FLAN_T5]
     settings = overrides(WAYS["ctranslate2"][0])

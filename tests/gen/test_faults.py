@@ -76,6 +76,7 @@ def test_ctrl_c_says_how_to_go_on(cli, config_file, monkeypatch):
     assert "Resuming from step 2" in cli(*command).err
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_the_job_quietly(config_file, tmp_path):
     toy.write_jsonl(tmp_path / "train.jsonl", toy.rows(2000))
     command = [sys.executable, "-m", "gen", "retrieve", "--config", config_file, "--output", "-", "retrieval.k=2"]
@@ -109,6 +110,7 @@ def test_a_kill_while_the_index_is_written_leaves_the_old_one(cli, copied_run, m
     assert cli("extend", "--run", copied_run, "--input", "-", stdin=new).json["added"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:40])], ids=["lost", "cut"]
 )

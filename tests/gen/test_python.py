@@ -70,6 +70,7 @@ def test_an_ensemble_loads(run_of, match_run):
     )
 
 
+@pytest.mark.slow
 def test_check_compare_and_folds_take_dataframes(config):
     config["data"] = {"train": pd.DataFrame(toy.rows(20)), "test": pd.DataFrame(toy.rows(5, seed=1))}
     assert gen.check(config)["test"]["rows"] == 5

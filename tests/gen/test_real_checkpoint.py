@@ -10,6 +10,8 @@ from transformers import AutoModelForSeq2SeqLM
 import gen
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 # More places than goods: neighbours then share the place, and the good has to be read from the source.
 GOODS = ["copper", "wheat", "coffee", "sugar", "rubber", "cotton"]
 PLACES = ["Brazil", "Canada", "Japan", "France", "Kenya", "India", "Peru", "Spain"]
@@ -61,7 +63,6 @@ def test_new_characters_take_little_probability_from_text_without_them(model, tm
     assert logits.softmax(-1)[:, added].sum(-1).mean() < 0.01
 
 
-@pytest.mark.slow
 def test_flan_t5_answers_as_before_when_added_characters_outgrow_its_spare_rows(tmp_path):
     """Its tables have 28 spare rows, and its output layer is not tied to its embeddings."""
     name = "google/flan-t5-small"

@@ -34,6 +34,7 @@ def nearly(value):
     return pytest.approx(value, abs=1e-3) if isinstance(value, float) else value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_predicts_as_it_did(name):
     assert gen.load(f"{name}/run").predict(expected(name)["rows"]) == nearly(expected(name)["predictions"])
@@ -49,6 +50,7 @@ def test_a_run_scores_as_it_did(name):
     assert now.items() >= then.items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_training_knows_its_finished_run_again(cli, name):
     metrics = json.loads(Path(name, "run/metrics.json").read_bytes())
@@ -62,6 +64,7 @@ def test_an_interrupted_run_resumes(cli):
     assert len(gen.load("interrupted/run").predict(toy.rows(2))) == 2
 
 
+@pytest.mark.slow
 def test_training_may_start_from_a_run(cli):
     more = ["model=copying/run", "output=second", "training.learning_rate=1e-9", "training.decoder_learning_rate=1e-9"]
     assert (

@@ -16,6 +16,8 @@ import gen
 import retrieval
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 TASKS = ["seq2seq", "classify", "ner", "qa", "match"]
 RUNS = [
     *(f"{task}-{model}" for task in TASKS for model in ("t5", "bart", "encoder")),

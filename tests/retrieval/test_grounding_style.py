@@ -47,6 +47,7 @@ def learned(rows, language="en"):
     return Facts.model_validate_json(Facts.learn(rows, language, language).model_dump_json())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("template", TEMPLATES)
 @pytest.mark.parametrize("case", [str, str.lower])
 @pytest.mark.parametrize(("customers", "rows_each"), [(30, 4), (6, 4), (10, 12), (60, 20)])

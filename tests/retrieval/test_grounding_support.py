@@ -149,6 +149,7 @@ def unsupported(language, in_source, in_target):
     return [word.text for word in Facts(language=language).unsupported(target.format(in_target), source)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("language", SAME_NUMBERS)
 def test_each_spelling_of_a_number_supports_the_others(language):
     pairs = [(first, second) for group in SAME_NUMBERS[language] for first in group for second in group]
@@ -212,6 +213,7 @@ def made_up_rows(language, count, seed):
     return rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("language", "case"), [("en", str), ("en", str.lower), ("en", str.upper), ("ja", str)])
 def test_grounding_alters_and_flags_no_correct_prediction(language, case):
     train = [(source, case(target)) for source, target in made_up_rows(language, 300, seed=0)]

@@ -11,6 +11,8 @@ from retrieval.server.connection import Connection
 from retrieval.server.own_index import ServerIndex
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 
 def rows(hits):
     return [[hit.row for hit in each] for each in hits]

@@ -53,6 +53,7 @@ def test_every_token_has_a_probability_and_they_add_up(model, batch):
     torch.testing.assert_close(logits.exp().sum(dim=2), torch.ones(logits.shape[:2]))
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(texts=batches)
 def test_the_tree_gives_minus_the_models_own_loss(model, tokenizer, texts):

@@ -11,6 +11,8 @@ from gen.copying import CopyingConfig
 from gen.training.trainer import Progress
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 # A random encoder knows nothing yet, so it gets the larger steps.
 LEARNING = [*toy.QUICK_LEARNING, "training.max_steps=120", "training.decoder_learning_rate=2e-4"]
 

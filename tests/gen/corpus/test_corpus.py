@@ -113,6 +113,7 @@ def test_training_rows_may_bring_their_examples_too(cli, config_file, tmp_path):
     assert inputs == ["oil bal black white</s>", "oil ban red</s>"]
 
 
+@pytest.mark.slow
 def test_a_huge_retrieved_target_is_cut_and_counted(model, tmp_path, explain):
     rows = [{"source": "oil bal", "target": "red " * 12_500}, {"source": "oil ban", "target": "blue"}]
     gen.train(toy.settings(model, tmp_path, rows), ["retrieval.k=2", "training.epochs=0", "training.max_steps=null"])

@@ -45,6 +45,7 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(retrieve, cache, monkeypa
     assert retrieve().rows == expected
 
 
+@pytest.mark.slow
 def test_reranking_finds_nearer_targets_and_is_stored_in_the_run(config, retrieve, explain, cache):
     def first_rouge(result):
         firsts = [each[0] for each in result.neighbours("target")]

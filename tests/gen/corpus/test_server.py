@@ -9,6 +9,8 @@ import gen
 from tests import toy
 from tests.search_server.proxy import Proxy
 
+pytestmark = pytest.mark.slow
+
 QUERIES = toy.rows(8, seed=4)
 SECRET = "s3cret-value"
 LOGINS = {

@@ -19,6 +19,7 @@ def held(run):
     return [text for text in ("kestrel marsh", "kestrel", "osprey") if text.encode() in content]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "texts"),
     [

@@ -12,6 +12,8 @@ from gen.datasets.reader import RowReader
 from gen.tasks.loading import load_config
 from gen.tasks.registry import TASKS, task_for
 
+pytestmark = pytest.mark.slow
+
 BARE = {"model": "m", "output": "o", "data": {"train": "t"}}
 FILE_PARTS = [
     *'\n\r\t ,;"[]{}:#\x00東1',

@@ -18,6 +18,7 @@ def split(folder, task, rows):
     return [item.row for item in splits.training_items()], [item.row for item in splits.scored_items().get("dev", [])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "field", "rest"),
     [
@@ -37,6 +38,7 @@ def test_rows_that_share_their_text_stay_together(tmp_path_factory, task, field,
     assert {getattr(row, field).split()[1] for row in train}.isdisjoint(getattr(row, field).split()[1] for row in dev)
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2)), min_size=1, max_size=4), min_size=30, max_size=40

@@ -59,6 +59,7 @@ def test_mistakes(template, row, message):
         read("seq2seq", [row], template)
 
 
+@pytest.mark.slow
 def test_every_command_builds_the_field_and_writes_only_the_file_s_columns(cli, config_file, tmp_path):
     rows = [{"outlet": "red", "body": row["source"], "target": row["target"]} for row in toy.rows(16)]
     file, output = toy.write_jsonl(tmp_path / "train.jsonl", rows), tmp_path / "out.csv"

@@ -107,6 +107,7 @@ def test_a_run_of_a_comparison_is_shared_with_its_reranker_and_large_index(uploa
     assert {"index/reranker.json", "index/bm25-110/postings.data.npy"} <= set(files_in(uploaded))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["seq2seq", "copying", "classify", "ner", "qa", "match"])
 def test_a_run_of_each_task_is_shared_without_the_files_beside_it(upload, run_of, tmp_path, task):
     run, rows = run_of(task)
@@ -154,6 +155,7 @@ def test_a_download_takes_only_the_files_that_are_shared(hub, upload, run_folder
     assert list(wanted) == files_in(upload(run_folder))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [

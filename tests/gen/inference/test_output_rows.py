@@ -18,6 +18,8 @@ from gen.tasks.qa.rows import Answer, QaRow
 from gen.types import Item, Outcome
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 ROWS = {"ner": toy.entity_rows(14, seed=2), "qa": toy.question_rows(14, seed=2), "match": toy.pair_rows(14)}
 TABLES = ["out.csv", "out.xlsx", "out.parquet"]
 TEXTS = st.text("ab O#=-.\"',\t\r\n😀東に\u3000\u200b\u2028", max_size=12)

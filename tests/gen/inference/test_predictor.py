@@ -12,6 +12,8 @@ from gen.inference.run_folder import RunFolder
 from gen.tasks.registry import task_for
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 ROWS = toy.japanese_rows()
 
 

@@ -6,6 +6,8 @@ from gen.inference import resumable
 from gen.inference.predictor import Predictor
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 ROWS = [{"id": number, "source": row["source"]} for number, row in enumerate(toy.rows(14, seed=2))]
 
 

@@ -7,6 +7,8 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 import gen
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 ROWS = toy.rows(20, seed=9)
 INDEX_FILES = ["index/bm25-400/counts.npz", "index/documents.arrow", "index/corpus.json"]
 

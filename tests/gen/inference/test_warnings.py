@@ -9,6 +9,8 @@ import gen
 from gen.tasks.registry import TASKS
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 EMPTY = {"seq2seq": "", "classify": None, "ner": [], "qa": None, "match": None}
 FIELD = {"seq2seq": "source", "classify": "text", "ner": "text", "qa": "context", "match": "left"}
 NO_GOLD = {"ner": {"entities": []}, "qa": {"answer": []}}

@@ -30,6 +30,7 @@ def test_no_cell_is_a_formula_and_each_comes_back(texts):
 TEXTS = st.text("=+-@＝' \t\r\n\",;|1a東\ufeff\u2028\\", max_size=6)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(
     rows=st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=4),
@@ -60,6 +61,7 @@ def test_a_field_that_comes_too_late_for_the_header_is_not_dropped():
         encoder.encode([{"a": 1, "b": 2}])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", ["run_folder", "match_run"])
 def test_a_table_of_predictions_is_scored_like_jsonl(cli, request, tmp_path, monkeypatch, run):
     monkeypatch.setattr("gen.datasets.input._MOST_ROWS", 4)

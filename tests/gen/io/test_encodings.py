@@ -35,6 +35,7 @@ def test_each_file_of_a_config_may_have_its_own(cli, files, config_file):
     assert [row["note"] for row in rows] == ["crème"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.tsv"])
 @pytest.mark.parametrize("skip", [[], ["--skip-bad-rows"]])
 def test_excels_unicode_text_is_named_and_the_remedy_works(cli, run_folder, tmp_path, name, skip):

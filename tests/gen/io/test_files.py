@@ -11,6 +11,8 @@ from filelock import FileLock
 
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 GOOD = "".join(json.dumps(row) + "\n" for row in toy.rows(6))
 PAIRS = "".join(json.dumps({"name": name}) + "\n" for name in toy.PEOPLE[:3])
 

@@ -31,6 +31,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path_factory, rows,
     assert [record.fields for record in toy.records(read_json, path)] == rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

@@ -42,6 +42,7 @@ def test_one_label_keeps_the_file(dedupe, option, name, cell):
     assert_kept(dedupe, option, name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_pairs_that_nobody_labelled_are_replaced(dedupe, name):
     assert dedupe("--pairs", name, "--pair-count=2").status == 0

@@ -17,6 +17,8 @@ from gen.utils.console import Transcript, log
 from tests import toy
 from tests.gen.test_faults import disk_with_room
 
+pytestmark = pytest.mark.slow
+
 ROWS = [{"source": row["source"], "text": row["source"]} for row in toy.rows(10)]
 EARLIER = b"an earlier output"
 WRITTEN_AT_THE_END = [
@@ -91,7 +93,6 @@ def test_a_file_that_was_saved_since_the_kill_needs_overwrite_again(generate):
     assert Path("o.xlsx").read_bytes() == b"edited since"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("name", "input"), [("o.parquet", "in.jsonl"), ("o.jsonl", "-")])
 def test_overwrite_resumes_the_same_input_and_starts_again_with_another(generate, name, input):
     other_rows = [row | {"size": "1e5"} for row in ROWS]

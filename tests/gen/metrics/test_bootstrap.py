@@ -21,6 +21,7 @@ def test_with_one_seed_it_is_the_paired_t_interval():
     assert paired_interval(tables(first), tables(other)) == pytest.approx(expected, abs=0.04)
 
 
+@pytest.mark.slow
 def test_seeds_that_disagree_widen_it():
     first = np.full((3, 200), 0.5)
     assert paired_interval(tables(first), tables(first + 0.01)) == pytest.approx((1, 1))

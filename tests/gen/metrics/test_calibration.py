@@ -11,6 +11,7 @@ from gen.metrics.labels import BinaryF1
 scored_rows = st.lists(st.tuples(st.integers(1, 10).map(lambda tenths: tenths / 10), st.booleans()), min_size=1)
 
 
+@pytest.mark.slow
 @given(scored_rows)
 def test_no_other_threshold_scores_better(rows):
     (scores, gold), metric = zip(*rows, strict=True), BinaryF1()

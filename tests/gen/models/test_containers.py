@@ -161,6 +161,7 @@ def fail_in_ctranslate2():
     raise RuntimeError("std::bad_alloc")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fail", [fail_in_torch, fail_in_python, fail_in_ctranslate2])
 def test_a_failed_cpu_allocation_halves_the_batch_and_at_last_gives_a_remedy(run_folder, config, monkeypatch, fail):
     run = gen.load(run_folder)

@@ -11,6 +11,7 @@ from tests import toy
 ROWS = {"seq2seq": toy.rows, "ner": toy.entity_rows, "qa": toy.question_rows, "match": toy.pair_rows}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ROWS)
 def test_no_task_trains_or_predicts_with_cudnn_attention_and_torch_is_left_as_it_was(t5, tmp_path, task):
     rows, enabled = ROWS[task](60), set()

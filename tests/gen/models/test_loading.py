@@ -20,6 +20,7 @@ def warned():
     logger.setLevel(level)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("save", [toy.save_t5, toy.save_xlm_roberta, toy.save_bert])
 def test_transformers_does_not_warn_of_what_a_user_cannot_mend(tmp_path, warned, save):
     (folder := tmp_path / "model").mkdir()

@@ -15,6 +15,8 @@ from templates.text import tokens
 from templates.text.tokens import LiteralTokenizer, one_line, with_byte_fallback, with_plain_line_breaks
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 TOYS = [toy.save_t5, toy.save_mt5, toy.save_bart, toy.save_bert, toy.save_t5gemma, toy.save_tohoku, toy.save_byt5]
 NAMES = ["google-t5/t5-small", "sentence-transformers/all-MiniLM-L6-v2"]
 REAL = [pytest.param(name, marks=pytest.mark.slow) for name in NAMES]

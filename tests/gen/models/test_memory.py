@@ -28,6 +28,7 @@ print(keeps())
 """
 
 
+@pytest.mark.slow
 @ONLY_GLIBC
 @pytest.mark.parametrize(
     ("device", "given", "kept"),

@@ -10,6 +10,8 @@ import gen
 from templates import Scorer
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 SAVERS = {
     "mbart-cc25": toy.save_mbart,
     "mbart-50": toy.save_mbart50,

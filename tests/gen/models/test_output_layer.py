@@ -34,6 +34,7 @@ def assert_kept(run, untied):
         torch.testing.assert_close(layer.weight[:size], pretrained[name], atol=1e-3, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:Input and output embeddings")
 @pytest.mark.parametrize("more", [[], ["training.lora.r=4"]], ids=["whole", "lora"])
 def test_it_is_kept_through_resuming_saving_and_loading(untied, more, tmp_path, monkeypatch):
@@ -50,6 +51,7 @@ def test_it_is_kept_through_resuming_saving_and_loading(untied, more, tmp_path, 
     assert_kept(gen.load(tmp_path / "run"), untied)
 
 
+@pytest.mark.slow
 def test_it_is_kept_by_a_second_training_that_adds_more_and_by_the_conversion(untied, tmp_path):
     first = gen.train(toy.settings(untied, tmp_path, ROWS), BARELY)
     later = toy.settings(tmp_path / "run", tmp_path, LATER_ROWS) | {"output": str(tmp_path / "second")}
@@ -59,6 +61,7 @@ def test_it_is_kept_by_a_second_training_that_adds_more_and_by_the_conversion(un
     assert gen.load(tmp_path / "second", ["decoding.engine=ctranslate2"]).predict(ROWS) == second.predict(ROWS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("save", [toy.save_t5, toy.save_mbart])
 def test_a_tied_output_layer_stays_tied(save, tmp_path):
     (folder := tmp_path / "model").mkdir()

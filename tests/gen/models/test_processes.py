@@ -11,6 +11,8 @@ from safetensors.torch import load_file
 import gen
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 LAUNCH = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 # One launch does every job, because starting two processes takes longer than any of them.
 JOBS = """

@@ -34,6 +34,7 @@ def test_every_task_predicts_nearly_the_same_and_the_model_of_the_run_stays_whol
     assert not any(isinstance(module, Int8Linear) for module in fast.model.modules())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "dev_rows", "overrides", "allowed"),
     [(63, 210, [], True), (0.6, 210, [], False), (63, 20, [], False), (63, 210, ["decoding.allow_int8=false"], False)],

@@ -44,6 +44,7 @@ def test_special_tokens_in_users_text_stay_text(model, special):
     assert "green" in tokenizer.decode(encoded.ids)
 
 
+@pytest.mark.slow
 def test_the_separator_may_be_a_special_token():
     prompt = Prompt("a <extra_id_0> b", ["c", "d"])
     encoded, tokenizer = encode(T5_SMALL, prompt, "retrieval.separator=<extra_id_0>")

@@ -9,6 +9,8 @@ from gen.config.sources import as_yaml
 from gen.types import Prompt
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [
     '{"a": [1, 2]}',
     "a<b ~c `d` e",

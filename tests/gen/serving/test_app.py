@@ -18,6 +18,8 @@ from gen.inference.predictor import Predictor
 from tests import toy
 from tests.release.test_3701067 import nearly
 
+pytestmark = pytest.mark.slow
+
 TASKS = ["seq2seq", "classify", "ner", "qa", "match"]
 ROWS = [{"article": row["source"]} for row in toy.rows(12, seed=3)]
 
@@ -268,7 +270,6 @@ def test_a_token_guards_all_that_tells_of_the_run(serve, run_folder, cli, monkey
     assert "another --host or --port" in cli("serve", "--run", run_folder, f"--port={client.base_url.port}").error
 
 
-@pytest.mark.slow
 def test_sigterm_finishes_what_was_accepted(run_folder):
     command = [sys.executable, "-m", "gen", "serve", "--run", run_folder, "--port=0", "--explain"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:

@@ -56,6 +56,7 @@ def test_an_answer_gets_the_projects_label(serve, run_of):
     assert {each["labels"][0] for own in found for each in own} == {"回答"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "control", "value"),
     [
@@ -70,6 +71,7 @@ def test_texts_and_choices(serve, run_of, task, control, value):
     assert "tasks[1].data: no field" in results(client, [rows[0], {}], labeling(control))["error"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "control"),
     [("seq2seq", "TextArea"), ("classify", "Choices"), ("match", "Choices"), ("ner", "Labels"), ("qa", "Labels")],

@@ -14,6 +14,8 @@ from templates.text.tokens import LiteralTokenizer
 from tests.gen.serving.test_app import counted, predict, raw, until
 from tests.release.test_3701067 import nearly
 
+pytestmark = pytest.mark.slow
+
 KINDS = [("ner", "text"), ("qa", "context"), *((task, None) for task in ("seq2seq", "classify", "ner", "qa", "match"))]
 
 
@@ -66,7 +68,6 @@ def send_and_leave(client, rows, calls):
     assert client.service.batcher.wait_until_idle(30)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("task", "field"), KINDS)
 def test_a_short_request_is_answered_during_a_long_one_and_both_are_right(serve, run_of, hold, task, field):
     run, rows = run_of(task)
@@ -96,7 +97,6 @@ def test_work_stops_after_the_present_batch_when_the_client_leaves(serve, run_of
     assert predict(client, rows).status_code == 200
 
 
-@pytest.mark.slow
 def test_ctranslate2_answers_in_between_and_stops_too(serve, run_folder, hold):
     client = serve(run_folder, overrides=["decoding={engine: ctranslate2, batch_size: 4}"])
     rows = [{"article": "bal ban"}]

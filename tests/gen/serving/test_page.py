@@ -8,6 +8,8 @@ import gen
 from gen.types import RowWarning
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)>"
 
 

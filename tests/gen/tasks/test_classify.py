@@ -9,6 +9,8 @@ import gen
 from gen import GenError
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 ROWS = toy.labelled_rows(30, seed=1)
 WORDS = {"dark_blue": "dark blue", "green": "green", "red": "red"}
 

@@ -55,7 +55,7 @@ def test_overrides(load):
     ("text", "message"),
     [
         (REQUIRED + "retreival: {k: 3}", "retreival: unknown key; did you mean retrieval?"),
-        (REQUIRED + "training: {epoch: 1}", "training.epoch: unknown key; did you mean epochs?"),
+        (REQUIRED + "training: {epoch: 1}", "training.epoch: unknown key; did you mean training.epochs?"),
         (REQUIRED + "num_beams: 5", "did you mean decoding.num_beams?"),
         (REQUIRED + "retrieval: 3", "retrieval: expected a section"),
         (REQUIRED + "language: jp", "the language is ja"),

@@ -12,6 +12,8 @@ from gen.tasks.registry import TASKS
 from tests import toy
 from tests.manual import Manual
 
+pytestmark = pytest.mark.slow
+
 ROWS = [{"name": "bal ban", "reading": "red"}, {"name": "ban", "reading": "blue"}] * 4
 FAULTY = """
 missing = "gen_reading:Missing"

@@ -44,6 +44,7 @@ def when_called(monkeypatch, number, act):
     monkeypatch.setattr(TargetObjective, "loss", lambda *given: (next(calls) == number and act(), loss(*given))[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [0.6, 1.8])
 def test_the_steps_follow_the_clock_and_the_stored_config_repeats_the_run(config, tmp_path, clock, step):
     clock.step = step
@@ -54,6 +55,7 @@ def test_the_steps_follow_the_clock_and_the_stored_config_repeats_the_run(config
     assert weights(tmp_path / "again") == weights(tmp_path / "run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "rows"), [("ner", toy.entity_rows), ("qa", toy.question_rows), ("match", toy.pair_rows)]
 )

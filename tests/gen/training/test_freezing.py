@@ -7,6 +7,7 @@ from gen.training.trainable import freeze_lowest_layers
 from tests import toy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("save", [toy.save_t5, toy.save_bart, toy.save_mbart])
 @pytest.mark.parametrize("more", [[], ["training.lora.r=4"], ["training.gradient_checkpointing=true"]])
 def test_only_the_layers_above_the_frozen_ones_learn(save, more, tmp_path):
@@ -20,6 +21,7 @@ def test_only_the_layers_above_the_frozen_ones_learn(save, more, tmp_path):
     assert "encoder.layers.0." not in changed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("save", [toy.save_t5, toy.save_bart, toy.save_mbart, toy.save_xlm_roberta, toy.save_bert])
 def test_no_gradient_has_to_pass_through_frozen_layers(save, tmp_path):
     (folder := tmp_path / "model").mkdir()

@@ -13,6 +13,8 @@ from gen.tasks.registry import task_for
 from gen.training.model_card import model_card
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 
 def block(card, language):
     return re.search(rf"```{language}\n(.*?)```", card, re.DOTALL)[1]

@@ -14,6 +14,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_retrieved_targets_supply_what_the_source_lacks(model, tmp_path):
     """Each topic has a random colour, too many to learn in the time. Only a neighbour can tell it."""
     rng = random.Random(0)
@@ -30,6 +31,7 @@ def test_retrieved_targets_supply_what_the_source_lacks(model, tmp_path):
     assert helped.evaluate(unseen)["rouge1"] > 90
 
 
+@pytest.mark.slow
 def test_long_targets_are_written_whole_with_no_decoding_settings(t5, tmp_path):
     target = " ".join(toy.WORDS[:40])
     config = toy.settings(t5, tmp_path, [{"source": "red", "target": target}] * 2)
@@ -52,6 +54,7 @@ def test_cut_sources_and_targets_are_counted(t5, tmp_path):
     assert "truncated 3 sources (lengths.source=32) and 2 targets (lengths.target=10)" in log
 
 
+@pytest.mark.slow
 def test_japanese_is_refused_by_an_english_tokenizer(tmp_path):
     config = toy.settings("google-t5/t5-small", tmp_path, [{"source": "東京で大雨が降った。", "target": "東京で大雨"}])
     with pytest.raises(gen.GenError, match="become unknown tokens"):

@@ -59,6 +59,7 @@ def test_headlines_get_neighbours_lower_case_and_the_start_of_their_articles(cho
     assert chosen("seq2seq", articles()).items() >= (wanted | {"decoding.no_repeat_ngram_size": 2}).items()
 
 
+@pytest.mark.slow
 def test_a_source_is_cut_only_where_time_is_short_and_its_end_is_not_needed(chosen):
     assert chosen("seq2seq", articles(at=slice(-5, None))).get("lengths.source", 256) >= 192
     assert "lengths.source" not in chosen("seq2seq", articles(), "training.minutes=6000")
@@ -82,6 +83,7 @@ def test_what_the_user_sets_wins_also_where_it_is_the_default(chosen):
     assert chosen("seq2seq", articles(), *(f"{key}={value}" for key, value in given.items())).keys().isdisjoint(given)
 
 
+@pytest.mark.slow
 def test_less_time_freezes_more_layers_and_a_fixed_length_none(chosen, encoder):
     times = ["training.minutes=0.2", "training.minutes=5", "training.minutes=9000", "training.epochs=3"]
     frozen = [
@@ -90,11 +92,13 @@ def test_less_time_freezes_more_layers_and_a_fixed_length_none(chosen, encoder):
     assert frozen[0] == 8 > frozen[1] > frozen[2] == frozen[3] == 0
 
 
+@pytest.mark.slow
 def test_more_rows_freeze_no_more_layers_in_the_same_time(chosen, encoder):
     few, many = (chosen("ner", toy.entity_rows(rows), "training.minutes=20", model=encoder) for rows in (8000, 40_000))
     assert few["training.freeze_layers"] == many["training.freeze_layers"] == 4
 
 
+@pytest.mark.slow
 def test_int8_is_tried_unless_time_is_short_and_bf16_is_nearly_as_fast(chosen, encoder):
     def is_tried(task, rows, minutes, **model):
         return "decoding.allow_int8" not in chosen(task, rows, f"training.minutes={minutes}", **model)
@@ -170,6 +174,7 @@ def test_init_gives_entities_a_new_decoder_only_with_rows_to_teach_it(cli, tmp_p
     assert load_config(tmp_path / "ner.yaml").model.endswith(model)
 
 
+@pytest.mark.slow
 def test_check_and_the_log_show_the_choices_and_the_run_keeps_them(cli, config, tmp_path, monkeypatch):
     config |= {"training": {"bf16": False}, "data": config["data"] | {"hold_out": 0.2}}
     (path := tmp_path / "config.yaml").write_text(json.dumps(config))
@@ -186,6 +191,7 @@ def test_check_and_the_log_show_the_choices_and_the_run_keeps_them(cli, config, 
     assert "other settings (training.max_steps)" in cli("train", "--config", path, "training.max_steps=3").error
 
 
+@pytest.mark.slow
 def test_measuring_changes_no_weight(config, tmp_path, monkeypatch):
     weights = []
     for few_steps in (0, 1000):
@@ -204,6 +210,7 @@ ROWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ROWS)
 def test_check_gives_a_reason_for_every_value_in_which_the_run_differs_from_the_config(t5, tmp_path, task):
     config = toy.settings(t5, tmp_path, ROWS[task]) | {"task": task, "lengths": {}}
@@ -233,6 +240,7 @@ def test_a_changed_config_is_validated():
     assert not config.updated({"training.dropout": 0}).has_set("training.epochs")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "override",
     ["retrieval.rerank=true", "retrieval.backend=opensearch", "retrieval.separator=;", "retrieval={exact: true}"],
@@ -274,6 +282,7 @@ def test_a_file_of_predictions_is_scored_in_its_language(cli):
     assert detected == japanese != english
 
 
+@pytest.mark.slow
 def test_albert_trains_in_a_time_that_would_freeze_layers(tmp_path, monkeypatch):
     (folder := tmp_path / "albert").mkdir()
     vocabulary = len(AutoTokenizer.from_pretrained(toy.save_bert(folder)))

@@ -12,6 +12,8 @@ from gen.tasks.objectives import TargetObjective
 from gen.types import TargetExample
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_loss_without_padding_is_the_models_own(model, tmp_path):
     config = load_config(toy.settings(model, tmp_path))

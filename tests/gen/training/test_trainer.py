@@ -13,6 +13,8 @@ import gen
 from gen.training.trainer import GenTrainer, Progress
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 KILLED_AT_STEP_7 = """
 import os, signal, sys
 import gen

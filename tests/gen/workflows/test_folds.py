@@ -11,6 +11,8 @@ from gen.tasks.loading import bare_task
 from gen.types import Hypothesis, Outcome
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def train(cli, t5, tmp_path):

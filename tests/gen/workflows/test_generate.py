@@ -70,6 +70,7 @@ def test_an_empty_input_gives_an_empty_output(generate):
     assert generate(stdin="").rows == []
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_each_answer_before_its_next_line_and_may_be_closed_early(run_folder):
     command = [sys.executable, "-m", "gen", "generate", "--run", run_folder, "--input=-", "--output=-"]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

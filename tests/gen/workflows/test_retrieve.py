@@ -35,6 +35,7 @@ def test_a_training_file_is_never_the_output(retrieve, tmp_path):
     assert "is also an input" in retrieve("--output", tmp_path / "b.jsonl", "--overwrite").error
 
 
+@pytest.mark.slow
 def test_a_config_with_no_retrieval_section_gives_the_neighbours_that_training_uses(cli, t5, tmp_path):
     config = toy.settings(t5, tmp_path, rows := toy.rows(1000))
     del config["data"]["hold_out"]

@@ -12,6 +12,8 @@ from retrieval.server.own_index import ServerIndex
 from tests import toy
 from tests.search_server.proxy import Request
 
+pytestmark = pytest.mark.slow
+
 SOURCES = [row["source"] for row in toy.rows(500)]
 QUERIES = SOURCES[:70]
 BUSY = {"status": 429, "error": {"type": "rejected_execution_exception", "reason": "queue is full"}}

@@ -8,6 +8,8 @@ from gen.metrics.labels import SpanF1
 from templates import Recognizer
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 LABELS = {"PER": "red", "LOC": "green"}
 TEMPLATES = {"entity": "{span} black {label} .", "none": "{span} white ."}
 TEST_ROWS = toy.entity_rows(40, seed=1)

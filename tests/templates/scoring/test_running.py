@@ -7,6 +7,7 @@ from templates.scoring.device import LIMITS, BatchLimits
 from tests import toy
 
 
+@pytest.mark.slow
 def test_an_encoder_batch_of_many_groups_gives_the_plain_scores(untrained, tokenizer, monkeypatch):
     monkeypatch.setitem(LIMITS, "cpu", BatchLimits(encoder_tokens=120, group_tokens=30, nodes_at_once=7, kept_nodes=20))
     sources = [row["source"] for row in toy.rows(14)]

@@ -12,6 +12,8 @@ from templates import Scorer
 from templates.scoring import families, tree
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 # Few words, so that candidates share prefixes, repeat, and are the start of one another.
 texts = st.lists(st.sampled_from([*toy.WORDS[:3], "Xy", "."]), max_size=7).map(" ".join)
 batches = st.lists(st.tuples(texts, st.lists(texts, max_size=6)), min_size=1, max_size=3)

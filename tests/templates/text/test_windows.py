@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,6 +11,7 @@ from tests import toy
 pieces = st.sampled_from([*(f" {word}" for word in toy.WORDS[:4]), "  Xy", ",", "-z", "\n", "</s>"])
 
 
+@pytest.mark.slow
 @given(text=st.lists(pieces, max_size=60).map("".join), size=st.integers(24, 40), max_words=st.integers(1, 4))
 def test_every_span_is_in_exactly_one_window(tokenizer, text, size, max_words):
     text = text.replace("\n\n", "\n,")
@@ -25,6 +27,7 @@ def test_every_span_is_in_exactly_one_window(tokenizer, text, size, max_words):
     assert all(len(window.ids()) <= size and tokenizer.eos_token_id not in window.ids() for window in windows)
 
 
+@pytest.mark.slow
 @given(words=st.lists(st.sampled_from([*toy.WORDS[:4], "Xy", "7", "-"]), min_size=1, max_size=10))
 def test_a_word_has_the_tokens_that_spell_it(tokenizer, words):
     (window,) = Splitter(LiteralTokenizer(tokenizer), "en", 100, 4).windows(" \t".join(words))

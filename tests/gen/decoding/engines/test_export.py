@@ -3,11 +3,15 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 import gen
 from gen.decoding.engines.export import exported
 from gen.inference.run_folder import RunFolder
 from gen.models.backbone import Saved
 from tests import toy
+
+pytestmark = pytest.mark.slow
 
 FAST = ["decoding.engine=ctranslate2", "device=cpu"]
 SOURCES = [*(row["source"] for row in toy.rows(8, seed=5)), "bal </s> ban <extra_id_0> <mask>", "bal " * 200]

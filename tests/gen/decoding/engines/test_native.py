@@ -11,6 +11,8 @@ import gen
 from gen.decoding.engines.subprocess_calls import InChildProcess
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 FAST = ["decoding.engine=ctranslate2", "decoding.num_beams=3"]
 ROWS = toy.rows(6, seed=4)
 # Python imports this at the start of every process. Each process notes the two libraries as it loads them.
@@ -35,7 +37,6 @@ print(json.dumps([run.predict(rows), run._predictor.generator.choice.name]))
 """
 
 
-@pytest.mark.slow
 def test_training_converting_and_predicting_never_load_both_libraries_in_one_process(config, tmp_path):
     (watched := tmp_path / "watched").mkdir()
     (watched / "sitecustomize.py").write_text(WATCH)

@@ -10,6 +10,8 @@ from gen.tasks.registry import task_for
 from gen.types import Prompt
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=[toy.save_xlm_roberta, toy.save_bert])
 def run(request, tmp_path_factory):

@@ -8,6 +8,8 @@ from gen.tasks.registry import task_for
 from gen.types import Prompt
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 ROWS = toy.rows(40, seed=9)
 FAMILIES = {
     "t5": toy.save_t5,

@@ -38,6 +38,7 @@ def tags_in(scheme, stretches):
     return tags
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from(["O", "A", "B-b"]), st.integers(1, 4))))
 def test_every_scheme_gives_the_same_entities(stretches):
     ends = [sum(size for _, size in stretches[: number + 1]) for number in range(len(stretches))]

@@ -35,6 +35,7 @@ def judged(cli, run, *overrides):
     return cli("generate", "--run", run, "--input=-", "--output=-", "--explain", *overrides, stdin=lines)
 
 
+@pytest.mark.slow
 def test_the_cheap_scorer_settles_what_it_can_and_a_setting_sends_all_to_the_model(cli, run):
     result = judged(cli, run)
     assert [row["prediction"]["match"] for row in result.rows] == [row["label"] for row in result.rows]

@@ -45,6 +45,7 @@ def test_the_rare_label_is_repeated_and_what_dev_settles_is_stored(match_run):
     assert gen.load(match_run, ["match.threshold=1"]).evaluate(TEST)["recall"] == 0
 
 
+@pytest.mark.slow
 def test_checkpoints_are_compared_by_the_f1_that_each_would_have_once_tuned(t5, tmp_path):
     config = toy.settings(t5, tmp_path, TEST) | {"task": "match", "lengths": {}}
     overrides = [
@@ -59,6 +60,7 @@ def test_checkpoints_are_compared_by_the_f1_that_each_would_have_once_tuned(t5, 
     assert max(map(float, logged)) == pytest.approx(kept, abs=0.01)
 
 
+@pytest.mark.slow
 def test_the_stored_metrics_are_those_of_the_tuned_run_which_is_known_again(t5, tmp_path, cli):
     config = toy.settings(t5, tmp_path, TEST) | {"task": "match", "lengths": {}}
     overrides = [f"data.dev={config['data']['train']}", "retrieval.k=0"]
@@ -103,6 +105,7 @@ def test_hints_see_through_abbreviations_and_scripts(match_run, cli, language, l
         assert found["model_input"].startswith(f"same {hinted} A: ")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("one", "other", "hinted"),
     [
@@ -149,6 +152,7 @@ def test_a_long_side_does_not_crowd_out_the_other(match_run, cli):
     assert "1 pair was truncated" in result.err
 
 
+@pytest.mark.slow
 def test_an_ensemble_gives_the_weighted_mean(match_run, bart, tmp_path, cli):
     gen.train(toy.settings(bart, tmp_path, TEST) | {"task": "match", "lengths": {"source": 64}})
     first, second, both = (
@@ -201,6 +205,7 @@ def test_one_label_is_not_enough(t5, tmp_path):
         gen.train(toy.settings(t5, tmp_path, [row | {"label": 0} for row in TEST]) | {"task": "match"})
 
 
+@pytest.mark.slow
 def test_a_few_dev_pairs_tune_nothing(t5, tmp_path):
     dev = toy.write_jsonl(tmp_path / "dev.jsonl", [row | {"label": number % 2} for number, row in enumerate(TEST[:12])])
     gen.train(toy.settings(t5, tmp_path, TEST) | {"task": "match", "lengths": {}}, [f"data.dev={dev}"])
@@ -217,6 +222,7 @@ def test_the_baseline_takes_a_neighbours_label_and_not_its_last_word(t5, tmp_pat
     assert metrics["baselines"]["nearest_neighbour"]["accuracy"] == 100
 
 
+@pytest.mark.slow
 def test_a_record_reaches_the_model_in_the_order_of_training_and_without_its_id(t5, tmp_path, cli):
     rows = [row | {"left": {"ID": 1, "name": row["left"], "city": "bal"}} for row in TEST]
     gen.train(toy.settings(t5, tmp_path, rows) | {"task": "match", "lengths": {}}, ["match.question=red"])

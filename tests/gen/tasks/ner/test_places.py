@@ -13,6 +13,8 @@ from gen.copying import CopyingConfig
 from templates import Recognizer
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 LEARNING = [*toy.QUICK_LEARNING, "training.batch_size=16", "training.learning_rate=5e-3", "training.max_steps=350"]
 COPYING = ["training.decoder_learning_rate=1e-3", "training.freeze_embeddings=false", "training.max_steps=150"]
 NAMES, OTHERS = toy.PEOPLE[:4], toy.FILLERS[:4]

@@ -6,6 +6,8 @@ import gen
 from gen.training.trainer import Progress
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 
 def settings(model, folder, rows):
     return toy.settings(model, folder, rows) | {"task": "ner", "decoding": {}, "lengths": {}}
@@ -92,7 +94,7 @@ def test_frozen_embeddings_stay_as_they_were(bart, tmp_path):
         ([{"text": "bal ban", "entities": [[0, 3, "PER"], [4, 7, "person"]]}], [], "have the same word"),
         ([{"text": "東京で大雨", "entities": [[0, 2, "LOC"]]}], ["language=en"], "cannot read this data"),
         ([{"text": "東京で大雨", "entities": [[0, 2, "LOC"]]}], [], "cannot write this data"),
-        (toy.entity_rows(5), ["ner.serch=fast"], "did you mean search"),
+        (toy.entity_rows(5), ["ner.serch=fast"], "did you mean ner.search"),
         (toy.entity_rows(5), ["ner.templates={entity: a, none: b}"], "write {span} once"),
     ],
 )

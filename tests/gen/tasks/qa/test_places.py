@@ -11,6 +11,8 @@ import gen
 from gen.copying import CopyingConfig
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 LEARNING = [*toy.QUICK_LEARNING, "training.batch_size=16", "training.learning_rate=5e-3", "training.max_steps=400"]
 COPYING = ["training.decoder_learning_rate=1e-3", "training.freeze_embeddings=false", "training.max_steps=150"]
 

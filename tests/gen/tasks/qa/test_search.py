@@ -63,6 +63,7 @@ def ends_of(window, tokens):
     return {cursor[:2] for cursor in cursors if not cursor.left}
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(CONTEXTS, st.booleans())
 def test_what_training_writes_for_a_slice_the_search_may_write(parts, context, snap):
@@ -74,6 +75,7 @@ def test_what_training_writes_for_a_slice_the_search_may_write(parts, context, s
                 assert context[place[0] : place[1]] in {context[start:end] for start, end in ends_of(window, tokens)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("context", ["so bal...", "(red)  ban"])
 def test_a_wide_search_gives_every_slice_the_models_own_probability(parts, context):
     windower, generator, config = parts("qa.n_best=100")

@@ -6,6 +6,8 @@ import pytest
 import gen
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 LEARNING = ["training.max_steps=900", "training.batch_size=16", "training.learning_rate=4e-3", "training.dropout=0"]
 TEST = toy.question_rows(60, seed=1)
 FILLER = " ".join(toy.FILLERS * 20)

@@ -9,6 +9,8 @@ import pytest
 import gen
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 ENGINES = ["decoding.engine=transformers", "decoding.engine=ctranslate2"]
 
 

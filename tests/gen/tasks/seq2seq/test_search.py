@@ -8,6 +8,8 @@ import pytest
 import gen
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 ROWS = toy.rows(12, seed=5)
 ENGINES = ["decoding.engine=transformers", "decoding.engine=ctranslate2"]
 

@@ -9,6 +9,8 @@ from gen.config.sources import changed_keys
 from gen.tasks.loading import load_config
 from tests import toy
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<script>alert(1)</script>{{ 7 * 7 }}"
 
 

@@ -1,6 +1,7 @@
 from itertools import combinations
 from random import Random
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -47,6 +48,7 @@ def test_the_pairs_judged_grow_with_the_rows_and_not_their_square():
     assert (len(found), asked < 9 * 500) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_huge_cluster_is_judged_in_large_batches():
     rng, batches, clusters = Random(0), [], Clusters(5000)
     proposals = [tuple(sorted(rng.sample(range(5000), 2))) for _ in range(15_000)]

@@ -79,12 +79,14 @@ def test_many_spellings_of_one_name_are_one_cluster(dedupe):
     assert sorted(Counter(clusters(dedupe(rows))).values()) == [14] * 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [[], [{"name": ""}], [{"name": "Acme"}], [{"name": "Acme"}, {"name": "?"}]])
 @pytest.mark.parametrize("against", [None, [], [{"name": "Zeta"}]])
 def test_next_to_nothing(dedupe, rows, against):
     assert len(dedupe(rows, "--report=r.html", "--pairs=p.csv", against=against).rows) == len(rows)
 
 
+@pytest.mark.slow
 def test_it_needs_no_torch():
     toy.write_jsonl(Path("in.jsonl"), ROWS[:30])
     code = (
@@ -128,6 +130,7 @@ def test_only_rows_that_agree_in_a_field_are_compared(dedupe):
     assert "did you mean shop" in dedupe(rows, "--same=shp").error
 
 
+@pytest.mark.slow
 def test_links_have_the_other_rows_id_and_may_be_one_to_one(dedupe):
     register = [{"id": f"r{number}"} | row for number, row in enumerate(ROWS) if TRUE[number] == number]
     rows = dedupe(ROWS, against=register).rows
@@ -142,6 +145,7 @@ def test_tables_whose_columns_are_named_otherwise_are_linked_by_all_their_text(d
     assert [row["link"] and row["link"]["row"] for row in dedupe(OWN[:60], against=other).rows] == list(range(60))
 
 
+@pytest.mark.slow
 def test_the_pairs_to_label_are_doubtful_ones_side_by_side_and_then_training_rows(dedupe, t5):
     dedupe(ROWS, "--pairs=pairs.csv", "--pair-count=60")
     pairs = read_table("pairs.csv")
@@ -187,6 +191,7 @@ def test_a_pair_is_known_again_after_a_spreadsheet_has_rewritten_it_or_rows_were
         assert found[int(pair["left_row"]) + shift] == found[int(pair["right_row"]) + shift]
 
 
+@pytest.mark.slow
 def test_labels_hold(dedupe):
     found = clusters(dedupe(ROWS, labels((2, TRUE[2], 0), (3, 4, 1))))
     assert (found[2] == found[TRUE[2]], found[3] == found[4]) == (False, True)
@@ -194,6 +199,7 @@ def test_labels_hold(dedupe):
     assert [row["link"] for row in rows] == [None, {"row": 1, "score": 1}]
 
 
+@pytest.mark.slow
 def test_labels_teach_the_scorer_what_they_say_of_other_pairs(dedupe):
     twins = [row | {"city": "moved"} for row in OWN[:80]]
     rows = [*ROWS, *twins]
@@ -214,6 +220,7 @@ def test_labels_that_cannot_be_kept(dedupe):
     assert "has no labels" in dedupe(ROWS, labels((0, 1, ""))).error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["first.jsonl", "first.csv", "first.xlsx"])
 def test_earlier_rows_keep_their_clusters_and_new_clusters_get_new_ids(dedupe, name):
     empty = dict.fromkeys(ROWS[0], "") | {"id": 1}
@@ -234,6 +241,7 @@ def test_only_a_label_changes_an_earlier_cluster(dedupe):
     assert "has no row of this table" in dedupe(OWN[20:], previous).error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("against", [None, ROWS[:30]])
 def test_the_report_shows_clusters_and_scores_and_text_stays_text(dedupe, against):
     dedupe([row | {"name": f"<script>{row['name']}"} for row in ROWS], "--report=r.html", against=against)
@@ -243,6 +251,7 @@ def test_the_report_shows_clusters_and_scores_and_text_stays_text(dedupe, agains
     assert sum(map(int, re.search(r"of the scores: ([\d, ]+)", page)[1].split(", "))) == len(ROWS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [False, True])
 def test_a_killed_job_goes_on_unless_its_table_has_changed(dedupe, monkeypatch, changes):
     def stop(*_):
@@ -345,6 +354,7 @@ def test_fields_that_only_one_table_has_do_not_count_towards_the_limit(dedupe):
     assert [row["link"]["row"] for row in linked] == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.slow
 def test_evidence_in_small_blocks_gives_the_same_clusters(dedupe, monkeypatch):
     """A wide table has so many measures that fewer pairs are taken at once."""
     whole = clusters(dedupe(ROWS))
