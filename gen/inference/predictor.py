@@ -92,6 +92,11 @@ class Predictor:
         """Return the positions of rows that the model cannot read. If they are many, refuse as training would."""
         return self._readability.check(row.input_texts().values() for row in rows)
 
+    def may_lose_words(self, rows: Iterable[Any]) -> bool:
+        """Tell whether a generated text may lack a word of its row, and so get the warning `unreadable`."""
+        texts = (row.input_texts().values() for row in rows)
+        return self.task.config.steers_text and any(map(self._readability.has_unknown_letter, texts))
+
     def items(self, rows: Sequence[Any]) -> list[Item[Any]]:
         """Return the rows with their retrieved neighbours."""
         return processes.run_on_main(lambda: with_neighbours(self.task, rows, self.corpus))
@@ -191,6 +196,10 @@ class Ensemble(Predictor):
     def check_readable(self, rows: Iterable[Any]) -> list[int]:
         rows = list(rows)
         return sorted({position for run in self._runs for position in run.check_readable(rows)})
+
+    def may_lose_words(self, rows: Iterable[Any]) -> bool:
+        rows = list(rows)
+        return any(run.may_lose_words(rows) for run in self._runs)
 
     def _model_outcomes(self, items: Sequence[Item[Any]], job: Job) -> list[Outcome[Any]]:
         task = self.task

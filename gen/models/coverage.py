@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
 from gen.errors import GenError
@@ -13,7 +13,7 @@ MOST_UNKNOWN = 0.3
 _NAMED = 20
 _SAMPLED_PARTS = 100
 _PART_LENGTH = 1000  # characters
-UNREADABLE = ("row[|s]", "[is|are] mostly unknown to the tokenizer, and marked as unreadable.")
+UNREADABLE = ("row[|s]", "[is|are] mostly unknown to the tokenizer, or lost a word to it, and marked as unreadable.")
 _REMEDY = "Use a model made for the language, or a multilingual one such as FacebookAI/xlm-roberta-base."
 
 
@@ -39,11 +39,16 @@ class Readability:
 
     def __init__(self, tokenizer: LiteralTokenizer, model: str) -> None:
         self._model = model
-        self._is_unknown = cache(lambda letter: letter.isalnum() and bool(_unknown(tokenizer, Counter(letter))))
+        self._is_unknown = unknown_letter_test(tokenizer)
 
     def is_unreadable(self, texts: Iterable[str]) -> bool:
         """Whether much of any one of a row's texts is unknown."""
         return any(unknown.total() > MOST_UNKNOWN * letters for unknown, letters in map(self._count, texts))
+
+    def has_unknown_letter(self, texts: Iterable[str]) -> bool:
+        """Tell whether the tokenizer lacks any letter of a row, as it is given or in lower case."""
+        letters = {letter for text in texts for letter in unicodedata.normalize("NFC", text)}
+        return any(map(self._is_unknown, letters.union("".join(letters).lower())))
 
     def check(self, rows: Iterable[Collection[str]]) -> list[int]:
         """Refuse rows that are mostly unreadable. Of any others, give the positions of those that are."""
@@ -66,6 +71,11 @@ class Readability:
         if not any(map(self._is_unknown, set(text))):
             return Counter(), 0
         return Counter(filter(self._is_unknown, text)), sum(map(str.isalnum, text))
+
+
+def unknown_letter_test(tokenizer: LiteralTokenizer) -> Callable[[str], bool]:
+    """Return a function that tells whether a character is a letter or a digit that the tokenizer lacks."""
+    return cache(lambda letter: letter.isalnum() and bool(_unknown(tokenizer, Counter(letter))))
 
 
 def _sample(text: str) -> str:

@@ -9,6 +9,7 @@ from tokenizers.models import WordPiece
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.models.backbone import Traits
+from gen.models.coverage import unknown_letter_test
 from gen.types import Prompt
 from templates.text.tokens import SENTINEL, Encoding, LiteralTokenizer, one_line, with_plain_line_breaks
 
@@ -26,6 +27,7 @@ class Encoded(NamedTuple):
 class PromptEncoder:
     def __init__(self, tokenizer: Any, traits: Traits, config: Config) -> None:
         self.literal = LiteralTokenizer(tokenizer, traits.frames)
+        self.is_unknown_letter = unknown_letter_test(self.literal)
         self._lengths = config.lengths
         self.as_source, self.as_target = whitespace_rules(config)
         self.longest_example = max(config.lengths.source, config.lengths.target)

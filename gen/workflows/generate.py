@@ -56,7 +56,8 @@ def generate(runs: ChosenRuns, input: Path, output: Path, format: str | None, ex
         numbers = count(done + 1)
         rows = files.source.all_rows() if files and total is not None else ()
         # A table's header comes first, so it must be known now whether any row will be marked.
-        if processes.only_on_main(lambda: total is None or predictor.check_readable(rows)) and files:
+        has_unreadable = processes.only_on_main(lambda: total is None or predictor.check_readable(rows))
+        if files and (has_unreadable or predictor.may_lose_words(files.source.all_rows())):
             files.add_column(UNREADABLE_FIELD)
         chunks = processes.broadcast_each(files.source.chunks(processes.count()) if files else ())
         with predictor.job("Generating", total, done) as job:

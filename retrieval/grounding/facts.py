@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import pairwise
 from typing import Annotated, Self
 
 from pydantic import BaseModel, PlainSerializer
 
+from retrieval.grounding.miscopies import Miscopy, corrected, partial_codes, wrong_currencies
+from retrieval.grounding.phrases import pair
 from retrieval.grounding.usage import Usage, is_identifier
 from retrieval.grounding.words import SourceText, TargetWord, target_words, without
 
@@ -16,6 +19,8 @@ Digests = Annotated[frozenset[int], PlainSerializer(sorted)]
 # All phone numbers can be tried against a digest. With one this short, hundreds of them match it.
 _NUMBER_DIGEST_RANGE = 2**24
 _PIECE = re.compile(r"[^ -]+")
+_ADDRESS_PIECE = re.compile(r"[^\W_]+")
+_VERSION = 2
 
 
 class Facts(BaseModel, frozen=True):
@@ -32,6 +37,12 @@ class Facts(BaseModel, frozen=True):
         private: The names of the training targets that are deleted from a prediction whose source lacks them.
         private_numbers: The same for phone numbers, order numbers and the like.
         implied: Names and numbers that targets rightly have without their source. They are never deleted.
+        rare: Words without a capital that may belong to their rows. A neighbour is shown without them.
+        rare_pairs: Two such words that are adjacent in a target. A prediction that has them is flagged.
+        name_pairs: The pairs of words by which a name in lower case is recognised.
+        supplies_addresses: Whether targets mostly have addresses that their sources lack, such as help pages.
+        shortens_codes: Whether targets often have only a part of a code of their source.
+        version: 1 for a run that stored the pieces of addresses, and did not learn `shortens_codes`.
 
     >>> rows = [(f"The printer of {firm} is broken", f"{firm}: call 5550100") for firm in ("Acme", "Orbit", "Zeta")]
     >>> Facts.learn(rows, "en", "en").grounded("Zeta: call 5550100 by 9", SourceText("My printer is broken", "en"))
@@ -48,6 +59,12 @@ class Facts(BaseModel, frozen=True):
     private: Digests = frozenset()
     private_numbers: Digests = frozenset()
     implied: Digests = frozenset()
+    rare: Digests = frozenset()
+    rare_pairs: Digests = frozenset()
+    name_pairs: Digests = frozenset()
+    supplies_addresses: bool = False
+    shortens_codes: bool = False
+    version: int = 1
 
     @classmethod
     def learn(
@@ -71,6 +88,15 @@ class Facts(BaseModel, frozen=True):
         names = set(filter(usage.is_name, usage.words)) - style
         implied = set(filter(usage.is_implied, usage.lacking)) - style if is_whole_file else set()
         private_numbers = usage.private_numbers() - style - implied
+        private = set(filter(usage.is_private_name, names - implied - cues.keys()))
+        private |= usage.private_addresses() - style - implied
+        rare = usage.rare_words(is_whole_file) - style - implied
+        rare_pairs = {text for phrase in usage.rare_phrases(rare) for text in phrase.pairs()}
+        name_pairs = set[str]()
+        for phrase in usage.name_phrases(rare):
+            rare.update(phrase.words)
+            private.update(phrase.words)
+            name_pairs.update(phrase.pairs() or [pair(phrase.before, phrase.words[0])])
         return cls(
             language=language,
             names=_digests(names),
@@ -79,9 +105,15 @@ class Facts(BaseModel, frozen=True):
             cues={_digest(name): _digests(own) for name, own in sorted(cues.items())},
             new_words_are_names=usage.new_words_are_names(),
             derives_numbers=usage.derives_numbers(),
-            private=_digests(filter(usage.is_private_name, names - implied - cues.keys())),
+            private=_digests(private),
             private_numbers=frozenset(map(_number_digest, private_numbers)),
             implied=_digests(implied),
+            rare=_digests(rare),
+            rare_pairs=_digests(rare_pairs),
+            name_pairs=_digests(name_pairs),
+            supplies_addresses=usage.supplies_addresses(),
+            shortens_codes=usage.shortens_codes(),
+            version=_VERSION,
         )
 
     def extended(self, more: Self) -> Self:
@@ -91,6 +123,9 @@ class Facts(BaseModel, frozen=True):
         update: dict[str, object] = {kind: getattr(self, kind) | (getattr(more, kind) - known) for kind in kinds}
         update["cues"] = {name: own for name, own in more.cues.items() if name not in known} | self.cues
         update["private_numbers"] = self.private_numbers | more.private_numbers
+        update["rare"] = self.rare | (more.rare - self.style - self.common - self.implied)
+        update["rare_pairs"] = self.rare_pairs | more.rare_pairs
+        update["name_pairs"] = self.name_pairs | more.name_pairs
         return self.model_copy(update=update)
 
     def knows(self, word: TargetWord) -> bool:
@@ -99,17 +134,54 @@ class Facts(BaseModel, frozen=True):
         return digest in self.common or digest in self.names or digest in self.style
 
     def unsupported(self, text: str, source: SourceText) -> list[TargetWord]:
-        """Return the names and numbers of a text that the source lacks."""
-        facts = filter(self._is_fact, target_words(text, self.language))
+        """Return the words for which a prediction gets a warning.
+
+        Those are the names, numbers and addresses that the source lacks or has otherwise, and the rare phrases of
+        other rows.
+        """
+        words = target_words(text, self.language)
+        starts = {word.start for word in self.lacking(text, source)}
+        for adjacent in pairwise(words):
+            if _is_pair_in(self.rare_pairs, *adjacent) and all(self._is_rare(word, source) for word in adjacent):
+                starts.update(word.start for word in adjacent)
+        for miscopy in self._miscopies(text, source):
+            starts.update(word.start for word in words if miscopy.start <= word.start < miscopy.end)
+        return [word for word in words if word.start in starts]
+
+    def lacking(self, text: str, source: SourceText) -> list[TargetWord]:
+        """Return the names, numbers and addresses of a text that the source lacks."""
+        words = target_words(text, self.language)
+        in_names = set[int]()
+        for adjacent in pairwise(words if self.name_pairs else ()):
+            if _is_pair_in(self.name_pairs, *adjacent):
+                in_names.update(word.start for word in adjacent if self._is_rare(word, source))
+        facts = (word for word in words if word.start in in_names or self._is_fact(word))
         return [word for word in facts if not self._is_supported(word, source)]
 
     def grounded(self, text: str, source: SourceText) -> str:
-        """Return a text without the names and numbers that the source lacks."""
-        return without(text, self.unsupported(text, source))
+        """Return a neighbour's target without the names, numbers, addresses and rare words that the source lacks."""
+        starts = {word.start for word in self.lacking(text, source)}
+        words = target_words(text, self.language)
+        return without(text, [word for word in words if word.start in starts or self._is_rare(word, source)])
+
+    def repaired(self, text: str, source: SourceText) -> str:
+        """Return a prediction with the source's whole codes and currency signs, where those are certain."""
+        return corrected(text, self._miscopies(text, source))
+
+    def _miscopies(self, text: str, source: SourceText) -> list[Miscopy]:
+        codes = [] if self.shortens_codes else list(partial_codes(text, source))
+        if self.version < _VERSION:
+            codes = [code._replace(correction=None) for code in codes]
+        amounts = list(wrong_currencies(text, source))
+        return amounts + [code for code in codes if not any(own.start <= code.start < own.end for own in amounts)]
+
+    def _is_rare(self, word: TargetWord, source: SourceText) -> bool:
+        """Tell whether a word is a rare word of the training targets that the source lacks."""
+        return _digest(word.text) in self.rare and not (source.supports(word) or source.has_stem(word))
 
     def invented(self, text: str, source: SourceText) -> list[TargetWord]:
-        """Return the unsupported words of a text, except translated names and derived numbers, which may be right."""
-        return [word for word in self.unsupported(text, source) if not self._may_be_derived(word)]
+        """Return the facts of a text that the source lacks, except those that a model may rightly supply."""
+        return [word for word in self.lacking(text, source) if not self._may_be_derived(word)]
 
     def borrowed(self, text: str, source: SourceText, withheld: frozenset[object] = frozenset()) -> list[TargetWord]:
         """Return the invented words of a text that belong to another row, and so must be deleted.
@@ -136,6 +208,8 @@ class Facts(BaseModel, frozen=True):
     def _may_be_derived(self, word: TargetWord) -> bool:
         if word.form == "number":
             return self.derives_numbers and not self._is_private(word)
+        if word.form == "address":
+            return self.supplies_addresses and not self._is_private(word)
         return _digest(word.text) in self.cues
 
     def _is_supported(self, word: TargetWord, source: SourceText) -> bool:
@@ -153,6 +227,8 @@ class Facts(BaseModel, frozen=True):
             return False
         if word.form == "number":
             return not self._is_known_phrase(word)
+        if word.form == "address":
+            return not self._was_style_in_pieces(word)
         if word.form == "name":
             return True
         if word.form == "common":
@@ -160,6 +236,13 @@ class Facts(BaseModel, frozen=True):
         if digest in self.names:
             return True
         return digest not in self.common and (word.form == "capital" or self.new_words_are_names)
+
+    def _was_style_in_pieces(self, address: TargetWord) -> bool:
+        """Tell whether an earlier run, which did not store addresses whole, may have had one as house style."""
+        if self.version >= _VERSION:
+            return False
+        pieces = _digests(_ADDRESS_PIECE.findall(address.text))
+        return not (pieces.isdisjoint(self.style) and pieces.isdisjoint(self.implied))
 
     def _is_known_phrase(self, number: TargetWord) -> bool:
         """Tell whether each piece of a number such as `555-0100` or `twenty-four` needs no support.
@@ -178,6 +261,10 @@ def _digest(word: str) -> int:
 
 def _digests(words: Iterable[str]) -> frozenset[int]:
     return frozenset(map(_digest, words))
+
+
+def _is_pair_in(pairs: frozenset[int], first: TargetWord, second: TargetWord) -> bool:
+    return bool(pairs) and _digest(pair(first.text, second.text)) in pairs
 
 
 def _number_digest(word: str) -> int:

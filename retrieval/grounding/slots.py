@@ -36,6 +36,7 @@ class Slot:
     """A position in the targets, with what each row has there.
 
     Attributes:
+        before: The word or the mark before it.
         has_title: Whether a word such as `Dear` or `様` stands beside it.
         is_personal: Whether its values belong to their rows: it has a title, or sources give most of its values.
         is_variable: Whether it is personal, or has too many values for them to be house style.
@@ -47,6 +48,7 @@ class Slot:
         self._copied = {filling.words for filling in fillings if filling.is_copied}
         self._second_count = self._counts.most_common(2)[-1][1]
         before, after = context
+        self.before = before
         self.has_title = bool(_TITLE.fullmatch(before)) or after in _HONORIFICS
         comes_from_sources = any(context) and len(self._copied) > _MAJORITY * len(self._counts)
         self.is_personal = len(self._counts) >= _MIN_PERSONAL_VALUES and (self.has_title or comes_from_sources)

@@ -7,8 +7,11 @@ from decimal import Decimal
 from functools import cached_property
 
 from retrieval.grounding import dates
+from retrieval.grounding.addresses import looks_personal
+from retrieval.grounding.miscopies import has_whole_code, partial_codes
 from retrieval.grounding.numerals import word_value
-from retrieval.grounding.slots import Target, variable_slots
+from retrieval.grounding.phrases import RarePhrase, rare_phrases
+from retrieval.grounding.slots import Slot, Target, variable_slots
 from retrieval.grounding.words import SourceText, TargetWord, target_words
 from retrieval.words import primary_language
 
@@ -28,6 +31,9 @@ _RARE_SOURCE_FRACTION = 0.02
 _SLOT_SOURCE_FRACTION = 0.05
 _SLOT_TARGET_FRACTION = 0.2
 _TEMPLATE_FRACTION = 0.2  # of all rows, for a slot to be part of a template
+_RARE_ROW_FRACTION = 1 / 4  # in a very small file, a word of one or two rows is not rare
+_CUSTOMER_ROW_FRACTION = 0.1  # of all rows, that may be about one customer
+_PARTIAL_CODE_RATIO = 0.1  # to the targets with a whole code, from which it is usual to shorten codes
 _CAPITALISES_NOUNS = ("de", "lb")
 _IDENTIFIER = re.compile(r"[a-z]*(?:\d-?){4,}[a-z\d]*")
 _FIRST_KANJI = "一"
@@ -79,6 +85,9 @@ class Usage:
         self._in_targets = Counter[str]()
         self._proper = set[str]()  # capitalised within a sentence, or a proper noun of the dictionary
         self._numbers = dict[str, TargetWord]()
+        self._addresses = set[str]()
+        self._plain = Counter[str]()  # the targets that have a word without a capital
+        self._codes = Counter[str]()  # the targets that have a `whole` or a `partial` code of their source
         self._source_identifiers = list[set[str]]()
         self.lacking = defaultdict[str, list[int]](list)
         targets = [self._count(row, source, target) for row, (source, target) in enumerate(self._rows)]
@@ -91,7 +100,9 @@ class Usage:
 
         self._variable_rows = defaultdict[str, set[int]](set)  # the rows that have a word in a variable slot
         self._personal = set[str]()
+        self._before_names = set[str]()  # the words after which a template has the name of its row
         self._read_slots(targets)
+        self._targets = targets
 
     def _count(self, row: int, source_text: str, target: str) -> Target:
         source = SourceText(source_text, self._source_language)
@@ -105,6 +116,9 @@ class Usage:
         self._in_sources.update(source.words)
         self._in_targets.update({word.text for word in words})
         self._numbers.update((word.text, word) for word in words if word.form == "number")
+        self._addresses.update(word.text for word in words if word.form == "address")
+        self._plain.update({word.text for word in words if word.form in ("common", "unknown")})
+        self._codes.update(whole=has_whole_code(target, source), partial=any(partial_codes(target, source)))
         self._source_identifiers.append({word for word in source.words - lower - upper if _looks_like_identifier(word)})
         lacking = frozenset(word.text for word in words if not (source.supports(word) or source.has_stem(word)))
         for word in lacking:
@@ -120,6 +134,8 @@ class Usage:
         in_templates = defaultdict[str, set[int]](set)
         for slot in variable_slots(targets, self._may_vary):
             is_template = slot.has_title or len(slot.fillings) >= _TEMPLATE_FRACTION * len(self._rows)
+            if slot.is_personal and is_template and self._holds_names(slot):
+                self._before_names.add(slot.before)
             for row, words, _ in slot.fillings:
                 if slot.is_default(words):
                     continue
@@ -131,7 +147,13 @@ class Usage:
         if self._language == self._source_language:
             self._personal = {word for word, rows in in_templates.items() if 2 * len(rows) > self._in_targets[word]}
 
+    def _holds_names(self, slot: Slot) -> bool:
+        names = sum(filling.words[0] in self._proper for filling in slot.fillings)
+        return bool(slot.before) and 2 * names > len(slot.fillings)
+
     def _may_vary(self, word: TargetWord) -> bool:
+        if word.form == "address":
+            return self._is_ever_copied(word.text)  # the others may be the links and mailboxes of a help desk
         if word.form in ("name", "number", "common"):
             return word.form != "common"
         if self._lower[word.text]:
@@ -232,6 +254,65 @@ class Usage:
         is_proper = word in self._proper and self._language not in _CAPITALISES_NOUNS
         is_always_copied = word not in self.lacking and self._in_sources[word] >= self._in_targets[word]
         return (is_proper or is_always_copied) and not self._is_well_known(word)
+
+    def rare_words(self, is_whole_file: bool) -> set[str]:
+        """Return the words without a capital that may belong to their rows, as a name in lower case does."""
+        if self._language != self._source_language:
+            return set()
+        most_rows = _RARE_ROW_FRACTION * len(self._rows)
+        candidates = set(filter(self._is_rare, self._plain))
+        rare = {word for word in candidates if self._plain[word] <= most_rows}
+        if not is_whole_file:
+            # A few added rows cannot show that a word is rare. Several words that one of them copies may be a name.
+            copied = candidates - self.lacking.keys()
+            rare.update(word for phrase in self.rare_phrases(copied) if len(phrase.words) > 1 for word in phrase.words)
+        return rare
+
+    def _is_rare(self, word: str) -> bool:
+        rows = self._plain[word]
+        # `_lower` counts sources and targets, and only those whose capitals tell something.
+        in_sources = self._lower[word] - rows if self._lower[word] else self._in_sources[word]
+        if in_sources - rows >= _MANY_ROWS:
+            return False  # an ordinary word, which many sources have and their targets leave out
+        if word not in self.lacking:
+            return rows < _FEW_ROWS or rows <= _RARE_SOURCE_FRACTION * len(self._rows)
+        return rows < _FEW_ROWS and (self.copies_rare_words or self._is_ever_copied(word) or word in self._proper)
+
+    def rare_phrases(self, rare: set[str]) -> list[RarePhrase]:
+        """Return the runs of the given rare words in the targets."""
+
+        def is_rare(word: TargetWord) -> bool:
+            return word.text in rare and word.text.islower() and word.form in ("common", "unknown")
+
+        return [phrase for target in self._targets for phrase in rare_phrases(target, is_rare)]
+
+    def name_phrases(self, rare: set[str]) -> list[RarePhrase]:
+        """Return the names in lower case: words that are rare or only ever copied, where a template has names."""
+        if not self._before_names or self._language != self._source_language:
+            return []
+        most_rows = _CUSTOMER_ROW_FRACTION * len(self._rows)
+        copied = {word for word, rows in self._plain.items() if rows <= most_rows and word not in self.lacking}
+        return list(filter(self._is_name_phrase, self.rare_phrases(rare | copied)))
+
+    def _is_name_phrase(self, phrase: RarePhrase) -> bool:
+        if not phrase.may_be_name or phrase.before not in self._before_names:
+            return False
+        return phrase.is_copied or (len(phrase.words) > 1 and self._proper.issuperset(phrase.words))
+
+    def shortens_codes(self) -> bool:
+        """Tell whether it is usual for targets to have only a part of a code, such as `77123` for `AB-77123`."""
+        return self._codes["partial"] > _PARTIAL_CODE_RATIO * self._codes["whole"]
+
+    def private_addresses(self) -> set[str]:
+        """Return the addresses of the targets, except the links of a file whose targets supply links."""
+        if not self.supplies_addresses():
+            return self._addresses
+        return {address for address in self._addresses if looks_personal(address) or self._is_ever_copied(address)}
+
+    def supplies_addresses(self) -> bool:
+        """Tell whether most addresses of the targets are not in their sources, as with links to help pages."""
+        supplied = sum(not self._is_ever_copied(address) for address in self._addresses)
+        return supplied >= _FEW_ROWS and 2 * supplied > len(self._addresses)
 
     def private_numbers(self) -> set[str]:
         """Return the numbers of the targets that identify something, and that a model cannot work out."""

@@ -10,6 +10,7 @@ import regex
 
 from retrieval import japanese
 from retrieval.grounding import dates, places, variants
+from retrieval.grounding.addresses import find_addresses, has_address
 from retrieval.grounding.numbers import Numeral, SourceNumbers, find_numbers
 from retrieval.grounding.numerals import word_value
 from retrieval.words import MARK, SPACED, UNSPACED, primary_language
@@ -32,7 +33,8 @@ MAX_SOURCE_CHARACTERS = 200_000  # far more than a model reads; the rest of a so
 
 # `capital` has a capital letter where any word may have one, such as at the start of a sentence.
 # `unknown` is in a text or a script whose case tells nothing.
-Form = Literal["number", "name", "capital", "common", "unknown"]
+# `address` is an email address, a URL or a handle.
+Form = Literal["number", "address", "name", "capital", "common", "unknown"]
 
 
 class TargetWord(NamedTuple):
@@ -77,7 +79,18 @@ def target_words(text: str, language: str) -> tuple[TargetWord, ...]:
     ['東京', '3']
     """
     numbers = [number for number in find_numbers(text, language) if not number.is_vague]
-    return tuple(_with_numbers(text, list(_plain_words(text, language)), numbers))
+    words = _with_numbers(text, list(_plain_words(text, language)), numbers)
+    return tuple(_with_addresses(text, words))
+
+
+def _with_addresses(text: str, words: Sequence[TargetWord]) -> Sequence[TargetWord]:
+    """Replace the words that an address is made of with one word."""
+    addresses = [TargetWord(folded(text[start:end]), start, end, "address") for start, end in find_addresses(text)]
+    if not addresses:
+        return words
+    covered = {position for address in addresses for position in range(address.start, address.end)}
+    others = [word for word in words if word.start not in covered and word.end - 1 not in covered]
+    return sorted([*others, *addresses], key=lambda word: word.start)
 
 
 def _plain_words(text: str, language: str) -> Iterator[TargetWord]:
@@ -185,6 +198,8 @@ class SourceText:
 
     def supports(self, word: TargetWord) -> bool:
         """Tell whether the source has a word, another form of it, or a number of the same value."""
+        if word.form == "address":
+            return has_address(self.lower_text, word.text)
         if word.text in self.words and not (word.numbers and self._may_be_part_of_number(word.text)):
             return True
         if word.numbers:
@@ -198,7 +213,7 @@ class SourceText:
 
         Names and numbers are never compared by their stems.
         """
-        return word.form not in ("name", "number") and self._has_stem(word.text, only_lower_case=True)
+        return word.form not in ("name", "number", "address") and self._has_stem(word.text, only_lower_case=True)
 
     def by_case(self) -> tuple[set[str], set[str]]:
         """Return the words that have a capital and those that have none, if case tells anything in this text."""
@@ -210,6 +225,11 @@ class SourceText:
     def capitalised_in_sentence(self) -> set[str]:
         """Return the words that have a capital and do not start a sentence."""
         return set(map(folded, _CAPITAL_IN_SENTENCE.findall(self.text)))
+
+    @cached_property
+    def lower_text(self) -> str:
+        """The text without differences of case."""
+        return self.text.casefold()
 
     @cached_property
     def names(self) -> set[str]:
@@ -256,7 +276,7 @@ class SourceText:
             return name in self._spelled or f"{'.'.join(name)}.".lower() in self.text.lower()
         name = name.casefold()
         if " " in name:
-            return name.partition(" ")[0] in self.words and name in self.text.casefold()
+            return name.partition(" ")[0] in self.words and name in self.lower_text
         return name in self.words or f"{name}s" in self.words
 
     def _has_acronym(self, word: TargetWord) -> bool:

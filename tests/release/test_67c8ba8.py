@@ -104,10 +104,20 @@ def without_scores(prediction):
     return [entity | {"score": None} for entity in prediction] if isinstance(prediction, list) else prediction
 
 
+def correct_the_shortened_text(case):
+    """The release shortened `ber 6 red 9` to a text with a wrong number, which a limit no longer allows."""
+    row = case["predictions"][6]
+    assert row["prediction"] == "4 red 9"
+    row.update(prediction="ber 6 red", score=-0.4529)
+    case["metrics"].update(rouge1=80.95, rouge2=46.67, rougeL=80.95, rougeLsum=80.95, chrf=38.01)
+
+
 @pytest.mark.parametrize("name", [*RUNS, "folds", "large"])
 def test_a_run_predicts_and_scores_as_it_did_also_with_overrides(restore, name):
     restore(name)  # and neither the training files nor the base model
     stored = expected(name)
+    if name == "seq2seq-int8":
+        correct_the_shortened_text(stored["cases"][2])
     cases = stored["cases"][1:] if name in INT8_RUNS else stored["cases"]
     for case in cases:
         assert_same_case(f"{name}/run", stored["rows"], case)

@@ -11,7 +11,7 @@ from gen.tasks.seq2seq.rows import Seq2SeqRow
 from gen.types import Item, Prompt
 from retrieval.grounding.facts import Facts
 from retrieval.grounding.gate import Gate, Offer
-from retrieval.grounding.words import SourceText, without
+from retrieval.grounding.words import SourceText
 
 # More rows than these add little.
 _FACT_ROWS = 50_000
@@ -72,9 +72,8 @@ def grounded(item: Item[Seq2SeqRow], config: Seq2SeqConfig, fitted: Fitted) -> G
     if config.retrieval.index:  # training has not read the rows of such an index
         pairs = [(neighbour.source, neighbour.target) for neighbour in item.neighbours]
         facts = facts.extended(learned_facts(pairs, config))
-    unsupported = [facts.unsupported(target, source) for target in targets]
-    withheld = frozenset(word.identity for words in unsupported for word in words)
-    examples = list(map(without, targets, unsupported))
+    withheld = frozenset(word.identity for target in targets for word in facts.lacking(target, source))
+    examples = [facts.grounded(target, source) for target in targets]
     if fitted.gate and config.seq2seq.gate and item.row.examples is None:
         examples = fitted.gate.passed(_offer(item, examples))
     return Grounded(examples, withheld, facts if config.retrieval.index else None)

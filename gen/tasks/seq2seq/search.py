@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,8 +15,10 @@ from gen.tasks.seq2seq.rows import Seq2SeqRow
 from gen.types import Hypothesis, Item, Outcome, RowWarning
 from retrieval.grounding.facts import Facts
 from retrieval.grounding.fragments import WholeWords
-from retrieval.grounding.words import SourceText, TargetWord, without
+from retrieval.grounding.letters import LostLetters
+from retrieval.grounding.words import MAX_SOURCE_CHARACTERS, SourceText, TargetWord, without
 from retrieval.words import dice, word_set
+from templates.text.tokens import one_line
 
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
@@ -35,8 +38,10 @@ class _Request:
     shown: Grounded
     limit: int | None
     input: Encoded
+    letters: LostLetters
     found: Sequence[Hypothesis] = ()
     was_shortened: bool = False
+    lost_a_word: bool = False  # of the source, because the tokenizer lacks its letters
 
 
 class _Faults(NamedTuple):
@@ -74,6 +79,8 @@ class TextSearch:
             warnings.add("truncated")
         if request.facts.unsupported(best.text, request.source):
             warnings.add("unsupported")
+        if request.lost_a_word:
+            warnings.add("unreadable")
         return Outcome(best.text, request.input.text, warnings=frozenset(warnings), alternatives=ranked)
 
     def _requests(self, items: Sequence[Item[Seq2SeqRow]], job: Job) -> list[_Request]:
@@ -86,17 +93,29 @@ class TextSearch:
         hints = limits if self._fitted.rows_have_limits else [None] * len(rows)
         prompts = [prompt(row, own.examples, hint, config) for row, own, hint in zip(rows, shown, hints, strict=True)]
         sources = [SourceText(row.source, config.language) for row in rows]
-        return list(map(_Request, rows, sources, facts, shown, limits, self._generator.encode(prompts, job)))
+        inputs = self._generator.encode(prompts, job)
+        letters = map(self._lost_letters, rows, inputs, facts)
+        return list(map(_Request, rows, sources, facts, shown, limits, inputs, letters))
+
+    def _lost_letters(self, row: Seq2SeqRow, encoded: Encoded, facts: Facts) -> LostLetters:
+        """Find the words with unknown letters in the part of the source that the model reads."""
+        source = one_line(row.source[:MAX_SOURCE_CHARACTERS])
+        if self._config.seq2seq.lowercase_source:
+            source = source.lower()
+        if encoded.was_truncated:
+            source = _start_within(source, one_line(encoded.text))
+        return LostLetters(source, self._generator.encoder.is_unknown_letter, facts)
 
     def _search(self, requests: Sequence[_Request], job: Job) -> None:
         inputs = [request.input for request in requests]
         if self._wanted > 1:
             found = self._generator.generate(inputs, job, max(self._generator.settings["num_beams"], self._wanted))
         else:
-            checks = [partial(self._is_grounded, request) for request in requests]
+            checks = [partial(self._is_grounded_once_repaired, request) for request in requests]
             found = self._generator.generate_until(inputs, job, checks)
         for request, hypotheses in zip(requests, found, strict=True):
-            request.found = hypotheses
+            request.found = self._all_repaired(request, hypotheses)
+            request.lost_a_word = request.letters.are_missing_from(self._ranked(request)[0].text)
 
     def _search_within_limits(self, requests: Sequence[_Request], job: Job) -> None:
         if not requests:
@@ -112,10 +131,18 @@ class TextSearch:
             request.was_shortened = not self._fits(request, free.text) or request.found[0].text != free.text
 
     def _with_whole_words(self, request: _Request, found: Sequence[Hypothesis], free: Hypothesis) -> list[Hypothesis]:
-        """Drop the texts that have a fragment of a word. If all do, truncate the free text after a word."""
+        """Drop the texts that have a fragment of a word, or an unsupported word that the free text lacks.
+
+        The free text, truncated after a word, is used if no text is left, or if it alone is grounded.
+        """
         words = WholeWords(free.text, request.source, request.facts)
-        whole = [hypothesis for hypothesis in found if words.accepts(hypothesis.text)]
-        return whole or [free._replace(text=words.truncated(partial(self._fits, request)))]
+        fitting = (own for own in self._all_repaired(request, found) if self._fits(request, own.text))
+        whole = [hypothesis for hypothesis in fitting if words.accepts(hypothesis.text)]
+        if any(self._is_grounded(request, hypothesis.text) for hypothesis in whole):
+            return whole
+        truncated = free._replace(text=words.truncated(partial(self._fits, request)))
+        is_better = bool(truncated.text) and self._is_grounded(request, truncated.text)
+        return [truncated] if is_better or not whole else whole
 
     def _closest_first(self, found: Sequence[Hypothesis], free_text: str) -> list[Hypothesis]:
         """Rescore by closeness to the free text. The model alone prefers a short text that leaves out the point."""
@@ -136,6 +163,18 @@ class TextSearch:
 
     def _finished(self, text: str) -> str:
         return with_closed_brackets(text) if self._config.closes_brackets else text
+
+    def _repaired(self, request: _Request, text: str) -> str:
+        """Return a text with the letters, the parts of codes and the currency signs that it failed to copy."""
+        if not self._config.seq2seq.grounded:
+            return text
+        return request.facts.repaired(request.letters.restored(text), request.source)
+
+    def _all_repaired(self, request: _Request, found: Sequence[Hypothesis]) -> list[Hypothesis]:
+        return [hypothesis._replace(text=self._repaired(request, hypothesis.text)) for hypothesis in found]
+
+    def _is_grounded_once_repaired(self, request: _Request, text: str) -> bool:
+        return self._is_grounded(request, self._repaired(request, text))
 
     def _borrowed(self, request: _Request, text: str) -> list[TargetWord]:
         """Return the words of a text that the source lacks, and that a neighbour or a training target has."""
@@ -166,3 +205,9 @@ class TextSearch:
             text = self._finished(without(hypothesis.text, borrowed))
             distinct.setdefault(text, hypothesis._replace(text=text))
         return list(distinct.values())[: self._wanted]
+
+
+def _start_within(source: str, model_input: str) -> str:
+    """Return the longest start of a source that a model's input has."""
+    lengths = range(1, min(len(source), len(model_input)) + 1)
+    return source[: bisect_left(lengths, True, key=lambda length: source[:length] not in model_input)]

@@ -83,7 +83,7 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
             "source.lower()" if settings.lowercase_source else "source"
         )
         steps = {
-            "grounded": settings.grounded and config.decoding.num_beams != 1,
+            "grounded": settings.grounded,
             "close_brackets": config.closes_brackets,
         }
         return PlainUse(text, " ".join(f"seq2seq.{key}=false" for key, is_on in steps.items() if is_on))

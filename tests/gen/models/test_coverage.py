@@ -47,3 +47,12 @@ def test_such_a_test_file_is_refused_before_training(cli, config_file, tmp_path)
     assert "cannot read this data" in cli("train", "--config", config_file, f"data.test={test}").error
     assert "refused" in json.loads(cli("check", "--config", config_file, f"data.test={test}").out)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_late_row_that_loses_one_word_is_marked_in_a_table(cli, run_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("gen.datasets.input._MOST_ROWS", 2)
+    rows = [*READABLE, {"source": f"東 {READABLE[0]['source']}"}]
+    file = toy.write_jsonl(tmp_path / "a.jsonl", rows)
+    assert cli("generate", "--run", run_folder, "--input", file, "--output", tmp_path / "a.csv").status == 0
+    lines = (tmp_path / "a.csv").read_text(encoding="utf-8-sig").splitlines()[1:]
+    assert [line.endswith("unreadable,true") for line in lines] == [False] * len(READABLE) + [True]

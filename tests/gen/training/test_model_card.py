@@ -34,7 +34,7 @@ def test_the_snippet_gives_the_same_predictions(request, family, tmp_path, beams
     sources = [f" {row['source'].title()}\n {row['target']} " for row in [*rows, *toy.rows(4, seed=1)]]
     wanted = gen.load(tmp_path / "run", overrides).predict(sources)
     assert list(map(names["predict"], sources)) == wanted
-    assert (len(set(wanted)) > 1, bool(overrides)) == (True, beams > 1)
+    assert (len(set(wanted)) > 1, overrides) == (True, ["seq2seq.grounded=false"])
 
 
 def test_a_run_that_needs_gen_says_so_and_has_true_settings_and_no_local_path(run_folder, match_run):

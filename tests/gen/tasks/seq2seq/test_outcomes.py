@@ -21,6 +21,7 @@ TRAIN = {
     "ja": [(f"{city}で大雨が降った。", f"{city}で大雨") for city in ("札幌", "福岡", "横浜")],
 }
 SOURCE = "Today Zesuti said that it will pay forty-two cents of the firm's profit to holders."
+UNKNOWN_LETTERS = "ñúãřÞøễịằ山田太郎髙"
 FREE = "Zesuti sets payout of 42 cents for holders"
 
 
@@ -32,6 +33,7 @@ def outcome(beams, within=(), source=SOURCE, language="en", limit=None, neighbou
 
     generator = SimpleNamespace(
         encode=lambda prompts, job: [Encoded([], prompt.source, False) for prompt in prompts],
+        encoder=SimpleNamespace(is_unknown_letter=UNKNOWN_LETTERS.__contains__),
         generate_until=found(beams),
         generate_within=found(within),
     )
@@ -97,3 +99,67 @@ def test_the_free_text_is_truncated_only_after_a_whole_word(free, limit, expecte
 def test_japanese_words_are_whole_too(fragment, expected):
     source = "東京で大雨が降った。ハリケーンが観測された。"
     assert outcome(["東京で大雨が降った"], [fragment], source, "ja", limit=8) == (expected, ["truncated"])
+
+
+REFUND_SOURCE = "Refund it. Order 55123, I paid $1,242.50. Thanks, Anna Smith-Jones"
+REFUND = "Refund of $1,242.50 for Anna Smith-Jones, order 55123"
+
+
+@pytest.mark.parametrize(
+    ("within", "limit", "expected"),
+    [
+        ("Refund of $12.50 for Anna", 26, "Refund of $1,242.50"),
+        ("Refund of $1,242.50 for Anna Smith, order 55123", 50, "Refund of $1,242.50 for Anna Smith-Jones"),
+        ("Refund for Jones, order 55123", 30, "Refund of $1,242.50 for Anna"),
+        ("Refund for Anna Smith-Jones", 30, "Refund for Anna Smith-Jones"),
+    ],
+)
+def test_a_limit_damages_no_number_and_no_name(within, limit, expected):
+    assert outcome([REFUND], [within], REFUND_SOURCE, limit=limit) == (expected, ["truncated"])
+
+
+def test_within_a_limit_a_supported_start_wins_over_an_unsupported_text():
+    assert outcome(["Zesuti pays holders and Vexor"], ["Zesuti pays Vexor"], limit=20) == (
+        "Zesuti pays holders",
+        ["truncated"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("José Peña", "José Pea"),
+        ("José Peña", "José pea"),
+        ("Ana Núñez", "Ana Nez"),
+        ("João Dvořák", "Joo Dvoák"),
+        ("Søren Þórsson", "Sren órsson"),
+        ("Nguyễn Thị Hằng", "Nguyn Th Hng"),
+        ("peña@example.com", "pea@example.com"),
+    ],
+)
+def test_letters_that_the_tokenizer_lacks_are_restored(name, written):
+    assert outcome([f"Refund for {written}"], source=f"Refund it. I am {name}.") == (f"Refund for {name}", [])
+
+
+@pytest.mark.parametrize(
+    ("source", "written"),
+    [
+        ("Refund it. I am 山田太郎.", "Refund for , sorry"),
+        ("Refund it. I am Peña or Peúa.", "Refund to pea"),
+        ("Refund it. I am Peña. I lost a pea.", "Refund for a pea"),
+        ("Refund it. My ña broke.", "Refund for a lamp"),
+    ],
+)
+def test_a_word_that_cannot_be_restored_gives_a_warning(source, written):
+    assert outcome([written], source=source) == (written, ["unreadable"])
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(19, "Refund for José"), (20, "Refund for José Peña")])
+def test_restored_letters_count_towards_a_limit(limit, expected):
+    found = outcome(["Refund for José Pea today"], ["Refund for José pea"], "Refund it. I am José Peña.", limit=limit)
+    assert found == (expected, ["truncated"])
+
+
+def test_a_code_and_a_currency_are_repaired():
+    source = "Refund the ¥5000 on order 4471-2290-118."
+    assert outcome(["Refund of $5000, order 4471-2290"], source=source) == ("Refund of ¥5000, order 4471-2290-118", [])
