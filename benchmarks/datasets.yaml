@@ -18,6 +18,12 @@ banking77-10:
   task: classify
   train: data/banking77/train-10shot.csv
   test: data/banking77/test.csv
+topics-ja:
+  title: Japanese topics (SIB-200)
+  task: classify
+  train: data/topics-ja/train.csv
+  dev: data/topics-ja/dev.csv
+  test: data/topics-ja/test.csv
 conll2003:
   title: CoNLL-2003 entities
   task: ner

@@ -1,6 +1,6 @@
 # gen train --config configs/banking77.yaml
 task: classify
-model: google/flan-t5-small
+model: sentence-transformers/all-MiniLM-L12-v2
 output: runs/banking77
 data:
   train: data/banking77/train.csv

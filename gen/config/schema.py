@@ -303,6 +303,11 @@ class Config(Section):
         return self.target_language or self.language
 
     @property
+    def wants_label_vectors(self) -> bool:
+        """Whether an encoder gets a vector for each label, in place of the copying decoder."""
+        return False
+
+    @property
     def token_columns(self) -> Any:
         """The `word` and `tag` columns of a file with one token on each line, if the task lets the user name them."""
         return None

@@ -22,6 +22,12 @@ _USUAL_POSITIONS = 512  # for an encoder whose positions are relative and have n
 _CACHE = "cache" if "cache" in Seq2SeqLMOutput.__annotations__ else "past_key_values"
 
 
+def usable_positions(encoder: PreTrainedModel) -> int:
+    """Return how many tokens an encoder can read. RoBERTa numbers its positions from after the padding token."""
+    unused = getattr(getattr(encoder, "embeddings", None), "padding_idx", -1) + 1
+    return int(getattr(encoder.config, "max_position_embeddings", _USUAL_POSITIONS) - unused)
+
+
 @dataclass
 class EncodedSource(BaseModelOutput):
     """The encoder's output with the source's ids, since `generate` hands the decoder nothing else."""
@@ -78,12 +84,9 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         """
         # Were it to start with the token that a target opens with, its first two steps would look alike.
         last = tokenizer("")["input_ids"][-1]
-        # RoBERTa numbers its positions from after the padding token.
-        unused = getattr(getattr(encoder, "embeddings", None), "padding_idx", -1) + 1
-        positions = getattr(encoder.config, "max_position_embeddings", _USUAL_POSITIONS)
         config = CopyingConfig(
             encoder.config,
-            max_position_embeddings=positions - unused,
+            max_position_embeddings=usable_positions(encoder),
             decoder_start_token_id=last,
             eos_token_id=last,
             pad_token_id=tokenizer.pad_token_id,

@@ -1,6 +1,7 @@
 """Groups sources into batches of similar length, as large as the device's memory allows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from gen.config.schema import Decoding
 from gen.errors import GenError
@@ -8,6 +9,7 @@ from gen.models.memory import free_memory, is_out_of_memory, last_resort
 from gen.types import Hypothesis
 from gen.utils.console import log
 
+T = TypeVar("T")
 # Rows, and source tokens. On a CPU larger batches gain nothing, and wait longer for their last row.
 LIMITS = {"cpu": (32, 4096), "mps": (32, 8192), "cuda": (256, 32768)}
 Search = Callable[[list[list[int]], list[int]], list[list[Hypothesis]]]  # given a batch's sources, and their positions
@@ -47,11 +49,15 @@ class Batcher:
         self._tokens = decoding.batch_tokens or tokens
 
     def generate(
-        self, sources: Sequence[list[int]], search: Search, on_progress: Callable[[int], object]
-    ) -> list[list[Hypothesis]]:
+        self,
+        sources: Sequence[list[int]],
+        search: Callable[[list[list[int]], list[int]], Iterable[T]],
+        on_progress: Callable[[int], object],
+    ) -> list[T]:
+        """Return the result of `search` for each source, in order."""
         # Longest first: if memory runs out, it does so at once.
         order = sorted(range(len(sources)), key=lambda position: -len(sources[position]))
-        written: dict[int, list[Hypothesis]] = {}
+        written: dict[int, T] = {}
         while len(written) < len(order):
             longest = len(sources[order[len(written)]])
             size = max(min(self._rows, self._tokens // longest), 1) * self._workers

@@ -10,6 +10,8 @@ from itertools import chain
 from threading import RLock
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from gen.config.schema import Config
 from gen.decoding.batching import Batcher, Search, bytes_per_token
 from gen.decoding.candidates import candidate_scores
@@ -18,6 +20,7 @@ from gen.decoding.engines.kinds import EngineRequest
 from gen.decoding.engines.selection import REFERENCE, EngineChoice, choose
 from gen.decoding.settings import CONSTRAINED_BEAMS, DEFAULT_BEAMS, search_settings
 from gen.models.backbone import Backbone
+from gen.models.label_vectors import LabelVectors
 from gen.models.tokenization import EXAMPLES_TRUNCATED, Encoded, PromptEncoder
 from gen.types import Hypothesis, Loss, Prompt, TargetExample
 from gen.utils.console import Counts
@@ -144,6 +147,24 @@ class Generator:
     def prefix_scorers(self, sources: Sequence[Sequence[int]]) -> AbstractContextManager[ScorerGroups]:
         """Give groups of the sources, each with a scorer of next tokens. A task can build its own search on it."""
         return self._engine_for("score").prefix_scorers(sources)
+
+    def embed(self, inputs: Sequence[Encoded], job: Job) -> np.ndarray:
+        """Return (inputs, width): the embeddings of a model with label vectors."""
+        engine = self._engine_for("embed")
+        sources = [encoded.ids for encoded in inputs]
+        return np.stack(self._batcher.generate(sources, lambda batch, _: engine.embed(batch), job.advance))
+
+    @property
+    def label_vectors(self) -> LabelVectors:
+        """The label vectors of a model that has them. Setting them replaces the model's labels."""
+        model: Any = self.backbone.model
+        vectors: LabelVectors = model.label_vectors()
+        return vectors
+
+    @label_vectors.setter
+    def label_vectors(self, vectors: LabelVectors) -> None:
+        model: Any = self.backbone.model
+        model.set_label_vectors(vectors)
 
     def recognizer(self, **settings: Any) -> Recognizer:
         """Return a `templates.Recognizer` on this model."""

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -37,9 +38,15 @@ def save_measurements(task: AnyTask, folder: RunFolder) -> None:
     values = task.stored_measurements.by_key(task.measurement_keys)
     measured = {key: value for key, value in values.items() if task.config.value(key) is None}
     if measured:
-        shown = (f"{key}={'true' if value is True else format(value, '.3g')}" for key, value in measured.items())
+        shown = (f"{key}={_shown(value)}" for key, value in measured.items())
         log.info(f"Tuned on dev: {', '.join(shown)}")
         write_text(folder.tuned, json.dumps(measured, indent=2) + "\n")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_shown, value))}]"
+    return "true" if value is True else format(value, ".3g")
 
 
 def _measurements(task: AnyTask, path: Path) -> Measurements:

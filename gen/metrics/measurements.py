@@ -28,6 +28,7 @@ class Measurements(BaseModel):
     threshold: float | None = None
     band_low: float | None = None  # a cascade sends scores from this to `band_high` to the model
     band_high: float | None = None
+    blend: tuple[float, ...] | None = None  # the weights of several scorers
     allow_int8: StrictBool | None = None
 
     @classmethod

@@ -7,7 +7,6 @@ from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
-import numpy as np
 from pydantic import BaseModel
 
 from gen.errors import GenError
@@ -35,6 +34,7 @@ class Traits(BaseModel, frozen=True):
     ends: list[int]
     bos: int | None
     pad: int | None
+    has_label_vectors: bool
     sentinels: list[int]
 
     @classmethod
@@ -42,15 +42,11 @@ class Traits(BaseModel, frozen=True):
         from gen.models.families import family_of
         from templates.scoring.running import positions
 
-        inherited = model.generation_config
         return cls(
             model_type=model.config.model_type,
             width=model.get_input_embeddings().embedding_dim,
             max_position_embeddings=positions(model),
             **family_of(model.config).framing(model, tokenizer)._asdict(),
-            ends=sorted(set(np.ravel(inherited.eos_token_id).tolist())),
-            bos=inherited.bos_token_id,
-            pad=inherited.pad_token_id,
             sentinels=sorted(token for piece, token in tokenizer.get_vocab().items() if SENTINEL.fullmatch(piece)),
         )
 

@@ -76,7 +76,7 @@ def load_model(
 ) -> PreTrainedModel:
     """Load a model in fp32, whatever the checkpoint holds, because small updates vanish in half precision."""
     model_config = load_model_config(name, config, dropout)
-    family = family_of(model_config)
+    family = family_of(model_config, config if str(name) == config.model else None)
     model: PreTrainedModel
     with _loading(name), quiet_transformers():
         model, report = family.auto_class(model_config).from_pretrained(

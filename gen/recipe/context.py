@@ -83,7 +83,7 @@ class RuleContext(DataContext[ConfigT]):
     @property
     def affordable_epochs(self) -> float:
         """About how many epochs fit the time budget."""
-        k = self.config.retrieval.k
+        k = 0 if self.model.family.has_label_vectors else self.config.retrieval.k
         example_tokens = k * fmean(map(len, self.tokens.targets)) if k else 0
         epoch_tokens = self.data.count * (self.mean_source_length + example_tokens)
         weights = max(self.model.family.weights_per_token(self.model.architecture), 1)

@@ -36,7 +36,7 @@ class FileSample(NamedTuple):
     language: str
     rows: int
     tokens_per_row: float
-    rows_per_label: Sequence[int] = ()  # known only if the sample is the whole file
+    labels: int = 0
     is_translation: bool = False
 
     @property

@@ -4,6 +4,7 @@ from math import inf
 from typing import Any
 
 from gen.config.choices import Choice
+from gen.recipe.budget import most_epochs
 from gen.recipe.context import Choices, RuleContext
 from gen.recipe.stats import ENOUGH_ROWS
 
@@ -87,4 +88,20 @@ def learning_rate(context: RuleContext[Any]) -> Choices:
     yield Choice("training.learning_rate", float(f"{rate:.1e}"), why)
 
 
-TRAINING_RULES = (int8_trial, batch_size, family_settings, frozen_embeddings, frozen_layers, dropout, learning_rate)
+def epochs(context: RuleContext[Any]) -> Choices:
+    """End the training before the time is up, if the model's family gains nothing from more epochs."""
+    useful = context.model.family.most_epochs
+    if useful and not context.config.training.max_steps and most_epochs(context.config, context.data.count) > useful:
+        yield Choice("training.epochs", useful, "More epochs would not help this kind of model.")
+
+
+TRAINING_RULES = (
+    int8_trial,
+    batch_size,
+    family_settings,
+    frozen_embeddings,
+    frozen_layers,
+    dropout,
+    learning_rate,
+    epochs,
+)

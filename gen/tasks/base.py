@@ -69,7 +69,7 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     row_type: type[RowT]
     prediction_type: type[PredictionT]
     metric_type: ClassVar[type[Metric[Any, Any]]]
-    fitted_type: ClassVar[type[BaseModel] | None] = None
+    fitted_type: type[BaseModel] | None = None
 
     formats: ClassVar[Mapping[str, Format]] = FORMATS
     layouts: ClassVar[Sequence[Layout]] = ()
@@ -124,6 +124,10 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     def fit(self, items: Sequence[Item[RowT]]) -> BaseModel | None:
         """Return what the training rows teach apart from the model's weights, as a `fitted_type`."""
         return None
+
+    def warm_start(self, items: Sequence[Item[RowT]], generator: Generator, dev_rows: int) -> BaseModel | None:
+        """Fit a part of the model while the rest is frozen, and return `fitted`. Only the main process gets items."""
+        raise NotImplementedError
 
     def extended(self, documents: Sequence[Document]) -> BaseModel | None:
         """Return `fitted` with what further rows to retrieve from teach."""

@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.tasks.base import AnyTask, Task
-from gen.tasks.classify import Classify
+from gen.tasks.classify.task import Classify
 from gen.tasks.match.task import Match
 from gen.tasks.ner.task import Ner
 from gen.tasks.qa.task import Qa

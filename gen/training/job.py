@@ -85,6 +85,6 @@ def describe_model(config: Config) -> ModelInfo:
     if earlier.exists():
         earlier.check_finished()
     model_config = load_model_config(config.model, config)
-    family = family_of(model_config)
+    family = family_of(model_config, config)
     earlier_config = load_config(earlier.config) if earlier.exists() else None
     return ModelInfo(family, family.architecture(model_config), load_tokenizer(config.model, config), earlier_config)

@@ -68,8 +68,7 @@ def train_run(job: TrainingJob, *, keep_predictions: bool = False) -> None:
         else:
             tokenizer = load_tokenizer(config.model, config)
             task = processes.run_on_main(lambda: fitted_task(splits))
-            model, as_trained = _trained(Plan(task, tokenizer, job, items), start)
-            task = task.replaced(config=as_trained)
+            model, task = _trained(Plan(task, tokenizer, job, items), start)
             gc.collect()  # the trainer is in reference cycles with the optimiser and the model that it trained
             release_freed_memory()
             processes.only_on_main(lambda: _save(task, model, tokenizer, splits, folder))
@@ -92,8 +91,8 @@ def _origin(splits: Splits) -> Origin:
     return Origin(data_digest=splits.digest, base_digest=base, test_digest=splits.test_digest)
 
 
-def _trained(plan: Plan, start: Callable[[Resolved], None]) -> tuple[PreTrainedModel, Config]:
-    """Return the trained model, and the config with the steps that were taken. `start` is called after all checks."""
+def _trained(plan: Plan, start: Callable[[Resolved], None]) -> tuple[PreTrainedModel, AnyTask]:
+    """Return the trained model, and its task with the steps that were taken. `start` is called after all checks."""
     folder = RunFolder(plan.config.output)
     checkpoint = processes.run_on_main(folder.last_checkpoint)
     planned = plan.schedule(done=int(checkpoint.name.rpartition("-")[2]) if checkpoint else 0)
@@ -113,7 +112,7 @@ def _trained(plan: Plan, start: Callable[[Resolved], None]) -> tuple[PreTrainedM
             config = config.updated({"training.max_steps": trainer.state.max_steps})
         trainer.accelerator.free_memory()
         del trainer  # and its optimiser's memory
-    return _read_afresh(config, plan.predictor.tokenizer, kept), config
+    return _read_afresh(config, plan.predictor.tokenizer, kept), plan.predictor.task.replaced(config=config)
 
 
 def _log_choices(resolved: Resolved) -> None:

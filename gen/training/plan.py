@@ -5,6 +5,7 @@ from math import ceil, inf
 from time import monotonic
 from typing import NamedTuple
 
+import torch
 from transformers import PreTrainedTokenizerBase, set_seed
 
 from gen.config.choices import Resolved
@@ -18,7 +19,7 @@ from gen.models.families import TrainingSources
 from gen.models.loading import load_model
 from gen.models.memory import within_memory
 from gen.recipe.budget import minutes_for
-from gen.tasks.base import AnyTask
+from gen.tasks.base import AnyTask, Task
 from gen.training.arguments import steps_and_evaluations
 from gen.training.clock import Deadline
 from gen.training.costs import Probe, seconds_to_predict
@@ -75,6 +76,9 @@ class Plan:
         set_seed(config.seed)
         backbone = Backbone(load_model(config.model, tokenizer, config, config.training.dropout), tokenizer)
         self.predictor = Predictor(task, backbone, None)
+        if task.implements(Task.warm_start):
+            self.predictor = self._warm_started(self.predictor)
+        task = self.predictor.task
         generator = self.predictor.generator
         self.objective = task.objective(generator)
         folder = processes.run_on_main(lambda: store_examples(job.splits, self.objective, generator, task))
@@ -115,6 +119,15 @@ class Plan:
 
         return Deadline(steps, planned.most_steps, costs.step, now + costs.for_training(left), measured_end, keep)
 
+    def _warm_started(self, predictor: Predictor) -> Predictor:
+        """Let the task fit what it can to the frozen model. The other processes get the main one's weights later."""
+        torch.nn.Module.to(predictor.model, pick_device(self.config.device))
+        task = predictor.task
+        items = self._job.splits.training_items() if processes.is_main() else ()
+        with predictor.generator.predicting(), within_memory(SAVING_MEMORY):
+            fitted = task.warm_start(items, predictor.generator, len(self.dev_items))
+        return Predictor(task.replaced(fitted=processes.broadcast(fitted)), predictor.generator.backbone, None)
+
     def _schedule(self, must_measure: bool, done: int) -> Schedule:
         resolved = self._job.resolved
         count = len(self.examples.all)
@@ -135,8 +148,9 @@ class Plan:
         return Schedule(resolved, costs, self._estimate(resolved.config, costs, done), most_steps)
 
     def _has_fixed_length(self) -> bool:
-        training = self.config.training
-        has_epochs_alone = self.config.has_set("training.epochs") and not (training.minutes and training.epochs)
+        given = self._job.resolved.given
+        training = given.training
+        has_epochs_alone = given.has_set("training.epochs") and not (training.minutes and training.epochs)
         return bool(training.max_steps) or has_epochs_alone
 
     def _estimate(self, config: Config, costs: Costs, done: int) -> Estimate:

@@ -50,7 +50,7 @@ def resolve(
     if not (model and hardware):
         return resolved
     if given.training.lora.r and not model.family.supports_lora:
-        raise GenError(f"training.lora: {given.model} gets a new decoder, which is trained whole. Remove the setting.")
+        raise GenError(f"training.lora: {given.model} is an encoder, which LoRA is not used for. Remove the setting.")
     tokens = TokenStats(data, model.tokenizer)
     for rule in (_from_task_method, *TEXT_RULES, *task.rules, *TRAINING_RULES):
         context = RuleContext(resolved.config, data, tokens, model, hardware, time_fraction)

@@ -129,7 +129,8 @@ class GenTrainer(Trainer):
         optimizer = super().create_optimizer(*args, **kwargs)
         if rate := self._training.decoder_learning_rate:
             model: Any = self._unwrapped
-            decoder_weights = set(model.get_decoder().parameters()) - set(model.get_input_embeddings().parameters())
+            decoder = self._predictor.generator.backbone.family.output_stack(model)
+            decoder_weights = set(decoder.parameters()) - set(model.get_input_embeddings().parameters())
             for group in list(optimizer.param_groups):
                 weights = group["params"]
                 group["params"] = [weight for weight in weights if weight not in decoder_weights]

@@ -120,8 +120,7 @@ def _file_sample(
     characters_per_token = 4 if primary_language(language) == "en" else 2
     tokens = min(sum(map(len, inputs)) / rows / characters_per_token, task.config.lengths.source)
     label = guess.fields.get("label")
-    rows_per_label = list(columns.counts(label).values()) if label and rows < _SAMPLE_ROWS else []
-    return FileSample(language, rows, tokens, rows_per_label, is_translation)
+    return FileSample(language, rows, tokens, len(columns.counts(label)) if label else 0, is_translation)
 
 
 def _model(task: AnyTask, sample: FileSample) -> tuple[str, str]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Beam = tuple[list[int], float]  # the tokens after the decoder's start, and the sum of their log-probabilities
 Constraint = Callable[[str], bool]  # which no text meets once its start has failed
 Count = Callable[[int, Sequence[Beam]], int]  # how many of its best beams are needed for the source at a position
-Operation = Literal["generate", "generate_within", "score"]
+Operation = Literal["generate", "generate_within", "score", "embed"]
 
 
 class Unconvertible(Exception):
@@ -81,6 +81,10 @@ class Engine(ABC):
 
     def prefix_scorers(self, sources: Sequence[Sequence[int]]) -> AbstractContextManager[ScorerGroups]:
         """Encode the sources in groups of similar length, and give a scorer for each group. This is `score`."""
+        raise NotImplementedError
+
+    def embed(self, sources: Sequence[list[int]]) -> np.ndarray:
+        """Return (sources, width): the embeddings of a model with label vectors."""
         raise NotImplementedError
 
     def recognizer(self, **settings: Any) -> Recognizer:

@@ -24,7 +24,7 @@ from gen.models.families import family_of
 from gen.types import Hypothesis
 from templates.ner.recognizer import Recognizer
 from templates.scoring.decoder import PrefixDecoder
-from templates.scoring.device import limits
+from templates.scoring.device import limits, padded, to_device, unpadded
 from templates.scoring.running import predicting
 
 _TOKEN_SETTINGS = ("bos_token_id", "decoder_start_token_id", "eos_token_id", "forced_bos_token_id", "pad_token_id")
@@ -40,7 +40,7 @@ class PlainEngine(Engine):
         length_penalty: the user's, for a constrained search. A greedy run's own settings have none.
     """
 
-    operations = frozenset({"generate", "generate_within", "score"})
+    operations = frozenset({"generate", "generate_within", "score", "embed"})
 
     def __init__(
         self,
@@ -68,6 +68,11 @@ class PlainEngine(Engine):
         with predicting(self.model):
             decoders = family_of(self.model.config).prefix_decoders(self.model, sources)
             yield ((group, _TorchScorer(decoder)) for group, decoder in decoders)
+
+    def embed(self, sources: Sequence[list[int]]) -> np.ndarray:
+        ids = to_device(padded(sources, self._tokenizer.pad_token_id), self.model.device)
+        with predicting(self.model):
+            return np.asarray(self.model.embed(ids, to_device(unpadded(sources), self.model.device)).cpu())
 
     def recognizer(self, **settings: Any) -> Recognizer:
         return Recognizer(self.model, self._tokenizer, **settings)

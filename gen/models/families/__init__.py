@@ -2,26 +2,32 @@
 
 from transformers import PreTrainedConfig
 
+from gen.config.schema import Config
 from gen.errors import GenError
 from gen.models.families.base import Architecture, Family, TrainingSources
 from gen.models.families.encoder import Encoder
 from gen.models.families.encoder_decoder import EncoderDecoder
+from gen.models.families.label_encoder import LabelEncoder
 
 __all__ = ["FAMILIES", "Architecture", "Family", "TrainingSources", "family_of"]
 
-FAMILIES: list[Family] = [Encoder(), EncoderDecoder()]  # the first that accepts a model gets it
+FAMILIES: list[Family] = [LabelEncoder(), Encoder(), EncoderDecoder()]  # the first that accepts a model gets it
 
 
-def family_of(model_config: PreTrainedConfig) -> Family:
+def family_of(model_config: PreTrainedConfig, to_train: Config | None = None) -> Family:
     """Return the family of a checkpoint or of a loaded model, from its transformers config.
+
+    Args:
+        model_config: the transformers config.
+        to_train: the config of a training that starts from this checkpoint. An encoder's family depends on the task.
 
     Raises:
         GenError: if the model belongs to no family.
     """
     for family in FAMILIES:
-        if family.accepts(model_config):
+        if family.can_train(model_config, to_train) if to_train else family.accepts(model_config):
             return family
-    kinds = " or ".join(family.description for family in reversed(FAMILIES))
+    kinds = " or ".join(dict.fromkeys(family.description for family in reversed(FAMILIES)))
     raise GenError(
         f"model {model_config.name_or_path} is a {model_config.model_type}, not {kinds}. "
         "Use a T5, a BART or an encoder such as FacebookAI/xlm-roberta-base."

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
@@ -36,8 +37,12 @@ class Framing(NamedTuple):
 
     frames: tuple[Frame, Frame]  # around a source, and around a target
     start: int
+    ends: list[int]
+    bos: int | None
+    pad: int | None
     pair_separator: int | None = None  # between a question and its context, if the model is not told in words
     first_place: int | None = None  # the id that stands for the first source position, if the model can point
+    has_label_vectors: bool = False  # so it embeds its input, and writes nothing
 
 
 class TrainingSources(NamedTuple):
@@ -56,12 +61,18 @@ class Family(ABC):
     writes_with_embeddings = True  # so an added character must train its embedding to be written
     supports_lora = True
     converts_to_ctranslate2 = True
+    has_label_vectors = False
+    most_epochs: float | None = None  # after which more training does not help, if that is soon
 
     # Loading and saving
 
     @abstractmethod
     def accepts(self, model_config: PreTrainedConfig) -> bool:
         """Return whether a checkpoint, or a run that was trained from one, is of this family."""
+
+    def can_train(self, model_config: PreTrainedConfig, config: Config) -> bool:
+        """Return whether a training with this config makes a model of this family out of the checkpoint."""
+        return self.accepts(model_config)
 
     @abstractmethod
     def auto_class(self, model_config: PreTrainedConfig) -> Any:
@@ -83,7 +94,10 @@ class Family(ABC):
         """Return the special tokens around the model's input and output."""
         frames = frames_of(tokenizer)
         # A prediction starts as a training target does, which for mBART is with a language code.
-        return Framing(frames, start_token(model, frames[1].around([])))
+        start = start_token(model, frames[1].around([]))
+        inherited = model.generation_config
+        ends = sorted(set(np.ravel(inherited.eos_token_id).tolist()))
+        return Framing(frames, start, ends, inherited.bos_token_id, inherited.pad_token_id)
 
     @abstractmethod
     def example_separator(self, tokenizer: Any) -> str | None:
@@ -106,6 +120,11 @@ class Family(ABC):
         stack: nn.Module = model.get_encoder()
         return stack
 
+    def output_stack(self, model: Any) -> nn.Module:
+        """Return the module that `training.decoder_learning_rate` is for."""
+        stack: nn.Module = model.get_decoder()
+        return stack
+
     def pretrained_parts(self, model: Any) -> list[nn.Module]:
         """Return the modules that hold nearly all of the arithmetic, and that may be quantised."""
         return [model.get_encoder(), model.get_decoder()]
@@ -126,6 +145,10 @@ class Family(ABC):
             positions=getattr(model_config, "max_position_embeddings", None),
             has_new_decoder=False,
         )
+
+    def can_predict_untrained(self, name: str, architecture: Architecture) -> bool:
+        """Return whether the checkpoint `name` gives useful predictions with no training."""
+        return not architecture.has_new_decoder
 
     def weights_per_token(self, architecture: Architecture) -> float:
         """Return about how many weights each source token passes through, as a measure of a step's cost."""

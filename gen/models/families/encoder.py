@@ -19,6 +19,7 @@ from gen.config.choices import Choice
 from gen.config.schema import Config
 from gen.copying import CopyingConfig, CopyingModel
 from gen.models.families.base import Architecture, Family, Framing, TrainingSources
+from gen.models.families.label_model import LabelVectorConfig, LabelVectorModel
 from gen.models.families.losses import summed_cross_entropy, whole_logits
 from gen.types import TargetExample
 from templates.scoring.scorer import target_log_probs
@@ -40,6 +41,9 @@ class Encoder(Family):
             return True
         return not model_config.is_encoder_decoder and type(model_config) in MODEL_FOR_MASKED_LM_MAPPING
 
+    def can_train(self, model_config: PreTrainedConfig, config: Config) -> bool:
+        return self.accepts(model_config) or isinstance(model_config, LabelVectorConfig)
+
     def auto_class(self, model_config: PreTrainedConfig) -> Any:
         return AutoModelForSeq2SeqLM if _has_decoder(model_config) else AutoModel
 
@@ -48,9 +52,10 @@ class Encoder(Family):
     ) -> PreTrainedModel:
         if _has_decoder(checkpoint.config):
             return checkpoint
+        encoder = checkpoint.encoder if isinstance(checkpoint, LabelVectorModel) else checkpoint
         settings: dict[str, Any] = {} if dropout is None else {"dropout": dropout}
         settings["standardises"] = bool(config.training.standardise_encoder)
-        return CopyingModel.from_encoder(checkpoint, tokenizer, reads_pairs=config.reads_pairs, **settings)
+        return CopyingModel.from_encoder(encoder, tokenizer, reads_pairs=config.reads_pairs, **settings)
 
     def framing(self, model: Any, tokenizer: Any) -> Framing:
         separator = model.config.eos_token_id if model.config.reads_pairs else None

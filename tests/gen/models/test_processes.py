@@ -39,6 +39,12 @@ SETTINGS = {
     "whole": [PLAIN, "retrieval.k=1"],
     "lora": [PLAIN, "training.lora.r=2", "training.gradient_checkpointing=true"],
 }
+LABELS = [
+    "task=classify",
+    "model=bert",
+    "data={train: labels.jsonl, dev: null}",
+    "training={max_steps: 3, optim: sgd, max_grad_norm: 0, learning_rate: 0.01, decoder_learning_rate: 0.01}",
+]
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +54,9 @@ def two(tmp_path_factory, t5, run_folder):
     config["data"]["dev"] = str(toy.write_jsonl(folder / "dev.jsonl", toy.rows(7, seed=1)))
     (folder / "config.yaml").write_text(json.dumps(config))
     toy.write_jsonl(folder / "entities.jsonl", toy.entity_rows(30))
+    toy.write_jsonl(folder / "labels.jsonl", toy.labelled_rows(60))
+    (folder / "bert").mkdir()
+    toy.save_bert(folder / "bert")
     toy.write_jsonl(folder / "in.jsonl", toy.rows(21, seed=8))
     (folder / "jobs.py").write_text(JOBS)
     train = ["train", "--config", "config.yaml"]
@@ -55,6 +64,7 @@ def two(tmp_path_factory, t5, run_folder):
         [*train, *SETTINGS["whole"], "output=whole", "--interrupted"],
         *([*train, *settings, f"output={name}"] for name, settings in SETTINGS.items()),
         [*train, "task=ner", "data={train: entities.jsonl, dev: null, hold_out: 0.2}", "lengths=null", "output=ner"],
+        [*train, *LABELS, "output=labels"],
         ["generate", "--run", str(run_folder), "--input", "in.jsonl", "--output", "out.jsonl", "--explain"],
     ]
     done = subprocess.run(
@@ -70,6 +80,13 @@ def test_training_reaches_the_same_weights_and_metrics(two, tmp_path, name):
     gen.train(folder / "config.yaml", [*SETTINGS[name], f"output={tmp_path}"])
     torch.testing.assert_close(*(load_file(each / "model.safetensors") for each in (tmp_path, folder / name)))
     assert (tmp_path / "metrics.json").read_text() == (folder / name / "metrics.json").read_text()
+
+
+def test_label_vectors_that_one_process_fits_reach_the_other(two, tmp_path, monkeypatch):
+    folder, _ = two
+    monkeypatch.chdir(folder)
+    gen.train("config.yaml", [*LABELS, f"output={tmp_path}"])
+    torch.testing.assert_close(*(load_file(run / "model.safetensors") for run in (tmp_path, folder / "labels")))
 
 
 def test_work_and_messages_are_not_repeated(two):

@@ -85,11 +85,11 @@ def test_the_time_and_the_device_are_written_and_pick_the_model(cli, tmp_path):
         (12, 10, "en", "all-mpnet"),
         (12, 10, "ja", "multilingual-MiniLM"),
         (3, 10, "en", "flan-t5"),
-        (12, 40, "en", "flan-t5"),
-        (100, 40, "en", "flan-t5"),  # of which the first thousand rows have ten each
+        (12, 40, "en", "all-mpnet"),
+        (100, 40, "en", "all-mpnet"),
     ],
 )
-def test_many_labels_with_few_rows_get_a_sentence_encoder(cli, tmp_path, labels, rows, language, model):
+def test_many_labels_get_a_sentence_encoder(cli, tmp_path, labels, rows, language, model):
     written = [{"text": f"question {row}", "label": f"intent_{row % labels}"} for row in range(labels * rows)]
     out = cli("init", toy.write_jsonl(tmp_path / "a.jsonl", written), f"language={language}", "device=cuda").out
     assert model in load_config(YAML(typ="safe").load(out)).model

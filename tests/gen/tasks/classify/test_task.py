@@ -34,7 +34,7 @@ def test_it_learns_and_beats_its_baseline(run):
 
 @pytest.mark.parametrize("save", [toy.save_t5, toy.save_bart, toy.save_mbart, toy.save_xlm_roberta])
 def test_the_score_is_the_label_s_share_of_the_probability_of_all_labels(save, tmp_path):
-    run = gen.train(settings(save(tmp_path), tmp_path))
+    run = gen.train(settings(save(tmp_path), tmp_path), ["classify.label_vectors=false"])
     for row, prediction in zip(ROWS[:5], run.predict(ROWS[:5]), strict=True):
         source = run.tokenizer(row["text"], return_tensors="pt")
         targets = [run.tokenizer(text_target=word, return_tensors="pt").input_ids for word in WORDS.values()]
@@ -65,7 +65,7 @@ def test_with_no_epochs_a_real_checkpoint_answers_as_it_is(tmp_path):
     ]
 
 
-def test_with_no_epochs_an_encoder_is_refused(tmp_path):
+def test_with_no_epochs_an_encoder_that_is_no_sentence_encoder_is_refused(tmp_path):
     config = settings(toy.save_bert(tmp_path), tmp_path)
     with pytest.raises(GenError, match="labels at random"):
         gen.train(config, ["training={epochs: 0, max_steps: null}"])

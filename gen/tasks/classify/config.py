@@ -1,0 +1,39 @@
+"""The `classify` section."""
+
+from typing import Any
+
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
+
+from gen.config.schema import Config, Section
+from gen.tasks.classify.rows import Label, as_label
+from templates.ner.verbalizer import spelled
+
+
+class ClassifySettings(Section):
+    labels: dict[Label, str] = Field(default={})  # to their words; an empty word means the default
+    question: str | None = None
+    # Training fills these in. A run that lacks them has neither label vectors nor an n-gram model.
+    label_vectors: bool | None = None
+    start_rows: PositiveInt | None = None
+    ngrams: bool | None = None
+    blend: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] | None = None
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _a_list_takes_default_words(cls, labels: Any) -> Any:
+        return dict.fromkeys(map(as_label, labels), "") if isinstance(labels, list | tuple) else labels
+
+    def word(self, label: str) -> str:
+        return self.labels.get(label) or spelled(label)
+
+
+class ClassifyConfig(Config):
+    classify: ClassifySettings = ClassifySettings()
+
+    @property
+    def is_trained(self) -> bool:
+        return bool(self.training.epochs or self.training.max_steps)
+
+    @property
+    def wants_label_vectors(self) -> bool:
+        return bool(self.classify.label_vectors) or not self.has_set("classify.label_vectors")
