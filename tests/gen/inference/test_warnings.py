@@ -95,7 +95,8 @@ def test_a_template_of_blank_columns_is_blank(run_of):
 def test_training_scores_blank_dev_and_test_rows(t5, tmp_path, task, rows):
     scored = toy.write_jsonl(tmp_path / "scored.jsonl", with_blank_rows(task, rows[:4]))
     config = toy.settings(t5, tmp_path, rows) | {"task": task, "lengths": {}}
-    gen.train(config, [f"data.dev={scored}", f"data.test={scored}"])
+    engine = ["decoding.engine=ctranslate2"] if task == "seq2seq" else []  # which a real model gets by default
+    gen.train(config, [f"data.dev={scored}", f"data.test={scored}", *engine])
     metrics = json.loads((tmp_path / "run/metrics.json").read_bytes())
     assert (metrics["dev"]["rows"], metrics["test"]["rows"]) == (8, 8)
 
