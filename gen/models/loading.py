@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import torch
@@ -37,6 +38,7 @@ _DROPOUTS = (
     "hidden_dropout_prob",
     "attention_probs_dropout_prob",
 )
+_ONE_LOAD_AT_A_TIME = RLock()
 _LOST_WEIGHTS = re.compile(r"\|.*(MISSING|MISMATCH)")
 _FEWEST_TOKENS = 10
 _NLLB_CODE = re.compile("[a-z]{3}_[A-Z][a-z]{3}")
@@ -78,7 +80,7 @@ def load_model(
     model_config = load_model_config(name, config, dropout)
     family = family_of(model_config, config if str(name) == config.model else None)
     model: PreTrainedModel
-    with _loading(name), quiet_transformers():
+    with _loading(name), building_model():
         model, report = family.auto_class(model_config).from_pretrained(
             name,
             config=model_config,
@@ -91,7 +93,8 @@ def load_model(
         raise GenError(f"{name} is damaged: it has no weights for {missing[0]}. Copy the whole run again.")
     if str(name) == config.model:
         add_embeddings(model, tokenizer, config.tokenizer.added_characters or "")
-    model = family.assembled(model, tokenizer, config, dropout)
+    with building_model():
+        model = family.assembled(model, tokenizer, config, dropout)
     with within_memory(LOADING_REMEDY):
         torch.nn.Module.to(model, device)
     return model
@@ -107,6 +110,17 @@ def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folde
     # safetensors makes files that only their owner can read, which would break a run that is shared or served.
     for weights in folder.glob("*.safetensors"):
         shutil.copymode(folder / "config.json", weights)
+
+
+@contextmanager
+def building_model() -> Iterator[None]:
+    """Let one thread at a time build a model.
+
+    While it loads a model, transformers turns off the tying and the initialisation of weights for the whole process.
+    A model that another thread builds meanwhile would lose its output layer.
+    """
+    with _ONE_LOAD_AT_A_TIME, quiet_transformers():
+        yield
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from transformers import AutoModel
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.models.devices import has_bf16, pick_device, predicting_in
-from gen.models.loading import load_tokenizer, quiet_transformers
+from gen.models.loading import building_model, load_tokenizer
 from gen.utils.sequences import in_chunks
 from templates.scoring.running import predicting
 
@@ -23,7 +23,7 @@ class SentenceEncoder:
         """Load the encoder `name`. `key` is the setting that names it, for the error message."""
         try:
             self._tokenizer = load_tokenizer(name, config.updated({"tokenizer": {}}))
-            with quiet_transformers():
+            with building_model():
                 self._model = AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
         except (GenError, OSError, ValueError) as error:
             reason = str(error).partition("\n")[0]

@@ -15,7 +15,7 @@ from gen.decoding.engines.subprocess_calls import InChildProcess
 from gen.decoding.engines.translator import as_tokens
 from gen.models.cores import usable_cores
 from gen.models.devices import predicting_in
-from gen.models.loading import quiet_transformers
+from gen.models.loading import building_model
 from gen.models.memory import LOADING_REMEDY, within_memory
 from gen.utils.console import log
 
@@ -56,7 +56,7 @@ class _Converter:
         sys.modules["ctranslate2"] = module_from_spec(package)
 
     def write(self, model_class: Any, model_config: Any, saved_in: Path, padding: int, folder: Path) -> None:
-        with quiet_transformers():
+        with building_model():
             model = model_class.from_pretrained(saved_in, config=model_config, dtype=torch.float32)
         _write(model, padding, folder)
 

@@ -1,4 +1,5 @@
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from logging.handlers import MemoryHandler
 
 import pytest
@@ -32,3 +33,13 @@ def test_transformers_does_not_warn_of_what_a_user_cannot_mend(tmp_path, warned,
     warned.clear()
     gen.train(toy.settings(folder, tmp_path)).predict(toy.rows(1))
     assert [record.getMessage() for record in warned] == []
+
+
+@pytest.mark.slow
+def test_threads_that_load_at_once_each_get_the_whole_model(run_folder):
+    def output_layer(_):
+        return gen.load(run_folder).model.lm_head.weight
+
+    expected = output_layer(0)
+    with ThreadPoolExecutor(8) as pool:
+        assert all(torch.equal(weights, expected) for weights in pool.map(output_layer, range(40)))

@@ -11,8 +11,9 @@ def test_it_reports_cuts_characters_duplicates_and_inputs_and_trains_nothing(cli
     test = toy.write_jsonl(
         tmp_path / "test.jsonl", [rows[0] | {"source": rows[0]["source"].upper()}, *toy.rows(2, seed=5)]
     )
+    plain = ["retrieval.k=1", "seq2seq.grounded=false"]  # so that a neighbour's target is shown whole
     for _ in ("fresh", "from the cache"):
-        report = cli("check", "--config", config_file, f"data.test={test}", "retrieval.k=1").json
+        report = cli("check", "--config", config_file, f"data.test={test}", *plain).json
         assert (report["train"]["rows"], report["test"]["rows"], report["test"]["also_in_train"]) == (21, 3, 1)
         assert report["train"]["tokens"]["source"]["longest"] == 50
         assert any("truncated 1 source " in note for note in report["notes"])
