@@ -7,7 +7,6 @@
 Splink is left out unless it is installed. `names` is scored on the pairs of its first file.
 """
 
-import argparse
 import csv
 import json
 import string
@@ -22,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from internals import cluster_scores, command, link_scores
-from measuring import Line, in_fresh_process, peak_gigabytes, print_table, timed
+from measuring import Line, in_fresh_process, peak_gigabytes, run_named, timed
 from scipy.sparse.csgraph import connected_components
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import precision_score, recall_score
@@ -218,12 +217,7 @@ def names(run: str, *files: str) -> Iterator[Line]:
 
 
 def main(arguments: Sequence[str]) -> None:
-    benchmarks: dict[str, Callable[..., Iterator[Line]]] = {"tables": tables, "scale": scale, "names": names}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("arguments", nargs="+")
-    given = parser.parse_args(arguments)
-    print_table(benchmarks[given.benchmark](*given.arguments))
+    run_named({"tables": tables, "scale": scale, "names": names}, arguments, __doc__)
 
 
 if __name__ == "__main__":

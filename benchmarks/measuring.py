@@ -1,5 +1,6 @@
 """Clocks, memory, and the facts about the machine that go with every figure."""
 
+import argparse
 import os
 import platform
 import re
@@ -7,7 +8,7 @@ import resource
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -32,6 +33,17 @@ def print_table(lines: Iterable[Line]) -> None:
     print("| work | against | result |\n| --- | --- | --- |")
     for line in lines:
         print(f"| {' | '.join(line)} |", flush=True)
+
+
+def run_named(
+    benchmarks: Mapping[str, Callable[..., Iterable[Line]]], arguments: Sequence[str], usage: str | None
+) -> None:
+    """Run the benchmark that the first argument names, with the other arguments, and print its table."""
+    parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("arguments", nargs="+")
+    given = parser.parse_args(arguments)
+    print_table(benchmarks[given.benchmark](*given.arguments))
 
 
 def threads() -> int:

@@ -7,7 +7,6 @@
 CONFIG is one of the task seq2seq. `tests/search_server/around COMMAND` runs a command with a server.
 """
 
-import argparse
 import gzip
 import json
 import os
@@ -19,7 +18,7 @@ from random import Random
 from statistics import median
 
 from internals import Corpus, search_at_scale, server_index, terms
-from measuring import Line, in_fresh_process, print_table, timed
+from measuring import Line, in_fresh_process, run_named, timed
 
 from retrieval import Hit, Index, Retriever, Searcher, SelfFilter
 
@@ -136,12 +135,7 @@ def analyzer(file: str) -> Iterator[Line]:
 
 
 def main(arguments: Sequence[str]) -> None:
-    benchmarks: dict[str, Callable[..., Iterator[Line]]] = {"index": index, "server": server, "analyzer": analyzer}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("arguments", nargs="+")
-    given = parser.parse_args(arguments)
-    print_table(benchmarks[given.benchmark](*given.arguments))
+    run_named({"index": index, "server": server, "analyzer": analyzer}, arguments, __doc__)
 
 
 if __name__ == "__main__":
