@@ -28,6 +28,13 @@ def usable_positions(encoder: PreTrainedModel) -> int:
     return int(getattr(encoder.config, "max_position_embeddings", _USUAL_POSITIONS) - unused)
 
 
+def without_pooler(encoder: Any) -> Any:
+    """Remove an encoder's pooler, which would get no gradient, and return the encoder."""
+    if hasattr(encoder, "pooler"):
+        encoder.pooler = None
+    return encoder
+
+
 @dataclass
 class EncodedSource(BaseModelOutput):
     """The encoder's output with the source's ids, since `generate` hands the decoder nothing else."""
@@ -64,9 +71,7 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
 
     def __init__(self, config: CopyingConfig, encoder: PreTrainedModel | None = None) -> None:
         super().__init__(config)
-        self.encoder: Any = encoder or AutoModel.from_config(config.encoder)
-        if hasattr(self.encoder, "pooler"):
-            self.encoder.pooler = None  # it would get no gradient
+        self.encoder: Any = without_pooler(encoder or AutoModel.from_config(config.encoder))
         self.decoder = PointerDecoder(config, self.get_input_embeddings().embedding_dim)
         self.post_init()  # type: ignore[no-untyped-call]
 

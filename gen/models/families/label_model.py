@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
 
+from gen.copying.model import without_pooler
 from gen.models.label_vectors import LabelVectors
 
 FORMAT_VERSION = 1
@@ -60,9 +61,7 @@ class LabelVectorModel(PreTrainedModel):
 
     def __init__(self, config: LabelVectorConfig, encoder: PreTrainedModel | None = None) -> None:
         super().__init__(config)
-        self.encoder: Any = encoder or AutoModel.from_config(config.encoder)
-        if hasattr(self.encoder, "pooler"):
-            self.encoder.pooler = None  # it would get no gradient
+        self.encoder: Any = without_pooler(encoder or AutoModel.from_config(config.encoder))
         width = config.encoder.hidden_size
         self.head = LabelHead(torch.zeros(len(config.labels), width), torch.zeros(width))
         self.post_init()  # type: ignore[no-untyped-call]

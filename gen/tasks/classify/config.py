@@ -1,11 +1,13 @@
 """The `classify` section."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
 
 from gen.config.schema import Config, Section
 from gen.tasks.classify.rows import Label, as_label
+from gen.types import Retrieved
 from templates.ner.verbalizer import spelled
 
 
@@ -25,6 +27,14 @@ class ClassifySettings(Section):
 
     def word(self, label: str) -> str:
         return self.labels.get(label) or spelled(label)
+
+    def words_of(self, neighbours: Iterable[Retrieved]) -> list[str]:
+        """Return the words of each neighbour's label. A neighbour that has no label gives its target."""
+        return [self.word(neighbour.label) if neighbour.label else neighbour.target for neighbour in neighbours]
+
+    def label_indexes(self) -> dict[str, int]:
+        """Return the position of each label among the scores."""
+        return {label: index for index, label in enumerate(self.labels)}
 
 
 class ClassifyConfig(Config):

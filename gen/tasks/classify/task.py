@@ -132,7 +132,7 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
         return outcomes
 
     def measure(self, rows: Sequence[ClassifyRow], evidence: Sequence[LabelScores]) -> Measurements:
-        labels = {label: index for index, label in enumerate(self._labels)}
+        labels = self.config.classify.label_indexes()
         known = [index for index, row in enumerate(rows) if row.label in labels]
         if self.measurements.blend or not self.fitted_type or len(known) < _FEWEST_ROWS:
             return self.measurements
@@ -197,7 +197,7 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
         return kind(generator, self.config)
 
     def _indexes(self, items: Sequence[Item[ClassifyRow]]) -> np.ndarray:
-        indexes = {label: index for index, label in enumerate(self._labels)}
+        indexes = self.config.classify.label_indexes()
         return np.array([indexes[item.row.label] for item in items])
 
     def _probabilities(self, by_scorer: np.ndarray) -> dict[str, float]:
@@ -219,7 +219,7 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
         votes = np.zeros((len(items), len(settings.labels)))
         for row, item in enumerate(items):
             neighbours = item.neighbours[: self.config.retrieval.k]
-            words = item.row.shown(settings.word(other.label) if other.label else other.target for other in neighbours)
+            words = item.row.shown(settings.words_of(neighbours))
             for word in filter(columns.__contains__, words):
                 votes[row, columns[word]] += 1 / len(words)
         return votes

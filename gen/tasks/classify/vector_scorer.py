@@ -64,7 +64,7 @@ class LabelObjective(TargetObjective):
         self._scorer = scorer
 
     def examples(self, items: Sequence[Item[ClassifyRow]], split: Split) -> Iterator[TargetExample]:
-        indexes = {label: index for index, label in enumerate(self._config.classify.labels)}
+        indexes = self._config.classify.label_indexes()
         encoder = self._generator.encoder
         coverage = Coverage()
         truncated = 0

@@ -36,7 +36,7 @@ class WordScorer:
     def prompt(self, item: Item[ClassifyRow]) -> Prompt:
         """Return the text, followed by the words of its neighbours' labels."""
         settings = self._config.classify
-        words = (settings.word(other.label) if other.label else other.target for other in item.neighbours)
+        words = settings.words_of(item.neighbours)
         return Prompt(f"{settings.question or ''} {item.row.text}", item.row.shown(words))
 
     def scores(self, inputs: Sequence[Encoded], job: Job) -> np.ndarray:
