@@ -1,4 +1,4 @@
-"""Finds the training rows whose input or target is empty, and words the notes about them."""
+"""Finds the training rows whose input or target is empty, and writes the notes about them."""
 
 from gen.errors import GenError
 from gen.tasks.rows import Row, is_blank
