@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
 
 RowT = TypeVar("RowT")
@@ -35,12 +36,44 @@ class Item(Generic[RowT]):
         return Item(self.row, self.neighbours[:k])
 
 
+class Exchange(NamedTuple):
+    """An input with its answer, which a decoder-only model is shown as two turns of a conversation."""
+
+    source: str
+    target: str
+
+
+class Conversation(NamedTuple):
+    """The messages of a chat, up to the one that the model answers."""
+
+    system: str
+    earlier: Sequence[Exchange]
+    last: str
+
+    @classmethod
+    def of(cls, messages: Sequence[Mapping[str, str]]) -> Conversation:
+        """Arrange messages with a `role` and a `content`, of which the user's is the last. A run of one role is joined.
+
+        >>> Conversation.of([{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}])
+        Conversation(system='Be brief.', earlier=[], last='Hi')
+        """
+        system = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
+        turns = [message for message in messages if message["role"] != "system"]
+        runs = groupby(turns, key=lambda message: message["role"])
+        texts = ["\n\n".join(message["content"] for message in run) for _, run in runs]
+        if turns[0]["role"] == "assistant":  # a greeting
+            texts.insert(0, "")
+        return cls(system, list(map(Exchange, texts[:-1:2], texts[1::2])), texts[-1])
+
+
 class Prompt(NamedTuple):
     """The model's input as text.
 
     Args:
         source: the input. It is truncated to `lengths.source` tokens.
         examples: retrieved targets, which follow the source and have a token budget of their own.
+        rows: retrieved rows, nearest first. With `retrieval.show: rows` they replace `examples`.
+        conversation: the same input as `source`, as messages. A decoder-only model reads it in place of `source`.
 
     Example:
         >>> Prompt("Coffee prices rose.", ["tea prices fall"]).source
@@ -49,6 +82,8 @@ class Prompt(NamedTuple):
 
     source: str
     examples: Sequence[str] = ()
+    rows: Sequence[Exchange] = ()
+    conversation: Conversation | None = None
 
 
 class TargetExample(NamedTuple):

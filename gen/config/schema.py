@@ -117,6 +117,7 @@ class Retrieval(Section):
 
     k: NonNegativeInt = 0
     separator: Name = " "
+    show: Literal["targets", "rows"] = "targets"
     user_dictionary: Path | None = None
     corpus: Paths | None = None
     same: Name | None = None
@@ -134,6 +135,11 @@ class Retrieval(Section):
     index_prefix: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_.-]{0,99}$")] = "gen"
     index: Name | None = None
     fields: IndexFields = IndexFields()
+
+    @property
+    def shows_rows(self) -> bool:
+        """Whether the model sees the sources of the neighbours too, as earlier turns of a conversation."""
+        return self.show == "rows" and self.k > 0
 
     @property
     def keeps_distinct(self) -> bool:
@@ -205,6 +211,7 @@ class Training(Section):
     lora: Lora = Lora()
     bf16: bool | None = None
     fp16: bool = False
+    bf16_weights: bool = False
     eval_steps: NonNegativeInt | None = None
     metric_for_best_model: str = "loss"
     load_best_model_at_end: bool = True

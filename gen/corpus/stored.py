@@ -31,8 +31,9 @@ _DOCUMENTS, _HEADER, _RERANKER = "documents.arrow", "corpus.json", "reranker.jso
 
 def save_corpus(corpus: Corpus, folder: Path) -> None:
     settings = corpus.settings
-    # A server is filled with whole sources, and the reranker reads how they start.
-    characters = None if settings.backend != "embedded" else CHARACTERS_READ if corpus.reranker else 0
+    # A server is filled with whole sources, a model may be shown them, and the reranker reads how they start.
+    needs_sources = settings.backend != "embedded" or settings.shows_rows
+    characters = None if needs_sources else CHARACTERS_READ if corpus.reranker else 0
     header = {
         "format_version": FORMAT_VERSION,
         "language": corpus.language,
@@ -55,7 +56,9 @@ def load_corpus(folder: Path, config: Config) -> Corpus | None:
     if settings.index:
         corpus = Corpus(settings, config.language, Documents.of([]))
     elif (folder / _DOCUMENTS).exists():
-        corpus, _ = _load(folder, settings)
+        corpus, characters = _load(folder, settings)
+        if settings.shows_rows and characters is not None:
+            raise GenError(f"{folder} has not kept the sources of its rows. Remove retrieval.show, or train with it.")
     elif settings.k:
         raise GenError(
             f"{folder} has no rows to retrieve from. If the run was trained with retrieval.k=0, add some with "

@@ -20,8 +20,9 @@ from gen.decoding.engines.kinds import EngineRequest
 from gen.decoding.engines.selection import REFERENCE, EngineChoice, choose
 from gen.decoding.settings import CONSTRAINED_BEAMS, DEFAULT_BEAMS, search_settings
 from gen.models.backbone import Backbone
+from gen.models.chat_prompts import prompt_encoder
 from gen.models.label_vectors import LabelVectors
-from gen.models.tokenization import EXAMPLES_TRUNCATED, Encoded, PromptEncoder
+from gen.models.tokenization import EXAMPLES_TRUNCATED, Encoded
 from gen.types import Hypothesis, Loss, Prompt, TargetExample
 from gen.utils.console import Counts
 
@@ -61,7 +62,7 @@ class Generator:
     def __init__(self, backbone: Backbone, config: Config, *, allows_int8: bool = False) -> None:
         self.backbone = backbone
         self.traits = backbone.traits
-        self.encoder = PromptEncoder(backbone.codec, backbone.traits, config)
+        self.encoder = prompt_encoder(backbone.codec, backbone.traits, config)
         self.settings = search_settings(backbone.traits, config)
         backbone.generate_with(self.settings)
         self._config = config

@@ -32,7 +32,12 @@ def search_settings(model: Traits, config: Config) -> dict[str, Any]:
     code = {model.start} - {*model.ends, model.pad}
     if model.model_type == "marian":  # which starts with padding, and was never taught not to write it
         code = {model.start}
-    settings["suppress_tokens"] = [*(decoding.suppress_tokens or []), *model.sentinels, *code] or None
+    if model.chat:
+        # Without a chat template, an untrained model ends its answer as the rows that it is shown end theirs.
+        if config.retrieval.shows_rows and model.chat.end not in model.chat.after_answer:
+            settings["eos_token_id"] = [*model.ends, *model.chat.after_answer[:1]]
+        code = set(model.chat.controls) - set(model.ends)
+    settings["suppress_tokens"] = [*(decoding.suppress_tokens or []), *model.sentinels, *sorted(code)] or None
     # `max_length` counts the token that starts the decoder.
     settings.setdefault("max_new_tokens", decoding.max_length - 1 if decoding.max_length else config.lengths.target)
     if settings["num_beams"] == 1:

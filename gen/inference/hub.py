@@ -26,6 +26,7 @@ _MODEL_FILES = (
 _TOKENIZER_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
+    "chat_template.jinja",
     "added_tokens.json",
     "special_tokens_map.json",
     "vocab.txt",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 from pydantic import BaseModel
 
 from gen.errors import GenError
+from templates.text.chat import ChatFormat
 from templates.text.tokens import SENTINEL, Frame
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Traits(BaseModel, frozen=True):
     pad: int | None
     has_label_vectors: bool
     sentinels: list[int]
+    chat: ChatFormat | None = None
 
     @classmethod
     def of(cls, model: Any, tokenizer: PreTrainedTokenizerBase) -> Self:

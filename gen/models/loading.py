@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from difflib import get_close_matches
 from pathlib import Path
 from threading import RLock
@@ -37,6 +38,9 @@ _DROPOUTS = (
     "activation_dropout",
     "hidden_dropout_prob",
     "attention_probs_dropout_prob",
+    "attn_pdrop",
+    "embd_pdrop",
+    "resid_pdrop",
 )
 _ONE_LOAD_AT_A_TIME = RLock()
 _LOST_WEIGHTS = re.compile(r"\|.*(MISSING|MISMATCH)")
@@ -76,7 +80,10 @@ def load_model(
     dropout: float | None = None,
     device: str = "cpu",
 ) -> PreTrainedModel:
-    """Load a model in fp32, whatever the checkpoint holds, because small updates vanish in half precision."""
+    """Load a model. Its weights are in fp32, whatever the checkpoint holds, because small updates vanish in bf16.
+
+    Weights that are never updated can be in bf16, which `training.bf16_weights` asks for.
+    """
     model_config = load_model_config(name, config, dropout)
     family = family_of(model_config, config if str(name) == config.model else None)
     model: PreTrainedModel
@@ -84,7 +91,7 @@ def load_model(
         model, report = family.auto_class(model_config).from_pretrained(
             name,
             config=model_config,
-            dtype=torch.float32,
+            dtype=torch.bfloat16 if config.training.bf16_weights else torch.float32,
             trust_remote_code=config.trust_remote_code,
             use_safetensors=is_run(name) or None,
             output_loading_info=True,
@@ -98,6 +105,14 @@ def load_model(
     with within_memory(LOADING_REMEDY):
         torch.nn.Module.to(model, device)
     return model
+
+
+def in_fp32(model: Any) -> Any:
+    """Return the model if its weights are in fp32, and otherwise a copy whose weights are."""
+    if model.dtype == torch.float32:
+        return model
+    with within_memory(LOADING_REMEDY):
+        return deepcopy(model).float()
 
 
 def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:

@@ -14,7 +14,7 @@ from gen.types import Prompt
 from templates.text.tokens import SENTINEL, Encoding, LiteralTokenizer, one_line, with_plain_line_breaks
 
 EXAMPLES_TRUNCATED = "retrieved target[|s]", "[was|were] truncated to the longer of lengths.source and lengths.target."
-_BUDGET = 2048  # tokens for all the examples of a row, in a model whose positions have no end
+EXAMPLE_TOKENS = 2048  # for all the examples of a row, in a model whose positions have no end
 
 
 class Encoded(NamedTuple):
@@ -61,7 +61,7 @@ class PromptEncoder:
         room = self._lengths.source - frame.size
         # Where positions are few, the source keeps at least half of them.
         reserved = min(len(encoding), room, (self.positions or 0) // 2)
-        budget = self.positions - frame.size - reserved if self.positions else _BUDGET
+        budget = self.positions - frame.size - reserved if self.positions else EXAMPLE_TOKENS
         texts, ids, examples_truncated = list[str](), list[int](), 0
         shown = [example for example in examples if example.strip()]
         for text, own in self.literal.encode_starts(shown, self.longest_example + 1, self._after_separator):
@@ -109,7 +109,7 @@ def _split_separator(separator: str, tokenizer: Any) -> tuple[list[int], str]:
 def tokenizer_state(tokenizer: Any) -> str:
     """All that decides a tokenizer's ids, as text."""
     if hasattr(tokenizer, "backend_tokenizer"):
-        return str(tokenizer.backend_tokenizer.to_str())
+        return f"{tokenizer.backend_tokenizer.to_str()}{tokenizer.chat_template or ''}"
     pieces = [each.serialized_model_proto() for each in vars(tokenizer).values() if hasattr(each, "EncodeAsPieces")]
     return repr([type(tokenizer).__name__, tokenizer.init_kwargs, tokenizer.get_vocab(), pieces])
 

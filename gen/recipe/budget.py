@@ -17,11 +17,12 @@ _MOST_USEFUL_CORES = 8
 
 
 class Hardware(NamedTuple):
-    """The device that will train. The last two fields describe a CPU."""
+    """The device that will train. `cores` and `has_bf16` describe a CPU."""
 
     device: str
     cores: int = 1
     has_bf16: bool = False
+    memory: float = inf  # the bytes that are free
 
     @classmethod
     def of_this_machine(cls, device: str) -> Self:

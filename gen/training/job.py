@@ -12,6 +12,7 @@ from gen.datasets.splits import SplitRows, Splits
 from gen.errors import GenError
 from gen.inference.folds_folder import FoldsFolder
 from gen.inference.run_folder import RunFolder
+from gen.models.memory import free_memory
 from gen.recipe.budget import Hardware
 from gen.recipe.context import ModelInfo
 from gen.recipe.stats import DatasetStats
@@ -63,6 +64,7 @@ def resolve_here(config: Config, rows: SplitRows, time_fraction: float = 1) -> R
     if config.training.lora.r:
         require("peft", "training.lora")
     hardware = Hardware.of_this_machine(pick_device(config.device))
+    hardware = hardware._replace(memory=free_memory(hardware.device))
     model = describe_model(config)
     try:
         resolved = resolve(config, DatasetStats(rows.train), model, hardware, time_fraction)

@@ -9,6 +9,7 @@ from gen.errors import GenError
 from gen.recipe.budget import Hardware
 from gen.recipe.context import Choices, DataContext, ModelInfo, RuleContext
 from gen.recipe.language import languages
+from gen.recipe.large_model_rules import MEMORY_RULES
 from gen.recipe.stats import DatasetStats, TokenStats
 from gen.recipe.text_rules import TEXT_RULES
 from gen.recipe.training_rules import TRAINING_RULES
@@ -52,7 +53,7 @@ def resolve(
     if given.training.lora.r and not model.family.supports_lora:
         raise GenError(f"training.lora: {given.model} is an encoder, which LoRA is not used for. Remove the setting.")
     tokens = TokenStats(data, model.tokenizer)
-    for rule in (_from_task_method, *TEXT_RULES, *task.rules, *TRAINING_RULES):
+    for rule in (_from_task_method, *TEXT_RULES, *task.rules, *MEMORY_RULES, *TRAINING_RULES):
         context = RuleContext(resolved.config, data, tokens, model, hardware, time_fraction)
         resolved = resolved.with_proposals(rule(context))
     return resolved

@@ -13,13 +13,15 @@ from gen.errors import GenError
 from gen.models.families import family_of
 from gen.models.layers import freezable_layers, shares_layer_weights
 from gen.utils.console import counted, log
+from gen.utils.extras import require
 
 SAVING_MEMORY = (
     "Not even one example fits. training.gradient_checkpointing=true and training.lora.r=16 save memory, as do a lower "
     "lengths.source and a smaller model."
 )
 # Besides the embeddings: XLM's norm of them, and DeBERTa's norm of its relative positions and its first convolution.
-_BELOW_THE_LAYERS = re.compile(r"embed|layer_norm_emb|encoder\.LayerNorm\.|encoder\.conv\.")
+# GPT-2 calls its embeddings `wte` and `wpe`.
+_BELOW_THE_LAYERS = re.compile(r"embed|layer_norm_emb|encoder\.LayerNorm\.|encoder\.conv\.|^w[tp]e\.")
 
 
 def prepared(model: Any, training: Training) -> Any:
@@ -79,13 +81,16 @@ def _layers(encoder: nn.Module) -> list[tuple[nn.Module, ...]]:
 
 def with_adapters(model: PreTrainedModel, settings: Lora) -> Any:
     """Put LoRA adapters into the model itself. What is given back saves and loads them alone."""
+    require("peft", "training.lora")  # the recipe may have chosen it
     from peft import LoraConfig, get_peft_model
 
     targets = settings.target_modules or "all-linear"
     alpha = settings.lora_alpha or 2 * settings.r
     config = LoraConfig(r=settings.r, lora_alpha=alpha, lora_dropout=settings.lora_dropout, target_modules=targets)
     try:
-        adapted = get_peft_model(model, config)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft corrects this itself, for GPT-2's layers
+            adapted = get_peft_model(model, config)
     except ValueError as error:
         raise GenError(f"training.lora.target_modules: {error} Remove the setting to adapt every layer.") from error
     config.base_model_name_or_path = None  # or peft would ask the hub about it at each checkpoint

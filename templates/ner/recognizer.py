@@ -18,7 +18,7 @@ from templates.ner.settings import RecognizerSettings
 from templates.ner.spans import BY_TOKENS, CandidateSpans, Entity, LabelledSpan, Naming, VotedSpan, select
 from templates.ner.suffixes import Suffixes
 from templates.scoring.decoder import PrefixDecoder
-from templates.scoring.running import decoders, positions, predicting, start_token
+from templates.scoring.running import chat_format, decoders, positions, predicting, start_token
 from templates.scoring.tree import Points
 from templates.scoring.yielding import yield_point
 from templates.text.tokens import Encoding, LiteralTokenizer
@@ -41,7 +41,7 @@ class Recognizer:
     """Finds named entities by scoring templates such as "Ann is a person entity".
 
     Args:
-        model: an encoder-decoder, or a copying model.
+        model: an encoder-decoder, a decoder-only model or a copying model.
         tokenizer: its tokenizer.
         labels: the labels, or a mapping from each label to its word in the templates.
         language: picks the word splitting and the default templates.
@@ -70,14 +70,18 @@ class Recognizer:
         defaults = dict.fromkeys(("places", "context", "line_breaks"), settings.get("loss") != "paper")
         self._settings = RecognizerSettings.model_validate({"labels": labels, **defaults, **settings}).filled(language)
         self._dictionary = Dictionary(dictionary)
-        literal = _YieldingTokenizer(tokenizer)
+        chat = chat_format(model, tokenizer)
+        literal = _YieldingTokenizer(tokenizer, chat.frames if chat else None)
         literal.check_copies()
-        start = start_token(model, literal.target_frame.around([]))
+        start = chat.start if chat else start_token(model, literal.target_frame.around([]))
+        # Most tokenizers have no line break, and every encoder knows its end token as a border.
+        line_break = chat.line_break if chat else literal.target_frame.after[0]
         self._sets = [Suffixes(literal, start, each, self._settings.labels) for each in self._settings.templates]
         self._frame = literal.source_frame
         self._naming = _naming(model, literal) if self._settings.places else BY_TOKENS
         size = window - self._frame.size
         if limit := positions(model):
+            limit = (limit - chat.size) // 2 if chat else limit  # the window and the template share the positions
             room = limit - max(suffixes.longest for suffixes in self._sets)
             size = min(size, (room - sum(map(len, self._naming.brackets))) // 2 if self._naming.brackets else room)
         if size < _SMALLEST_WINDOW:
@@ -88,8 +92,7 @@ class Recognizer:
             size,
             self._settings.max_words,
             joins_sentences=bool(self._settings.context),
-            # Most tokenizers have no line break, and every model knows its end token as a border.
-            line_break=literal.target_frame.after[0] if self._settings.line_breaks else None,
+            line_break=line_break if self._settings.line_breaks else None,
             keeps_added_spaces=self._naming.first_place is None,
         )
 

@@ -59,7 +59,7 @@ class PrefixDecoder(ABC):
 class PlainDecoder(PrefixDecoder):
     def __init__(self, model: Any, sources: Sequence[Sequence[int]]) -> None:
         super().__init__(model)
-        self._sources = self._tensor(padded(sources, model.config.pad_token_id or 0))  # (sources, tokens)
+        self._sources = self._tensor(padded(sources, getattr(model.config, "pad_token_id", None) or 0))
         self._is_token, self._lengths = self._tensor(unpadded(sources)), list(map(len, sources))
 
     def _read(self, prefixes: list[Prefix], vocabulary: Tensor | None) -> Iterator[Tensor]:

@@ -16,10 +16,12 @@ _RELATIVE_POSITIONS, _LEARNED_POSITIONS = ("t5", "mt5"), ("bart", "mbart")
 
 def reads_trees(model: Any) -> bool:
     config = model.config
+    if config.model_type not in _RELATIVE_POSITIONS + _LEARNED_POSITIONS:
+        return False
     takes_any_mask = config._attn_implementation in ("eager", "sdpa")
     # Checkpointing turns the cache off, and would run layers again without their depths.
     recomputes = model.training and getattr(model.get_decoder(), "gradient_checkpointing", False)
-    return config.model_type in _RELATIVE_POSITIONS + _LEARNED_POSITIONS and takes_any_mask and not recomputes
+    return takes_any_mask and not recomputes
 
 
 def decode(
@@ -32,11 +34,11 @@ def decode(
     decoder = model.get_decoder()
     output = decoder(
         input_ids=tokens[None],
-        attention_mask=_additive(self_mask, encoded.dtype),
+        attention_mask=additive(self_mask, encoded.dtype),
         encoder_hidden_states=encoded[None],
-        encoder_attention_mask=_additive(cross_mask, encoded.dtype),
+        encoder_attention_mask=additive(cross_mask, encoded.dtype),
         use_cache=True,
-        **{_cache_argument(type(decoder).forward): past},
+        **{cache_argument(decoder): past},
     )
     states: Tensor = output.last_hidden_state[0]  # (new nodes, width)
     scaled = model.config.model_type == "t5" and model.config.scale_decoder_outputs
@@ -55,17 +57,23 @@ def logits(model: Any, states: Tensor, vocabulary: Tensor | None) -> Tensor:
         with torch.autocast(states.device.type, enabled=False):
             scores = states.float() @ head.weight[vocabulary].float().T
         bias = None if bias is None else bias[:, vocabulary]
+    if cap := getattr(model.config, "final_logit_softcapping", None):  # Gemma 2
+        scores = cap * torch.tanh(scores / cap)
     return scores if bias is None else scores + bias
 
 
-def _additive(allowed: Tensor, dtype: torch.dtype) -> Tensor:
+def additive(allowed: Tensor, dtype: torch.dtype) -> Tensor:
     """A mask to add to the scores. Eager attention would misread a boolean one."""
     return torch.zeros_like(allowed, dtype=dtype).masked_fill_(~allowed, torch.finfo(dtype).min)[None, None]
 
 
+def cache_argument(module: nn.Module) -> str:
+    """Return the name of a module's argument for the cache, which differs between the versions of transformers."""
+    return _cache_argument(type(module).forward)
+
+
 @cache
 def _cache_argument(forward: Callable[..., Any]) -> str:
-    """The name of the cache's argument, which differs between the versions of transformers that we support."""
     return "cache" if "cache" in signature(forward).parameters else "past_key_values"
 
 

@@ -7,10 +7,12 @@ from typing import Any
 import torch
 
 from templates.scoring.decoder import PlainDecoder, PlainPointingDecoder, PrefixDecoder
+from templates.scoring.decoder_only import PlainPromptDecoder, PromptTreeDecoder, is_decoder_only, reads_prompt_trees
 from templates.scoring.device import limits
 from templates.scoring.families import reads_trees
 from templates.scoring.tree import OfferedDecoder, OffersTree, Points, TreeDecoder, encode
 from templates.scoring.yielding import yield_point
+from templates.text.chat import ChatFormat
 
 
 def decoders(
@@ -22,7 +24,7 @@ def decoders(
     There is a yield point before each batch of the encoder, and before each further group of that batch.
     """
     kind, sizes = _tree_decoder(model) if tree else None, limits(model.device)
-    plain = PlainPointingDecoder if isinstance(model, Points) else PlainDecoder
+    without_encoder = _decoder_of_sources(model, tree)
     order = sorted(range(len(sources)), key=lambda position: -len(sources[position]))
     for batch in _within(sizes.encoder_tokens, order, sources):
         yield_point()
@@ -35,7 +37,7 @@ def decoders(
             if number:
                 yield_point()
             own = [sources[position] for position in group]
-            yield group, kind(model, own, encoded[number]) if kind else plain(model, own)
+            yield group, kind(model, own, encoded[number]) if kind else without_encoder(model, own)
 
 
 def _within(tokens: int, longest_first: list[int], sources: Sequence[Sequence[int]]) -> Iterator[list[int]]:
@@ -45,10 +47,22 @@ def _within(tokens: int, longest_first: list[int], sources: Sequence[Sequence[in
         start += len(part)
 
 
+def _decoder_of_sources(model: Any, tree: bool) -> Callable[[Any, list[Sequence[int]]], PrefixDecoder]:
+    """Return the class of a decoder that reads the sources itself."""
+    if is_decoder_only(model.config):
+        return PromptTreeDecoder if tree and reads_prompt_trees(model) else PlainPromptDecoder
+    return PlainPointingDecoder if isinstance(model, Points) else PlainDecoder
+
+
 def _tree_decoder(model: Any) -> type[TreeDecoder] | None:
     if isinstance(model, OffersTree):
         return OfferedDecoder
     return TreeDecoder if reads_trees(model) else None
+
+
+def chat_format(model: Any, tokenizer: Any) -> ChatFormat | None:
+    """Return the tokens around the prompt of a decoder-only model, or None for any other model."""
+    return ChatFormat.of(tokenizer) if is_decoder_only(model.config) else None
 
 
 def start_token(model: Any, target: Sequence[int]) -> int:
@@ -60,7 +74,8 @@ def start_token(model: Any, target: Sequence[int]) -> int:
 
 def positions(model: Any) -> int | None:
     """How many positions a model has. BART has a table of them; T5's are relative and have no end."""
-    return getattr(model.config, "max_position_embeddings", None)
+    config = model.config.get_text_config() if is_decoder_only(model.config) else model.config
+    return getattr(config, "max_position_embeddings", None)
 
 
 @contextmanager

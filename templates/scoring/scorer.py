@@ -1,26 +1,37 @@
-"""How likely a seq2seq model finds each candidate text, given a source."""
+"""Computes how likely a language model finds each candidate text, given a source."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 from torch import Tensor
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 
 from templates.scoring.decoder import PrefixDecoder
-from templates.scoring.running import decoders, positions, predicting, start_token
+from templates.scoring.decoder_only import is_decoder_only
+from templates.scoring.running import chat_format, decoders, positions, predicting, start_token
 from templates.scoring.trie import Prefix
-from templates.text.tokens import with_byte_fallback
+from templates.text.tokens import LiteralTokenizer, with_byte_fallback
 
 _CANDIDATES_AT_ONCE, _MOST_CANDIDATES = 512, 1_000_000
+_HUB_OPTIONS = ("cache_dir", "local_files_only", "revision", "subfolder", "token", "trust_remote_code")
 
 
 class Scorer:
-    """Computes how likely a seq2seq model finds candidate texts, on the model's device and in its dtype.
+    """Computes how likely a language model finds candidate texts, on the model's device and in its dtype.
 
     Args:
-        model: an encoder-decoder such as T5 or BART.
+        model: an encoder-decoder such as T5 or BART, or a decoder-only model. That gets each source as the user's
+            message in its chat template, and each candidate as its answer.
         tokenizer: its tokenizer.
         tree: decode the shared starts of candidates once. False runs each candidate alone, which is slower.
 
@@ -29,9 +40,16 @@ class Scorer:
     """
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, *, tree: bool = True) -> None:
-        if not model.config.is_encoder_decoder:
-            raise ValueError(f"a {model.config.model_type} is not an encoder-decoder. Use a model such as T5 or BART.")
-        self.model, self.tokenizer, self._tree = model, tokenizer, tree
+        if not (model.config.is_encoder_decoder or is_decoder_only(model.config)):
+            raise ValueError(
+                f"a {model.config.model_type} is not an encoder-decoder or a decoder-only model. "
+                "Use a model such as T5, BART or SmolLM2."
+            )
+        self.model = model
+        self.tokenizer = tokenizer
+        self._tree = tree
+        self._chat = chat_format(model, tokenizer)
+        self._literal = LiteralTokenizer(tokenizer, self._chat.frames) if self._chat else None
 
     @classmethod
     def from_pretrained(cls, name: str | Path, **options: Any) -> Self:
@@ -39,12 +57,17 @@ class Scorer:
 
         Args:
             name: a hub name or a folder.
-            options: for the model's `from_pretrained`, such as `dtype` or `device_map`.
+            options: for the model's `from_pretrained`, such as `dtype` or `device_map`. A decoder-only model is
+                loaded in fp32 by default, because most are stored in bf16, which rounds the scores.
 
         Returns:
             A scorer with that model and its tokenizer.
         """
         tokenizer = with_byte_fallback(AutoTokenizer.from_pretrained(name))
+        hub_options = {key: options[key] for key in _HUB_OPTIONS if key in options}
+        if is_decoder_only(AutoConfig.from_pretrained(name, **hub_options)):
+            options.setdefault("dtype", torch.float32)
+            return cls(AutoModelForCausalLM.from_pretrained(name, **options), tokenizer)
         return cls(AutoModelForSeq2SeqLM.from_pretrained(name, **options), tokenizer)
 
     def score(self, source: str, candidates: Sequence[str], normalize: bool = True) -> list[float]:
@@ -82,8 +105,10 @@ class Scorer:
         if (count := sum(map(len, candidates))) > _MOST_CANDIDATES:
             raise ValueError(f"there are {count:,} candidates, and one call takes {_MOST_CANDIDATES:,}. Split them.")
         scores = [[0.0] * len(texts) for texts in candidates]
+        source_ids = self._encode(sources, "text")
         with predicting(self.model):
-            for group, decoder in decoders(self.model, self._encode(sources, "text"), self._tree):
+            for group, decoder in decoders(self.model, source_ids, self._tree):
+                group_ids = [source_ids[source] for source in group]
                 # In the order of their texts, so that candidates with a common start fall in one chunk.
                 queue = (
                     (number, text, place)
@@ -92,26 +117,51 @@ class Scorer:
                 )
                 while chunk := list(islice(queue, _CANDIDATES_AT_ONCE)):
                     numbers, texts, places = zip(*chunk, strict=True)
-                    log_probs = self._token_log_probs(decoder, numbers, texts)
+                    log_probs = self._token_log_probs(decoder, group_ids, numbers, texts)
                     for number, place, tokens in zip(numbers, places, log_probs, strict=True):
                         scores[group[number]][place] = sum(tokens) / (len(tokens) if normalize else 1)
         return scores
 
     def _token_log_probs(
-        self, decoder: PrefixDecoder, sources: Sequence[int], texts: Sequence[str]
+        self, decoder: PrefixDecoder, source_ids: Sequence[list[int]], sources: Sequence[int], texts: Sequence[str]
     ) -> Iterator[list[float]]:
+        """Return the log-probabilities of each text's tokens. `sources` has each text's index in `source_ids`."""
         targets = self._encode(texts, "text_target")
-        values = iter(target_log_probs(self.model, decoder, zip(sources, targets, strict=True)).tolist())
+        pairs = list(zip(sources, targets, strict=True))
+        if self._chat:
+            self._check_total_lengths(texts, (len(source_ids[source]) + len(ids) for source, ids in pairs))
+            log_probs = path_log_probs(decoder, ((source, self._chat.start, *ids) for source, ids in pairs))
+        else:
+            log_probs = target_log_probs(self.model, decoder, pairs)
+        values = iter(log_probs.tolist())
         return (list(islice(values, len(ids))) for ids in targets)
 
+    def _check_total_lengths(self, candidates: Sequence[str], lengths: Iterable[int]) -> None:
+        """Refuse a candidate that does not fit after its source in a decoder-only model."""
+        limit = positions(self.model)
+        for text, length in zip(candidates, lengths, strict=True):
+            if limit and length > limit:
+                raise ValueError(
+                    f"{text[:40]!r}... and its source have {length} tokens, and the model reads {limit}. Shorten them."
+                )
+
     def _encode(self, texts: Sequence[str], side: str) -> list[list[int]]:
-        given: dict[str, Any] = {side: list(texts)}
-        encoded: list[list[int]] = self.tokenizer(**given, verbose=False)["input_ids"] if len(texts) else []
+        encoded: list[list[int]]
+        if literal := self._literal:
+            frame = literal.source_frame if side == "text" else literal.target_frame
+            encoded = [frame.around(encoding.ids) for encoding in literal.encode(map(_with_line_feeds, texts))]
+        else:
+            given: dict[str, Any] = {side: list(texts)}
+            encoded = self.tokenizer(**given, verbose=False)["input_ids"] if len(texts) else []
         limit = positions(self.model)
         for text, ids in zip(texts, encoded, strict=True):
             if limit and len(ids) > limit:
                 raise ValueError(f"{text[:40]!r}... has {len(ids)} tokens, and the model reads {limit}. Shorten it.")
         return encoded
+
+
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def target_log_probs(model: Any, decoder: PrefixDecoder, targets: Iterable[tuple[int, list[int]]]) -> Tensor:

@@ -13,6 +13,7 @@ from templates.text.alignment import AligningTokenizer
 
 # T5 marks its sentinels as special. In mT5 they are ordinary pieces, which start with a space.
 SENTINEL = re.compile(r"▁?<extra_id_\d+>")
+_MARKUP = re.compile(r"<.+>|\[.+\]")
 _BYTES = frozenset(f"<0x{byte:02X}>" for byte in range(256))
 _NEVER = -1000.0  # the score of a byte's piece, so that the text "<0x41>" is not read as an "A"
 
@@ -30,10 +31,12 @@ class Frame(NamedTuple):
 
     before: list[int]
     after: list[int]
+    is_template: bool = False  # a chat template has dozens of tokens, which come on top of a text's length limit
 
     @property
     def size(self) -> int:
-        return len(self.before) + len(self.after)
+        """The number of its tokens that count towards a length limit."""
+        return 0 if self.is_template else len(self.before) + len(self.after)
 
     def around(self, ids: Iterable[int]) -> list[int]:
         return [*self.before, *ids, *self.after]
@@ -85,7 +88,7 @@ class LiteralTokenizer:
         self.splits_targets_otherwise = hasattr(tokenizer, "spm_target")  # as Marian's does
         self._backend: Tokenizer | None = None
         if hasattr(tokenizer, "backend_tokenizer"):
-            self._backend = _without_special_tokens(tokenizer.backend_tokenizer)
+            self._backend = _without_control_tokens(tokenizer)
         else:
             self._sides = (
                 AligningTokenizer(tokenizer),
@@ -170,21 +173,43 @@ def _frame(encoded: dict[str, list[int]]) -> Frame:
     return Frame(ids[: special.index(0)], ids[len(ids) - special[::-1].index(0) :])
 
 
-def _without_special_tokens(backend: Tokenizer) -> Tokenizer:
-    """A copy with the same ids that never reads text as a special token.
+def control_tokens(tokenizer: Any) -> set[str]:
+    """Return the tokens that steer a model, which a text must never become.
+
+    They are the special tokens, and added ones that are not marked as special but are used so, like Qwen's `<think>`.
+    """
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        return set(tokenizer.all_special_tokens)
+    template = str(tokenizer.chat_template or "")
+    return {
+        token.content
+        for token in tokenizer.backend_tokenizer.get_added_tokens_decoder().values()
+        if token.special
+        or (_MARKUP.fullmatch(token.content) and (token.content.startswith("<|") or token.content in template))
+    }
+
+
+def _without_control_tokens(tokenizer: Any) -> Tokenizer:
+    """Return a copy of the backend, with the same ids, that never reads text as a control token.
 
     `split_special_tokens` is not enough for SentencePiece models, whose ordinary vocabulary holds `</s>` too. In the
-    copy those entries start with a carriage return, which no text contains by the time it gets here.
+    copy those entries start with a carriage return, which no text contains by the time it gets here. BPE models lose
+    the merges that would build such an entry.
     """
-    state = json.loads(backend.to_str()) | {"truncation": None, "padding": None}
-    if state["model"]["type"] == "Unigram":
-        special = {token["content"] for token in state["added_tokens"] if token["special"]}
+    state = json.loads(tokenizer.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
+    model = state["model"]
+    controls = control_tokens(tokenizer)
+    for token in state["added_tokens"]:
+        token["special"] = token["content"] in controls
+    if model["type"] == "Unigram":
         for token in state["added_tokens"]:
             if token["special"] or SENTINEL.fullmatch(token["content"]):  # or it would take a new id
                 token["content"] = "\r" + token["content"]
-        for entry in state["model"]["vocab"]:
-            if entry[0] in special or SENTINEL.fullmatch(entry[0]):
+        for entry in model["vocab"]:
+            if entry[0] in controls or SENTINEL.fullmatch(entry[0]):
                 entry[0] = "\r" + entry[0]
+    elif model["type"] == "BPE":
+        model["merges"] = [pair for pair in model["merges"] if "".join(pair) not in controls]
     copy = Tokenizer.from_str(json.dumps(state))
     copy.encode_special_tokens = True
     return copy
@@ -216,5 +241,6 @@ def as_general_class(tokenizer: Any, backend: Tokenizer) -> Any:
         model_max_length=tokenizer.model_max_length,
         model_input_names=tokenizer.model_input_names,
         extra_special_tokens=tokenizer.extra_special_tokens,
+        chat_template=tokenizer.chat_template,
         **tokenizer.special_tokens_map,
     )

@@ -2,8 +2,9 @@
 
 import sys
 from contextlib import closing
-from copy import copy, deepcopy
+from copy import deepcopy
 from importlib.util import find_spec, module_from_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,31 +12,33 @@ import torch
 
 from gen.decoding.engines import native
 from gen.decoding.engines.base import Unconvertible
+from gen.decoding.engines.converters import CONVERTERS
 from gen.decoding.engines.subprocess_calls import InChildProcess
 from gen.decoding.engines.translator import as_tokens
 from gen.models.cores import usable_cores
 from gen.models.devices import predicting_in
-from gen.models.loading import building_model
+from gen.models.loading import building_model, in_fp32
 from gen.models.memory import LOADING_REMEDY, within_memory
 from gen.utils.console import log
 
-_LOADERS = {"t5": "T5Loader", "mt5": "MT5Loader", "bart": "BartLoader", "mbart": "MBartLoader"}
 _PROBE = list(range(4, 20))
 _TOLERANCE = 0.01  # of a token's log-probability
 # CTranslate2 does not run the model on a source that has only its start and end tokens, and gives an empty
 # hypothesis with no score. transformers does run it. So those two get a name that no token has.
 _NO_TOKEN = "none"
+_EPSILON_KEYS = ("rms_norm_eps", "layer_norm_eps", "layer_norm_epsilon")
 
 
 def convert(model: Any, folder: Path, saved_in: Path | None = None) -> None:
     """Write the converted model into `folder`, or raise `Unconvertible`.
 
     Args:
-        model: a T5, mT5, BART or mBART.
+        model: one of the types in `CONVERTERS`.
         folder: an empty folder.
         saved_in: where the model is saved, if not where it was loaded from. On Windows a child process reads it there.
     """
     log.info("Converting the model for CTranslate2, once.")
+    model = in_fp32(model)
     padding = model.generation_config.pad_token_id
     with within_memory(LOADING_REMEDY):
         if native.conflicts_with_torch():
@@ -65,26 +68,32 @@ def _write(model: Any, padding: int, folder: Path) -> None:
     try:
         from ctranslate2.converters import transformers as loaders
 
+        loader = getattr(loaders, CONVERTERS[model.config.model_type])()
         with torch.no_grad():
-            spec = getattr(loaders, _LOADERS[model.config.model_type])().get_model_spec(_as_expected(model))
-    except (AttributeError, ImportError, KeyError) as error:
+            spec = loader.get_model_spec(_as_expected(model))
+    except (AttributeError, ImportError, KeyError, NotImplementedError) as error:
         raise Unconvertible(f"this version of it cannot convert the model ({error!r})") from error
     vocabulary = as_tokens(range(model.get_output_embeddings().weight.shape[0]))
-    spec.register_source_vocabulary(vocabulary)
-    spec.register_target_vocabulary(vocabulary)
+    if model.config.is_encoder_decoder:
+        spec.register_source_vocabulary(vocabulary)
+        spec.register_target_vocabulary(vocabulary)
+        spec.config.decoder_start_token = None  # each call gives it, as mBART's depends on the language
+    else:
+        spec.register_vocabulary(vocabulary)
+        epsilons = (getattr(model.config, key, None) for key in _EPSILON_KEYS)
+        spec.config.layer_norm_epsilon = next(filter(None, epsilons), None)
     spec.config.unk_token = str(padding)
     spec.config.bos_token = _NO_TOKEN
     spec.config.eos_token = _NO_TOKEN
-    spec.config.decoder_start_token = None  # each call gives it, as mBART's depends on the language
     spec.validate()
     spec.optimize(quantization=None)
     spec.save(str(folder))
 
 
 def _as_expected(model: Any) -> Any:
-    """A copy of the model with two keys that the converter reads, and that only old BART checkpoints carry."""
-    twin = copy(model)
-    twin.config = deepcopy(model.config)
+    """Return a copy for the converter, which deletes the layers that it has read. The copy shares the weights."""
+    twin = deepcopy(model, {id(tensor): tensor for tensor in chain(model.parameters(), model.buffers())})
+    # The converter reads these two keys, which only old BART checkpoints carry.
     twin.config.update({"normalize_before": model.config.model_type == "mbart", "normalize_embedding": True})
     return twin
 
@@ -99,7 +108,8 @@ def _check(model: Any, folder: Path) -> None:
         raise Unconvertible(f"this version of it cannot run the model ({error})") from error
     ids = torch.tensor([_PROBE], device=model.device)
     with torch.no_grad(), predicting_in("fp32", model.device.type):
-        log_probs = model.eval()(input_ids=ids, decoder_input_ids=ids).logits[0].log_softmax(dim=1)
+        target = {"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}
+        log_probs = model.eval()(input_ids=ids, **target).logits[0].log_softmax(dim=1)
     expected = log_probs[range(len(_PROBE) - 1), _PROBE[1:]].tolist()
     if not all(abs(one - other) < _TOLERANCE for one, other in zip(expected, converted, strict=False)):
         raise Unconvertible("the converted model gives other probabilities than the original")

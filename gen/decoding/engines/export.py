@@ -25,13 +25,22 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 _WEIGHTS, _REST = "ctranslate2", "export"  # apart, since the weights are large and depend on less
-_TOKENIZER_FILES = ("token*.json", "*tokens*.json", "generation_config.json", "*.model", "vocab.*", "merges.txt")
+_TOKENIZER_FILES = (
+    "token*.json",
+    "*tokens*.json",
+    "generation_config.json",
+    "*.model",
+    "vocab.*",
+    "merges.txt",
+    "*.jinja",
+)
 
 
 class _Description(BaseModel):
     traits: Traits
     unknown: int | None
     special: list[str]
+    chat_template: str = ""
 
 
 def converted(backbone: Backbone, config: Config) -> Path:
@@ -74,7 +83,10 @@ def _of_the_rest(saved: Saved, config: Config) -> list[Any]:
 def _describe(backbone: Backbone, folder: Path) -> None:
     tokenizer: Any = backbone.tokenizer
     description = _Description(
-        traits=backbone.traits, unknown=tokenizer.unk_token_id, special=tokenizer.all_special_tokens
+        traits=backbone.traits,
+        unknown=tokenizer.unk_token_id,
+        special=tokenizer.all_special_tokens,
+        chat_template=str(tokenizer.chat_template or ""),
     )
     (folder / "description.json").write_text(description.model_dump_json(), encoding="utf-8")
     tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
@@ -85,6 +97,7 @@ class _Codec:
 
     def __init__(self, folder: Path, description: _Description) -> None:
         self.unk_token_id, self.all_special_tokens = description.unknown, description.special
+        self.chat_template = description.chat_template
         self.backend_tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.backend_tokenizer.no_padding()
         self.backend_tokenizer.no_truncation()

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from gen.config.schema import Config, Decoding
 from gen.decoding.engines.base import Engine
+from gen.decoding.engines.converters import CONVERTERS
 from gen.decoding.settings import OWN_KEYS
 from gen.errors import GenError
 from gen.models.backbone import Backbone, Precision
 
-_CONVERTIBLE = ("t5", "mt5", "bart", "mbart")
 # CTranslate2 lacks any other key, or means something else by it.
 _SAME_IN_BOTH = {
     "do_sample",
@@ -71,7 +71,9 @@ class Transformers(EngineKind):
 
     def build(self, request: EngineRequest) -> tuple[Engine, Precision]:
         from gen.decoding.engines.plain import PlainEngine, ShortlistEngine
+        from gen.decoding.engines.prompted import PromptedEngine
         from gen.models.devices import float_precision
+        from gen.models.loading import in_fp32
         from gen.models.quantization import has_int8, quantized
 
         backbone = request.backbone
@@ -81,9 +83,15 @@ class Transformers(EngineKind):
         # If CTranslate2 can run the model, the int8 that was tested on dev was that engine's.
         was_tested = decoding.precision == "int8" or not _is_convertible(request)
         is_int8 = bool(backbone.saved) and request.wants_int8 and was_tested and has_int8(backbone.device)
-        model = quantized(backbone.model) if is_int8 else backbone.model
+        needs_fp32 = is_int8 or (bool(backbone.saved) and decoding.precision == "fp32")
+        model = in_fp32(backbone.model) if needs_fp32 else backbone.model
+        model = quantized(model) if is_int8 else model
         precision = float_precision(decoding, backbone)
-        kind = ShortlistEngine if decoding.engine == "auto" and _can_shortlist(model, decoding) else PlainEngine
+        if request.config.training.bf16_weights and not needs_fp32:
+            precision = "bf16"
+        kind = PromptedEngine if backbone.traits.chat else PlainEngine
+        if decoding.engine == "auto" and _can_shortlist(model, decoding):
+            kind = ShortlistEngine
         return kind(model, backbone.tokenizer, precision, decoding.length_penalty), "int8" if is_int8 else precision
 
 
@@ -95,6 +103,8 @@ class CTranslate2(EngineKind):
     def is_faster(self, request: EngineRequest) -> bool:
         backbone = request.backbone
         is_large_on_cpu = backbone.device == "cpu" and backbone.traits.is_worth_speeding_up
+        if request.config.training.bf16_weights:  # it would keep them in fp32, for which there may be no room
+            is_large_on_cpu = False
         return (request.config.decoding.precision == "int8" or is_large_on_cpu) and _is_convertible(request)
 
     def obstacles(self, request: EngineRequest) -> Iterator[str]:
@@ -133,7 +143,8 @@ class CTranslate2(EngineKind):
 
 def _is_convertible(request: EngineRequest) -> bool:
     traits = request.backbone.traits
-    return request.config.generates and traits.model_type in _CONVERTIBLE and len(traits.ends) == 1
+    can_end = len(traits.ends) == 1 or traits.chat is not None
+    return request.config.generates and traits.model_type in CONVERTERS and can_end
 
 
 def _can_shortlist(model: Any, decoding: Decoding) -> bool:

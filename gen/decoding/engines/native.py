@@ -6,9 +6,11 @@ loaded only in child processes, which never do. On other systems it runs in the 
 """
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gen.decoding.engines.subprocess_calls import InChildProcess
@@ -36,7 +38,8 @@ class Translator:
     """A converted model, loaded by CTranslate2. The options are those of `ctranslate2.Translator`."""
 
     def __init__(self, folder: str, options: Mapping[str, Any]) -> None:
-        self._call = _hosted(_LoadedModel, folder, options)
+        is_decoder_only = Path(folder, "vocabulary.json").exists()  # any other has a shared vocabulary, or two
+        self._call = _hosted(_LoadedDecoder if is_decoder_only else _LoadedModel, folder, options)
 
     def translate(self, batches: Sequence[Batch]) -> Iterator[Translation]:
         """Start all the searches at once, and yield the result of each source in order."""
@@ -91,3 +94,54 @@ class _LoadedModel:
     def log_probs(self, source: list[str], target: list[str]) -> list[float]:
         (scored,) = self._translator.score_batch([source], [target])
         return list(scored.log_probs)
+
+
+class _LoadedDecoder:
+    """Gives a decoder-only model the methods of `_LoadedModel`. A source is a whole prompt, and needs no opening."""
+
+    def __init__(self, folder: str, options: Mapping[str, Any]) -> None:
+        import ctranslate2
+
+        self._generator = ctranslate2.Generator(folder, **options)
+
+    def translate(self, batches: Sequence[Batch]) -> Iterator[Translation]:
+        pending = [(self._started(batch), batch.options["end_token"]) for batch in batches]
+        for searches, ends in pending:
+            for search in searches:
+                result = search.result()
+                yield _with_one_end(Translation(result.sequences, result.scores), ends)
+
+    def _started(self, batch: Batch) -> list[Any]:
+        """Start a search for each prompt.
+
+        Only prompts of one length are searched together. CTranslate2 would read the rest of a longer prompt token by
+        token, and count those tokens as output for `no_repeat_ngram_size`.
+        """
+        options = {key.replace("_decoding", ""): value for key, value in batch.options.items()}
+        del options["max_input_length"]
+        by_length = defaultdict(list)
+        for row, prompt in enumerate(batch.sources):
+            by_length[len(prompt)].append(row)
+        searches: dict[int, Any] = {}
+        for rows in by_length.values():
+            prompts = [batch.sources[row] for row in rows]
+            started = self._generator.generate_batch(
+                prompts, asynchronous=True, include_prompt_in_result=False, **options
+            )
+            searches.update(zip(rows, started, strict=True))
+        return [searches[row] for row in range(len(batch.sources))]
+
+    def log_probs(self, source: list[str], target: list[str]) -> list[float]:
+        (scored,) = self._generator.score_batch([target])
+        return list(scored.log_probs)
+
+
+def _with_one_end(found: Translation, ends: Sequence[str]) -> Translation:
+    """Write every end token as the first of them, by which the caller knows a finished hypothesis.
+
+    With several end tokens, a search can run out of beams, and then goes on from one that has ended. Such hypotheses
+    are dropped, unless there is no other.
+    """
+    hypotheses = [[ends[0] if token in ends else token for token in tokens] for tokens in found.hypotheses]
+    kept = [rank for rank, tokens in enumerate(hypotheses) if ends[0] not in tokens[:-1]] or [0]
+    return Translation([hypotheses[rank] for rank in kept], [found.scores[rank] for rank in kept])

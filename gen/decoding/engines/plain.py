@@ -1,6 +1,6 @@
 """transformers' own `generate`, which every other engine is held against."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from functools import cached_property
@@ -98,7 +98,7 @@ class PlainEngine(Engine):
 
     def _search(self, sources: Sequence[list[int]], count: int, allows: Allows | None = None) -> list[list[Beam]]:
         settings = deepcopy(self._settings)
-        return _beams(self.model, self._batch(sources), settings, count, allows)
+        return search_beams(self.model, self._batch(sources), settings, count, allows)
 
     def _batch(self, sources: Sequence[list[int]]) -> BatchEncoding:
         batch: BatchEncoding = self._tokenizer.pad({"input_ids": list(sources)}, return_tensors="pt")
@@ -133,7 +133,7 @@ class ShortlistEngine(PlainEngine):
         shortlisted.generation_config = settings
         real = [*tokens, self._settings.pad_token_id]
         by_place = allows and (lambda source, places: allows(source, [real[place] for place in places]))
-        found = _beams(shortlisted, batch, settings, count, by_place, _without_the_rest)
+        found = search_beams(shortlisted, batch, settings, count, by_place, _without_the_rest)
         return [[([real[place] for place in places], total) for places, total in beams] for beams in found]
 
 
@@ -142,18 +142,20 @@ def _without_the_rest(_: Tensor, scores: Tensor) -> Tensor:
     return scores
 
 
-def _beams(
+def search_beams(
     model: Any,
-    batch: BatchEncoding,
+    batch: Mapping[str, Any],
     settings: GenerationConfig,
     count: int,
     allows: Allows | None,
     *more: Callable[[Tensor, Tensor], Tensor],
+    before: Sequence[Callable[[Tensor, Tensor], Tensor]] = (),
 ) -> list[list[Beam]]:
+    """Return each source's best `count` beams. The logits processors `before` change the scores, and `more` do not."""
     totals = _LogProbTotals(settings)
     # The totals need the scores renormalised, and that is too costly to do twice. Sampling does it last.
     settings.update(num_return_sequences=count, renormalize_logits=settings.renormalize_logits and settings.do_sample)
-    processors = [totals, *more, *constrained(settings, allows)]
+    processors = [*before, totals, *more, *constrained(settings, allows)]
     sequences = model.eval().generate(**batch, generation_config=settings, logits_processor=processors)
     beams = list(totals.beams(sequences, count))
     by_source = [beams[start : start + count] for start in range(0, len(beams), count)]

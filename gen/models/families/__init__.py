@@ -5,13 +5,15 @@ from transformers import PreTrainedConfig
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.models.families.base import Architecture, Family, TrainingSources
+from gen.models.families.decoder_only import DecoderOnly
 from gen.models.families.encoder import Encoder
 from gen.models.families.encoder_decoder import EncoderDecoder
 from gen.models.families.label_encoder import LabelEncoder
 
 __all__ = ["FAMILIES", "Architecture", "Family", "TrainingSources", "family_of"]
 
-FAMILIES: list[Family] = [LabelEncoder(), Encoder(), EncoderDecoder()]  # the first that accepts a model gets it
+# The first that accepts a model gets it.
+FAMILIES: list[Family] = [DecoderOnly(), LabelEncoder(), Encoder(), EncoderDecoder()]
 
 
 def family_of(model_config: PreTrainedConfig, to_train: Config | None = None) -> Family:

@@ -15,6 +15,7 @@ from gen.models.layers import freezable_layers
 from gen.types import TargetExample
 from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.running import decoders, start_token
+from templates.text.chat import ChatFormat
 from templates.text.tokens import Frame, frames_of
 
 _BASE_WIDTH = 768
@@ -30,6 +31,7 @@ class Architecture(NamedTuple):
     freezable_layers: int
     positions: int | None  # None if they are relative and have no limit
     has_new_decoder: bool  # so the model cannot predict until it is trained
+    weights: int = 0  # their number, if the family has models that may not fit in memory
 
 
 class Framing(NamedTuple):
@@ -43,6 +45,7 @@ class Framing(NamedTuple):
     pair_separator: int | None = None  # between a question and its context, if the model is not told in words
     first_place: int | None = None  # the id that stands for the first source position, if the model can point
     has_label_vectors: bool = False  # so it embeds its input, and writes nothing
+    chat: ChatFormat | None = None  # if the model reads its input and writes its output as one conversation
 
 
 class TrainingSources(NamedTuple):
@@ -59,6 +62,7 @@ class Family(ABC):
     description: str  # for messages, such as "an encoder"
     has_pretrained_decoder = True  # so it follows instructions, and knows the words of labels
     writes_with_embeddings = True  # so an added character must train its embedding to be written
+    learns_from_examples = False  # in its prompt, with no training
     supports_lora = True
     converts_to_ctranslate2 = True
     has_label_vectors = False

@@ -4,6 +4,7 @@ from gen.config.choices import Choice
 from gen.errors import GenError
 from gen.recipe.context import Choices, DataContext, RuleContext
 from gen.recipe.label_rules import inherited_words, keep_scarce_rows
+from gen.recipe.large_model_rules import few_shot
 from gen.recipe.stats import MANY_LABELS
 from gen.recipe.text_rules import retrieve_examples, source_length
 from gen.tasks.classify.config import ClassifyConfig
@@ -79,4 +80,4 @@ def scorers(context: Context) -> Choices:
 
 
 DATA_RULES = (keep_scarce_rows, retrieve_for_many_labels)
-RULES = (label_words, question, source_length, scorers)
+RULES = (label_words, question, source_length, scorers, few_shot)

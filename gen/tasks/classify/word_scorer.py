@@ -10,7 +10,7 @@ from gen.models.tokenization import Encoded
 from gen.tasks.classify.config import ClassifyConfig
 from gen.tasks.classify.rows import ClassifyRow
 from gen.tasks.objectives import PairObjective
-from gen.types import Item, Prompt
+from gen.types import Exchange, Item, Prompt
 
 _PRUNED = 0.01  # the most probability that the labels which are not scored to their end may have together
 
@@ -37,11 +37,13 @@ class WordScorer:
         """Return the text, followed by the words of its neighbours' labels."""
         settings = self._config.classify
         words = settings.words_of(item.neighbours)
-        return Prompt(f"{settings.question or ''} {item.row.text}", item.row.shown(words))
+        question = settings.question or ""
+        sources = [f"{question} {neighbour.source}" for neighbour in item.neighbours if item.row.examples is None]
+        return Prompt(f"{question} {item.row.text}", item.row.shown(words), list(map(Exchange, sources, words)))
 
     def scores(self, inputs: Sequence[Encoded], job: Job) -> np.ndarray:
         """Return (inputs, labels). A label that is too unlikely to matter may have minus infinity."""
-        if self._config.is_trained:
+        if self._config.is_trained or self._config.retrieval.shows_rows:
             return np.array(self._generator.score(inputs, self._words, job, _PRUNED))
         priors = self._generator.once(WordScorer, self._priors)
         return np.asarray(self._generator.score(inputs, self._words, job) - priors)

@@ -6,9 +6,10 @@ from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
+from gen.io.chat import transcript
 from gen.tasks.seq2seq.config import Seq2SeqConfig
 from gen.tasks.seq2seq.rows import Seq2SeqRow
-from gen.types import Item, Prompt
+from gen.types import Conversation, Exchange, Item, Prompt
 from retrieval.grounding.facts import Facts
 from retrieval.grounding.gate import Gate, Offer
 from retrieval.grounding.words import SourceText
@@ -60,13 +61,16 @@ class Grounded(NamedTuple):
     examples: Sequence[str]
     withheld: frozenset[object] = frozenset()
     facts: Facts | None = None  # in place of the run's, if the neighbours come from an index that training has not read
+    rows: Sequence[Exchange] = ()  # the neighbours, unchanged, for a model that is shown their sources too
 
 
 def grounded(item: Item[Seq2SeqRow], config: Seq2SeqConfig, fitted: Fitted) -> Grounded:
     """Delete from a row's neighbours what its source does not support, and drop those that the gate rejects."""
     targets = item.row.shown(neighbour.target for neighbour in item.neighbours)
+    neighbours = item.neighbours if config.retrieval.shows_rows and item.row.examples is None else ()
+    rows = [Exchange(neighbour.source, neighbour.target) for neighbour in neighbours]
     if not (config.seq2seq.grounded and targets):
-        return Grounded(targets)
+        return Grounded(targets, rows=rows)
     facts = fitted.facts
     source = SourceText(item.row.source, config.language)
     if config.retrieval.index:  # training has not read the rows of such an index
@@ -76,32 +80,42 @@ def grounded(item: Item[Seq2SeqRow], config: Seq2SeqConfig, fitted: Fitted) -> G
     examples = [facts.grounded(target, source) for target in targets]
     if fitted.gate and config.seq2seq.gate and item.row.examples is None:
         examples = fitted.gate.passed(_offer(item, examples))
-    return Grounded(examples, withheld, facts if config.retrieval.index else None)
+    return Grounded(examples, withheld, facts if config.retrieval.index else None, rows)
 
 
-def prompt(row: Seq2SeqRow, examples: Sequence[str], limit: int | None, config: Seq2SeqConfig) -> Prompt:
+def prompt(row: Seq2SeqRow, shown: Grounded, limit: int | None, config: Seq2SeqConfig) -> Prompt:
     """Return the model's input: the prefix, the length hint, the source and the examples."""
     settings = config.seq2seq
-    hint = f"{limit}: " if limit and settings.length_hints else ""
-    return Prompt(settings.prefix + hint + (row.source.lower() if settings.lowercase_source else row.source), examples)
+    hint = f"{limit}: " if limit and settings.length_hints and not shown.rows else ""
+
+    def message(text: str) -> str:
+        return settings.prefix + hint + (text.lower() if settings.lowercase_source else text)
+
+    conversation = None
+    # The source may have come from another column than the messages.
+    if len(row.messages) > 1 and row.source == transcript(row.messages):
+        conversation = Conversation.of(row.messages)
+        conversation = conversation._replace(last=message(conversation.last))
+    rows = [Exchange(message(source), target) for source, target in shown.rows]
+    return Prompt(message(row.source), shown.examples, rows, conversation)
 
 
 def training_prompt(item: Item[Seq2SeqRow], config: Seq2SeqConfig, fitted: Fitted, rng: Random | None) -> Prompt:
     """Return a training row's input. With an `rng`, some rows lose their neighbours or limit, and some get a hint."""
     row = item.row
-    examples = grounded(item, config, fitted).examples
+    shown = grounded(item, config, fitted)
     limit = row.max_characters
     if rng:
         drops_neighbours = rng.random() < _DROPOUT
         has_hint = rng.random() < _HINT_FRACTION
         slack = rng.uniform(1, _MAX_HINT_SLACK)
         if drops_neighbours and fitted.gate and row.examples is None:
-            examples = ()
+            shown = Grounded(())
         if fitted.rows_have_limits:
             limit = None if rng.random() < _DROPOUT else limit
         elif has_hint:
             limit = round(len(row.target.strip()) * slack)
-    return prompt(row, examples, limit, config)
+    return prompt(row, shown, limit, config)
 
 
 def _offer(item: Item[Seq2SeqRow], examples: Sequence[str]) -> Offer:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeGuard
 import regex
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from gen.io.chat import Message, prompt_messages
 from gen.io.layouts import Fields, Layout, Wanted, named
 from gen.io.values import Text, list_from_cell, number_as_text
 from gen.tasks.rows import RetrievingRow
@@ -26,13 +27,14 @@ def _as_limit(value: Any) -> Any:
 
 class Seq2SeqRow(RetrievingRow):
     input_fields, gold_fields, optional_gold_fields = ("source",), ("target",), ("other_targets",)
-    optional_input_fields = ("examples", "max_characters")
+    optional_input_fields = ("examples", "max_characters", "messages")
 
     source: Text = ""
     target: Text = ""
     # Left out of a dump when empty, since runs store digests of their rows.
     other_targets: Annotated[list[Text], BeforeValidator(list_from_cell)] = Field(default=[], exclude_if=not_)
     max_characters: Annotated[PositiveInt | None, BeforeValidator(_as_limit)] = Field(default=None, exclude_if=not_)
+    messages: Annotated[list[Message], BeforeValidator(prompt_messages)] = Field(default=[], exclude_if=not_)
 
     @classmethod
     def reshaped(cls, fields: Fields) -> Fields:

@@ -5,6 +5,7 @@ from statistics import fmean, median
 
 from gen.config.choices import Choice
 from gen.recipe.context import Choices, DataContext, RuleContext
+from gen.recipe.large_model_rules import few_shot
 from gen.recipe.text_rules import NEARLY_ALL, free_text, retrieve_examples, source_length
 from gen.tasks.seq2seq.config import Seq2SeqConfig
 from retrieval.words import word_set
@@ -92,4 +93,4 @@ def _copied_fraction(context: Context, tokens: float) -> float:
     return found / max(total, 1)
 
 
-RULES = (gate, length_hints, lowercase_source, truncate_to_save_time, source_length, free_text)
+RULES = (gate, length_hints, lowercase_source, truncate_to_save_time, source_length, free_text, few_shot)

@@ -91,7 +91,7 @@ class TextSearch:
         limits = [row.max_characters or config.decoding.max_characters for row in rows]
         # A model that learned from derived hints fills the hinted length, which would stretch a text that fits.
         hints = limits if self._fitted.rows_have_limits else [None] * len(rows)
-        prompts = [prompt(row, own.examples, hint, config) for row, own, hint in zip(rows, shown, hints, strict=True)]
+        prompts = [prompt(row, own, hint, config) for row, own, hint in zip(rows, shown, hints, strict=True)]
         sources = [SourceText(row.source, config.language) for row in rows]
         inputs = self._generator.encode(prompts, job)
         letters = map(self._lost_letters, rows, inputs, facts)
@@ -120,7 +120,7 @@ class TextSearch:
     def _search_within_limits(self, requests: Sequence[_Request], job: Job) -> None:
         if not requests:
             return
-        prompts = [prompt(request.row, request.shown.examples, request.limit, self._config) for request in requests]
+        prompts = [prompt(request.row, request.shown, request.limit, self._config) for request in requests]
         inputs = self._generator.encode(prompts, job)
         constraints = [partial(self._fits, request) for request in requests]
         found = self._generator.generate_within(inputs, job, constraints, self._wanted)

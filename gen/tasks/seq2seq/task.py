@@ -8,6 +8,7 @@ from random import Random
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Self
 
+from gen.io.chat import CHAT
 from gen.io.formats import FORMATS
 from gen.io.parallel import PARALLEL
 from gen.metrics.generation import TextScores
@@ -45,7 +46,7 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
     metric_type = TextScores
     fitted_type = Fitted
     formats = FORMATS | {"parallel": PARALLEL}
-    layouts = (LISTS,)
+    layouts = (CHAT, LISTS)
     data_rules = (retrieve_short_targets,)
     rules = RULES
     english_models = (DefaultModel("google-t5/t5-small", 44e6), FLAN_BASE)

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 import torch
-from transformers import AutoModel, GPT2Config
+from transformers import AutoModel, ViTConfig
 
 import gen
 from gen.copying import CopyingConfig
@@ -105,9 +105,9 @@ def test_a_model_of_a_later_format_is_refused(config, tmp_path):
 
 
 def test_a_model_that_only_decodes_is_refused(config, tmp_path):
-    GPT2Config().save_pretrained(tmp_path / "gpt2")
-    with pytest.raises(gen.GenError, match="is a gpt2, not an encoder-decoder or an encoder"):
-        gen.train(config, [f"model={tmp_path / 'gpt2'}"])
+    ViTConfig().save_pretrained(tmp_path / "vit")
+    with pytest.raises(gen.GenError, match="is a vit, not an encoder-decoder or an encoder or a decoder-only"):
+        gen.train(config, [f"model={tmp_path / 'vit'}"])
 
 
 def questions_on(words, count):
