@@ -1,4 +1,7 @@
 # The data sets of `make results`, in the order of the tables. docs/data.md says where their files come from.
+#   minutes      the budget of each training, if it is not 10
+#   metric       the score, if it is not the task's main one
+#   last_rows    in place of a test file: test on this many rows at the end of train, and train on the others
 #   train_rows   train on a random sample of this many rows
 #   runs         how many trainings a score is the mean of, each with its own seed and sample
 reuters:
@@ -18,19 +21,34 @@ banking77-10:
   task: classify
   train: data/banking77/train-10shot.csv
   test: data/banking77/test.csv
+  minutes: 2
+banking77:
+  title: Banking77 intents
+  task: classify
+  train: data/banking77/train.csv
+  dev: data/banking77/dev.csv
+  test: data/banking77/test.csv
+  minutes: 3
 topics-ja:
   title: Japanese topics (SIB-200)
   task: classify
   train: data/topics-ja/train.csv
   dev: data/topics-ja/dev.csv
   test: data/topics-ja/test.csv
+  minutes: 2
+conll2003-short:
+  title: CoNLL-2003 entities, in 2.5 minutes
+  task: ner
+  train: data/conll2003/train.conll
+  dev: data/conll2003/dev.conll
+  test: data/conll2003/test.conll
+  minutes: 2.5
 conll2003:
   title: CoNLL-2003 entities
   task: ner
   train: data/conll2003/train.conll
   dev: data/conll2003/dev.conll
   test: data/conll2003/test.conll
-  runs: 2
 conll2003-30:
   title: CoNLL-2003 entities, 30 sentences
   task: ner
@@ -43,21 +61,44 @@ mit-restaurant:
   task: ner
   train: data/mit-restaurant/train-10shot.conll
   test: data/mit-restaurant/test.conll
+  minutes: 3
 stockmark:
   title: Japanese entities (Stockmark)
   task: ner
   train: data/stockmark/train.jsonl
   dev: data/stockmark/dev.jsonl
   test: data/stockmark/test.jsonl
+  minutes: 5
+xquad:
+  title: English XQuAD questions, 300 to learn from
+  task: qa
+  train: data/xquad/en.json
+  last_rows: 314  # 14 articles
+  train_rows: 300
+  minutes: 5
+subjqa:
+  title: Questions on product reviews (SubjQA)
+  task: qa
+  train: data/subjqa/train.jsonl.gz
+  dev: data/subjqa/dev.jsonl.gz
+  test: data/subjqa/test.jsonl.gz
+  minutes: 5
+jsquad:
+  title: Japanese questions (JSQuAD)
+  task: qa
+  train: data/jsquad/valid.json
+  last_rows: 401  # 12 articles
 tweets:
   title: The words that carry a tweet's sentiment
   task: qa
   train: data/tweets/train.csv
   dev: data/tweets/dev.csv
   test: data/tweets/test.csv
+  metric: jaccard
 amazon-google:
   title: Amazon and Google product pairs
   task: match
   train: data/amazon-google/train.txt
   dev: data/amazon-google/dev.txt
   test: data/amazon-google/test.txt
+  minutes: 5

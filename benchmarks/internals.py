@@ -50,10 +50,10 @@ class Corpus:
         """Read labelled rows that are in memory."""
         return RowReader(self._task).objects(rows, gold=True)
 
-    def score(self, rows: Sequence[Row], predictions: Sequence[Any]) -> float:
-        """Return the main score of predictions that are in the form that `gen generate` writes."""
+    def score(self, rows: Sequence[Row], predictions: Sequence[Any], metric: str | None = None) -> float:
+        """Return the main score, or another metric, of predictions that are in the form that `gen generate` writes."""
         parsed = map(TypeAdapter(self._task.prediction_type).validate_python, predictions)
-        return float(self._task.metric().evaluate(rows, parsed)[self.metric])
+        return float(self._task.metric().evaluate(rows, parsed)[metric or self.metric])
 
 
 def inputs_of(rows: Sequence[Row]) -> list[dict[str, Any]]:

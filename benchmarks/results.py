@@ -39,12 +39,13 @@ WARM_UP_ROWS = 4
 class Options:
     """How a cell is measured. Only results with these defaults go into the published tables."""
 
-    minutes: float = 10
+    minutes: float | None = None
     test_rows: int = 1000
     train_rows: int | None = None
     model: str | None = None
     learning_rate: float | None = None
     settings: tuple[str, ...] = ()
+    usual_rate: bool = False
 
 
 class Trained(NamedTuple):
@@ -74,18 +75,21 @@ def write_rows(path: Path, rows: Sequence[Row]) -> Path:
 def prepare(data: DataSet, options: Options, seed: int, folder: Path) -> Prepared:
     """Write a config with `gen init`. With a sample of the training rows, it is written for that sample."""
     config = folder / "config.yaml"
-    settings = [f"training.minutes={options.minutes}", *([f"task={data.task}"] if data.task else [])]
+    settings = [f"training.minutes={options.minutes or data.minutes}", *([f"task={data.task}"] if data.task else [])]
     command("init", data.train, "--output", config, *settings, *options.settings)
     # `gen init` also finds a test file, whose scoring would use up training time.
     overrides = ["data.test=null", f"data.dev={json.dumps(data.dev and str(data.dev))}", f"seed={seed}"]
     overrides.append(f"output={folder / 'run'}")
     corpus = Corpus(config, overrides)
-    if count := options.train_rows or data.train_rows:
-        train = write_rows(folder / "sample.jsonl", sample(corpus.split("train"), count, seed))
+    count = options.train_rows or data.train_rows
+    if count or data.last_rows:
+        rows = corpus.split("train")
+        rows = rows[: len(rows) - (data.last_rows or 0)]
+        train = write_rows(folder / "sample.jsonl", sample(rows, count, seed) if count else rows)
         config = folder / "sample.yaml"
         settings = [settings[0], f"task={corpus.config.task}", f"language={corpus.config.language}"]
         command("init", train, "--output", config, *settings)
-        if data.dev:
+        if data.dev and count:
             dev = write_rows(folder / "sample-dev.jsonl", sample(corpus.split("dev"), count, seed))
             overrides.append(f"data.dev={dev}")
     return Prepared(config, overrides, corpus)
@@ -113,11 +117,13 @@ def train_baseline(method: str, prepared: Prepared, options: Options, seed: int)
     fit = getattr(import_module(module), name)
     corpus = Corpus(prepared.config, prepared.overrides)
     language = corpus.config.language
+    minutes = corpus.config.training.minutes
+    assert minutes
     model = None
     if baseline.models:
         english, multilingual = baseline.models
         model = options.model or (english if primary_language(language) == "en" else multilingual)
-    problem = Problem(corpus.split("train"), corpus.split("dev"), language, model or "", options.minutes, seed=seed)
+    problem = Problem(corpus.split("train"), corpus.split("dev"), language, model or "", minutes, seed=seed)
 
     def train(rate: float | None) -> Trained:
         set_seed(seed)
@@ -126,7 +132,7 @@ def train_baseline(method: str, prepared: Prepared, options: Options, seed: int)
 
     if not baseline.learning_rates:
         return train(None)
-    if options.learning_rate or not problem.dev:
+    if options.learning_rate or options.usual_rate or not problem.dev:
         return train(options.learning_rate or baseline.learning_rates[0])
     dev = problem.dev if corpus.config.task == "match" else sample(problem.dev, DEV_ROWS)
     return max(map(train, baseline.learning_rates), key=lambda trained: corpus.score(dev, trained.predict(dev)))
@@ -139,7 +145,7 @@ def measure_run(data: DataSet, method: str, options: Options, seed: int) -> Resu
     with TemporaryDirectory() as folder:
         prepared = prepare(data, options, seed, Path(folder))
         corpus = prepared.corpus
-        test = corpus.read(data.test)
+        test = corpus.read(data.test) if data.test else corpus.read(data.train)[-(data.last_rows or 0) :]
         if not test:
             raise gen.GenError(f"{data.test} has no rows to score. Name a file with data.")
         # A sample of pairs would hold too few matches, so they are all scored unless a number is asked for.
@@ -153,11 +159,11 @@ def measure_run(data: DataSet, method: str, options: Options, seed: int) -> Resu
         data=data.title,
         task=corpus.config.task,
         method=method,
-        metric=corpus.metric,
-        scores=[corpus.score(test, predictions)],
+        metric=data.metric or corpus.metric,
+        scores=[corpus.score(test, predictions, data.metric)],
         model=trained.model,
         learning_rate=trained.learning_rate,
-        minutes=options.minutes if is_timed else None,
+        minutes=(options.minutes or data.minutes) if is_timed else None,
         test_rows=len(test),
         training_seconds=trained.seconds,
         rows_per_second=len(test) / max(seconds, 1e-6),
@@ -166,6 +172,7 @@ def measure_run(data: DataSet, method: str, options: Options, seed: int) -> Resu
         cores=threads(),
         commit=commit(),
         date=datetime.now(UTC).date().isoformat(),
+        note="no other rate was tried" if options.usual_rate and trained.learning_rate else None,
     )
 
 
@@ -208,7 +215,8 @@ def chosen_data_sets(given: argparse.Namespace, names: Sequence[str], options: O
     for data in own:
         digests = [sha256(path.read_bytes()).digest() for path in (data.train, data.dev, data.test) if path]
         chosen[f"{data.title} ({sha256(b''.join(digests)).hexdigest()[:8]})"] = data
-    changed = [f"{key}={value}" for key, value in vars(options).items() if value != getattr(Options, key)]
+    given_options = vars(replace(options, usual_rate=False))  # which a result's note records
+    changed = [f"{key}={value}" for key, value in given_options.items() if value != getattr(Options, key)]
     return {", ".join([name, *changed]): data for name, data in chosen.items()}
 
 
@@ -227,11 +235,12 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     for split in ("train", "dev", "test"):
         parser.add_argument(f"--{split}", type=Path, help=f"your own {split} file")
     parser.add_argument("--methods", help=f"some of {', '.join([GEN, *BASELINES])}, separated by commas")
-    parser.add_argument("--minutes", type=positive(float), default=Options.minutes, help="the time of each training")
+    parser.add_argument("--minutes", type=positive(float), help="the time of each training")
     parser.add_argument("--test-rows", type=positive(int), default=Options.test_rows, help="score a random sample")
     parser.add_argument("--train-rows", type=positive(int), help="take random samples of train and dev")
     parser.add_argument("--model", help="a checkpoint in place of each method's own")
     parser.add_argument("--learning-rate", type=positive(float), help="one rate in place of each method's own")
+    parser.add_argument("--usual-rate", action="store_true", help="train each baseline once, at its usual rate")
     parser.add_argument("--again", action="store_true", help="run the cells again that another commit measured")
     return parser.parse_intermixed_args(arguments)
 
@@ -239,7 +248,9 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 def main(arguments: Sequence[str]) -> None:
     given = parse(arguments)
     settings = tuple(word for word in given.names if "=" in word)
-    options = Options(given.minutes, given.test_rows, given.train_rows, given.model, given.learning_rate, settings)
+    options = Options(
+        given.minutes, given.test_rows, given.train_rows, given.model, given.learning_rate, settings, given.usual_rate
+    )
     data_sets = chosen_data_sets(given, [word for word in given.names if word not in settings], options)
     methods = {name: score_tables.methods_of(task_of(data, options)) for name, data in data_sets.items()}
     possible = list(dict.fromkeys(method for names in methods.values() for method in names))

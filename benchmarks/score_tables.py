@@ -18,7 +18,7 @@ from gen import GenError
 
 PUBLISHED = ROOT / "benchmarks/results.jsonl"
 GEN = "gen"
-_METRIC_TITLES = {"rouge1": "ROUGE-1", "f1": "F1"}
+_METRIC_TITLES = {"rouge1": "ROUGE-1", "f1": "F1", "jaccard": "Jaccard"}
 
 
 class Baseline(NamedTuple):
@@ -79,7 +79,10 @@ class DataSet(BaseModel):
     task: str | None = None
     train: Path
     dev: Path | None = None
-    test: Path
+    test: Path | None = None
+    last_rows: int | None = None
+    metric: str | None = None
+    minutes: float = 10
     train_rows: int | None = None
     runs: int = 1
 

@@ -1,8 +1,8 @@
 # gen train --config configs/amazon-google.yaml
 task: match
-model: google/flan-t5-base
+model: cross-encoder/ms-marco-MiniLM-L6-v2
 output: runs/amazon-google
 data:
   train: data/amazon-google/train.txt
   dev: data/amazon-google/dev.txt
-training: {minutes: 10}
+training: {minutes: 5}

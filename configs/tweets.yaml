@@ -1,6 +1,6 @@
 # gen train --config configs/tweets.yaml
 task: qa
-model: FacebookAI/roberta-base
+model: deepset/tinyroberta-squad2
 output: runs/tweets
 data:
   train: data/tweets/train.csv

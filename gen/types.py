@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar, get_args
+
+if TYPE_CHECKING:
+    import numpy as np
 
 RowT = TypeVar("RowT")
 PredictionT = TypeVar("PredictionT")
@@ -13,6 +16,7 @@ PredictionT = TypeVar("PredictionT")
 Metrics = dict[str, Any]  # a JSON object, printed as it is
 Loss = Any  # a scalar that the trainer can differentiate. A task only passes it on
 RowWarning = Literal["blank", "truncated", "unsupported", "unreadable"]
+UNTAUGHT = -100  # the target of a span that is neither right nor wrong
 
 
 class Retrieved(NamedTuple):
@@ -92,6 +96,22 @@ class TargetExample(NamedTuple):
     source: list[int]
     target: list[int]
     other: list[int] | None = None  # a second target, which names a position. Only a model that points learns it
+    second: int = 0  # for a model with a head: the position at which the second text of a pair starts
+
+
+class HeadInput(NamedTuple):
+    """What an encoder with a head reads."""
+
+    ids: list[int]
+    second: int = 0  # the position at which the second text of a pair starts
+    spans: np.ndarray | None = None  # (spans, 3): the first token, the last token and the number of words
+
+
+class HeadExample(NamedTuple):
+    """An input with its targets. Each head says what the targets are."""
+
+    source: HeadInput
+    target: Sequence[int] | np.ndarray
 
 
 class Hypothesis(NamedTuple):

@@ -187,12 +187,13 @@ def save_xlm_roberta(folder, letters=_JAPANESE):
     return _save(XLMRobertaForMaskedLM, config, tokenizer, folder)
 
 
-def save_bert(folder):
+def save_bert(folder, layers=1, model_class=BertForMaskedLM):
     letters = sorted(set(_LETTERS + _JAPANESE))
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, *COLOURS, *letters]
     (folder / "vocab.txt").write_text("\n".join(pieces + [f"##{letter}" for letter in letters]), encoding="utf-8")
     tokenizer = BertTokenizer.from_pretrained(folder, do_lower_case=False)
-    return _save(BertForMaskedLM, BertConfig(vocab_size=len(tokenizer), **_ENCODER_SIZES), tokenizer, folder)
+    config = BertConfig(vocab_size=len(tokenizer), **_ENCODER_SIZES | {"num_hidden_layers": layers})
+    return _save(model_class, config, tokenizer, folder)
 
 
 def save_tohoku(folder, dictionary="ipadic", subwords="wordpiece"):

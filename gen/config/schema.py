@@ -56,6 +56,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Tokens = Annotated[int, Field(ge=4)]
 Name = Annotated[str, Field(min_length=1)]
+HeadKind = Literal["labels", "spans", "answer", "pair"]
 
 
 class Section(BaseModel):
@@ -75,7 +76,7 @@ class Section(BaseModel):
 
 
 class Data(Section):
-    train: Paths
+    train: Annotated[list[Path], BeforeValidator(_as_list)] = []  # only a model that is not trained needs none
     weights: Annotated[list[Annotated[float, Field(gt=0, le=100)]], BeforeValidator(_as_list)] | None = None
     dev: Paths | None = None
     test: Paths | None = None
@@ -205,6 +206,11 @@ class Training(Section):
     dropout: Share | None = None
     freeze_embeddings: bool | None = None
     freeze_layers: NonNegativeInt = 0
+    keep_layers: PositiveInt | None = None
+    head: bool | None = None
+    head_examples: NonNegativeInt | None = None
+    start_weight: Probability | None = None
+    stop_at_loss: NonNegativeFloat | None = None
     standardise_encoder: bool | None = None
     drop_labels: bool = False
     gradient_checkpointing: bool = False
@@ -288,6 +294,7 @@ class Config(Section):
     generates: ClassVar[bool] = False  # free text, which any engine can write
     steers_text: ClassVar[bool] = False  # by `decoding.max_characters` and `decoding.n_best`
     stored_files: ClassVar[tuple[str, ...]] = ()  # keys of files whose content a run keeps, and an override replaces
+    head_kind: ClassVar[HeadKind | None] = None  # the head that an encoder gets, if the task has one
     reads_pairs: ClassVar[bool] = False  # a new copying decoder is then told where the second text repeats the first
 
     task: str
@@ -310,9 +317,14 @@ class Config(Section):
         return self.target_language or self.language
 
     @property
-    def wants_label_vectors(self) -> bool:
-        """Whether an encoder gets a vector for each label, in place of the copying decoder."""
-        return False
+    def is_trained(self) -> bool:
+        """Whether the model is trained, and not used as it is."""
+        return bool(self.training.epochs or self.training.max_steps)
+
+    @property
+    def prefers_head(self) -> bool:
+        """Whether an encoder gets the task's head by default. Otherwise it gets the copying decoder."""
+        return self.head_kind is not None
 
     @property
     def token_columns(self) -> Any:

@@ -107,7 +107,9 @@ class PointerDecoder(nn.Module):
         # A token is scored by its embedding and a bias that every token has, so a new one needs no new weights.
         self.writer, self.bias = nn.Linear(width, embedding_width), nn.Embedding(config.vocab_size, 1)
         self.other = nn.Linear(width, 1)
-        self.echoes = ExactMatchFeatures(config) if config.reads_pairs else None  # the name is a key of stored weights
+        self.echoes = None  # the name is a key of stored weights
+        if config.reads_pairs:
+            self.echoes = ExactMatchFeatures(config.encoder.hidden_size, config.eos_token_id)
 
     def forward(
         self, nodes: Nodes, embedded: Tensor, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache

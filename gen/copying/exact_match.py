@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv1d
 
-from gen.copying.config import CopyingConfig
 from templates.scoring.device import to_device
 
 _GATES = 4  # ways to weigh a match by its token's state, so that a name can count for more than "the"
@@ -37,9 +36,9 @@ def _counts(ids: Tensor, among: Tensor) -> Tensor:
 class ExactMatchFeatures(nn.Module):
     """Adds to each token of the second text the strength of the matches on it, before it and after it."""
 
-    def __init__(self, config: CopyingConfig) -> None:
+    def __init__(self, width: int, separator: int) -> None:
         super().__init__()
-        width, self._separator = config.encoder.hidden_size, config.eos_token_id
+        self._separator = separator
         self.weigh = nn.Linear(width, _GATES)
         self.tell = nn.Linear(_GATES * (2 * len(_DECAY_LENGTHS) + 1), width)
 

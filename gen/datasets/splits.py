@@ -190,7 +190,7 @@ class Splits:
         count = len(self._held_out)
         if count:
             log.info(f"There is no data.dev, so {count:,} of the {rows:,} training rows are held out in its place.")
-        elif self.config.data.hold_out and not (self.rows.dev or self.rows.is_fold):
+        elif rows and self.config.data.hold_out and not (self.rows.dev or self.rows.is_fold):
             log.warning("There are too few distinct rows for a hold-out, so there are no dev scores. Give a data.dev.")
 
 

@@ -1,6 +1,7 @@
 """Groups sources into batches of similar length, as large as the device's memory allows."""
 
 from collections.abc import Callable, Iterable, Sequence
+from math import ceil
 from typing import TypeVar
 
 from gen.config.schema import Decoding
@@ -18,6 +19,8 @@ Search = Callable[[list[list[int]], list[int]], list[list[Hypothesis]]]  # given
 # reordered. Models have up to about one layer for every 64 of their width.
 _BYTES_PER_WIDTH_AND_LAYER = 2 * 4 * 2
 _WIDTH_PER_LAYER = 64
+_LEAST_FILLED = 0.9  # of the longest source of a batch
+_FEWEST_TOKENS = 256  # with fewer, a matrix product waits for its weights
 _USABLE = 0.8  # of the free memory
 
 
@@ -53,8 +56,13 @@ class Batcher:
         sources: Sequence[list[int]],
         search: Callable[[list[list[int]], list[int]], Iterable[T]],
         on_progress: Callable[[int], object],
+        *,
+        is_one_pass: bool = False,
     ) -> list[T]:
-        """Return the result of `search` for each source, in order."""
+        """Return the result of `search` for each source, in order.
+
+        With `is_one_pass`, a CPU gets batches with little padding. It costs as much as a token, and nothing else does.
+        """
         # Longest first: if memory runs out, it does so at once.
         order = sorted(range(len(sources)), key=lambda position: -len(sources[position]))
         written: dict[int, T] = {}
@@ -62,6 +70,9 @@ class Batcher:
             longest = len(sources[order[len(written)]])
             size = max(min(self._rows, self._tokens // longest), 1) * self._workers
             batch = order[len(written) : len(written) + size]
+            if is_one_pass and self._device == "cpu":
+                fewest = ceil(_FEWEST_TOKENS / longest)
+                batch[fewest:] = [at for at in batch[fewest:] if len(sources[at]) >= _LEAST_FILLED * longest]
             try:
                 written.update(zip(batch, search([sources[at] for at in batch], batch), strict=True))
             except Exception as error:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -23,8 +23,9 @@ from gen.models.backbone import Backbone
 from gen.models.chat_prompts import prompt_encoder
 from gen.models.label_vectors import LabelVectors
 from gen.models.tokenization import EXAMPLES_TRUNCATED, Encoded
-from gen.types import Hypothesis, Loss, Prompt, TargetExample
+from gen.types import HeadExample, HeadInput, Hypothesis, Loss, Prompt, TargetExample
 from gen.utils.console import Counts
+from templates.scoring.yielding import yield_point
 
 if TYPE_CHECKING:
     import torch
@@ -150,10 +151,32 @@ class Generator:
         return self._engine_for("score").prefix_scorers(sources)
 
     def embed(self, inputs: Sequence[Encoded], job: Job) -> np.ndarray:
-        """Return (inputs, width): the embeddings of a model with label vectors."""
+        """Return (inputs, width): the embeddings of a model with a head."""
         engine = self._engine_for("embed")
         sources = [encoded.ids for encoded in inputs]
-        return np.stack(self._batcher.generate(sources, lambda batch, _: engine.embed(batch), job.advance))
+        found = self._batcher.generate(sources, lambda batch, _: engine.embed(batch), job.advance, is_one_pass=True)
+        return np.stack(found)
+
+    def head_scores(self, inputs: Sequence[HeadInput], job: Job) -> list[np.ndarray]:
+        """Return the scores that the model's head gives each input."""
+        engine = self._engine_for("head")
+
+        def scores(_: list[list[int]], batch: list[int]) -> list[np.ndarray]:
+            yield_point()
+            return engine.head_scores([inputs[index] for index in batch])
+
+        return self._batcher.generate([given.ids for given in inputs], scores, job.advance, is_one_pass=True)
+
+    @property
+    def head_labels(self) -> list[str]:
+        """The labels of a model with a head, in the order of their scores."""
+        return list(self.backbone.model.config.labels)
+
+    def set_span_labels(self, words: Mapping[str, str], nested: bool) -> None:
+        """Give a model that scores spans these labels. One that it lacks starts from the embedding of its words."""
+        model: Any = self.backbone.model
+        inputs = self.encode([Prompt(word) for word in words.values()], Job())
+        model.set_span_labels(list(words), self.embed(inputs, Job()), nested)
 
     @property
     def label_vectors(self) -> LabelVectors:
@@ -176,6 +199,10 @@ class Generator:
         model = self.backbone.model
         smoothing = self._config.training.label_smoothing_factor if model.training else 0
         return self.backbone.family.target_loss(model, examples, self.backbone.tokenizer.pad_token_id, smoothing)
+
+    def head_loss(self, examples: Sequence[HeadExample], noise: float) -> Loss:
+        """Return the summed loss of a model with a head. `noise` is the assumed fraction of wrong targets."""
+        return self.backbone.family.head_loss(self.backbone.model, examples, noise)
 
     def _engine_for(self, operation: Operation) -> Engine:
         engine = self.choice.engine

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, get_origin
+from typing import Any, NamedTuple, Self, get_origin
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
@@ -20,7 +20,7 @@ from gen.io.output import write_rows
 from gen.io.records import BadRow, Record
 from gen.io.values import Text, from_cell, number_as_text
 from gen.tasks.base import AnyTask, Task
-from gen.types import Item, Metrics, Retrieved
+from gen.types import Item, Metrics, Outcome, Retrieved
 
 
 class Predicted(NamedTuple):
@@ -30,6 +30,12 @@ class Predicted(NamedTuple):
     predictions: Sequence[Any]
     evidence: Sequence[Any] = ()  # empty for predictions that were read from a file
     warnings: Sequence[Sequence[str]] = ()  # of each row, or empty if they are not known
+
+    @classmethod
+    def of(cls, items: Sequence[Item[Any]], outcomes: Sequence[Outcome[Any]]) -> Self:
+        predictions = [outcome.prediction for outcome in outcomes]
+        warnings = [outcome.listed_warnings() for outcome in outcomes]
+        return cls(items, predictions, [outcome.evidence for outcome in outcomes], warnings)
 
     @property
     def rows(self) -> list[Any]:

@@ -109,9 +109,7 @@ class Predictor:
         """Predict all items in one job, and return the predictions with their evidence."""
         with self.job(description, len(items)) as job:
             outcomes = self.outcomes(items, replace(job, diagnoses=diagnoses))
-        predictions = [outcome.prediction for outcome in outcomes]
-        warnings = [outcome.listed_warnings() for outcome in outcomes]
-        return Predicted(items, predictions, [outcome.evidence for outcome in outcomes], warnings)
+        return Predicted.of(items, outcomes)
 
     @contextmanager
     def job(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel
 
+from gen.config.schema import HeadKind
 from gen.errors import GenError
 from templates.text.chat import ChatFormat
 from templates.text.tokens import SENTINEL, Frame
@@ -30,12 +31,12 @@ class Traits(BaseModel, frozen=True):
     max_position_embeddings: int | None  # BART has a table of positions; T5's are relative and have no end
     frames: tuple[Frame, Frame]
     start: int
-    pair_separator: int | None
+    pair_separator: list[int] | None
     first_place: int | None
     ends: list[int]
     bos: int | None
     pad: int | None
-    has_label_vectors: bool
+    head: HeadKind | None
     sentinels: list[int]
     chat: ChatFormat | None = None
 

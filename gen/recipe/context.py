@@ -83,12 +83,17 @@ class RuleContext(DataContext[ConfigT]):
     @property
     def affordable_epochs(self) -> float:
         """About how many epochs fit the time budget."""
-        k = 0 if self.model.family.has_label_vectors else self.config.retrieval.k
-        example_tokens = k * fmean(map(len, self.tokens.targets)) if k else 0
-        epoch_tokens = self.data.count * (self.mean_source_length + example_tokens)
+        k = 0 if self.model.family.has_head else self.config.retrieval.k
+        example_tokens = k * fmean(map(len, self.tokens.targets)) if k and self.data.count else 0
+        epoch_tokens = max(self.data.count, 1) * (self.mean_source_length + example_tokens)
         weights = max(self.model.family.weights_per_token(self.model.architecture), 1)
         minutes = self.time_fraction * minutes_for(self.config, self.hardware.device)
         return self.hardware.affordable_tokens(weights, minutes) / epoch_tokens
+
+    @property
+    def affordable_examples(self) -> float:
+        """About how many examples fit the time budget, if all layers are trained."""
+        return self.affordable_epochs * max(self.data.count, 1)
 
     @property
     def epochs(self) -> float:

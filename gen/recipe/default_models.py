@@ -17,6 +17,7 @@ class DefaultModel(NamedTuple):
         least_examples: how many training examples the time must allow for it to beat the previous model in the list.
         least_rows: how many rows it needs for that.
         why: the reason that `gen init` gives, if it is more than the language.
+        most_rows: with more rows than this, the previous model is better again.
 
     Example:
         >>> DefaultModel("google/flan-t5-base", 198e6, least_examples=50_000).name
@@ -28,6 +29,7 @@ class DefaultModel(NamedTuple):
     least_examples: int = 0
     least_rows: int = 0
     why: str = ""
+    most_rows: float = inf
 
 
 class FileSample(NamedTuple):
@@ -59,7 +61,7 @@ def pick_model(
     best = models[0]
     for model in models:
         examples = hardware.affordable_tokens(model.weights, minutes) / max(sample.tokens_per_row, 1)
-        if sample.rows >= model.least_rows and examples >= model.least_examples:
+        if model.least_rows <= sample.rows <= model.most_rows and examples >= model.least_examples:
             best = model
     why = best.why or f"for {'English' if sample.is_english else 'many languages'}"
     time = f" in {minutes:g} minutes" if minutes < inf else ""

@@ -24,7 +24,7 @@ def fit_in_memory(context: RuleContext[Any]) -> Choices:
     sizes = f"about {needed / _USABLE_MEMORY / 1e9:.3g} GB, and {hardware.memory / 1e9:.3g} GB is free"
     # Frozen layers and other optimisers are the user's own way to save memory.
     has_own_way = context.config.has_set("training.lora.r") or training.freeze_layers or "adamw" not in training.optim
-    updates_weights = _is_trained(context) and not training.lora.r
+    updates_weights = context.config.is_trained and not training.lora.r
     if updates_weights and not has_own_way and context.model.family.supports_lora:
         if is_too_large:
             yield Choice("training.lora.r", _LORA_RANK, f"Training all the weights would need {sizes}.")
@@ -48,7 +48,7 @@ def no_int8_trial(context: RuleContext[Any]) -> Choices:
 def few_shot(context: RuleContext[Any]) -> Choices:
     """Show retrieved rows as worked examples, if the model is not trained and can learn from them."""
     config = context.config
-    if _is_trained(context) or not context.model.family.learns_from_examples:
+    if context.config.is_trained or not context.model.family.learns_from_examples:
         return
     # A run has learned its own form of prompt.
     if context.model.earlier_config and not context.model.earlier_config.retrieval.shows_rows:
@@ -57,11 +57,6 @@ def few_shot(context: RuleContext[Any]) -> Choices:
         why = "The model is not trained, so it learns the job from similar rows in its prompt."
         yield Choice("retrieval.k", _FEW_SHOT_ROWS, why)
         yield Choice("retrieval.show", "rows", f"{why} The run will store the training rows, with their sources.")
-
-
-def _is_trained(context: RuleContext[Any]) -> bool:
-    training = context.config.training
-    return bool(training.epochs or training.max_steps)
 
 
 MEMORY_RULES = (fit_in_memory, no_int8_trial)

@@ -64,4 +64,4 @@ class TokenStats:
 
     def mean_source_length(self, limit: int) -> float:
         """Return the mean number of tokens in a source after truncation to `limit`."""
-        return max(fmean(min(len(source), limit) for source in self.sources), 1)
+        return max(fmean([min(len(source), limit) for source in self.sources] or [1]), 1)

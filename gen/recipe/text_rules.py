@@ -98,7 +98,7 @@ def free_text(context: RuleContext[Any]) -> Choices:
 
 def _length_for(encodings: Sequence[Encoding], context: RuleContext[Any]) -> int:
     """Return a length that nearly all of the encodings fit, with a margin."""
-    needed = 1.1 * np.quantile(list(map(len, encodings)), NEARLY_ALL) + 4
+    needed = 1.1 * np.quantile(list(map(len, encodings)) or [0], NEARLY_ALL) + 4
     return int(min(8 * ceil(needed / 8), context.model.architecture.positions or _LONGEST, _LONGEST))
 
 

@@ -4,7 +4,6 @@ from math import inf
 from typing import Any
 
 from gen.config.choices import Choice
-from gen.recipe.budget import most_epochs
 from gen.recipe.context import Choices, RuleContext
 from gen.recipe.stats import ENOUGH_ROWS
 
@@ -12,6 +11,8 @@ _LONG_SOURCE = 90  # tokens
 _DEEP_ENCODER = 12  # layers
 _FROZEN_FRACTIONS = {2000: 2 / 3, 8000: 1 / 2, inf: 1 / 3}  # by the most examples that the time allows
 _LONG_TRAINING = 100_000  # examples
+_FEWEST_STEPS = 100  # that few rows get, in up to this many epochs:
+_MOST_EPOCHS = 30
 _LEAST_LORA_RATE = 3e-4
 
 
@@ -58,7 +59,7 @@ def frozen_layers(context: RuleContext[Any]) -> Choices:
     must_train_embeddings = context.config.tokenizer.added_characters and family.writes_with_embeddings
     if must_train_embeddings or training.lora.r or training.freeze_embeddings is False:
         return
-    examples = context.affordable_epochs * context.data.count
+    examples = context.affordable_examples
     fraction = next(fraction for most, fraction in _FROZEN_FRACTIONS.items() if examples <= most)
     why = (
         f"The time allows about {round(examples, -1):,.0f} training examples. Freezing the lowest layers gives more "
@@ -90,9 +91,13 @@ def learning_rate(context: RuleContext[Any]) -> Choices:
 
 def epochs(context: RuleContext[Any]) -> Choices:
     """End the training before the time is up, if the model's family gains nothing from more epochs."""
-    useful = context.model.family.most_epochs
-    if useful and not context.config.training.max_steps and most_epochs(context.config, context.data.count) > useful:
-        yield Choice("training.epochs", useful, "More epochs would not help this kind of model.")
+    config = context.config
+    useful = context.model.family.useful_epochs(config)
+    if not (useful and config.is_trained) or config.training.max_steps:
+        return
+    for_enough_steps = _FEWEST_STEPS * config.training.batch_size / context.data.count
+    count = min(max(useful, round(for_enough_steps)), _MOST_EPOCHS)
+    yield Choice("training.epochs", count, "More epochs would not help this kind of model.")
 
 
 TRAINING_RULES = (

@@ -126,7 +126,10 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
         return None
 
     def warm_start(self, items: Sequence[Item[RowT]], generator: Generator, dev_rows: int) -> BaseModel | None:
-        """Fit a part of the model while the rest is frozen, and return `fitted`. Only the main process gets items."""
+        """Fit a part of the model while the rest is frozen, and return `fitted`.
+
+        Only the main process of a training gets items. Without them, only the shapes of the weights matter.
+        """
         raise NotImplementedError
 
     def extended(self, documents: Sequence[Document]) -> BaseModel | None:

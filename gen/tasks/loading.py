@@ -54,12 +54,21 @@ def _validated(settings: Mapping[str, Any]) -> tuple[Config | None, list[str]]:
     task = TASKS.get(str(settings.get("task")))
     config_type = task.config_type if task else Config
     problems = list(_task_problems(settings))
+    if _lacks_training_rows(settings):
+        problems.append("data.train: required, but missing")
     if not task:
         settings = {key: value for key, value in settings.items() if key not in TASKS}
     try:
         return config_type.model_validate({"data": {}, **settings}), problems
     except ValidationError as error:
         return None, problems + [_describe(details, config_type) for details in error.errors()]
+
+
+def _lacks_training_rows(settings: Mapping[str, Any]) -> bool:
+    """Return whether the model is to be trained, and `data.train` names no file."""
+    flat = dict(flattened(settings))
+    is_untrained = str(flat.get("training.epochs")) in ("0", "0.0") and not flat.get("training.max_steps")
+    return flat.get("data.train") in (None, []) and not is_untrained
 
 
 def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Defines the objectives whose loss is the token-by-token loss of writing a target."""
+"""Defines the objectives that tasks share: writing a target token by token, and the loss of a head."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from gen.config.schema import Config
 from gen.models.coverage import Coverage
 from gen.models.tokenization import EXAMPLES_TRUNCATED
 from gen.tasks.base import Split
-from gen.types import Item, Loss, Prompt, TargetExample
+from gen.types import HeadExample, HeadInput, Item, Loss, Prompt, TargetExample
 from gen.utils.console import Counts, counted, log
 from gen.utils.sequences import in_chunks
 
@@ -44,6 +44,41 @@ class TargetObjective:
 
     def loss(self, examples: Sequence[TargetExample]) -> Loss:
         return self._generator.target_loss(examples)
+
+
+class HeadObjective:
+    """Computes the loss of an encoder's head. An example is a `TargetExample`, unless a subclass says otherwise.
+
+    Attributes:
+        noise: the assumed fraction of wrong targets.
+    """
+
+    example_type: Any = TargetExample
+
+    def __init__(self, generator: Generator, config: Config) -> None:
+        self._generator = generator
+        self._config = config
+        self.counts = Counts()
+        self.noise = config.training.label_smoothing_factor
+
+    def head_example(self, example: Any) -> HeadExample:
+        """Return a stored example as the head's input and targets."""
+        return HeadExample(HeadInput(example.source, example.second), example.target)
+
+    def written_tokens(self, examples: Sequence[Any]) -> Iterable[int]:
+        return ()
+
+    def source_ids(self, example: Any) -> list[int]:
+        return list(example.source)
+
+    def length(self, example: Any) -> int:
+        return len(self.source_ids(example))
+
+    def weight(self, example: Any) -> int:
+        return 1
+
+    def loss(self, examples: Sequence[Any]) -> Loss:
+        return self._generator.head_loss(list(map(self.head_example, examples)), self.noise)
 
 
 class PairObjective(TargetObjective):

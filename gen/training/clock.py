@@ -1,16 +1,17 @@
-"""Fits the number of training steps to the time budget, and saves checkpoints at intervals and on SIGTERM."""
+"""Decides when a training ends, and saves checkpoints at intervals and on SIGTERM."""
 
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from math import ceil
+from math import ceil, inf
 from time import monotonic
 from typing import Any, NamedTuple
 
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from gen.models import processes
+from gen.training.schedule import Pace
 from gen.utils.console import log
 
 _STABLE_FRACTION = 0.4  # the fraction of the steps that come before the decay
@@ -18,6 +19,7 @@ _STABLE_FRACTION = 0.4  # the fraction of the steps that come before the decay
 _TIME_PREDICTION_AFTER = 0.2
 _REVISIONS = 20  # the number of steps is revised after every twentieth of the planned steps
 _PRIOR_STEPS = 2  # the planned time of a step has the weight of this many measured steps
+_FEWEST_EPOCHS = 2
 _SIGTERM_EXIT_CODE = 128 + signal.SIGTERM
 
 
@@ -46,10 +48,15 @@ class Deadline(NamedTuple):
     ends: float  # by `time.monotonic`
     measured_end: Callable[[], float]  # returns `ends`, corrected by how fast the model now predicts
     keep: Callable[[int], object]
+    pace: Pace
+    tolerance: float  # the seconds after `ends` at which training stops, even before its last step
 
 
 class FitToClock(TrainerCallback):
-    """Revises the number of steps by their measured time, until the learning rate starts to decay."""
+    """Revises the number of steps by their measured time, until the learning rate starts to decay.
+
+    If the machine becomes much slower after that, the training is stopped before its last step.
+    """
 
     def __init__(self, deadline: Deadline) -> None:
         self._deadline = deadline
@@ -68,17 +75,42 @@ class FitToClock(TrainerCallback):
             self._start = now  # the first step is slow
         elif done % self._interval == 0 and done + 1 <= _STABLE_FRACTION * state.max_steps:
             total_seconds = now - self._start + _PRIOR_STEPS * deadline.step_seconds
-            step_seconds = total_seconds / (done - 1 + _PRIOR_STEPS)
+            work = deadline.pace.work(done)
+            step_seconds = total_seconds / (work - 1 + _PRIOR_STEPS)
             if done >= _TIME_PREDICTION_AFTER * state.max_steps and not self._is_measured:
                 self._ends = deadline.measured_end()
                 self._is_measured = True
                 self._start += monotonic() - now
-            affordable = done + int((self._ends - monotonic()) / step_seconds)
+            affordable = int(deadline.pace.steps(work + (self._ends - monotonic()) / step_seconds))
             fewest = ceil((done + 1) / _STABLE_FRACTION)  # with fewer steps, the decay would have begun already
             steps = processes.broadcast(min(max(affordable, fewest), deadline.most_steps))
             if steps != state.max_steps:
                 processes.only_on_main(lambda: deadline.keep(steps))
                 state.max_steps = steps
+        elif done < state.max_steps and processes.broadcast(now > self._ends + deadline.tolerance):
+            log.warning(f"The time is up after {done:,} of {state.max_steps:,} steps. The machine has become slower.")
+            stop(args, control)
+
+
+class StopWhenFitted(TrainerCallback):
+    """Ends the training once the logged loss is below a limit, from the end of the second epoch on."""
+
+    def __init__(self, limit: float) -> None:
+        self._limit = limit
+
+    def on_log(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: Any) -> None:
+        # Before that, a low loss may only mean that the last batches lacked a rare label.
+        has_seen_all = (state.epoch or 0) >= _FEWEST_EPOCHS
+        if has_seen_all and state.global_step < state.max_steps and given["logs"].get("loss", inf) < self._limit:
+            log.info(f"Stopped early at step {state.global_step:,}: the model fits the training rows.")
+            stop(args, control)
+
+
+def stop(args: TrainingArguments, control: TrainerControl) -> None:
+    """End the training after this step, with an evaluation if it has any, and a checkpoint."""
+    control.should_training_stop = True
+    control.should_evaluate = args.eval_strategy != "no"
+    control.should_save = True
 
 
 class SaveInTime(TrainerCallback):

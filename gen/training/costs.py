@@ -22,10 +22,12 @@ from gen.utils.console import captured
 from templates.scoring.running import predicting
 
 _LENGTH_QUANTILES = (0.5, 0.83, 0.17)  # the example lengths at which a batch is timed
-_MAX_MEASURING_SECONDS = 8
+_MAX_MEASURING_SECONDS = 3
+_CPU_TIMED_TOKENS = 512  # in a timed batch. On a CPU a larger one is no faster per token, and takes seconds
 # The time to write a checkpoint, read it, and write and digest the run.
 _SAVE_SECONDS = 1
 _SAVE_SECONDS_PER_WEIGHT = 5e-8
+_CHECKPOINT_FRACTION = 0.25  # of that time, for writing a checkpoint alone
 _BYTES_PER_TRAINED_WEIGHT = 12  # its gradient, and Adam's two moments
 _USABLE_MEMORY_FRACTION = 0.6  # of the free memory. A backward pass and the allocator need the rest
 _TIMED_FRACTION = 0.03
@@ -63,6 +65,7 @@ class Probe:
         self._order = np.argsort(examples.lengths, kind="stable")
         self._peak_bytes = 0
         self._max_tokens = inf
+        self._bytes_per_token = 0.0  # that a forward pass keeps for the backward pass
 
     def costs(self, training_rows: int, dev_rows: int, scored_rows: int) -> Costs:
         """Return the estimated seconds for a step, an evaluation, saving and scoring, and the memory needed."""
@@ -80,10 +83,19 @@ class Probe:
         step = (forward + backward) * lengths.mean() * min(examples_per_step, len(lengths)) + update
         row_seconds = forward * lengths.sum() / training_rows * process_fraction
         predicts_dev = training.metric_for_best_model != "loss"
-        evaluation = dev_rows * row_seconds * (1 + self._prediction_cost * predicts_dev)
+        dev_row = row_seconds * (1 + self._prediction_cost * predicts_dev)
         saving = _SAVE_SECONDS + _SAVE_SECONDS_PER_WEIGHT * self._model.num_parameters()
+        evaluation = dev_rows * dev_row + _CHECKPOINT_FRACTION * saving
         scoring = scored_rows * row_seconds * self._prediction_cost
-        return Costs(step, evaluation, saving, scoring, self._peak_bytes / 1e9, self._max_tokens)
+        gigabytes = (self._peak_bytes + self._untimed_bytes()) / 1e9
+        return Costs(step, evaluation, saving, scoring, gigabytes, self._max_tokens, dev_row)
+
+    def _untimed_bytes(self) -> float:
+        """Return the memory that the longest batch needs beyond the part of it that was timed."""
+        longest = self._examples.lengths.max()
+        batch_size = min(self._training.batch_size // processes.count(), len(self._order))
+        tokens = min(batch_size * longest, self._max_tokens)
+        return float(max(tokens - len(self._batch(1)) * longest, 0) * self._bytes_per_token)
 
     def _seconds(self) -> tuple[float, float, float]:
         """Return the seconds per token of a forward and of a backward pass, and the seconds of one update."""
@@ -138,6 +150,7 @@ class Probe:
         bytes_for_one = self._activation_bytes([longest])
         bytes_for_two = self._activation_bytes([longest] * 2)
         bytes_per_example = max(bytes_for_two - bytes_for_one, 1)
+        self._bytes_per_token = bytes_per_example / max(self._objective.length(longest), 1)
         usable = _USABLE_MEMORY_FRACTION * free_memory(self._device)
         free = usable - _BYTES_PER_TRAINED_WEIGHT * sum(map(torch.numel, self._trained))
         return self._objective.length(longest) * (1 + max(free - bytes_for_one, 0) / bytes_per_example)
@@ -155,6 +168,9 @@ class Probe:
     def _batch(self, quantile: float) -> list[Any]:
         """Return one process's batch of the examples whose length is at this quantile."""
         size = max(self._training.batch_size // processes.count(), 1)
+        if self._device == "cpu":
+            length = self._examples.lengths[self._order[round(quantile * (len(self._order) - 1))]]
+            size = min(size, max(_CPU_TIMED_TOKENS // max(int(length), 1), 1))
         start = round(quantile * max(len(self._order) - size, 0))
         return [self._examples.all[index] for index in self._order[start : start + size].tolist()]
 

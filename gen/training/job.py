@@ -13,12 +13,14 @@ from gen.errors import GenError
 from gen.inference.folds_folder import FoldsFolder
 from gen.inference.run_folder import RunFolder
 from gen.models.memory import free_memory
-from gen.recipe.budget import Hardware
+from gen.recipe.budget import Hardware, minutes_for
 from gen.recipe.context import ModelInfo
 from gen.recipe.stats import DatasetStats
 from gen.tasks.loading import load_config
 from gen.training.resolution import resolve
 from gen.utils.extras import require
+
+_SCORING_TIME = 0.15  # as a fraction of the budget
 
 
 class TrainingRefusedError(GenError):
@@ -56,6 +58,20 @@ class TrainingJob:
         splits = Splits(reader.with_config(begun.config), rows, holds_out_groups=folder.manifest().holds_out_groups)
         return cls(begun, splits, budget, has_begun=True)
 
+    def seconds(self) -> float:
+        """Return the time that this training may take in all. It is infinite if the user has fixed its length."""
+        from gen.models.devices import pick_device
+
+        given = self.resolved.given
+        return 60 * self.budget.fraction * minutes_for(given, pick_device(given.device))
+
+    def seconds_left(self) -> float:
+        return self.budget.started + self.seconds() - monotonic()
+
+    def scoring_seconds(self) -> float:
+        """Return the most time that is set aside for scoring dev and test."""
+        return _SCORING_TIME * self.seconds()
+
 
 def resolve_here(config: Config, rows: SplitRows, time_fraction: float = 1) -> Resolved:
     """Look at the model and at this machine, and resolve a config for them. This imports torch."""
@@ -87,6 +103,8 @@ def describe_model(config: Config) -> ModelInfo:
     if earlier.exists():
         earlier.check_finished()
     model_config = load_model_config(config.model, config)
+    if config.training.head is None and config.prefers_head:
+        config = config.updated({"training.head": True})
     family = family_of(model_config, config)
     earlier_config = load_config(earlier.config) if earlier.exists() else None
     return ModelInfo(family, family.architecture(model_config), load_tokenizer(config.model, config), earlier_config)

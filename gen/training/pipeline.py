@@ -5,8 +5,9 @@ the steps, but only the main one reads the data and writes the run.
 """
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -30,12 +31,14 @@ from gen.training.arguments import training_arguments
 from gen.training.job import TrainingJob
 from gen.training.model_card import model_card
 from gen.training.plan import Plan, fitted_task
-from gen.training.scoring import predicted, with_int8_tried
+from gen.training.scoring import scored_in_time
+from gen.training.start_weights import StartWeights
 from gen.training.trainable import merged
 from gen.training.trainer import GenTrainer
 from gen.utils.console import Transcript, log
 
 _MAX_LOGGED_CHARACTERS = 200  # of a chosen value
+_SCORING_SHARE = 0.9  # of the time that is left. Tuning and writing the scores take the rest
 
 
 def train_run(job: TrainingJob, *, keep_predictions: bool = False) -> None:
@@ -59,16 +62,23 @@ def train_run(job: TrainingJob, *, keep_predictions: bool = False) -> None:
             folder.start(scheduled, origin)
             transcript.write_to(folder.log)
 
+        last_split = next(reversed(items), None)  # test, or dev if there is no test
+        whole_split = last_split if keep_predictions else None
         if stage == "trained":
             log.info(f"{folder.path} already holds this run, but no scores for these rows.")
             task = stored_task(folder, config)
-            items = dict(list(items.items())[-1:])  # only the last split: test, or dev if there is no test
+            items = {name: split for name, split in items.items() if name == last_split}
             tokenizer = load_tokenizer(folder.path, config)
             model = load_model(folder.path, tokenizer, config, device=pick_device(config.device))
         else:
             tokenizer = load_tokenizer(config.model, config)
             task = processes.run_on_main(lambda: fitted_task(splits))
-            model, task = _trained(Plan(task, tokenizer, job, items), start)
+            if config.data.train:
+                model, task = _trained(Plan(task, tokenizer, job, items, whole_split=whole_split), start)
+            else:
+                model = _read_afresh(config, tokenizer, None)
+                processes.only_on_main(lambda: start(job.resolved))
+                _log_choices(job.resolved)
             gc.collect()  # the trainer is in reference cycles with the optimiser and the model that it trained
             release_freed_memory()
             processes.only_on_main(lambda: _save(task, model, tokenizer, splits, folder))
@@ -78,11 +88,14 @@ def train_run(job: TrainingJob, *, keep_predictions: bool = False) -> None:
         # This converts the model even if nothing is scored, so that its first job starts fast.
         _ = predictor.generator.choice
         if stage == "trained":
-            scored = predicted(predictor, items)
+            scored = {name: predictor.predict(split, f"Scoring {name}") for name, split in items.items()}
         else:
-            predictor, scored = with_int8_tried(predictor, items)
-        is_new = stage == "untrained"
-        processes.only_on_main(lambda: _finish(predictor.task, scored, splits, origin, is_new, keep_predictions))
+            # A training that has resumed may have used up its time.
+            seconds = max(job.seconds_left(), job.scoring_seconds() if job.has_begun else 0)
+            predictor, scored = scored_in_time(predictor, items, _SCORING_SHARE * seconds, whole_split)
+        sizes = {name: len(split) for name, split in items.items()}
+        finish = partial(_finish, predictor.task, scored, sizes, splits, origin)
+        processes.only_on_main(lambda: finish(is_new=stage == "untrained", keep_predictions=keep_predictions))
 
 
 def _origin(splits: Splits) -> Origin:
@@ -104,15 +117,26 @@ def _trained(plan: Plan, start: Callable[[Resolved], None]) -> tuple[PreTrainedM
     _log_choices(planned.resolved)
     if estimate := planned.estimate:
         log.info(f"Estimate: {estimate.minutes:g} minutes in all, and {estimate.memory_gb:g} GB of memory.")
-    kept = None
-    if arguments.max_steps:
-        trainer = GenTrainer(plan, planned, arguments, deadline)
-        kept = trainer.fit(checkpoint)
-        if deadline:
-            config = config.updated({"training.max_steps": trainer.state.max_steps})
-        trainer.accelerator.free_memory()
-        del trainer  # and its optimiser's memory
-    return _read_afresh(config, plan.predictor.tokenizer, kept), plan.predictor.task.replaced(config=config)
+    tokenizer = plan.predictor.tokenizer
+    if not arguments.max_steps:
+        return _read_afresh(config, tokenizer, None), plan.predictor.task.replaced(config=config)
+    weight = config.training.start_weight
+    is_blended = config.training.head and (weight or (weight is None and plan.dev))
+    start_weights = StartWeights.of_main_process(plan.predictor.model) if is_blended else None
+    trainer = GenTrainer(plan, planned, arguments, deadline)
+    kept = trainer.fit(checkpoint)
+    if deadline:
+        config = config.updated({"training.max_steps": trainer.state.max_steps})
+    if start_weights and weight is None:
+        weight = trainer.best_start_weight(start_weights, kept, plan.blending_items(planned))
+        config = config.updated({"training.start_weight": weight})
+        processes.only_on_main(lambda: folder.save_config(config))
+    trainer.accelerator.free_memory()
+    del trainer  # and its optimiser's memory
+    model = _read_afresh(config, tokenizer, kept)
+    if start_weights and weight:
+        start_weights.blend_into(model, weight)
+    return model, plan.predictor.task.replaced(config=config)
 
 
 def _log_choices(resolved: Resolved) -> None:
@@ -146,9 +170,19 @@ def _save(
 
 
 def _finish(
-    task: AnyTask, scored: dict[str, Predicted], splits: Splits, origin: Origin, is_new: bool, keep_predictions: bool
+    task: AnyTask,
+    scored: dict[str, Predicted],
+    sizes: Mapping[str, int],
+    splits: Splits,
+    origin: Origin,
+    *,
+    is_new: bool,
+    keep_predictions: bool,
 ) -> None:
-    """Store the scores and mark the run as finished. A new run is first calibrated on dev."""
+    """Store the scores and mark the run as finished. A new run is first calibrated on dev.
+
+    `sizes` has the number of rows of each split, of which only a sample may have been scored.
+    """
     folder = RunFolder(task.config.output)
     with folder.writing():
         before = {} if is_new else folder.read_metrics()
@@ -158,6 +192,9 @@ def _finish(
         if keep_predictions or folder.predictions.exists():
             write_predictions(folder.predictions, scored.get("test") or scored["dev"], task.config.retrieval.k)
         metrics = before | {name: summarise(task, predicted) for name, predicted in scored.items()}
+        for name, size in sizes.items():
+            if len(scored[name].items) < size:
+                metrics[name]["sampled_from"] = size
         if is_new or metrics != before:
             model_type = load_model_config(folder.path, task.config).model_type
             card = model_card(task, model_type, len(splits.rows.train), metrics, folder.index.exists())

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from math import ceil, inf
+from random import Random
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from transformers import PreTrainedTokenizerBase, set_seed
@@ -16,24 +17,32 @@ from gen.models import processes
 from gen.models.backbone import Backbone
 from gen.models.devices import pick_device
 from gen.models.families import TrainingSources
+from gen.models.heads import HeadModel
+from gen.models.heads.frozen import FrozenLayers
 from gen.models.loading import load_model
 from gen.models.memory import within_memory
-from gen.recipe.budget import minutes_for
 from gen.tasks.base import AnyTask, Task
+from gen.tasks.objectives import HeadObjective
 from gen.training.arguments import steps_and_evaluations
 from gen.training.clock import Deadline
 from gen.training.costs import Probe, seconds_to_predict
 from gen.training.examples import Examples, store_examples
+from gen.training.first_fit import fit_head
 from gen.training.job import TrainingJob
-from gen.training.schedule import Costs, Timing, schedule
+from gen.training.schedule import Costs, Pace, Timing, schedule
 from gen.training.scoring import trial_rows
-from gen.training.trainable import SAVING_MEMORY, prepared
+from gen.training.trainable import SAVING_MEMORY, cache_bytes, cached_saving, frozen_layers, prepared
+from gen.types import Item
 from gen.utils.console import log
 from gen.utils.sequences import LazySequence
 
 _FEW_STEPS = 20  # timing would add a large part to so short a training
 _MOST_REVISION = 4  # times the planned steps
-_OVER_BUDGET = 1.2
+_OVER_BUDGET = 1.1
+_TOLERANCE = 0.04  # the fraction of the budget by which the steps may take longer than planned
+_BLENDING_TIME = 0.08  # the fraction of the budget for choosing `training.start_weight`
+_BLENDING_PASSES = 2
+_FEWEST_BLENDING_ROWS = 32
 _HEAP_GROWTH = 1.35  # from the few timed steps to many, whose tensors have other sizes
 
 
@@ -63,20 +72,38 @@ def fitted_task(splits: Splits) -> AnyTask:
 
 
 class Plan:
-    """The model with its examples. Every process makes one, and the main process reads the rows and times the steps."""
+    """The model with its examples. Every process makes one, and the main process reads the rows and times the steps.
+
+    Args:
+        task: the task, with what it has fitted to the rows.
+        tokenizer: the model's tokenizer.
+        job: the training.
+        scored: the dev and test items.
+        whole_split: the name of a split that must be scored whole, however long that takes.
+        is_dry_run: whether the plan is only reported, so that no head needs to be fitted.
+    """
 
     def __init__(
-        self, task: AnyTask, tokenizer: PreTrainedTokenizerBase, job: TrainingJob, scored: ScoredItems
+        self,
+        task: AnyTask,
+        tokenizer: PreTrainedTokenizerBase,
+        job: TrainingJob,
+        scored: ScoredItems,
+        *,
+        whole_split: str | None = None,
+        is_dry_run: bool = False,
     ) -> None:
         self.config: Config = task.config
         self.dev_items = scored.get("dev", [])
         self._job = job
         self._scored = scored
+        self._whole_split = whole_split
+        self._is_dry_run = is_dry_run
         config = self.config
         set_seed(config.seed)
         backbone = Backbone(load_model(config.model, tokenizer, config, config.training.dropout), tokenizer)
         self.predictor = Predictor(task, backbone, None)
-        if task.implements(Task.warm_start):
+        if backbone.traits.head and task.implements(Task.warm_start):
             self.predictor = self._warm_started(self.predictor)
         task = self.predictor.task
         generator = self.predictor.generator
@@ -96,9 +123,23 @@ class Plan:
         backbone.family.prepare_for_training(backbone.model, sources, config)
         self.model = prepared(backbone.model, config.training)
 
-    def schedule(self, *, must_measure: bool = False, done: int = 0) -> Schedule:
-        """Time a few steps, choose their number if it is open, and estimate. `done` steps are in a checkpoint."""
-        return processes.run_on_main(lambda: self._schedule(must_measure, done))
+    def schedule(self, *, done: int = 0) -> Schedule:
+        """Time a few steps, fit a new head, choose the number of steps if it is open, and estimate.
+
+        `done` steps are in a checkpoint.
+        """
+        planned = processes.run_on_main(lambda: self._schedule(done))
+        if not self._is_dry_run:
+            self._cache_frozen_layers()
+            if self._frozen_layers:
+                steps, _ = steps_and_evaluations(planned.resolved.config.training, len(self.examples.all))
+                self._frozen_layers.keeps_training_rows = steps > self._pace(planned.costs).steps_per_epoch
+        return planned
+
+    def blending_items(self, planned: Schedule) -> list[Item[Any]]:
+        """Return the dev items on which `training.start_weight` is chosen. They are as many as the time allows."""
+        count = self._blending_rows(planned.costs.row) if planned.costs else len(self.dev_items)
+        return Random(0).sample(self.dev_items, count)
 
     def deadline(self, planned: Schedule, store: Callable[[Config], object]) -> Deadline | None:
         """Return what lets the steps follow the clock, if they may. `store` gets the config after each revision."""
@@ -106,7 +147,7 @@ class Plan:
         if not (planned.most_steps and (costs := planned.costs) and (steps := config.training.max_steps)):
             return None
         now = monotonic()
-        left = self._seconds_left()
+        left = self._job.seconds_left()
 
         def keep(steps: int) -> None:
             store(config.updated({"training.max_steps": steps}))
@@ -114,38 +155,96 @@ class Plan:
         def measured_end() -> float:
             # A half-trained model writes texts that are too long, and its run may get another engine.
             items = [] if config.generates else max(self._scored.values(), key=len, default=[])
+            # With a large dev or test, the time for scoring is fixed, and only the number of scored rows changes.
+            if costs.scoring >= self._job.scoring_seconds() and not self._whole_split:
+                items = []
             scoring = seconds_to_predict(self.predictor, items, self._scored_rows())
-            return now + costs._replace(scoring=scoring or costs.scoring).for_training(left)
+            return now + costs._replace(scoring=self._capped(scoring) if scoring else costs.scoring).for_training(left)
 
-        return Deadline(steps, planned.most_steps, costs.step, now + costs.for_training(left), measured_end, keep)
+        ends = now + costs.for_training(left)
+        tolerance = _TOLERANCE * self._job.seconds()
+        return Deadline(steps, planned.most_steps, costs.step, ends, measured_end, keep, self._pace(costs), tolerance)
 
     def _warm_started(self, predictor: Predictor) -> Predictor:
         """Let the task fit what it can to the frozen model. The other processes get the main one's weights later."""
         torch.nn.Module.to(predictor.model, pick_device(self.config.device))
         task = predictor.task
-        items = self._job.splits.training_items() if processes.is_main() else ()
+        items = self._job.splits.training_items() if processes.is_main() and not self._is_dry_run else ()
         with predictor.generator.predicting(), within_memory(SAVING_MEMORY):
             fitted = task.warm_start(items, predictor.generator, len(self.dev_items))
         return Predictor(task.replaced(fitted=processes.broadcast(fitted)), predictor.generator.backbone, None)
 
-    def _schedule(self, must_measure: bool, done: int) -> Schedule:
+    def _schedule(self, done: int) -> Schedule:
         resolved = self._job.resolved
         count = len(self.examples.all)
         is_open = not (self._has_fixed_length() or self._job.has_begun)
         steps, _ = steps_and_evaluations(self.config.training, count)
-        if not (is_open or must_measure or steps - done > _FEW_STEPS):
+        costs = self._costs() if is_open or self._is_dry_run or steps - done > _FEW_STEPS else None
+        first_fit = self._fit_head(costs)
+        if not costs:
             return Schedule(resolved)
-        with within_memory(SAVING_MEMORY):
-            probe = Probe(self.predictor, self.objective, self.examples)
-            costs = probe.costs(len(self._job.splits.training_items()), len(self.dev_items), self._scored_rows())
         most_steps = None
         if is_open:
-            timing = Timing(self.config, count, bool(self.dev), costs, self._seconds_left())
+            may_stop_early = not resolved.given.has_set("training.epochs")
+            seconds = self._job.seconds_left() - first_fit
+            timing = Timing(self.config, count, bool(self.dev), costs, seconds, may_stop_early)
             resolved = resolved.with_proposals(schedule(timing))
             training = resolved.config.training
             if timing.seconds < inf and training.lr_scheduler_type == "warmup_stable_decay" and training.max_steps:
                 most_steps = min(timing.most_steps, _MOST_REVISION * training.max_steps)
-        return Schedule(resolved, costs, self._estimate(resolved.config, costs, done), most_steps)
+        return Schedule(resolved, costs, self._estimate(resolved.config, costs, done, first_fit), most_steps)
+
+    def _costs(self) -> Costs:
+        """Time a few steps, and return the costs with the time that scoring and blending may take."""
+        with within_memory(SAVING_MEMORY):
+            probe = Probe(self.predictor, self.objective, self.examples)
+            costs = probe.costs(len(self._job.splits.training_items()), len(self.dev_items), self._scored_rows())
+        blending = _BLENDING_PASSES * costs.row * self._blending_rows(costs.row)
+        saving = cached_saving(self.predictor.model, self.config.training, self.examples.lengths.sum())
+        return costs._replace(scoring=self._capped(costs.scoring), blending=blending, cached_saving=saving)
+
+    def _capped(self, scoring: float) -> float:
+        """Return the seconds for scoring, given those for all rows. Beyond a limit, only a sample is scored."""
+        whole_rows = len(self._scored.get(self._whole_split or "", ())) + self._job.budget.later_rows
+        whole = scoring * whole_rows / max(self._scored_rows(), 1)
+        return whole + min(scoring - whole, self._job.scoring_seconds())
+
+    def _blending_rows(self, row_seconds: float) -> int:
+        if not self.config.training.head or self.config.training.start_weight is not None:
+            return 0
+        affordable = _BLENDING_TIME * self._job.seconds() / _BLENDING_PASSES / max(row_seconds, 1e-9)
+        return int(min(max(affordable, _FEWEST_BLENDING_ROWS), len(self.dev_items)))
+
+    def _pace(self, costs: Costs | None) -> Pace:
+        training = self.config.training
+        steps = ceil(len(self.examples.all) / (training.batch_size * training.gradient_accumulation_steps))
+        return Pace(steps, costs.cached_saving if costs else 0)
+
+    def _fit_head(self, costs: Costs | None) -> float:
+        """Fit a new head. A dry run only returns the seconds that this would take."""
+        model = self.predictor.model
+        count = min(self.config.training.head_examples or 0, len(self.examples.all))
+        if not (isinstance(model, HeadModel) and count):
+            return 0
+        if self._is_dry_run:
+            is_needed = not model.config.is_fitted or model.config.kind == "labels"
+            return is_needed * count * costs.row / _passes_per_dev_row(self.config) if costs else 0
+        if not model.config.is_fitted:
+            assert isinstance(self.objective, HeadObjective)
+            torch.nn.Module.to(model, pick_device(self.config.device))
+            self._cache_frozen_layers()
+            with self.predictor.generator.predicting(), within_memory(SAVING_MEMORY):
+                fit_head(model, self.objective, self.examples.all, count, self.config.seed)
+        return 0
+
+    def _cache_frozen_layers(self) -> None:
+        model = self.predictor.model
+        if isinstance(model, HeadModel) and not model.frozen:
+            model.frozen = frozen_layers(model, self.config)
+
+    @property
+    def _frozen_layers(self) -> FrozenLayers | None:
+        return getattr(self.predictor.model, "frozen", None)
 
     def _has_fixed_length(self) -> bool:
         given = self._job.resolved.given
@@ -153,26 +252,29 @@ class Plan:
         has_epochs_alone = given.has_set("training.epochs") and not (training.minutes and training.epochs)
         return bool(training.max_steps) or has_epochs_alone
 
-    def _estimate(self, config: Config, costs: Costs, done: int) -> Estimate:
+    def _estimate(self, config: Config, costs: Costs, done: int, first_fit: float) -> Estimate:
         budget = self._job.budget
         steps, every = steps_and_evaluations(config.training, len(self.examples.all))
         evaluations = ceil((steps - done) / every) if every else 0
         spent = monotonic() - budget.started
-        seconds = spent + (steps - done) * costs.step + evaluations * costs.evaluation + costs.ending
+        work = self._pace(costs).work(steps - done)
+        seconds = spent + first_fit + work * costs.step + evaluations * costs.evaluation + costs.ending
         minutes = config.training.minutes
         if minutes and seconds > _OVER_BUDGET * 60 * minutes * budget.fraction:
-            cause = "Loading and scoring need most of it: give fewer dev and test rows"
+            cause = "Loading and scoring need most of it"
             if self._has_fixed_length():
                 cause = "training.max_steps takes precedence"
             log.warning(f"This will take longer than training.minutes. {cause}.")
         gigabytes = costs.gigabytes * (1 if pick_device(config.device) == "cuda" else _HEAP_GROWTH)
+        if costs.cached_saving and steps > self._pace(costs).steps_per_epoch:
+            gigabytes += cache_bytes(self.predictor.model, self.examples.lengths.sum()) / 1e9
         return Estimate(float(f"{seconds / 60:.3g}"), round(gigabytes, 1))
 
     def _scored_rows(self) -> int:
         again = trial_rows(self.predictor, len(self.dev_items)) // 2  # which int8 reads faster
         return sum(map(len, self._scored.values())) + self._job.budget.later_rows + again
 
-    def _seconds_left(self) -> float:
-        budget = self._job.budget
-        minutes = minutes_for(self._job.resolved.given, pick_device(self.config.device))
-        return budget.started + 60 * budget.fraction * minutes - monotonic()
+
+def _passes_per_dev_row(config: Config) -> int:
+    """Return how often an evaluation reads a row: for its loss, and perhaps for a prediction."""
+    return 1 if config.training.metric_for_best_model == "loss" else 2

@@ -8,6 +8,7 @@ from gen.config.schema import Config, Section, key_paths
 from gen.errors import GenError
 from gen.recipe.budget import Hardware
 from gen.recipe.context import Choices, DataContext, ModelInfo, RuleContext
+from gen.recipe.head_rules import HEAD_RULES, head
 from gen.recipe.language import languages
 from gen.recipe.large_model_rules import MEMORY_RULES
 from gen.recipe.stats import DatasetStats, TokenStats
@@ -53,7 +54,7 @@ def resolve(
     if given.training.lora.r and not model.family.supports_lora:
         raise GenError(f"training.lora: {given.model} is an encoder, which LoRA is not used for. Remove the setting.")
     tokens = TokenStats(data, model.tokenizer)
-    for rule in (_from_task_method, *TEXT_RULES, *task.rules, *MEMORY_RULES, *TRAINING_RULES):
+    for rule in (head, _from_task_method, *TEXT_RULES, *task.rules, *MEMORY_RULES, *HEAD_RULES, *TRAINING_RULES):
         context = RuleContext(resolved.config, data, tokens, model, hardware, time_fraction)
         resolved = resolved.with_proposals(rule(context))
     return resolved

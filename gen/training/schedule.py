@@ -10,7 +10,30 @@ from gen.recipe.budget import CPU_MINUTES, most_epochs
 from gen.recipe.context import Choices
 
 _EVALUATIONS = 5
+_MOST_EVALUATIONS = 20
 _MOST_EVALUATION_TIME = 0.15  # as a fraction of the training time
+_PATIENCE = 3  # evaluations
+_FITTED_LOSS = 0.01  # per label, sentence, answer or target token
+_LOGGING_STEPS = (10, 50)
+
+
+class Pace(NamedTuple):
+    """Converts between steps and work. A step of the first epoch is one unit of work, and later ones may be less.
+
+    >>> Pace(steps_per_epoch=10, cached_saving=0.5).work(14), Pace(10, 0.5).steps(12)
+    (12.0, 14.0)
+    """
+
+    steps_per_epoch: int = 1
+    cached_saving: float = 0  # the fraction of a step that is saved once its frozen layers' output is cached
+
+    def work(self, steps: float) -> float:
+        return steps - self.cached_saving * max(steps - self.steps_per_epoch, 0)
+
+    def steps(self, work: float) -> float:
+        if work <= self.steps_per_epoch:
+            return work
+        return self.steps_per_epoch + (work - self.steps_per_epoch) / (1 - self.cached_saving)
 
 
 class Costs(NamedTuple):
@@ -22,10 +45,13 @@ class Costs(NamedTuple):
     scoring: float  # dev and test, at the end
     gigabytes: float
     tokens_at_once: float  # that fit the memory
+    row: float = 0  # the seconds to evaluate one dev row
+    blending: float = 0  # the seconds to choose `training.start_weight`
+    cached_saving: float = 0  # as in `Pace`
 
     @property
     def ending(self) -> float:
-        return self.saving + self.scoring
+        return self.blending + self.saving + self.scoring
 
     def for_training(self, seconds: float) -> float:
         """Return the seconds available for training: at least a quarter of the budget."""
@@ -41,6 +67,15 @@ class Timing:
     has_dev: bool
     costs: Costs
     seconds: float
+    may_stop_early: bool = True  # not if the user has asked for a number of epochs
+
+    @property
+    def pace(self) -> Pace:
+        return Pace(self.steps_per_epoch, self.costs.cached_saving)
+
+    def steps_in(self, seconds: float) -> float:
+        """Return how many steps fit that time."""
+        return self.pace.steps(seconds / self.costs.step)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -57,8 +92,8 @@ def schedule(timing: Timing) -> Choices:
     """Choose the steps, the warm-up and the evaluations that fit the time."""
     costs = timing.costs
     seconds = costs.for_training(timing.seconds)
-    evaluations = _EVALUATIONS if _needs_evaluations(timing, min(seconds / costs.step, timing.most_steps)) else 0
-    affordable = max(seconds - evaluations * costs.evaluation, seconds / 2) / costs.step
+    evaluations = _evaluations(timing, min(timing.steps_in(seconds), timing.most_steps))
+    affordable = timing.steps_in(max(seconds - evaluations * costs.evaluation, seconds / 2))
     steps = max(ceil(min(affordable, timing.most_steps)), 1)
     yield Choice("training.max_steps", steps, _reason_for_steps(timing, fills_the_time=affordable < timing.most_steps))
     why = "With this schedule, the number of steps can still be adjusted to the clock during training."
@@ -70,14 +105,38 @@ def schedule(timing: Timing) -> Choices:
     elif timing.has_dev:
         why = "The last checkpoint is probably the best, so no time is spent on evaluations."
         yield Choice("training.eval_steps", 0, why)
+    if timing.may_stop_early:
+        yield from _stopping(timing, bool(evaluations))
 
 
-def _needs_evaluations(timing: Timing, steps: float) -> bool:
+def _evaluations(timing: Timing, steps: float) -> int:
+    """Return how many times dev is evaluated during the training: after each epoch, if that costs little."""
     config = timing.config
+    if not timing.has_dev:
+        return 0
+    epochs = steps / timing.steps_per_epoch
+    affordable = (
+        _MOST_EVALUATION_TIME * timing.pace.work(steps) * timing.costs.step / max(timing.costs.evaluation, 1e-9)
+    )
     is_asked = config.training.early_stopping_patience or config.has_set("training.metric_for_best_model")
-    may_overfit = steps > 3 * timing.steps_per_epoch
-    are_cheap = _EVALUATIONS * timing.costs.evaluation < _MOST_EVALUATION_TIME * steps * timing.costs.step
-    return timing.has_dev and bool(is_asked or (may_overfit and are_cheap))
+    if not (is_asked or (epochs > 3 and affordable > _EVALUATIONS)):
+        return 0
+    return max(int(min(epochs, affordable, _MOST_EVALUATIONS)), _EVALUATIONS)
+
+
+def _stopping(timing: Timing, is_evaluated: bool) -> Choices:
+    """Choose when the training ends before its last step."""
+    training = timing.config.training
+    why = "Once the loss is this low, the model has nothing more to learn from the rows."
+    yield Choice("training.stop_at_loss", _FITTED_LOSS, why)
+    fewest, most = _LOGGING_STEPS
+    why = "The loss is logged, and checked, about once in an epoch."
+    yield Choice("training.logging_steps", min(max(timing.steps_per_epoch, fewest), most), why)
+    # A score can stay at 0 for a long time before a decoder starts to find anything. A loss falls from the start.
+    improves_steadily = training.metric_for_best_model == "loss" or training.head
+    if is_evaluated and improves_steadily and training.eval_steps != 0:
+        why = "Training ends when this many evaluations in a row have not improved."
+        yield Choice("training.early_stopping_patience", _PATIENCE, why)
 
 
 def _reason_for_steps(timing: Timing, fills_the_time: bool) -> str:

@@ -5,13 +5,19 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 from transformers import PreTrainedModel
 
-from gen.config.schema import Lora, Training
+from gen.config.schema import Config, Lora, Training
 from gen.errors import GenError
+from gen.models import processes
+from gen.models.devices import pick_device, training_precision
 from gen.models.families import family_of
-from gen.models.layers import freezable_layers, shares_layer_weights
+from gen.models.heads import HeadModel
+from gen.models.heads.frozen import FrozenLayers
+from gen.models.layers import freezable_layers, has_plain_layers, shares_layer_weights
+from gen.models.memory import free_memory
 from gen.utils.console import counted, log
 from gen.utils.extras import require
 
@@ -19,6 +25,12 @@ SAVING_MEMORY = (
     "Not even one example fits. training.gradient_checkpointing=true and training.lora.r=16 save memory, as do a lower "
     "lengths.source and a smaller model."
 )
+_CACHE_FRACTION = 0.2  # of the free memory
+_MOST_CACHE_BYTES = 2e9
+_BYTES_PER_STATE = 4
+# The time of a step, in forward passes through one layer.
+_PASSES_PER_TRAINED_LAYER = 3
+_OTHER_WORK = 1
 # Besides the embeddings: XLM's norm of them, and DeBERTa's norm of its relative positions and its first convolution.
 # GPT-2 calls its embeddings `wte` and `wpe`.
 _BELOW_THE_LAYERS = re.compile(r"embed|layer_norm_emb|encoder\.LayerNorm\.|encoder\.conv\.|^w[tp]e\.")
@@ -64,6 +76,41 @@ def freeze_lowest_layers(encoder: nn.Module, count: int) -> None:
     for module in frozen.modules():
         if isinstance(module, nn.Dropout):
             module.p = 0  # it is slow on a CPU, and these layers cannot overfit
+
+
+def frozen_layers(model: HeadModel, config: Config) -> FrozenLayers | None:
+    """Return what caches the output of a model's frozen layers, if it has such layers and they can be cached."""
+    if not _can_cache(model, config.training):
+        return None
+    device = pick_device(config.device)
+    torch.nn.Module.to(model, device)
+    in_bf16 = training_precision(config.training, device, model.config.model_type) == "bf16"
+    return FrozenLayers(model.encoder, config.training.freeze_layers, _most_cache_bytes(device), in_bf16)
+
+
+def cache_bytes(model: Any, tokens: int) -> float:
+    """Return the memory that the cached output of this many tokens takes."""
+    return min(
+        float(tokens) * _BYTES_PER_STATE * model.config.encoder.hidden_size, _most_cache_bytes(model.device.type)
+    )
+
+
+def cached_saving(model: Any, training: Training, tokens: int) -> float:
+    """Return the fraction of a step's time that the cache saves after the first epoch, which has `tokens`."""
+    if not _can_cache(model, training):
+        return 0
+    frozen = training.freeze_layers
+    trained = model.config.encoder.num_hidden_layers - frozen
+    cached = cache_bytes(model, tokens) / (float(tokens) * _BYTES_PER_STATE * model.config.encoder.hidden_size)
+    return float(cached * frozen / (frozen + _PASSES_PER_TRAINED_LAYER * trained + _OTHER_WORK))
+
+
+def _can_cache(model: Any, training: Training) -> bool:
+    return isinstance(model, HeadModel) and training.freeze_layers > 0 and has_plain_layers(model.config)
+
+
+def _most_cache_bytes(device: str) -> float:
+    return min(_CACHE_FRACTION * free_memory(device) / processes.count(), _MOST_CACHE_BYTES)
 
 
 def _layers(encoder: nn.Module) -> list[tuple[nn.Module, ...]]:

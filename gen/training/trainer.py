@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate.data_loader import prepare_data_loader
+from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.lr_scheduler import LambdaLR
@@ -32,10 +33,12 @@ from gen.models.backbone import Precision
 from gen.models.devices import training_attention
 from gen.models.loading import quiet_transformers
 from gen.models.memory import is_out_of_memory, release_freed_memory, resident_memory, within_memory
-from gen.training.clock import Deadline, FitToClock, SaveInTime, warmup_stable_decay
+from gen.training.clock import Deadline, FitToClock, SaveInTime, StopWhenFitted, warmup_stable_decay
 from gen.training.examples import LengthSampler, in_parts
 from gen.training.plan import Plan, Schedule
+from gen.training.start_weights import StartWeights
 from gen.training.trainable import SAVING_MEMORY
+from gen.types import Item
 from gen.utils.console import captured, log, progress
 from gen.utils.sequences import in_chunks
 from templates.scoring.running import predicting
@@ -70,6 +73,8 @@ class GenTrainer(Trainer):
             callbacks.insert(0, FitToClock(deadline))
         if planned.costs and arguments.device.type == "cpu":
             callbacks.append(KeepToMemory(planned.costs.gigabytes * 1e9))
+        if training.stop_at_loss:
+            callbacks.append(StopWhenFitted(training.stop_at_loss))
         if training.early_stopping_patience:
             callbacks.append(EarlyStoppingCallback(training.early_stopping_patience))
         self._dev = sorted(plan.dev, key=objective.length)
@@ -117,12 +122,33 @@ class GenTrainer(Trainer):
             self.accelerator.wait_for_everyone()
         last = self.state.global_step
         best = self.state.best_global_step
-        if last < self.state.max_steps:
+        if self._has_lost_patience():
             log.info(f"Stopped early at step {last:,}: dev {self.args.metric_for_best_model} no longer improved.")
         step = best if best and self._training.load_best_model_at_end else last
         if step != last:
             log.info(f"Keeping step {step:,}, which had the best dev {self.args.metric_for_best_model}.")
         return self._checkpoint(step)
+
+    def best_start_weight(self, start: StartWeights, kept: Path, items: Sequence[Item[Any]]) -> float:
+        """Return how much of the start's weights the kept checkpoint should get, by the score on some dev rows."""
+        self._unwrapped.load_state_dict(load_file(kept / "model.safetensors"), strict=False)
+        with captured():
+            self._dev = sorted(self._objective.examples(items, "dev"), key=self._objective.length)
+        if not self._dev:
+            return 0
+        self._dev_items = list(items)
+        name = self._training.metric_for_best_model
+        sign = -1 if name == "loss" else 1
+        with within_memory(SAVING_MEMORY):
+            weight, scores = start.best_weight(self._unwrapped, lambda: sign * self._dev_metrics()[f"eval_{name}"])
+        tried = ", ".join(f"{sign * score:.4g} with {tried:g}" for tried, score in scores.items())
+        log.info(f"Chose training.start_weight={weight:g}. On {len(items):,} dev rows, {name} is {tried}.")
+        return weight
+
+    def _has_lost_patience(self) -> bool:
+        stoppers = (own for own in self.callback_handler.callbacks if isinstance(own, EarlyStoppingCallback))
+        is_early = self.state.global_step < self.state.max_steps
+        return is_early and any(own.early_stopping_patience_counter >= own.early_stopping_patience for own in stoppers)
 
     def create_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
         """Create the optimiser, with a separate learning rate for the decoder if one is set."""
@@ -206,6 +232,9 @@ class GenTrainer(Trainer):
         return total * (processes.count() if shard else 0) / (num_items_in_batch or batch.weight)
 
     def evaluation_loop(self, *args: Any, **kwargs: Any) -> EvalLoopOutput:
+        return EvalLoopOutput(np.empty(0), None, self._dev_metrics(), len(self._dev))
+
+    def _dev_metrics(self) -> dict[str, float]:
         """Compute the dev loss, and the metric that chooses the best checkpoint."""
         batches = list(in_chunks(self._dev, max(self._training.batch_size // processes.count(), 1)))
         with predicting(self._unwrapped):
@@ -217,7 +246,7 @@ class GenTrainer(Trainer):
                 with captured():  # the warnings are for the finished run
                     task, scored = tune(self._predictor.task, {"dev": predicted})
                 metrics[f"eval_{name}"] = task.metric().evaluate(predicted.rows, scored["dev"].predictions)[name]
-        return EvalLoopOutput(np.empty(0), None, metrics, len(self._dev))
+        return metrics
 
     def _loss(self, examples: Sequence[Any]) -> Tensor:
         with self.accelerator.autocast():

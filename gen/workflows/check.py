@@ -52,6 +52,9 @@ def check(
         return {"refused": str(error)}
     splits = job.splits
     resolved = job.resolved
+    if not resolved.config.data.train:
+        notes = [caution.message for caution in resolved.cautions]
+        return {"rows_in_training_files": 0, "choices": resolved.listed(), "notes": notes}
     report: dict[str, Any] = {
         "rows_in_training_files": len(splits.rows.train),
         "first_row": splits.rows.train[0].in_brief(),
@@ -66,11 +69,11 @@ def check(
         tokenizer = load_tokenizer(task.config.model, task.config)
         scored = splits.scored_items()
         try:
-            plan = Plan(task, tokenizer, job, scored)
+            plan = Plan(task, tokenizer, job, scored, is_dry_run=True)
             distinct = (ids for ids, _ in groupby(map(plan.objective.source_ids, plan.examples.all)))
             report["model_inputs"] = [tokenizer.decode(ids) for ids in islice(distinct, _SHOWN_INPUTS)]
             with reusing_freed_memory(pick_device(task.config.device)):
-                planned = plan.schedule(must_measure=True)
+                planned = plan.schedule()
             resolved = planned.resolved
             report["estimate"] = planned.estimate and planned.estimate._asdict()
         except GenError as error:

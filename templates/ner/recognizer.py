@@ -21,20 +21,11 @@ from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.running import chat_format, decoders, positions, predicting, start_token
 from templates.scoring.tree import Points
 from templates.scoring.yielding import yield_point
-from templates.text.tokens import Encoding, LiteralTokenizer
-from templates.text.windows import Splitter
+from templates.text.tokens import LiteralTokenizer
+from templates.text.windows import SMALLEST_WINDOW, Splitter
 
 _SEARCHES = {"fast": fast_search, "exhaustive": exhaustive_search}
 _WRITING_SHARE = 0.125  # of the batches
-_SMALLEST_WINDOW = 8
-
-
-class _YieldingTokenizer(LiteralTokenizer):
-    """Has a yield point before each call. A text is tokenized sentence by sentence, which for a book takes seconds."""
-
-    def encode(self, texts: Iterable[str], *, as_targets: bool = False) -> Sequence[Encoding]:
-        yield_point()
-        return super().encode(texts, as_targets=as_targets)
 
 
 class Recognizer:
@@ -71,7 +62,7 @@ class Recognizer:
         self._settings = RecognizerSettings.model_validate({"labels": labels, **defaults, **settings}).filled(language)
         self._dictionary = Dictionary(dictionary)
         chat = chat_format(model, tokenizer)
-        literal = _YieldingTokenizer(tokenizer, chat.frames if chat else None)
+        literal = LiteralTokenizer(tokenizer, chat.frames if chat else None)
         literal.check_copies()
         start = chat.start if chat else start_token(model, literal.target_frame.around([]))
         # Most tokenizers have no line break, and every encoder knows its end token as a border.
@@ -84,7 +75,7 @@ class Recognizer:
             limit = (limit - chat.size) // 2 if chat else limit  # the window and the template share the positions
             room = limit - max(suffixes.longest for suffixes in self._sets)
             size = min(size, (room - sum(map(len, self._naming.brackets))) // 2 if self._naming.brackets else room)
-        if size < _SMALLEST_WINDOW:
+        if size < SMALLEST_WINDOW:
             raise ValueError(f"a window would hold only {size} tokens. Make it longer, or the templates shorter.")
         self._splitter = Splitter(
             literal,
@@ -94,6 +85,7 @@ class Recognizer:
             joins_sentences=bool(self._settings.context),
             line_break=line_break if self._settings.line_breaks else None,
             keeps_added_spaces=self._naming.first_place is None,
+            before_sentence=yield_point,
         )
 
     def find(self, texts: Sequence[str]) -> list[list[Entity]]:

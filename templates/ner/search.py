@@ -17,7 +17,7 @@ from templates.text.tokens import Tokens
 # How much the proposal counts beside the label's probability.
 _PROPOSAL_WEIGHT = 0.25
 _TEMPLATES_AT_ONCE = 512
-_KNOWN_LABEL = 10  # times the odds of any other, has the label that a dictionary gives
+KNOWN_LABEL = 10  # times the odds of any other, has the label that a dictionary gives
 
 
 class ScoredSpan(NamedTuple):
@@ -51,7 +51,7 @@ def fast_search(choices: Choices, settings: RecognizerSettings) -> Iterator[Scor
         score = probability**_PROPOSAL_WEIGHT * sum(labels.values()) ** (1 - _PROPOSAL_WEIGHT)
         for place in places if score > settings.threshold else ():
             known = choices.spans[window].known.get(place, ())
-            odds = {label: each * (_KNOWN_LABEL if label in known else 1) for label, each in labels.items()}
+            odds = {label: each * (KNOWN_LABEL if label in known else 1) for label, each in labels.items()}
             yield ScoredSpan(window, place, max(odds, key=odds.__getitem__), score)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from tokenizers import Tokenizer, decoders
@@ -88,7 +89,9 @@ class LiteralTokenizer:
         self.splits_targets_otherwise = hasattr(tokenizer, "spm_target")  # as Marian's does
         self._backend: Tokenizer | None = None
         if hasattr(tokenizer, "backend_tokenizer"):
-            self._backend = _without_control_tokens(tokenizer)
+            self._backend = _without_control_tokens(
+                tokenizer.backend_tokenizer.to_str(), frozenset(control_tokens(tokenizer))
+            )
         else:
             self._sides = (
                 AligningTokenizer(tokenizer),
@@ -189,16 +192,16 @@ def control_tokens(tokenizer: Any) -> set[str]:
     }
 
 
-def _without_control_tokens(tokenizer: Any) -> Tokenizer:
-    """Return a copy of the backend, with the same ids, that never reads text as a control token.
+@lru_cache(maxsize=1)  # a training needs it several times, and a large vocabulary takes seconds
+def _without_control_tokens(serialised: str, controls: frozenset[str]) -> Tokenizer:
+    """Return a tokenizer with the ids of a serialised one, which never reads text as a control token.
 
     `split_special_tokens` is not enough for SentencePiece models, whose ordinary vocabulary holds `</s>` too. In the
     copy those entries start with a carriage return, which no text contains by the time it gets here. BPE models lose
     the merges that would build such an entry.
     """
-    state = json.loads(tokenizer.backend_tokenizer.to_str()) | {"truncation": None, "padding": None}
+    state = json.loads(serialised) | {"truncation": None, "padding": None}
     model = state["model"]
-    controls = control_tokens(tokenizer)
     for token in state["added_tokens"]:
         token["special"] = token["content"] in controls
     if model["type"] == "Unigram":

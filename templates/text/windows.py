@@ -2,13 +2,14 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 
 from templates.text.tokens import LiteralTokenizer, Tokens
 from templates.text.words import Word, split_sentences, split_words
 
+SMALLEST_WINDOW = 8  # tokens
 _LINE_BREAK = re.compile("[\n\r\u2028\u2029]")
 
 
@@ -46,6 +47,7 @@ class Splitter:
     joins_sentences: bool = False
     line_break: int | None = None  # the token that stands for one
     keeps_added_spaces: bool = True  # which give a name the same tokens wherever it stands
+    before_sentence: Callable[[], object] = lambda: None  # a book takes seconds to tokenize, so it may need pauses
 
     def windows(self, text: str, unbroken: Sequence[Word] = (), edges: Collection[int] = ()) -> Iterator[Window]:
         """No sentence ends inside one of the `unbroken` stretches, and no word goes past one of the `edges`."""
@@ -57,15 +59,8 @@ class Splitter:
             yield from self._slide(text, [word for word, _ in part], [tokens for _, tokens in part])
 
     def _tokenized(self, text: str, words: Sequence[Word]) -> list[tuple[Word, Tokens]]:
-        tokenized = []
-        for word, tokens in zip(words, word_tokens(self.tokenizer, text, words), strict=True):
-            is_added = (
-                tokens[1:] and tokens[0] == self.tokenizer.space_id and not text[word.start - 1 : word.start].isspace()
-            )
-            # A tokenizer may drop a character altogether; such a word can be inside a span, but not its edge.
-            if tokens:
-                tokenized.append((word, tokens[1:] if is_added and not self.keeps_added_spaces else tokens))
-        return tokenized
+        self.before_sentence()
+        return tokenized_words(self.tokenizer, text, words, self.keeps_added_spaces)
 
     def _slide(self, text: str, words: list[Word], tokens: list[Tokens]) -> Iterator[Window]:
         marks = {
@@ -92,6 +87,19 @@ def _cut(words: list[Word], edges: Collection[int]) -> list[Word]:
         return words
     cuts = ([word.start, *(at for at in range(word.start + 1, word.end) if at in edges), word.end] for word in words)
     return [Word(*part) for each in cuts for part in pairwise(each)]
+
+
+def tokenized_words(
+    tokenizer: LiteralTokenizer, text: str, words: Sequence[Word], keeps_added_spaces: bool
+) -> list[tuple[Word, Tokens]]:
+    """Return each word with its tokens. A token for a space that the text lacks is kept only if that is asked for."""
+    tokenized = []
+    for word, tokens in zip(words, word_tokens(tokenizer, text, words), strict=True):
+        is_added = tokens[1:] and tokens[0] == tokenizer.space_id and not text[word.start - 1 : word.start].isspace()
+        # A tokenizer may drop a character altogether; such a word can be inside a span, but not its edge.
+        if tokens:
+            tokenized.append((word, tokens[1:] if is_added and not keeps_added_spaces else tokens))
+    return tokenized
 
 
 def word_tokens(tokenizer: LiteralTokenizer, text: str, words: Sequence[Word]) -> list[Tokens]:

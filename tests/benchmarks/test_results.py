@@ -60,7 +60,7 @@ def test_every_published_result_is_in_the_table_and_has_the_usual_budget():
     data_sets = score_tables.named_data_sets()
     for (data, method), found in read_results(score_tables.PUBLISHED).items():
         assert method in score_tables.methods_of(data_sets[data].task)
-        assert found.minutes in (None, results.Options.minutes)
+        assert found.minutes in (None, score_tables.named_data_sets()[found.data].minutes)
 
 
 def test_the_benchmarks_that_the_results_name_exist():

@@ -11,7 +11,7 @@ import numpy as np
 
 from gen.decoding.postprocessing import without_added_spaces
 from gen.models.tokenization import loses_spaces
-from gen.types import Hypothesis
+from gen.types import HeadInput, Hypothesis
 
 if TYPE_CHECKING:
     from templates.ner.recognizer import Recognizer
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Beam = tuple[list[int], float]  # the tokens after the decoder's start, and the sum of their log-probabilities
 Constraint = Callable[[str], bool]  # which no text meets once its start has failed
 Count = Callable[[int, Sequence[Beam]], int]  # how many of its best beams are needed for the source at a position
-Operation = Literal["generate", "generate_within", "score", "embed"]
+Operation = Literal["generate", "generate_within", "score", "embed", "head"]
 
 
 class Unconvertible(Exception):
@@ -84,7 +84,11 @@ class Engine(ABC):
         raise NotImplementedError
 
     def embed(self, sources: Sequence[list[int]]) -> np.ndarray:
-        """Return (sources, width): the embeddings of a model with label vectors."""
+        """Return (sources, width): the embeddings of a model with a head."""
+        raise NotImplementedError
+
+    def head_scores(self, inputs: Sequence[HeadInput]) -> list[np.ndarray]:
+        """Return the scores that the model's head gives each input. This is `head`."""
         raise NotImplementedError
 
     def recognizer(self, **settings: Any) -> Recognizer:

@@ -21,10 +21,10 @@ from gen.decoding.settings import CONSTRAINED_BEAMS
 from gen.models.backbone import Precision
 from gen.models.devices import predicting_in
 from gen.models.families import family_of
-from gen.types import Hypothesis
+from gen.types import HeadInput, Hypothesis
 from templates.ner.recognizer import Recognizer
 from templates.scoring.decoder import PrefixDecoder
-from templates.scoring.device import limits, padded, to_device, unpadded
+from templates.scoring.device import limits
 from templates.scoring.running import predicting
 
 _TOKEN_SETTINGS = ("bos_token_id", "decoder_start_token_id", "eos_token_id", "forced_bos_token_id", "pad_token_id")
@@ -40,7 +40,7 @@ class PlainEngine(Engine):
         length_penalty: the user's, for a constrained search. A greedy run's own settings have none.
     """
 
-    operations = frozenset({"generate", "generate_within", "score", "embed"})
+    operations = frozenset({"generate", "generate_within", "score", "embed", "head"})
 
     def __init__(
         self,
@@ -70,9 +70,14 @@ class PlainEngine(Engine):
             yield ((group, _TorchScorer(decoder)) for group, decoder in decoders)
 
     def embed(self, sources: Sequence[list[int]]) -> np.ndarray:
-        ids = to_device(padded(sources, self._tokenizer.pad_token_id), self.model.device)
         with predicting(self.model):
-            return np.asarray(self.model.embed(ids, to_device(unpadded(sources), self.model.device)).cpu())
+            return np.asarray(self.model.embed(self.model.batch(list(map(HeadInput, sources)))).cpu())
+
+    def head_scores(self, inputs: Sequence[HeadInput]) -> list[np.ndarray]:
+        with predicting(self.model):
+            scores = self.model(*self.model.batch(inputs)).cpu().numpy()
+        by_input: list[np.ndarray] = self.model.head.by_input(scores, inputs)
+        return by_input
 
     def recognizer(self, **settings: Any) -> Recognizer:
         return Recognizer(self.model, self._tokenizer, **settings)

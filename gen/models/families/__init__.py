@@ -8,12 +8,12 @@ from gen.models.families.base import Architecture, Family, TrainingSources
 from gen.models.families.decoder_only import DecoderOnly
 from gen.models.families.encoder import Encoder
 from gen.models.families.encoder_decoder import EncoderDecoder
-from gen.models.families.label_encoder import LabelEncoder
+from gen.models.families.head_encoder import HeadEncoder
 
 __all__ = ["FAMILIES", "Architecture", "Family", "TrainingSources", "family_of"]
 
 # The first that accepts a model gets it.
-FAMILIES: list[Family] = [DecoderOnly(), LabelEncoder(), Encoder(), EncoderDecoder()]
+FAMILIES: list[Family] = [DecoderOnly(), HeadEncoder(), Encoder(), EncoderDecoder()]
 
 
 def family_of(model_config: PreTrainedConfig, to_train: Config | None = None) -> Family:

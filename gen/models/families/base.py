@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from gen.config.choices import Choice
-from gen.config.schema import Config
-from gen.models.layers import freezable_layers
-from gen.types import TargetExample
+from gen.config.schema import Config, HeadKind
+from gen.models.layers import freezable_layers, has_plain_layers
+from gen.types import HeadExample, TargetExample
 from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.running import decoders, start_token
 from templates.text.chat import ChatFormat
@@ -32,6 +32,9 @@ class Architecture(NamedTuple):
     positions: int | None  # None if they are relative and have no limit
     has_new_decoder: bool  # so the model cannot predict until it is trained
     weights: int = 0  # their number, if the family has models that may not fit in memory
+    has_plain_layers: bool = False  # so the top ones can be dropped, and the output of frozen ones be cached
+    own_head: HeadKind | None = None  # the head that it comes with
+    is_tuned: bool = False  # for some task, so its top layers hold much of what it knows
 
 
 class Framing(NamedTuple):
@@ -42,10 +45,10 @@ class Framing(NamedTuple):
     ends: list[int]
     bos: int | None
     pad: int | None
-    pair_separator: int | None = None  # between a question and its context, if the model is not told in words
+    pair_separator: list[int] | None = None  # between two texts, if the model is not told in words
     first_place: int | None = None  # the id that stands for the first source position, if the model can point
-    has_label_vectors: bool = False  # so it embeds its input, and writes nothing
     chat: ChatFormat | None = None  # if the model reads its input and writes its output as one conversation
+    head: HeadKind | None = None  # with one, the model scores all outputs in one pass and writes nothing
 
 
 class TrainingSources(NamedTuple):
@@ -65,8 +68,7 @@ class Family(ABC):
     learns_from_examples = False  # in its prompt, with no training
     supports_lora = True
     converts_to_ctranslate2 = True
-    has_label_vectors = False
-    most_epochs: float | None = None  # after which more training does not help, if that is soon
+    has_head = False  # so it scores all outputs in one pass, and writes nothing
 
     # Loading and saving
 
@@ -111,6 +113,10 @@ class Family(ABC):
     def target_loss(self, model: Any, examples: Sequence[TargetExample], padding: int, smoothing: float) -> Tensor:
         """Return the summed cross-entropy of the targets' tokens. `padding` is the id that pads a source."""
 
+    def head_loss(self, model: Any, examples: Sequence[HeadExample], noise: float) -> Tensor:
+        """Return the summed loss of a model with a head. `noise` is the assumed fraction of wrong targets."""
+        raise NotImplementedError
+
     def prefix_decoders(
         self, model: Any, sources: Sequence[Sequence[int]]
     ) -> Iterator[tuple[list[int], PrefixDecoder]]:
@@ -148,11 +154,16 @@ class Family(ABC):
             freezable_layers=freezable_layers(model_config),
             positions=getattr(model_config, "max_position_embeddings", None),
             has_new_decoder=False,
+            has_plain_layers=has_plain_layers(model_config),
         )
 
-    def can_predict_untrained(self, name: str, architecture: Architecture) -> bool:
-        """Return whether the checkpoint `name` gives useful predictions with no training."""
+    def can_predict_untrained(self, config: Config, architecture: Architecture) -> bool:
+        """Return whether the checkpoint gives useful predictions for the config's task with no training."""
         return not architecture.has_new_decoder
+
+    def useful_epochs(self, config: Config) -> float | None:
+        """Return the number of epochs after which more training does not help, if that is soon."""
+        return None
 
     def weights_per_token(self, architecture: Architecture) -> float:
         """Return about how many weights each source token passes through, as a measure of a step's cost."""

@@ -19,8 +19,8 @@ from gen.config.choices import Choice
 from gen.config.schema import Config
 from gen.copying import CopyingConfig, CopyingModel
 from gen.models.families.base import Architecture, Family, Framing, TrainingSources
-from gen.models.families.label_model import LabelVectorConfig, LabelVectorModel
 from gen.models.families.losses import summed_cross_entropy, whole_logits
+from gen.models.heads import HeadConfig, HeadModel
 from gen.types import TargetExample
 from templates.scoring.scorer import target_log_probs
 
@@ -42,7 +42,7 @@ class Encoder(Family):
         return not model_config.is_encoder_decoder and type(model_config) in MODEL_FOR_MASKED_LM_MAPPING
 
     def can_train(self, model_config: PreTrainedConfig, config: Config) -> bool:
-        return self.accepts(model_config) or isinstance(model_config, LabelVectorConfig)
+        return self.accepts(model_config) or isinstance(model_config, HeadConfig)
 
     def auto_class(self, model_config: PreTrainedConfig) -> Any:
         return AutoModelForSeq2SeqLM if _has_decoder(model_config) else AutoModel
@@ -52,13 +52,13 @@ class Encoder(Family):
     ) -> PreTrainedModel:
         if _has_decoder(checkpoint.config):
             return checkpoint
-        encoder = checkpoint.encoder if isinstance(checkpoint, LabelVectorModel) else checkpoint
+        encoder = checkpoint.encoder if isinstance(checkpoint, HeadModel) else checkpoint
         settings: dict[str, Any] = {} if dropout is None else {"dropout": dropout}
         settings["standardises"] = bool(config.training.standardise_encoder)
         return CopyingModel.from_encoder(encoder, tokenizer, reads_pairs=config.reads_pairs, **settings)
 
     def framing(self, model: Any, tokenizer: Any) -> Framing:
-        separator = model.config.eos_token_id if model.config.reads_pairs else None
+        separator = [model.config.eos_token_id] if model.config.reads_pairs else None
         return super().framing(model, tokenizer)._replace(pair_separator=separator, first_place=model.first_place)
 
     def example_separator(self, tokenizer: Any) -> str | None:

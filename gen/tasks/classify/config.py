@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, field_validator
 
 from gen.config.schema import Config, Section
 from gen.tasks.classify.rows import Label, as_label
@@ -14,9 +14,7 @@ from templates.ner.verbalizer import spelled
 class ClassifySettings(Section):
     labels: dict[Label, str] = Field(default={})  # to their words; an empty word means the default
     question: str | None = None
-    # Training fills these in. A run that lacks them has neither label vectors nor an n-gram model.
-    label_vectors: bool | None = None
-    start_rows: PositiveInt | None = None
+    # Training fills this in. A run that lacks it has no n-gram model.
     ngrams: bool | None = None
     blend: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] | None = None
 
@@ -38,12 +36,6 @@ class ClassifySettings(Section):
 
 
 class ClassifyConfig(Config):
+    head_kind = "labels"
+
     classify: ClassifySettings = ClassifySettings()
-
-    @property
-    def is_trained(self) -> bool:
-        return bool(self.training.epochs or self.training.max_steps)
-
-    @property
-    def wants_label_vectors(self) -> bool:
-        return bool(self.classify.label_vectors) or not self.has_set("classify.label_vectors")

@@ -13,10 +13,6 @@ from templates.ner.verbalizer import spelled
 _MOST_LABELS = 1000
 _MOST_LISTED = 20  # labels that the default question names
 _QUESTION = "What is this text about?"
-_FROZEN_PASSES_PER_EPOCH = 3  # in the same time
-_START_TIME = 0.6  # the largest fraction of the budget for the first fit
-_MOST_START_ROWS = 20_000
-_FEWEST_START_ROWS_PER_LABEL = 10
 
 Context = RuleContext[ClassifyConfig]
 
@@ -48,12 +44,12 @@ def question(context: Context) -> Choices:
     config = context.config
     if config.is_trained:
         yield Choice("classify.question", "", "A trained model needs no instruction.")
-    elif not context.model.family.can_predict_untrained(config.model, context.model.architecture):
+    elif not context.model.family.can_predict_untrained(config, context.model.architecture):
         raise GenError(
             f"training.epochs: without training, {config.model} would choose labels at random. Train it, or use a "
             "sentence encoder such as sentence-transformers/all-MiniLM-L12-v2, or google/flan-t5-small."
         )
-    elif context.model.family.has_label_vectors:
+    elif context.model.family.has_head:
         yield Choice("classify.question", "", "A sentence encoder compares each text with the labels' words.")
     else:
         words = config.classify.labels.values()
@@ -61,23 +57,11 @@ def question(context: Context) -> Choices:
         yield Choice("classify.question", _QUESTION + options, "The model is not trained, so it needs an instruction.")
 
 
-def scorers(context: Context) -> Choices:
-    """Choose how the model scores the labels, and add an n-gram model."""
-    config = context.config
-    if config.is_trained:
+def ngram_model(context: Context) -> Choices:
+    """Add an n-gram model to a trained one."""
+    if context.config.is_trained:
         yield Choice("classify.ngrams", True, "A model of character n-grams trains in seconds, and is blended in.")
-    if not context.model.family.has_label_vectors:
-        if config.classify.label_vectors:
-            raise GenError(f"classify.label_vectors needs an encoder, and {config.model} has a decoder. Remove it.")
-        yield Choice("classify.label_vectors", False, "The model has a decoder, which scores the labels' words.")
-        return
-    yield Choice("classify.label_vectors", True, "An encoder scores all labels in one pass, with a vector for each.")
-    if config.is_trained:
-        affordable = _START_TIME * _FROZEN_PASSES_PER_EPOCH * context.affordable_epochs * context.data.count
-        enough = max(affordable, _FEWEST_START_ROWS_PER_LABEL * len(config.classify.labels))
-        rows = int(min(enough, context.data.count, _MOST_START_ROWS))
-        yield Choice("classify.start_rows", rows, "The label vectors are fitted to this many rows before fine-tuning.")
 
 
 DATA_RULES = (keep_scarce_rows, retrieve_for_many_labels)
-RULES = (label_words, question, source_length, scorers, few_shot)
+RULES = (label_words, question, source_length, ngram_model, few_shot)

@@ -35,6 +35,7 @@ _FEWEST_ROWS = 50  # to fit a blend on
 _ENOUGH_DEV_ROWS = 200  # so that no cross-validation is needed
 _MOST_VALIDATED_ROWS = 2000
 _FOLDS = 4
+_FEWEST_ROWS_PER_LABEL = 10  # to fit the label vectors to
 _WHY_SENTENCE_ENCODER = "a sentence encoder, which tells many labels apart from few rows"
 _SENTENCE_ENCODERS = (
     DefaultModel("sentence-transformers/all-MiniLM-L12-v2", 21e6, why=_WHY_SENTENCE_ENCODER),
@@ -94,13 +95,13 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
         from gen.decoding.generator import Job
         from gen.tasks.classify.vector_scorer import VectorScorer
 
-        if not (generator.traits.has_label_vectors and self.config.is_trained):
+        if not (generator.traits.head and self.config.is_trained):
             return self.fitted
         scorer = VectorScorer(generator, self.config)
-        if not items:  # only the shapes matter in this process
+        if not items:  # only the shapes matter
             generator.label_vectors = scorer.start(np.empty(0))
             return self.fitted
-        size = self.config.classify.start_rows or len(items)
+        size = max(self.config.training.head_examples or 0, _FEWEST_ROWS_PER_LABEL * len(self._labels))
         sample = [items[index] for index in balanced_sample([item.row.label for item in items], size)]
         with progress("Embedding", len(sample), "row") as bar:
             inputs = generator.encode(list(map(scorer.prompt, sample)), Job())
@@ -193,7 +194,7 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
         from gen.tasks.classify.vector_scorer import VectorScorer
         from gen.tasks.classify.word_scorer import WordScorer
 
-        kind = VectorScorer if generator.traits.has_label_vectors else WordScorer
+        kind = VectorScorer if generator.traits.head else WordScorer
         return kind(generator, self.config)
 
     def _indexes(self, items: Sequence[Item[ClassifyRow]]) -> np.ndarray:

@@ -11,7 +11,7 @@ from gen.models.tokenization import Encoded
 from gen.tasks.base import Split
 from gen.tasks.classify.config import ClassifyConfig
 from gen.tasks.classify.rows import ClassifyRow
-from gen.tasks.objectives import TargetObjective
+from gen.tasks.objectives import HeadObjective
 from gen.types import Item, Prompt, TargetExample
 from gen.utils.console import counted, log
 from gen.utils.sequences import in_chunks
@@ -54,7 +54,7 @@ class VectorScorer:
         return self._generator.embed(self._generator.encode(prompts, Job()), Job())
 
 
-class LabelObjective(TargetObjective):
+class LabelObjective(HeadObjective):
     """Teaches the encoder and the label vectors together. An example's target is the index of its label."""
 
     _config: ClassifyConfig

@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.special import expit
+from scipy.special import expit, log_expit
 
 from gen.linkage.trained import TrainedScorer
+from gen.metrics.calibration import to_log_odds
 from gen.metrics.measurements import Measurements
 from gen.tasks.match.config import MatchSettings
 
-_FULL_BAND_PENALTY = 4  # the points of F1 that are worth as much as running the model on every pair
-_MAX_F1_LOSS = 0.5  # in points on dev, against the model alone
-_MAX_EDGES = 100  # about this many candidates are tried for each edge of the band
+WIDEST_BAND = (0.01, 0.99)  # outside it, the cheap scorer is wrong too seldom for the model to help
 UNTUNED_BAND = (0.05, 0.95)
+# The weights of the model's log-odds, of the cheap scorer's, and of the votes of similar pairs.
+Blend = tuple[float, float, float]
+UNTUNED_BLEND: Blend = (0.5, 0.5, 1)
+_L2_PENALTY = 1
 
 
 class CheapStage(BaseModel):
@@ -29,6 +32,7 @@ class Judgement(NamedTuple):
 
     cheap: float | None  # a probability
     log_odds: float | None  # the model's, if it was asked
+    votes: float = 0  # the fraction of similar pairs that match, less a half
 
 
 class Decider:
@@ -43,61 +47,74 @@ class Decider:
         """Return whether the cheap score is outside the band that the model judges. The band holds the threshold."""
         if cheap is None or not self._settings.cascade:
             return False
-        low = self._measured.band_low or 0
-        high = 1 if self._measured.band_high is None else self._measured.band_high
+        band = self._measured.band_low, self._measured.band_high
+        low, high = WIDEST_BAND if band == (None, None) else (band[0] or 0, 1 if band[1] is None else band[1])
         return not min(low, self.threshold) <= cheap <= max(high, self.threshold)
 
-    def probability(self, log_odds: float) -> float:
-        """Return the model's probability of a match. Without calibration, only the repeating of one label is undone."""
+    def by_scorer(self, judgement: Judgement) -> list[float]:
+        """Return what a blend weighs, for a pair that the model has judged."""
+        assert judgement.log_odds is not None
+        by_model = judgement.log_odds + self._repeats_bias
+        return [by_model, by_model if judgement.cheap is None else to_log_odds(judgement.cheap), judgement.votes]
+
+    def log_odds(self, judgement: Judgement) -> float:
+        """Return the log-odds of a pair that the model has judged, before calibration."""
+        if self._measured.blend:
+            return float(np.dot(self._measured.blend, self.by_scorer(judgement)))
+        return judgement.log_odds or 0
+
+    def probability(self, judgement: Judgement) -> float:
+        """Return the probability of a match, for a pair that the model has judged."""
         bias = self._measured.bias
         if bias is None:
-            bias = log(self._settings.repeats(False) / self._settings.repeats(True))
-        return float(expit((self._measured.scale or 1) * log_odds + bias))
+            bias = 0 if self._measured.blend else self._repeats_bias
+        return float(expit((self._measured.scale or 1) * self.log_odds(judgement) + bias))
 
     def score(self, judgement: Judgement) -> float:
         """Return the probability from the stage that decides the pair."""
         if judgement.log_odds is None or self.settles(judgement.cheap):
             return judgement.cheap or 0
-        return self.probability(judgement.log_odds)
+        return self.probability(judgement)
+
+    @property
+    def _repeats_bias(self) -> float:
+        """What undoes the repeating of one label in training."""
+        return log(self._settings.repeats(False) / self._settings.repeats(True))
 
 
-def choose_band(
-    cheap: Sequence[float], by_model: Sequence[bool], gold: Sequence[bool], threshold: float
-) -> tuple[float, float]:
-    """Return the low and high edge of the band of cheap scores in which the model judges.
+def fit_pair_blend(by_scorer: np.ndarray, gold: Sequence[bool]) -> Blend:
+    """Return the weights of the (pairs, 3) scores under which the gold labels are likeliest. None is negative.
 
-    Only bands whose F1 is almost that of the model alone are considered. Of those, the one with the best F1 after a
-    penalty for the model's time is chosen.
+    >>> scores = np.array([[0, 2, 0], [0, -2, 0], [2, -2, 0], [-2, 2, 0]] * 20)
+    >>> fit_pair_blend(scores, [True, False, False, True] * 20)[0]
+    0.0
+    """
+    from scipy.optimize import minimize
 
-    >>> choose_band([0.0, 0.2, 0.4, 0.6, 1.0], [0, 0, 1, 0, 1], [0, 0, 1, 0, 1], 0.5)
+    signs = np.where(gold, 1, -1)
+
+    def loss(parameters: np.ndarray) -> float:
+        weights = parameters[:-1]
+        change = weights - UNTUNED_BLEND
+        return float(-log_expit(signs * (by_scorer @ weights + parameters[-1])).sum() + _L2_PENALTY * change @ change)
+
+    found = minimize(loss, [*UNTUNED_BLEND, 0], bounds=[(0, None)] * 3 + [(None, None)])
+    model, cheap, votes, _ = found.x.round(4).tolist()
+    return model, cheap, votes
+
+
+def choose_band(cheap: Sequence[float], decisions: Sequence[bool], threshold: float) -> tuple[float, float]:
+    """Return the band of cheap scores that holds every pair whose decision the model has changed.
+
+    Each edge lies halfway to the next pair. No labels are used, because a band that is fitted to them follows chance.
+
+    >>> choose_band([0.0, 0.2, 0.4, 0.6, 1.0], [False, False, True, False, True], 0.5)
     (0.3, 0.8)
     """
-    order = np.argsort(cheap, kind="stable")
-    scores = np.asarray(cheap)[order]
-    predicted = np.asarray(by_model)[order]
-    is_match = np.asarray(gold)[order]
-    values = np.unique(scores)
-    midpoints = ((values[1:] + values[:-1]) / 2).round(6)
-
-    def candidate_edges(points: np.ndarray, outermost: int) -> np.ndarray:
-        return np.append(points[:: len(points) // _MAX_EDGES + 1], [threshold, outermost])
-
-    lows = candidate_edges(midpoints[midpoints < threshold], 0)
-    highs = candidate_edges(midpoints[midpoints > threshold], 1)
-    starts = np.searchsorted(scores, lows)[:, None]
-    ends = np.searchsorted(scores, highs, side="right")
-
-    def counted(in_band: np.ndarray, above: np.ndarray) -> np.ndarray:
-        """Sum `in_band` over the pairs inside each band and `above` over those above it. The shape is (lows, highs)."""
-        inside = np.append(0, np.cumsum(in_band))
-        outside = np.append(0, np.cumsum(above))
-        return np.asarray(inside[ends] - inside[starts] + outside[-1] - outside[ends])
-
-    true_positives = counted(predicted & is_match, is_match)
-    predicted_positives = counted(predicted, np.ones(len(predicted)))
-    f1 = 200 * true_positives / (predicted_positives + is_match.sum())
-    model_f1 = f1[-1, -1]  # the band from 0 to 1 sends every pair to the model
-    penalty = _FULL_BAND_PENALTY * (ends - starts) / len(scores)
-    utility = np.where(f1 >= model_f1 - _MAX_F1_LOSS, f1 - penalty, -np.inf)
-    low, high = np.unravel_index(utility.argmax(), utility.shape)
-    return float(lows[low]), float(highs[high])
+    scores = np.asarray(cheap)
+    changed = scores[(scores > threshold) != np.asarray(decisions)]
+    low = changed.min(initial=threshold)
+    high = changed.max(initial=threshold)
+    below = scores[scores < low].max(initial=0)
+    above = scores[scores > high].min(initial=1)
+    return round(float(low + below) / 2, 6), round(float(high + above) / 2, 6)

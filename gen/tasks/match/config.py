@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from gen.config.schema import Config, Name, Probability, Section, Training
 from gen.types import Retrieved
@@ -23,6 +23,7 @@ class MatchSettings(Section):
     scale: PositiveFloat | None = None
     bias: float | None = None
     threshold: Probability | None = None
+    blend: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] | None = None
     cascade: bool | None = None
     band_low: Probability | None = None
     band_high: Probability | None = None
@@ -47,5 +48,7 @@ class MatchTraining(Training):
 
 
 class MatchConfig(Config):
+    head_kind = "pair"
+
     match: MatchSettings = MatchSettings()
     training: MatchTraining = MatchTraining()

@@ -11,7 +11,7 @@ from decimal import Decimal
 
 from rapidfuzz.distance import Indel, LCSseq, Levenshtein
 
-from gen.io.entries import Entry, entry_text
+from gen.io.entries import Entry
 from gen.linkage.sounds import consonants, romanised
 from gen.tasks.match.config import MatchConfig
 from templates.text.tokens import Encoding
@@ -25,10 +25,16 @@ _MIN_RATIOS = {"the same": 1, "similar": 0.75, "different": 0.5}
 
 
 def hints(
-    entries: Sequence[Entry], encodings: Sequence[Encoding], unknown: int | None, config: MatchConfig
+    entries: Sequence[Entry],
+    texts: Sequence[str],
+    encodings: Sequence[Encoding],
+    unknown: int | None,
+    config: MatchConfig,
 ) -> Iterator[str]:
+    """Yield the hints that the config asks for. `texts` are the two entries as the model reads them."""
     # Distances take time with the product of two lengths.
-    wanted, sides = config.match.hints, [entry_text(entry)[:_MAX_COMPARED_LENGTH] for entry in entries]
+    sides = [text[:_MAX_COMPARED_LENGTH] for text in texts]
+    wanted = config.match.hints
     if "edit_distance" in wanted:
         first, second = map(str.casefold, sides)
         yield f"Edits: {Levenshtein.distance(first, second)} of {max(len(first), len(second))}."

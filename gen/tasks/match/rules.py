@@ -13,11 +13,12 @@ from gen.linkage.columns import Column
 from gen.recipe.context import Choices, RuleContext
 from gen.recipe.stats import ENOUGH_ROWS
 from gen.recipe.text_rules import source_length
-from gen.tasks.match.cascade import UNTUNED_BAND
+from gen.tasks.match.cascade import UNTUNED_BAND, UNTUNED_BLEND
 from gen.tasks.match.config import NO_ENCODER, MatchConfig
 
 SENTENCE_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MOST_REPEATS = 10
+_AMPLE_EPOCHS = 4
 _OFTEN = 0.1
 _LONGEST_NAME = 40  # characters
 
@@ -48,12 +49,18 @@ def cascade(context: Context) -> Choices:
     """Let a cheap scorer decide the clear pairs."""
     config = context.config
     yield Choice("match.cascade", True, "A fast scorer decides the clear pairs, and the model judges only the rest.")
-    if config.match.cascade is not False and context.is_compute_bound and context.affordable_epochs < 1:
-        why = "There is no time to train on all pairs, so most of those that the fast scorer finds easy are left out."
+    if config.match.cascade is not False and context.is_compute_bound and context.affordable_epochs < _AMPLE_EPOCHS:
+        why = "Time is short, so most of the pairs that the fast scorer finds easy are left out."
         yield Choice("match.easy_share", 0.1, why)
     if not (context.has_dev or config.has_set("match.band_low") or config.has_set("match.band_high")):
         for key, edge in zip(("match.band_low", "match.band_high"), UNTUNED_BAND, strict=True):
             yield Choice(key, edge, "There are no dev pairs to measure the band on, so it is the usual one.")
+
+
+def blend(context: Context) -> Choices:
+    """Weigh the model and the cheap scorer equally if there is no dev to measure their weights on."""
+    if not context.has_dev:
+        yield Choice("match.blend", UNTUNED_BLEND, "There are no dev pairs, so both scorers get the same weight.")
 
 
 def sentence_encoder(context: Context) -> Choices:
@@ -88,9 +95,10 @@ def without_pretrained_decoder(context: Context) -> Choices:
     """Adapt the question and the decoder's learning rate to a model that follows no instructions."""
     if context.model.family.has_pretrained_decoder:
         return
-    if context.is_compute_bound:
+    if context.is_compute_bound or context.model.family.has_head:
         yield Choice("match.question", "", "An encoder follows no instruction, and it would make every input longer.")
-    yield Choice("training.decoder_learning_rate", 2e-4, "The decoder is new, but has only two words to learn.")
+    if not context.model.family.has_head:
+        yield Choice("training.decoder_learning_rate", 2e-4, "The decoder is new, but has only two words to learn.")
 
 
-RULES = (label_balance, field_order, source_length, cascade, sentence_encoder, hints, without_pretrained_decoder)
+RULES = (label_balance, field_order, source_length, cascade, blend, sentence_encoder, hints, without_pretrained_decoder)

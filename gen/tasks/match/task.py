@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, Self
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
 
 from gen.io.entries import Entry, entry_text
 from gen.io.formats import FORMATS
@@ -12,23 +15,31 @@ from gen.linkage.trained import TrainedScorer
 from gen.metrics.calibration import auc, best_threshold, carries_tuning, platt_scaling, tuning_needs
 from gen.metrics.labels import BinaryF1
 from gen.metrics.measurements import Measurements
-from gen.recipe.default_models import FLAN_BASE, FLAN_SMALL
-from gen.tasks.base import Claim, Linkage, Task, Vote
+from gen.recipe.default_models import ROBERTA, DefaultModel
+from gen.tasks.base import Claim, Linkage, Objective, Task, Vote
 from gen.tasks.guessing import Columns, Guess
-from gen.tasks.match.cascade import UNTUNED_BAND, CheapStage, Decider, Judgement, choose_band
+from gen.tasks.match.cascade import (
+    UNTUNED_BAND,
+    UNTUNED_BLEND,
+    CheapStage,
+    Decider,
+    Judgement,
+    choose_band,
+    fit_pair_blend,
+)
 from gen.tasks.match.config import NO_ENCODER, MatchConfig
 from gen.tasks.match.ditto import read_ditto
 from gen.tasks.match.rows import MatchPrediction, MatchRow, guess_pairs
 from gen.tasks.match.rules import RULES
-from gen.types import Item, Outcome, truncation_warning
+from gen.types import Item, Outcome, Retrieved, truncation_warning
 from gen.utils.console import log, share_of
 from retrieval.documents import Document
 
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
-    from gen.tasks.match.objective import MatchObjective
 
 _NEAR_CHANCE_AUC = 0.6
+_CROSS_ENCODER = DefaultModel("cross-encoder/ms-marco-MiniLM-L6-v2", 11e6, why="it has learned to compare two texts")
 
 
 class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
@@ -41,10 +52,10 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
     fitted_type = CheapStage
     formats = FORMATS | {"ditto": Format(read_ditto, (), (".txt",), names_its_fields=True)}
     rules = RULES
-    english_models = (FLAN_SMALL, FLAN_BASE._replace(least_examples=5000))
+    english_models = (_CROSS_ENCODER, ROBERTA._replace(least_examples=50_000))
     hub_tag = "text-classification"
     measured_keys: ClassVar[dict[str, str]] = {
-        name: f"match.{name}" for name in ("scale", "bias", "threshold", "band_low", "band_high")
+        name: f"match.{name}" for name in ("blend", "scale", "bias", "threshold", "band_low", "band_high")
     }
     prediction_cost = 1.1
 
@@ -60,30 +71,37 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         pairs = [item.row.sides(config.match.fields) for item in items]
         return CheapStage(scorer=TrainedScorer.fit(pairs, labels, config.match.fields, config.language, config.seed))
 
-    def objective(self, generator: Generator) -> MatchObjective:
-        from gen.tasks.match.objective import MatchObjective
+    def objective(self, generator: Generator) -> Objective[Any]:
+        from gen.tasks.match.objective import PairHeadObjective, YesNoObjective
 
-        return MatchObjective(generator, self.config, self._cheap_scores)
+        kind = PairHeadObjective if generator.traits.head else YesNoObjective
+        return kind(generator, self.config, self._cheap_scores)
 
     def predict(
         self, items: Sequence[Item[MatchRow]], generator: Generator, job: Job
     ) -> list[Outcome[MatchPrediction]]:
-        from gen.tasks.match.scoring import PairScorer
+        from gen.tasks.match.scoring import HeadPairScorer, QuestionPairScorer
 
-        scorer = PairScorer(generator, self.config, job)
+        kind = HeadPairScorer if generator.traits.head else QuestionPairScorer
+        scorer = kind(generator, self.config, job)
         cheap = self._cheap_scores(items)
         asked = [row for row, score in enumerate(cheap) if not self._decider.settles(score)]
         settled = "[was|were] settled without the model (match.cascade)."
         job.counts.add(len(items) - len(asked), "pair[|s]", settled, of=len(items), warns=False)
         job.advance(len(items) - len(asked))
-        prompts = [scorer.prompt(items[row]) for row in asked]
-        inputs = generator.encode([prompt for prompt, _ in prompts], job)
-        log_odds = scorer.log_odds([encoded.ids for encoded in inputs])
+        inputs = scorer.inputs([items[row] for row in asked])
         outcomes = [self._outcome(item.row, Judgement(score, None)) for item, score in zip(items, cheap, strict=True)]
-        for row, (_, was_truncated), encoded, odds in zip(asked, prompts, inputs, log_odds, strict=True):
-            outcome = self._outcome(items[row].row, Judgement(cheap[row], odds), encoded.text)
-            outcomes[row] = outcome.with_warnings(truncation_warning(was_truncated or encoded.was_truncated))
+        for row, given, log_odds in zip(asked, inputs, scorer.log_odds(inputs), strict=True):
+            judgement = Judgement(cheap[row], log_odds, self._votes(items[row]))
+            outcome = self._outcome(items[row].row, judgement, given.text)
+            outcomes[row] = outcome.with_warnings(truncation_warning(given.was_truncated))
         return outcomes
+
+    def _votes(self, item: Item[MatchRow]) -> float:
+        """Return the fraction of a pair's neighbours, or of its own examples, that match, less a half."""
+        own = [Retrieved(0, example, 0) for example in item.row.examples or ()]
+        labels = list(map(self.config.match.label_of, item.neighbours if item.row.examples is None else own))
+        return fmean(labels) - 0.5 if labels else 0
 
     def _outcome(self, row: MatchRow, evidence: Judgement, model_input: str = "") -> Outcome[MatchPrediction]:
         return Outcome(self.decide(row, evidence), model_input, evidence)
@@ -94,21 +112,18 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         return MatchPrediction(match=score > decider.threshold, score=score)
 
     def measure(self, rows: Sequence[MatchRow], evidence: Sequence[Judgement]) -> Measurements:
-        """Calibrate the model's scores and tune the threshold. Then choose the cascade's band, unless it is set."""
-        judged = [(row, odds) for row, (_, odds) in zip(rows, evidence, strict=True) if odds is not None]
-        measured = self._calibrated([row for row, _ in judged], [odds for _, odds in judged])
-        decider = Decider(self.config.match, measured)
-        scored_by_both = [
-            (cheap, decider.probability(log_odds) > decider.threshold, row.label)
-            for row, (cheap, log_odds) in zip(rows, evidence, strict=True)
-            if cheap is not None and log_odds is not None
-        ]
-        if not scored_by_both or measured.band_low is not None or measured.band_high is not None:
+        """Fit the blend, the calibration, the threshold and the cascade's band, unless they are set."""
+        measured = self._calibrated(rows, evidence)
+        judged = [judgement for judgement in evidence if None not in (judgement.cheap, judgement.log_odds)]
+        if not judged or measured.band_low is not None or measured.band_high is not None:
             return measured
-        cheap, by_model, gold = zip(*scored_by_both, strict=True)
-        low, high = choose_band(cheap, by_model, gold, decider.threshold) if carries_tuning(gold) else UNTUNED_BAND
-        in_band = sum(low <= score <= high for score in cheap)
-        log.info(f"The model judges {share_of(in_band, len(cheap), 'dev pair[|s]')}.")
+        decider = Decider(self.config.match, measured)
+        low, high = UNTUNED_BAND
+        if carries_tuning([row.label for row in rows]):
+            decisions = [decider.probability(judgement) > decider.threshold for judgement in judged]
+            low, high = choose_band([judgement.cheap or 0 for judgement in judged], decisions, decider.threshold)
+        in_band = sum(low <= (judgement.cheap or 0) <= high for judgement in judged)
+        log.info(f"The model judges {share_of(in_band, len(evidence), 'dev pair[|s]')}.")
         return measured.updated(band_low=low, band_high=high)
 
     @property
@@ -116,33 +131,36 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         return Decider(self.config.match, self.measurements)
 
     def _scorer(self) -> TrainedScorer | None:
-        """Return the cheap scorer, or None if the cascade is off or has none."""
-        return self.fitted.scorer if self.fitted and self.config.match.cascade else None
+        """Return the cheap scorer, or None if there is none or nothing uses it."""
+        is_used = self.config.match.cascade or self.measurements.blend
+        return self.fitted.scorer if self.fitted and is_used else None
 
     def _cheap_scores(self, items: Sequence[Item[MatchRow]]) -> Sequence[float | None]:
         if not (scorer := self._scorer()):
             return [None] * len(items)
         return scorer.probabilities([item.row.sides(self.config.match.fields) for item in items])
 
-    def _calibrated(self, rows: Sequence[MatchRow], evidence: Sequence[float]) -> Measurements:
-        """Return the measurements with the calibration and the threshold that the model's log-odds give."""
+    def _calibrated(self, rows: Sequence[MatchRow], evidence: Sequence[Judgement]) -> Measurements:
+        """Return the measurements with the blend, the calibration and the threshold."""
+        settings = self.config.match
         measured = self.measurements
-        gold = [row.label for row in rows]
-        if len(set(gold)) > 1 and (area := auc(evidence, gold)) < _NEAR_CHANCE_AUC:
-            log.warning(
-                f"The model is hardly better than chance: on dev, a match scores above another pair {area:.0%} "
-                "of the time. For names, set match.hints=[abbreviation,sound]. Or train for longer."
+        judged = [judgement for judgement in evidence if judgement.log_odds is not None]
+        gold = [row.label for row, judgement in zip(rows, evidence, strict=True) if judgement.log_odds is not None]
+        if not measured.blend:
+            by_scorer = np.array(list(map(Decider(settings, measured).by_scorer, judged)))
+            measured = measured.updated(
+                blend=fit_pair_blend(by_scorer, gold) if carries_tuning(gold) else UNTUNED_BLEND
             )
-        if not carries_tuning(gold):
+        _warn_if_near_chance([judgement.log_odds or 0 for judgement in judged], gold)
+        if carries_tuning(gold) and not measured.is_calibrated:
+            scale, bias = platt_scaling(list(map(Decider(settings, measured).log_odds, judged)), gold)
+            measured = measured.updated(scale=scale, bias=bias)
+        if not carries_tuning([row.label for row in rows]):
             needs = tuning_needs("pairs", "matches", "non-matches")
             log.warning(f"Scores are not calibrated, and the threshold is not tuned. {needs}")
-            return measured
-        if not measured.is_calibrated:
-            scale, bias = platt_scaling(evidence, gold)
-            measured = measured.updated(scale=scale, bias=bias)
-        if measured.threshold is None:
+        elif measured.threshold is None:
             metric = self.metric()
-            scores = list(map(Decider(self.config.match, measured).probability, evidence))
+            scores = list(map(Decider(settings, measured).score, evidence))
             if_rejected = [metric.statistics(row, MatchPrediction(match=False)) for row in rows]
             if_accepted = [metric.statistics(row, MatchPrediction(match=True)) for row in rows]
             measured = measured.updated(threshold=best_threshold(metric, scores, if_rejected, if_accepted))
@@ -154,10 +172,14 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         return Document(f"{first} {second}", target, *row.scope(), label=row.gold_text())
 
     def baselines(self, items: Sequence[Item[MatchRow]]) -> dict[str, list[MatchPrediction]]:
-        if not any(item.neighbours for item in items):
-            return {}
-        nearest = (bool(item.neighbours) and self.config.match.label_of(item.neighbours[0]) for item in items)
-        return {"nearest_neighbour": [MatchPrediction(match=label) for label in nearest]}
+        baselines = {}
+        if any(item.neighbours for item in items):
+            label_of = self.config.match.label_of
+            baselines["nearest_neighbour"] = [bool(item.neighbours) and label_of(item.neighbours[0]) for item in items]
+        if self._scorer() and not all(item.row.is_blank() for item in items):
+            threshold = self._decider.threshold
+            baselines["boosted_trees"] = [(score or 0) > threshold for score in self._cheap_scores(items)]
+        return {name: [MatchPrediction(match=label) for label in labels] for name, labels in baselines.items()}
 
     def combine(self, row: MatchRow, votes: Sequence[Vote[MatchPrediction, Self]]) -> Outcome[MatchPrediction]:
         score = sum(vote.weight * (vote.outcome.prediction.score or 0) for vote in votes)
@@ -184,3 +206,11 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         by_sound = "sound" in settings.hints or bool(scorer and scorer.hears_sounds)
         encoder = None if settings.encoder == NO_ENCODER else settings.encoder
         return Linkage(self._decider.threshold, settings.fields, by_sound, encoder, scorer, "match.encoder")
+
+
+def _warn_if_near_chance(log_odds: Sequence[float], gold: Sequence[bool]) -> None:
+    if len(set(gold)) > 1 and (area := auc(log_odds, gold)) < _NEAR_CHANCE_AUC:
+        log.warning(
+            f"The model is hardly better than chance: on dev, a match scores above another pair {area:.0%} "
+            "of the time. For names, set match.hints=[abbreviation,sound]. Or train for longer."
+        )

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from gen.config.schema import Config, Lengths, Name, Section, Tokens, Training
 from templates.ner.settings import RecognizerSettings
@@ -27,6 +27,11 @@ class NerSettings(RecognizerSettings, Section):
     scale: PositiveFloat | None = None
     bias: float | None = None
 
+    def template_keys(self) -> list[str]:
+        """Return the keys that ask for something which only templates have."""
+        asks = {"templates": self.templates, "search": self.search != "fast", "loss": self.loss != "choices"}
+        return [f"ner.{key}" for key, is_asked in asks.items() if is_asked]
+
 
 class NerLengths(Lengths):
     source: Tokens = 128
@@ -37,11 +42,25 @@ class NerTraining(Training):
 
 
 class NerConfig(Config):
+    head_kind = "spans"
     stored_files = ("ner.dictionary",)
 
     ner: NerSettings = NerSettings()
     lengths: NerLengths = NerLengths()
     training: NerTraining = NerTraining()
+
+    @field_validator("ner")
+    @classmethod
+    def _a_head_has_no_templates(cls, settings: NerSettings, earlier: ValidationInfo) -> NerSettings:
+        training = earlier.data.get("training")
+        if training and training.head and (keys := settings.template_keys()):
+            raise ValueError(f"{keys[0]} is for templates, and an encoder with a head has none; remove the setting")
+        return settings
+
+    @property
+    def prefers_head(self) -> bool:
+        """A config that asks for something which only templates have gets templates."""
+        return not self.ner.template_keys()
 
     @property
     def token_columns(self) -> WordAndTag | None:

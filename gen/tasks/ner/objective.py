@@ -1,40 +1,50 @@
-"""The recognizer's examples and loss, as an objective."""
+"""Turns annotated texts into training examples, for templates or for an encoder's head."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from gen.decoding.generator import Generator
 from gen.models.coverage import Coverage
 from gen.tasks.base import Split
 from gen.tasks.ner.config import NerConfig
 from gen.tasks.ner.rows import NerRow
-from gen.types import Item, Loss
+from gen.tasks.ner.span_scorer import SpanFinder
+from gen.tasks.objectives import HeadObjective
+from gen.types import HeadExample, Item, Loss
 from gen.utils.console import counted, log
 from templates.ner.examples import NerExample
 from templates.ner.recognizer import Recognizer
 from templates.ner.spans import count_overlaps, count_unreachable
-from templates.text.tokens import LiteralTokenizer
 
 
-class TemplateObjective:
+class WindowExamples:
+    """Makes an example of each window of a text, and reports the entities that cannot be learned."""
+
     example_type = NerExample
 
-    def __init__(self, recognizer: Recognizer, tokenizer: LiteralTokenizer, config: NerConfig) -> None:
-        self._recognizer, self._tokenizer, self._config = recognizer, tokenizer, config
+    def __init__(self, finder: Recognizer | SpanFinder, generator: Generator, config: NerConfig) -> None:
+        self._lessons = finder.lessons
+        self._tokenizer = generator.encoder.literal
+        self._config = config
 
     def examples(self, items: Sequence[Item[NerRow]], split: Split) -> Iterator[NerExample]:
-        labels, coverage, found, counts = self._config.ner.labels, Coverage(), Counter[str](), Counter[str]()
+        config = self._config
+        labels = config.ner.labels
+        coverage = Coverage()
+        found = Counter[str]()
+        counts = Counter[str]()
         for item in items:
-            text, gold_spans = item.row.text, item.row.gold_spans()
-            examples = self._recognizer.lessons(text, [span for span in gold_spans if span.label in labels])
+            text = item.row.text
+            gold_spans = item.row.gold_spans()
+            examples = self._lessons(text, [span for span in gold_spans if span.label in labels])
             coverage.add([text])
             found.update(span.label for span in gold_spans)
-            unreachable = count_unreachable(text, gold_spans, self._config.language, self._config.ner.max_words)
+            unreachable = count_unreachable(text, gold_spans, config.language, config.ner.max_words)
             counts.update(unreachable, sentences=len(examples), overlaps=count_overlaps(gold_spans))
             yield from examples
         if split == "train":
-            words = [*labels.values(), *(each.entity + each.none for each in self._config.ner.templates)]
-            coverage.add((), (text.replace("{", "").replace("}", "") for text in words))
-            coverage.check(self._tokenizer, self._config.model)
+            coverage.add((), self._written_texts())
+            coverage.check(self._tokenizer, config.model)
             log.info("Labels: " + ", ".join(f"{label} ({word})" for label, word in labels.items()))
         if unknown := sorted(found.keys() - labels.keys()):
             log.warning(f"{split}: no training row has the labels {', '.join(unknown)}, so they cannot be found.")
@@ -44,11 +54,37 @@ class TemplateObjective:
         )
         self._warn_of_limits(counts, split)
 
-    def written_tokens(self, examples: Sequence[NerExample]) -> set[int]:
-        return self._recognizer.template_tokens()
-
     def source_ids(self, example: NerExample) -> list[int]:
         return self._tokenizer.source_frame.around(example.window.ids())
+
+    def _written_texts(self) -> list[str]:
+        """Return the texts that the model must be able to write."""
+        return []
+
+    def _warn_of_limits(self, counts: Counter[str], split: Split) -> None:
+        ner = self._config.ner
+        off_boundary = counts["off_word_boundary"]
+        too_long = counts["over_max_words"]
+        if off_boundary or too_long:
+            log.warning(
+                f"{split}: {counted(off_boundary, 'entit[y starts or ends|ies start or end]')} inside a word, and "
+                f"{counted(too_long, '[is|are]')} longer than ner.max_words={ner.max_words}. Such entities cannot be "
+                "learned or found, and count as missed."
+            )
+        if counts["overlaps"] and not ner.nested:
+            overlap = counted(counts["overlaps"], "entit[y overlaps|ies overlap]")
+            log.warning(f"{split}: {overlap} the one before. To find both, set ner.nested=true.")
+
+
+class TemplateObjective(WindowExamples):
+    """Teaches a model with a decoder to choose among the templates of a window's spans."""
+
+    def __init__(self, recognizer: Recognizer, generator: Generator, config: NerConfig) -> None:
+        super().__init__(recognizer, generator, config)
+        self._recognizer = recognizer
+
+    def written_tokens(self, examples: Sequence[NerExample]) -> set[int]:
+        return self._recognizer.template_tokens()
 
     def length(self, example: NerExample) -> int:
         return len(example.window.ids())
@@ -59,15 +95,22 @@ class TemplateObjective:
     def loss(self, examples: Sequence[NerExample]) -> Loss:
         return self._recognizer.loss(examples) * len(examples)
 
-    def _warn_of_limits(self, counts: Counter[str], split: Split) -> None:
-        ner = self._config.ner
-        off_boundary, too_long, overlaps = counts["off_word_boundary"], counts["over_max_words"], counts["overlaps"]
-        if off_boundary or too_long:
-            log.warning(
-                f"{split}: {counted(off_boundary, 'entit[y starts or ends|ies start or end]')} inside a word, and "
-                f"{counted(too_long, '[is|are]')} longer than ner.max_words={ner.max_words}. Such entities cannot be "
-                "learned or found, and count as missed."
-            )
-        if overlaps and not ner.nested:
-            overlap = counted(overlaps, "entit[y overlaps|ies overlap]")
-            log.warning(f"{split}: {overlap} the one before. To find both, set ner.nested=true.")
+    def _written_texts(self) -> list[str]:
+        settings = self._config.ner
+        texts = [*settings.labels.values(), *(templates.entity + templates.none for templates in settings.templates)]
+        return [text.replace("{", "").replace("}", "") for text in texts]
+
+
+class SpanObjective(WindowExamples, HeadObjective):
+    """Teaches an encoder's head the label of every span of a window."""
+
+    _config: NerConfig
+
+    def __init__(self, finder: SpanFinder, generator: Generator, config: NerConfig) -> None:
+        HeadObjective.__init__(self, generator, config)
+        WindowExamples.__init__(self, finder, generator, config)
+        self._finder = finder
+        self.noise = config.ner.unmarked
+
+    def head_example(self, example: NerExample) -> HeadExample:
+        return self._finder.head_example(example)

@@ -16,6 +16,7 @@ from templates.ner.spans import count_overlaps
 from templates.text.words import sentence_ends, split_words
 
 _OUTLIERS = 0.01  # of the gold entities
+_HEAD_THRESHOLD = 0.3
 _SEVERAL_SENTENCES = 0.05  # of the rows
 
 Context = RuleContext[NerConfig]
@@ -47,9 +48,9 @@ def labels_and_templates(context: Context) -> Iterator[Choice | Caution]:
         filled = config.updated({"ner.labels": words}).ner.filled(config.language, labels)
     except ValueError as error:
         raise GenError(f"ner: {error}") from error
-    why = "These are the labels of the training rows, each with its word in the templates."
+    why = "These are the labels of the training rows, each with the words that stand for it."
     yield Choice("ner.labels", filled.labels, why, completes=True)
-    if not config.ner.templates:
+    if not (config.ner.templates or context.model.family.has_head):
         why = f"These are the default templates for the language {config.language}."
         yield Choice("ner.templates", filled.templates, why, completes=True)
     if config.ner.loss == "paper":
@@ -86,7 +87,8 @@ def input_form(context: Context) -> Choices:
         several_sentences += bool(ends) and ends[0] < len(row.text.rstrip())
         crosses_sentences |= _crosses(row, ends)
         has_line_breaks |= "\n" in as_lines(row.text)
-    yield Choice("ner.places", True, "Two occurrences of the same words can then get different labels.")
+    if not context.model.family.has_head:
+        yield Choice("ner.places", True, "Two occurrences of the same words can then get different labels.")
     if crosses_sentences or several_sentences > _SEVERAL_SENTENCES * context.data.count:
         yield Choice("ner.context", True, "Rows have several sentences, so each is read with those around it.")
     else:
@@ -95,9 +97,15 @@ def input_form(context: Context) -> Choices:
     yield Choice("ner.line_breaks", has_line_breaks, why)
 
 
+def threshold(context: Context) -> Choices:
+    """Lower the threshold of a head, whose candidates share the probability of an entity with unclear edges."""
+    if context.model.family.has_head:
+        yield Choice("ner.threshold", _HEAD_THRESHOLD, "F1 is highest when slightly unlikely entities are kept too.")
+
+
 def _crosses(row: NerRow, ends: list[int]) -> bool:
     """Return whether a sentence ends inside one of the row's entities."""
     return any(bisect_right(ends, start) < bisect_left(ends, end) for start, end, _ in row.gold_spans())
 
 
-RULES = (unused_keys, labels_and_templates, span_limits, input_form)
+RULES = (unused_keys, labels_and_templates, span_limits, input_form, threshold)

@@ -25,8 +25,7 @@ from gen.metrics.labels import SpanF1
 from gen.metrics.measurements import Measurements
 from gen.recipe.default_models import ROBERTA, DefaultModel
 from gen.recipe.label_rules import keep_scarce_rows
-from gen.recipe.stats import ENOUGH_ROWS
-from gen.tasks.base import Claim, Task, Vote
+from gen.tasks.base import Claim, Objective, Task, Vote
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.ner.config import NerConfig
 from gen.tasks.ner.dictionary import KnownNames, read_dictionary
@@ -42,10 +41,17 @@ from templates.text.tokens import one_line
 
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
-    from gen.tasks.ner.objective import TemplateObjective
+    from gen.tasks.ner.span_scorer import SpanFinder
     from templates.ner.recognizer import Recognizer
 
 _read_json = partial(read_json, reshape=from_spacy_pair)
+_BART = DefaultModel(
+    "facebook/bart-base",
+    99e6,
+    least_examples=2000,
+    most_rows=300,
+    why="its decoder knows the words of the labels, which helps with few rows",
+)
 _ROWS_AT_ONCE = {"fast": 512, "exhaustive": 8}  # the progress bar advances after each chunk
 
 
@@ -70,7 +76,7 @@ class EntityF1(SpanF1):
 
 
 class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
-    """Finds and labels the entities in a text, by scoring a template for each candidate span."""
+    """Finds and labels the entities in a text, by scoring each candidate span with a head or with templates."""
 
     config_type = NerConfig
     row_type = NerRow
@@ -89,9 +95,7 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
     reading_keys = ("ner.columns", "ner.tags")
     data_rules = (keep_scarce_rows,)
     rules = RULES
-    # BART's decoder already knows the words of the templates. An encoder represents the text better, but needs enough
-    # rows for its new decoder to learn those words.
-    english_models = (DefaultModel("facebook/bart-base", 99e6), ROBERTA._replace(least_rows=ENOUGH_ROWS))
+    english_models = (ROBERTA, _BART)
     hub_tag = "token-classification"
     measured_keys: ClassVar[dict[str, str]] = {"scale": "ner.scale", "bias": "ner.bias"}
 
@@ -104,13 +108,21 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
     def fit(self, items: Sequence[Item[NerRow]]) -> KnownNames:
         return read_dictionary(self.config)
 
-    def objective(self, generator: Generator) -> TemplateObjective:
-        from gen.tasks.ner.objective import TemplateObjective
+    def warm_start(self, items: Sequence[Item[NerRow]], generator: Generator, dev_rows: int) -> Any:
+        """Give a head the labels of this training."""
+        if generator.traits.head:
+            generator.set_span_labels(self.config.ner.labels, self.config.ner.nested)
+        return self.fitted
 
-        return TemplateObjective(self._recognizer(generator), generator.encoder.literal, self.config)
+    def objective(self, generator: Generator) -> Objective[Any]:
+        from gen.tasks.ner.objective import SpanObjective, TemplateObjective
+
+        if generator.traits.head:
+            return SpanObjective(self._span_finder(generator), generator, self.config)
+        return TemplateObjective(self._recognizer(generator), generator, self.config)
 
     def predict(self, items: Sequence[Item[NerRow]], generator: Generator, job: Job) -> list[Outcome[list[EntitySpan]]]:
-        recognizer = self._recognizer(generator)
+        recognizer = self._span_finder(generator) if generator.traits.head else self._recognizer(generator)
         outcomes = []
         for chunk in in_chunks(items, _ROWS_AT_ONCE[self.config.ner.search]):
             texts = [item.row.text for item in chunk]
@@ -156,17 +168,22 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
         """Return a text in the form that the model reads, for `--explain`."""
         return as_lines(text) if self.config.ner.line_breaks else one_line(text)
 
+    def _known_names(self) -> list[tuple[str, str]]:
+        known = read_dictionary(self.config) if self.config.ner.dictionary or not self.fitted else self.fitted
+        return known.entries
+
+    def _span_finder(self, generator: Generator) -> SpanFinder:
+        """Return the span finder, which is built once for each generator."""
+        from gen.tasks.ner.span_scorer import SpanFinder
+
+        return generator.once(Ner, lambda: SpanFinder(generator, self.config, self._known_names()))
+
     def _recognizer(self, generator: Generator) -> Recognizer:
         """Return the recognizer, which is built once for each generator."""
         settings = self.config.ner.model_dump(include=set(RecognizerSettings.model_fields))
         settings.update(language=self.config.language, window=self.config.lengths.source)
-
-        def build() -> Recognizer:
-            known = read_dictionary(self.config) if self.config.ner.dictionary or not self.fitted else self.fitted
-            return generator.recognizer(dictionary=known.entries, **settings)
-
         try:
-            return generator.once(Ner, build)
+            return generator.once(Ner, lambda: generator.recognizer(dictionary=self._known_names(), **settings))
         except ValueError as error:
             raise GenError(f"ner: {error}") from error
 

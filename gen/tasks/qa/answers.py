@@ -19,6 +19,8 @@ from gen.tasks.qa.config import QaSettings
 from gen.tasks.qa.rows import Answer, QaRow, RankedAnswer
 from templates.text.words import split_words
 
+STOPPED = "answer[|s]", "[was|were] stopped at lengths.target. For longer ones, raise it."
+
 
 class Candidate(NamedTuple):
     """Holds a slice of the context, and the probability that it is the answer."""
@@ -42,7 +44,7 @@ def of_windows(readings: Sequence[Reading]) -> Reading:
     A slice gets its highest probability in any window, and "no answer" gets its lowest.
     """
     best: dict[tuple[int, int], Candidate] = {}
-    for candidate in _ranked([candidate for reading in readings for candidate in reading.candidates]):
+    for candidate in ranked([candidate for reading in readings for candidate in reading.candidates]):
         best.setdefault(candidate[:2], candidate)
     none = min((reading.none for reading in readings), default=1)
     return Reading(list(best.values()), none, was_stopped=any(reading.was_stopped for reading in readings))
@@ -66,10 +68,11 @@ def of_runs(readings: Sequence[Reading], weights: Sequence[float]) -> Reading:
     slices = {candidate[:2] for reading in readings for candidate in reading.candidates}
     candidates = [Candidate(start, end, min(sqrt(starts[start] * ends[end]), 1)) for start, end in slices]
     none = sum(weight * reading.none for reading, weight in zip(readings, weights, strict=True))
-    return Reading(_ranked(candidates), none)
+    return Reading(ranked(candidates), none)
 
 
-def _ranked(candidates: list[Candidate]) -> list[Candidate]:
+def ranked(candidates: list[Candidate]) -> list[Candidate]:
+    """Return the candidates with the likeliest first."""
     return sorted(candidates, key=lambda candidate: (-candidate.probability, candidate.start, candidate.end))
 
 

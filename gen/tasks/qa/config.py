@@ -32,6 +32,7 @@ class QaLengths(Lengths):
 
 
 class QaConfig(Config):
+    head_kind = "answer"
     reads_pairs: ClassVar[bool] = True
 
     lengths: QaLengths = QaLengths()

@@ -1,5 +1,6 @@
-"""Turns rows into training examples: windows whose target is the answer's slice, or is empty."""
+"""Turns rows into training examples: windows whose target is the answer, or says that there is none."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple
@@ -7,14 +8,14 @@ from typing import NamedTuple
 from gen.decoding.generator import Generator
 from gen.models.coverage import Coverage
 from gen.tasks.base import Split
-from gen.tasks.objectives import TargetObjective
+from gen.tasks.objectives import HeadObjective, TargetObjective
 from gen.tasks.qa.config import QaConfig
 from gen.tasks.qa.passage import Passage
 from gen.tasks.qa.places import locators
 from gen.tasks.qa.rows import QaRow, locate
 from gen.tasks.qa.windows import QuestionWindow, Windower
 from gen.types import Item, TargetExample
-from gen.utils.console import counted, log
+from gen.utils.console import Counts, counted, log
 
 
 class _GoldAnswer(NamedTuple):
@@ -26,18 +27,25 @@ class _GoldAnswer(NamedTuple):
     has_given_start: bool  # the row gives the answer's position, so it was not looked up
 
 
-class SliceObjective(TargetObjective):
-    """Teaches the model to write the answer that a window holds, or nothing if it holds none."""
+class AnswerExamples(ABC):
+    """Chooses the windows to learn from. A subclass gives each its target."""
 
-    _config: QaConfig
-
-    def __init__(self, generator: Generator, config: QaConfig) -> None:
-        super().__init__(generator, config)
-        self._windower = Windower(generator, config, self.counts)
+    def __init__(self, generator: Generator, config: QaConfig, counts: Counts) -> None:
+        self._config = config
+        self.counts = counts
+        self._windower = Windower(generator, config, counts)
         self._tokenizer = generator.encoder.literal
 
+    @property
+    @abstractmethod
+    def _empty_target(self) -> list[int]:
+        """The target of a window that has no answer."""
+
+    @abstractmethod
+    def _example(self, window: QuestionWindow, answer: _GoldAnswer) -> TargetExample:
+        """Return the example of a window that holds the answer."""
+
     def examples(self, items: Sequence[Item[QaRow]], split: Split) -> Iterator[TargetExample]:
-        empty_target = self._tokenizer.target_frame.around([])
         rng = Random(self._config.seed)
         coverage = Coverage()
         windows = empty = 0
@@ -45,7 +53,7 @@ class SliceObjective(TargetObjective):
             coverage.add([item.row.question, item.row.context])
             for example in self._examples_of(item.row, rng):
                 windows += 1
-                empty += example.target == empty_target
+                empty += example.target == self._empty_target
                 yield example
         if split == "train":
             coverage.check(self._tokenizer, self._config.model)
@@ -54,23 +62,6 @@ class SliceObjective(TargetObjective):
             "with no answer."
         )
         self.counts.report()
-
-    def written_tokens(self, examples: Sequence[TargetExample]) -> set[int]:
-        """Return the tokens that cannot be copied from the source.
-
-        These are the special tokens around an answer, and the partial tokens at which an answer starts or ends.
-        """
-        return set(self._tokenizer.target_frame.around([])).union(
-            *({*example.target} - {*example.source} for example in examples)
-        )
-
-    def length(self, example: TargetExample) -> int:
-        """Return the length without the answer. Otherwise a batch would hold only long answers or only short ones."""
-        return len(example.source)
-
-    def weight(self, example: TargetExample) -> int:
-        """Return 1 for any example: a long answer, like a short one, teaches only where it starts and ends."""
-        return 1
 
     def _examples_of(self, row: QaRow, rng: Random) -> Iterator[TargetExample]:
         """Yield an example for each window that holds the answer, and for a sample of the windows that do not."""
@@ -92,21 +83,7 @@ class SliceObjective(TargetObjective):
         taken = rng.sample(empty, min(len(empty), max(self._config.qa.empty_windows, not row.answers)))
         left_out = len(empty) - len(taken)
         self.counts.inform(left_out, "more window[|s]", "with no answer [is|are] left out (qa.empty_windows).")
-        yield from (TargetExample(window.ids, self._tokenizer.target_frame.around([])) for window in taken)
-
-    def _example(self, window: QuestionWindow, answer: _GoldAnswer) -> TargetExample:
-        """Return a window's example. If the answer's text occurs more than once, it also teaches which is meant."""
-        frame = self._tokenizer.target_frame
-        example = TargetExample(window.ids, frame.around(answer.tokens))
-        if not (self._config.qa.places and answer.has_given_start):
-            return example
-        starts = sorted({answer.start, *(start for start, _ in window.passage.slices_of(answer.tokens, window.units))})
-        if len(starts) == 1:
-            return example
-        found = locators(self._generator.traits.first_place, window, answer.tokens, starts, frame.after[0])
-        read, written = found[starts.index(answer.start)]
-        located = [*frame.before, *read, *written]
-        return example._replace(target=located) if read else example._replace(other=located)
+        yield from (TargetExample(window.ids, self._empty_target, second=window.first) for window in taken)
 
     def _answer(self, row: QaRow, windows: Sequence[QuestionWindow]) -> _GoldAnswer | None:
         """Return the row's gold answer. If it is not in the context or is too long, count that and return None."""
@@ -142,6 +119,71 @@ class SliceObjective(TargetObjective):
             message = f"[starts or ends|start or end] inside a word, and {treatment} (qa.snap_to_words)."
             self.counts.inform(1, "answer[|s]", message)
         return passage.snapped(start, end)
+
+
+class SliceObjective(AnswerExamples, TargetObjective):
+    """Teaches a model with a decoder to write the answer that a window holds, or nothing if it holds none."""
+
+    _config: QaConfig
+
+    def __init__(self, generator: Generator, config: QaConfig) -> None:
+        TargetObjective.__init__(self, generator, config)
+        AnswerExamples.__init__(self, generator, config, self.counts)
+
+    def written_tokens(self, examples: Sequence[TargetExample]) -> set[int]:
+        """Return the tokens that cannot be copied from the source.
+
+        These are the special tokens around an answer, and the partial tokens at which an answer starts or ends.
+        """
+        return set(self._tokenizer.target_frame.around([])).union(
+            *({*example.target} - {*example.source} for example in examples)
+        )
+
+    def length(self, example: TargetExample) -> int:
+        """Return the length without the answer. Otherwise a batch would hold only long answers or only short ones."""
+        return len(example.source)
+
+    def weight(self, example: TargetExample) -> int:
+        """Return 1 for any example: a long answer, like a short one, teaches only where it starts and ends."""
+        return 1
+
+    @property
+    def _empty_target(self) -> list[int]:
+        return self._tokenizer.target_frame.around([])
+
+    def _example(self, window: QuestionWindow, answer: _GoldAnswer) -> TargetExample:
+        """Return a window's example. If the answer's text occurs more than once, it also teaches which is meant."""
+        frame = self._tokenizer.target_frame
+        example = TargetExample(window.ids, frame.around(answer.tokens))
+        if not (self._config.qa.places and answer.has_given_start):
+            return example
+        starts = sorted({answer.start, *(start for start, _ in window.passage.slices_of(answer.tokens, window.units))})
+        if len(starts) == 1:
+            return example
+        found = locators(self._generator.traits.first_place, window, answer.tokens, starts, frame.after[0])
+        read, written = found[starts.index(answer.start)]
+        located = [*frame.before, *read, *written]
+        return example._replace(target=located) if read else example._replace(other=located)
+
+
+class EdgeObjective(AnswerExamples, HeadObjective):
+    """Teaches an encoder's head the answer's first and last token. The window's first token stands for no answer."""
+
+    _config: QaConfig
+
+    def __init__(self, generator: Generator, config: QaConfig) -> None:
+        HeadObjective.__init__(self, generator, config)
+        AnswerExamples.__init__(self, generator, config, self.counts)
+
+    @property
+    def _empty_target(self) -> list[int]:
+        return [0, 0]
+
+    def _example(self, window: QuestionWindow, answer: _GoldAnswer) -> TargetExample:
+        edges = window.unit_edges()
+        first = edges[answer.units[0] - window.units.start, 0]
+        last = edges[answer.units[-1] - window.units.start, 1]
+        return TargetExample(window.ids, [int(first), int(last)], second=window.first)
 
 
 def _covers(window: QuestionWindow, units: range) -> bool:

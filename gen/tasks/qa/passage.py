@@ -12,7 +12,8 @@ from typing import NamedTuple
 import regex
 
 from templates.text.tokens import LiteralTokenizer, Tokens
-from templates.text.words import split_words
+from templates.text.windows import tokenized_words
+from templates.text.words import split_sentences, split_words
 
 _LETTER = regex.compile(r"(?=\S)\X")
 _LONGEST_SPLIT_UNIT = 32  # characters. A longer one is a run that the tokenizer does not know.
@@ -41,6 +42,13 @@ def split_units(tokenizer: LiteralTokenizer, text: str) -> list[Unit]:
         reached = max(reached, last)
     ends = [start + len(text[start:end].rstrip()) for start, end in zip(starts, [*starts[1:], len(text)], strict=False)]
     return list(map(Unit, starts, ends, map(tuple, groups)))
+
+
+def word_units(tokenizer: LiteralTokenizer, text: str, language: str) -> list[Unit]:
+    """Return a unit for each word, so that no token holds parts of two words."""
+    sentences = split_sentences(text, split_words(text, language))
+    words = (word for sentence in sentences for word in tokenized_words(tokenizer, text, sentence, False))
+    return [Unit(*word, tokens) for word, tokens in words]
 
 
 class Cursor(NamedTuple):

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from gen.config.choices import Choice
+from gen.errors import GenError
 from gen.recipe.context import Choices, RuleContext
 from gen.recipe.text_rules import target_length
 from gen.tasks.qa.config import QaConfig
@@ -13,14 +14,29 @@ _NEARLY_ALWAYS = 0.85
 Context = RuleContext[QaConfig]
 
 
+def untrained_model(context: Context) -> Choices:
+    """Refuse to use a model as it is if it has never learned to answer."""
+    config = context.config
+    model = context.model
+    is_new = model.family.has_head and not model.family.can_predict_untrained(config, model.architecture)
+    if is_new and not config.is_trained:
+        raise GenError(
+            f"training.epochs: without training, {config.model} would answer at random. Train it, or use a model that "
+            "has learned SQuAD, such as deepset/tinyroberta-squad2."
+        )
+    yield from ()
+
+
 def always_answer(context: Context) -> Choices:
     """Never predict "no answer" if every training row has one."""
-    if all(row.answers for row in context.data.rows if row.context.strip()):
+    if context.data.count and all(row.answers for row in context.data.rows if row.context.strip()):
         yield Choice("qa.no_answer_threshold", 1.0, "Every training row has an answer, so every row gets one.")
 
 
 def answer_positions(context: Context) -> Choices:
     """Teach which occurrence of an answer is meant, if the rows say so."""
+    if context.model.family.has_head:
+        return  # it points at a position anyway
     if any(start is not None for row in context.data.rows for start in row.answer_start):
         yield Choice("qa.places", True, "The rows have answer_start, so the model learns which occurrence is meant.")
     else:
@@ -38,4 +54,4 @@ def whole_contexts(context: Context) -> Choices:
         yield Choice("qa.whole_context_for", questions, why)
 
 
-RULES = (always_answer, answer_positions, target_length, whole_contexts)
+RULES = (untrained_model, always_answer, answer_positions, target_length, whole_contexts)

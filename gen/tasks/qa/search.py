@@ -15,7 +15,7 @@ from typing import NamedTuple
 from gen.decoding.engines.base import PrefixScorer
 from gen.decoding.generator import Generator
 from gen.decoding.settings import DEFAULT_BEAMS
-from gen.tasks.qa.answers import Candidate, Reading
+from gen.tasks.qa.answers import STOPPED, Candidate, Reading
 from gen.tasks.qa.config import QaConfig
 from gen.tasks.qa.passage import Cursor
 from gen.tasks.qa.places import Locator, locators
@@ -104,7 +104,7 @@ def read_windows(
             if config.qa.places:
                 _locate(group_searches, scorer, opening, partial(locators, traits.first_place, end=frame.after[0]))
     stopped = sum(search.was_stopped_short() for search in searches)
-    counts.add(stopped, "answer[|s]", "[was|were] stopped at lengths.target. For longer ones, raise it.")
+    counts.add(stopped, *STOPPED)
     return [Reading(search.found, search.none, was_stopped=search.was_stopped_short()) for search in searches]
 
 

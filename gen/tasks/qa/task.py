@@ -17,8 +17,8 @@ from gen.metrics.answers import AnswerOverlap
 from gen.metrics.base import Statistics
 from gen.metrics.calibration import best_threshold, carries_tuning, tuning_needs
 from gen.metrics.measurements import Measurements
-from gen.recipe.default_models import FLAN_SMALL, ROBERTA
-from gen.tasks.base import Claim, Task, Vote
+from gen.recipe.default_models import DefaultModel
+from gen.tasks.base import Claim, Objective, Task, Vote
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.qa import rules
 from gen.tasks.qa.answers import RULES, Reading, answer_from, no_answer_threshold, of_runs, of_windows
@@ -34,9 +34,13 @@ from gen.utils.sequences import in_chunks
 
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
-    from gen.tasks.qa.objective import SliceObjective
 
 _ROWS_AT_ONCE = 256
+_WHY_READER = "it has learned to answer questions on SQuAD 2"
+_READERS = (
+    DefaultModel("deepset/tinyroberta-squad2", 42e6, why=_WHY_READER),
+    DefaultModel("deepset/roberta-base-squad2", 85e6, least_examples=20_000, why=_WHY_READER),
+)
 
 
 class Qa(Task[QaRow, Answer, QaConfig]):
@@ -49,7 +53,7 @@ class Qa(Task[QaRow, Answer, QaConfig]):
     formats = FORMATS | {"squad": Format(read_squad, (), (".json",), names_its_fields=True), "conll": CONLL}
     layouts = (MRQA, LABEL_STUDIO, LABEL_STUDIO_FLAT, DOCCANO, ANSWER_SPANS)
     rules = rules.RULES
-    english_models = (FLAN_SMALL, ROBERTA)
+    english_models = _READERS
     hub_tag = "question-answering"
     measured_keys: ClassVar[dict[str, str]] = {
         "threshold": "qa.no_answer_threshold",
@@ -65,16 +69,19 @@ class Qa(Task[QaRow, Answer, QaConfig]):
     def metric(self) -> AnswerOverlap:
         return AnswerOverlap(self.config.language)
 
-    def objective(self, generator: Generator) -> SliceObjective:
-        from gen.tasks.qa.objective import SliceObjective
+    def objective(self, generator: Generator) -> Objective[Any]:
+        from gen.tasks.qa.objective import EdgeObjective, SliceObjective
 
-        return SliceObjective(generator, self.config)
+        kind = EdgeObjective if generator.traits.head else SliceObjective
+        return kind(generator, self.config)
 
     def predict(self, items: Sequence[Item[QaRow]], generator: Generator, job: Job) -> list[Outcome[Answer]]:
         from gen.tasks.qa.search import read_windows
+        from gen.tasks.qa.span_reader import score_windows
         from gen.tasks.qa.windows import QuestionWindow, Windower
 
         windower = Windower(generator, self.config, job.counts)
+        read = score_windows if generator.traits.head else read_windows
         outcomes = []
 
         def windows_of(rows: Sequence[QaRow]) -> list[list[QuestionWindow]]:
@@ -84,7 +91,7 @@ class Qa(Task[QaRow, Answer, QaConfig]):
 
         chunks = in_chunks([item.row for item in items], _ROWS_AT_ONCE)
         for rows, windows in prepared(windows_of, chunks, ahead=generator.has_accelerator):
-            readings = iter(read_windows(list(chain(*windows)), generator, self.config, job.counts))
+            readings = iter(read(list(chain(*windows)), generator, self.config, job.counts))
             for row, row_windows in zip(rows, windows, strict=True):
                 reading = of_windows(list(islice(readings, len(row_windows))))
                 model_input = "\n".join(window.text for window in row_windows)

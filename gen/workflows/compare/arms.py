@@ -29,6 +29,8 @@ _NEED_OWN_CHOICES = (
     "training.max_steps",
     "training.lora.",
     "training.freeze_",
+    "training.keep_layers",
+    "training.head",
 )
 
 

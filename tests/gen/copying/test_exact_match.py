@@ -2,9 +2,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import BertConfig
 
-from gen.copying import CopyingConfig
 from gen.copying.exact_match import ExactMatchFeatures, find_exact_matches
 
 PAD, SEPARATOR = 1, 2
@@ -14,7 +12,7 @@ TEXTS = st.lists(st.integers(3, 9), max_size=12)
 @pytest.fixture(scope="module")
 def echoes():
     torch.manual_seed(0)
-    return ExactMatchFeatures(CopyingConfig(BertConfig(hidden_size=8), eos_token_id=SEPARATOR))
+    return ExactMatchFeatures(8, SEPARATOR)
 
 
 def pair(first, second, padding=0):

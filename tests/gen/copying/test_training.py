@@ -54,7 +54,7 @@ def test_a_retrieved_target_is_copied(encoder, tmp_path):
 
 
 def test_the_vocabulary_grows_with_new_labels(encoder, tmp_path):
-    ner = [*LEARNING, "task=ner", "decoding=null", "training.freeze_embeddings=false"]
+    ner = [*LEARNING, "task=ner", "decoding=null", "training.freeze_embeddings=false", "training.head=false"]
     first = gen.train(toy.settings(encoder, tmp_path, toy.entity_rows(20)), [*ner, "training.max_steps=1"])
     config = toy.settings(tmp_path / "run", tmp_path, toy.entity_rows(400, labels=("red", "pink")))
     second = gen.train(config, [*ner, f"output={tmp_path / 'second'}"])
@@ -122,7 +122,7 @@ def asking(model, folder):
 
 
 def test_questions_are_read_whose_words_no_training_row_has(encoder, tmp_path):
-    overrides = [*LEARNING, "training.decoder_learning_rate=1e-3", "lengths={source: 64}"]
+    overrides = [*LEARNING, "training.decoder_learning_rate=1e-3", "lengths={source: 64}", "training.head=false"]
     gen.train(asking(encoder, tmp_path), overrides)
     assert gen.load(tmp_path / "run").evaluate(list(questions_on(toy.WORDS[100:], 30)))["exact_match"] > 90
 

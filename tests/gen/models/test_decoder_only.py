@@ -46,7 +46,7 @@ def test_the_loss_and_its_gradient_are_the_models_own_on_the_target_alone(model_
     targets = generator.encoder.targets([row["target"] for row in rows])
     examples = [TargetExample(source.ids, target.ids) for source, target in zip(sources, targets, strict=True)]
     assert examples[0].source == decoders.chat_ids(generator.backbone.tokenizer, rows[0]["source"])
-    expected = sum(len(target) * decoders.own_loss(model, source, target) for source, target, _ in examples)
+    expected = sum(len(target) * decoders.own_loss(model, source, target) for source, target, *_ in examples)
     weight = model.get_input_embeddings().weight
     found = [(loss, *torch.autograd.grad(loss, weight)) for loss in (generator.target_loss(examples), expected)]
     torch.testing.assert_close(*found, atol=1e-3, rtol=1e-4)

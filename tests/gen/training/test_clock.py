@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 from itertools import count
@@ -30,7 +31,7 @@ def clock(monkeypatch):
 
     monkeypatch.setattr(GenTrainer, "training_step", ticking)
     monkeypatch.setattr(Probe, "costs", lambda *_: Costs(1, 0, 2, 4, 1, 1e9))
-    for module in ("clock", "plan", "job"):
+    for module in ("clock", "plan", "job", "scoring"):
         monkeypatch.setattr(f"gen.training.{module}.monotonic", lambda: Clock.now)
     return Clock
 
@@ -74,6 +75,44 @@ def test_scoring_that_is_slower_than_planned_still_fits_the_time(config, tmp_pat
     assert clock.now + 2 == pytest.approx(60, rel=0.1)
     stored = load_config(tmp_path / "run/config.yaml").model_dump(mode="json", exclude_unset=True)
     gen.train(stored | {"data": data, "output": str(tmp_path / "again")})
+    assert weights(tmp_path / "again") == weights(tmp_path / "run")
+
+
+@pytest.mark.slow
+def test_only_a_sample_of_a_large_dev_and_test_is_scored_and_the_scores_say_so(config, tmp_path, clock, monkeypatch):
+    outcomes = Predictor.outcomes
+
+    def slowly(self, items, job):
+        clock.now += 0.05 * len(items)
+        return outcomes(self, items, job)
+
+    monkeypatch.setattr(Predictor, "outcomes", slowly)
+    monkeypatch.setattr(Probe, "costs", lambda *_: Costs(1, 0, 0, 150, 1, 1e9))
+    config["data"] |= {"dev": toy.rows(1000, seed=1), "test": toy.rows(2000, seed=2)}
+    gen.train(config, ["training.max_steps=null", "training.minutes=1", "training.eval_steps=0"])
+    assert clock.now == pytest.approx(60, rel=0.1)
+    metrics = json.loads((tmp_path / "run/metrics.json").read_bytes())
+    assert [(50 <= own["rows"] < 200, own["sampled_from"]) for own in metrics.values()] == [(True, 1000), (True, 2000)]
+    assert "of the 2,000 test rows were scored" in (tmp_path / "run/train.log").read_text()
+
+
+def test_a_machine_that_becomes_slower_late_in_a_training_does_not_exceed_the_time(config, clock, monkeypatch):
+    when_called(monkeypatch, 30, lambda: setattr(clock, "step", 3))
+    gen.train(config, ["training.max_steps=null", "training.minutes=1"])
+    assert clock.now + 6 == pytest.approx(60, rel=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cause", ["the model fits the training rows", "dev loss no longer improved"])
+def test_a_training_that_has_stopped_helping_ends_early_and_can_be_repeated(config, tmp_path, clock, cause):
+    config["data"]["train"] = str(toy.write_jsonl(tmp_path / "few.jsonl", toy.rows(8)))
+    if "dev" in cause:
+        unrelated = [row | {"target": "red green"} for row in toy.rows(8, seed=1)]
+        config["data"]["dev"] = str(toy.write_jsonl(tmp_path / "dev.jsonl", unrelated))
+    gen.train(config, [*toy.QUICK_LEARNING, "training.max_steps=null", "training.minutes=60"])
+    assert cause in (tmp_path / "run/train.log").read_text()
+    assert clock.now < 0.8 * load_config(tmp_path / "run/config.yaml").training.max_steps
+    gen.train(tmp_path / "run/config.yaml", [f"output={tmp_path / 'again'}"])
     assert weights(tmp_path / "again") == weights(tmp_path / "run")
 
 

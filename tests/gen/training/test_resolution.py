@@ -148,7 +148,7 @@ def test_few_rows_get_steps_enough_and_many_get_those_that_fit():
     assert scheduled(30, 1800).max_steps[0] == 80
     steps, why = (many := scheduled(100_000, 1800)).max_steps
     assert (steps, "training.minutes" in why, many.eval_steps[0]) == (1740, True, 0)
-    assert scheduled(60, 600, "training.minutes=10").max_steps[0] == 540 - 5 * 5
+    assert scheduled(60, 600, "training.minutes=10").max_steps[0] == 540 - 16 * 5  # evaluations take 15% of the time
     assert scheduled(30, 600, "training.minutes=10").max_steps[0] == 400
     assert scheduled(32, 600, "training.minutes=10", "training.epochs=2").max_steps[0] == 4
 

@@ -75,8 +75,8 @@ def test_the_time_and_the_device_are_written_and_pick_the_model(cli, tmp_path):
     (tmp_path / "a.csv").write_text("left,right,label\nAcme,Acme Ltd,1\n", encoding="utf-8")
     given = (["training.minutes=0.01", "device=cpu"], ["device=cuda"])
     short, long = (load_config(YAML(typ="safe").load(cli("init", tmp_path / "a.csv", *each).out)) for each in given)
-    assert (short.training.minutes, short.model) == (0.01, "google/flan-t5-small")
-    assert (long.device, long.model) == ("cuda", "google/flan-t5-base")
+    assert (short.training.minutes, short.model) == (0.01, "cross-encoder/ms-marco-MiniLM-L6-v2")
+    assert (long.device, long.model) == ("cuda", "FacebookAI/roberta-base")
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_it_learns_and_beats_its_baseline(run):
 
 @pytest.mark.parametrize("save", [toy.save_t5, toy.save_bart, toy.save_mbart, toy.save_xlm_roberta])
 def test_the_score_is_the_label_s_share_of_the_probability_of_all_labels(save, tmp_path):
-    run = gen.train(settings(save(tmp_path), tmp_path), ["classify.label_vectors=false"])
+    run = gen.train(settings(save(tmp_path), tmp_path), ["training.head=false"])
     for row, prediction in zip(ROWS[:5], run.predict(ROWS[:5]), strict=True):
         source = run.tokenizer(row["text"], return_tensors="pt")
         targets = [run.tokenizer(text_target=word, return_tensors="pt").input_ids for word in WORDS.values()]

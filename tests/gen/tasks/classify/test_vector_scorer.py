@@ -105,12 +105,11 @@ def test_a_later_format_is_refused(run, tmp_path):
 
 def test_a_model_with_a_decoder_has_no_label_vectors(t5, tmp_path):
     with pytest.raises(gen.GenError, match="needs an encoder"):
-        gen.train(settings(t5, tmp_path), ["classify.label_vectors=true"])
+        gen.train(settings(t5, tmp_path), ["training.head=true"])
 
 
 def test_with_no_epochs_a_sentence_encoder_chooses_by_the_words_of_the_labels(tmp_path):
-    rows = [{"text": "The striker scored twice in the cup final.", "label": "sports"}]
-    config = {"task": "classify", "model": SENTENCE_ENCODER, "output": tmp_path / "run", "data": {"train": rows}}
-    run = gen.train(config, ["training.epochs=0", "classify.labels=[cooking, politics]"])
+    config = {"task": "classify", "model": SENTENCE_ENCODER, "output": tmp_path / "run"}
+    run = gen.train(config, ["training.epochs=0", "classify.labels=[cooking, politics, sports]"])
     texts = ["Simmer the onions in butter.", "Parliament voted the prime minister out.", "Our team won the match 3-0."]
     assert [prediction["label"] for prediction in run.predict(texts)] == ["cooking", "politics", "sports"]

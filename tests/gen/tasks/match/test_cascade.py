@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gen
-from gen.tasks.match.cascade import choose_band
-from gen.tasks.match.objective import MatchObjective
+from gen.metrics.calibration import auc
+from gen.tasks.match.cascade import choose_band, fit_pair_blend
+from gen.tasks.match.objective import YesNoObjective
 from gen.tasks.match.rows import MatchRow
 from gen.tasks.match.rules import SENTENCE_ENCODER
 from gen.types import Item
@@ -65,25 +66,28 @@ def test_the_model_is_taught_every_match_the_hardest_others_and_a_share_of_the_r
     )._predictor
     rows = [MatchRow(left=" ".join(["bal"] * (size + 1)), right="kis", label=size < 3) for size in range(30)]
     cheap = [0, 0, 0, None, *(size / 30 for size in range(4, 30))]
-    objective = MatchObjective(predictor.generator, predictor.task.config, lambda _: cheap)
+    objective = YesNoObjective(predictor.generator, predictor.task.config, lambda _: cheap)
     items = list(map(Item, rows))
     dev, train = ([each.source for each in objective.examples(items, split)] for split in ("dev", "train"))
     taught = [train.count(source) for source in dev]
     assert (taught[:4], sum(taught[4:24]), taught[24:]) == ([2, 2, 2, 1], easy, [1] * 6)
 
 
-def f1(said, gold):
-    return 200 * (said & gold).sum() / (said.sum() + gold.sum())
-
-
-@given(st.lists(st.tuples(st.integers(0, 100), st.booleans(), st.booleans())), st.sampled_from([0.2, 0.505]))
-def test_a_band_never_loses_more_than_half_a_point_on_dev(triples, threshold):
-    cheap, by_model, gold = map(np.array, zip(*triples, (70, True, True), strict=True))
-    low, high = choose_band(cheap := cheap / 100, by_model, gold, threshold)
+@given(st.lists(st.tuples(st.integers(0, 100), st.booleans())), st.sampled_from([0.2, 0.505]))
+def test_the_band_changes_no_decision_on_dev(pairs, threshold):
+    cheap, judged = map(np.array, zip(*pairs, (70, True), strict=True))
+    low, high = choose_band(cheap := cheap / 100, judged, threshold)
     assert low <= threshold <= high
-    assert (
-        f1(np.where((low <= cheap) & (cheap <= high), by_model, cheap > high), gold) >= f1(by_model, gold) - 0.5 - 1e-9
-    )
+    assert np.where((low <= cheap) & (cheap <= high), judged, cheap > high).tolist() == judged.tolist()
+
+
+def test_the_blend_of_two_noisy_scorers_beats_each_and_ignores_a_useless_one():
+    rng = np.random.default_rng(0)
+    gold = rng.random(2000) < 0.3
+    scores = np.where(gold, 2, -2)[:, None] * [1, 1, 0] + rng.normal(0, 2, (2000, 3))
+    blend = fit_pair_blend(scores[:1000], gold[:1000])
+    assert blend[2] < 0.1
+    assert auc(scores[1000:] @ blend, gold[1000:]) > 0.03 + max(auc(own, gold[1000:]) for own in scores[1000:].T)
 
 
 @pytest.mark.parametrize(("right", "encoder"), [("Tokyo", SENTENCE_ENCODER), ("東京都", "none")])

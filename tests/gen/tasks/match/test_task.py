@@ -37,11 +37,8 @@ def test_it_learns_and_the_order_of_a_pair_does_not_matter(match_run):
 
 def test_the_rare_label_is_repeated_and_what_dev_settles_is_stored(match_run):
     assert "repeat_matches: 2" in (match_run / "config.yaml").read_text()
-    assert list(json.loads((match_run / "tuned.json").read_bytes()))[:3] == [
-        "match.scale",
-        "match.bias",
-        "match.threshold",
-    ]
+    tuned = json.loads((match_run / "tuned.json").read_bytes())
+    assert {"match.blend", "match.scale", "match.bias", "match.threshold"} <= tuned.keys()
     assert gen.load(match_run, ["match.threshold=1"]).evaluate(TEST)["recall"] == 0
 
 
@@ -65,7 +62,9 @@ def test_the_stored_metrics_are_those_of_the_tuned_run_which_is_known_again(t5, 
     config = toy.settings(t5, tmp_path, TEST) | {"task": "match", "lengths": {}}
     overrides = [f"data.dev={config['data']['train']}", "retrieval.k=0"]
     metrics = gen.train(config, overrides).evaluate(TEST)
-    assert json.loads((tmp_path / "run/metrics.json").read_bytes())["dev"] | {"baselines": {}} == metrics
+    stored = json.loads((tmp_path / "run/metrics.json").read_bytes())["dev"]
+    del stored["baselines"]["nearest_neighbour"]
+    assert stored == metrics
     assert metrics["recall"] > 0
     assert gen.train(config, overrides).evaluate(TEST) == metrics
 
@@ -209,7 +208,8 @@ def test_one_label_is_not_enough(t5, tmp_path):
 def test_a_few_dev_pairs_tune_nothing(t5, tmp_path):
     dev = toy.write_jsonl(tmp_path / "dev.jsonl", [row | {"label": number % 2} for number, row in enumerate(TEST[:12])])
     gen.train(toy.settings(t5, tmp_path, TEST) | {"task": "match", "lengths": {}}, [f"data.dev={dev}"])
-    assert json.loads((tmp_path / "run/tuned.json").read_bytes()) == {"match.band_low": 0.05, "match.band_high": 0.95}
+    untuned = {"match.blend": [0.5, 0.5, 1], "match.band_low": 0.05, "match.band_high": 0.95}
+    assert json.loads((tmp_path / "run/tuned.json").read_bytes()) == untuned
     assert "needs 50 pairs in dev" in (tmp_path / "run/train.log").read_text()
 
 

@@ -45,6 +45,11 @@ def trained(model, folder, rows, *overrides):
         return gen.train(config, [*LEARNING, templates, "ner.labels={PER: pink, LOC: green}", *overrides])
 
 
+def with_head(encoder, folder, rows, *overrides):
+    config = toy.settings(encoder, folder, list(rows)) | {"task": "ner", "decoding": {}, "lengths": {}}
+    return gen.train(config, [*LEARNING, *COPYING, *overrides])
+
+
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
     return toy.save_xlm_roberta(tmp_path_factory.mktemp("encoder"), toy._JAPANESE + "！")
@@ -57,12 +62,27 @@ def pointing(encoder, tmp_path_factory):
     return folder / "run"
 
 
+@pytest.fixture(scope="module")
+def head_run(encoder, tmp_path_factory):
+    """It has a dictionary, whose file is gone. Its dev lacks three entities in ten."""
+    folder = tmp_path_factory.mktemp("head")
+    (file := folder / "names.csv").write_text(f"name,label\n{NAMES[0]},PER\n京,LOC\n")
+    rng = random.Random(0)
+    rows = [row | {"entities": [own for own in row["entities"] if rng.random() < 0.7]} for row in twice(200, seed=1)]
+    dev = toy.write_jsonl(folder / "dev.jsonl", rows)
+    overrides = [f"ner.dictionary={file}", "language=ja", f"data.dev={dev}", "training.eval_steps=999"]
+    with_head(encoder, folder, twice(300), *overrides)
+    file.unlink()
+    return folder / "run"
+
+
 def test_a_pretrained_decoder_gives_each_place_its_own_label(model, tmp_path):
     assert trained(model, tmp_path, twice(300)).evaluate(twice(40, seed=1))["f1"] > 90
 
 
-def test_so_does_the_copying_decoder(pointing):
-    assert gen.load(pointing).evaluate(twice(40, seed=1))["f1"] > 95
+@pytest.mark.parametrize("run", ["pointing", "head_run"])
+def test_so_does_an_encoder(request, run):
+    assert gen.load(request.getfixturevalue(run)).evaluate(twice(40, seed=1))["f1"] > 95
 
 
 @pytest.mark.parametrize("search", ["fast", "exhaustive"])
@@ -119,7 +139,7 @@ def test_a_sentence_is_read_with_its_neighbours_its_line_breaks_and_a_name_that_
             ]
             yield row_of(rng.choice([*kinds, f"[{city}。:LOC]で大雨", f"[大雪！{city}:PER]です"]))
 
-    run = trained(encoder, tmp_path, rows(400, 0), *COPYING, "language=ja", "training.max_steps=250")
+    run = with_head(encoder, tmp_path, rows(400, 0), "language=ja", "training.max_steps=250")
     assert run.evaluate(rows(60, 1))["f1"] > 95
     predictor = run._predictor
     with predictor.job() as job:
@@ -149,23 +169,22 @@ def test_what_training_has_not_met_is_not_shown_and_the_published_method_has_non
         ("names.jsonl", '{{"pattern": "{}", "label": "LOC"}}\n'),
     ],
 )
-def test_a_known_name_is_judged_though_it_is_long_and_would_be_pruned(pointing, tmp_path, name, content):
+@pytest.mark.parametrize("run", ["pointing", "head_run"])
+def test_a_known_name_is_judged_though_it_is_long_and_would_be_pruned(request, run, tmp_path, name, content):
+    folder = request.getfixturevalue(run)
     known, rows = "dan dan dan dan", [{"text": "red dan dan dan dan blue"}]
     (tmp_path / name).write_text(content.format(known))
     settings = ["ner.max_words=2", "ner.threshold=0", "ner.prune=0.9", "ner.nested=true"]
     before, after = (
-        gen.load(pointing, [*settings, *more]).predict(rows)[0] for more in ([], [f"ner.dictionary={tmp_path / name}"])
+        gen.load(folder, [*settings, *more]).predict(rows)[0] for more in ([], [f"ner.dictionary={tmp_path / name}"])
     )
     assert [[each["text"] for each in found].count(known) for found in (before, after)] == [0, 1]
 
 
-def test_a_run_keeps_its_dictionary_and_the_model_may_refuse_a_hit(encoder, tmp_path, cli):
-    (file := tmp_path / "names.csv").write_text(f"name,label\n{NAMES[0]},PER\n京,LOC\n")
-    trained(encoder, tmp_path, twice(300), *COPYING, f"ner.dictionary={file}", "language=ja")
-    file.unlink()
-    (found,) = gen.load(tmp_path / "run").predict([{"text": f"blue {NAMES[0]} red {NAMES[0]}"}])
+def test_a_run_keeps_its_dictionary_and_the_model_may_refuse_a_hit(head_run):
+    (found,) = gen.load(head_run).predict([{"text": f"blue {NAMES[0]} red {NAMES[0]}"}])
     assert [(each["start"], each["label"]) for each in found] == [(13, "LOC")]
-    (found,) = gen.load(tmp_path / "run", ["ner.threshold=0", "ner.nested=true"]).predict([{"text": "東京"}])
+    (found,) = gen.load(head_run, ["ner.threshold=0", "ner.nested=true"]).predict([{"text": "東京"}])
     assert "京" in [each["text"] for each in found]
 
 
@@ -179,15 +198,14 @@ def test_a_wrong_dictionary_is_refused(pointing, tmp_path, content, message):
         gen.load(pointing, [f"ner.dictionary={tmp_path / 'names.csv'}"]).predict([{"text": "bal"}])
 
 
-def test_scores_are_calibrated_on_dev_and_the_report_plots_them(encoder, tmp_path, cli):
+def test_scores_are_calibrated_on_dev_and_the_report_plots_them(head_run, tmp_path, cli):
     """Dev lacks three entities in ten, so the sure ones are right only so often."""
-    rng = random.Random(0)
-    rows = [row | {"entities": [each for each in row["entities"] if rng.random() < 0.7]} for row in twice(200, seed=1)]
-    dev = toy.write_jsonl(tmp_path / "dev.jsonl", rows)
-    run = trained(encoder, tmp_path, twice(300), *COPYING, f"data.dev={dev}", "training.eval_steps=999")
-    raw = gen.load(tmp_path / "run", ["ner.scale=1", "ner.bias=0"])
+    dev = head_run.parent / "dev.jsonl"
+    rows = toy.read_jsonl(dev)
+    run = gen.load(head_run)
+    raw = gen.load(head_run, ["ner.scale=1", "ner.bias=0"])
     own, before = ([each["score"] for found in one.predict(rows) for each in found] for one in (run, raw))
-    precision = json.loads((tmp_path / "run/metrics.json").read_bytes())["dev"]["precision"] / 100
+    precision = json.loads((head_run / "metrics.json").read_bytes())["dev"]["precision"] / 100
     assert sum(own) / len(own) == pytest.approx(precision, abs=0.02) != sum(before) / len(before)
-    assert cli("evaluate", "--run", tmp_path / "run", "--input", dev, "--report", tmp_path / "page.html").status == 0
+    assert cli("evaluate", "--run", head_run, "--input", dev, "--report", tmp_path / "page.html").status == 0
     assert f"<td>100%</td><td>{precision:.1%}</td>" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -14,7 +14,8 @@ from tests import toy
 pytestmark = pytest.mark.slow
 
 LEARNING = [*toy.QUICK_LEARNING, "training.batch_size=16", "training.learning_rate=5e-3", "training.max_steps=400"]
-COPYING = ["training.decoder_learning_rate=1e-3", "training.freeze_embeddings=false", "training.max_steps=150"]
+ENCODER = ["training.decoder_learning_rate=1e-3", "training.freeze_embeddings=false", "training.max_steps=150"]
+COPYING = [*ENCODER, "training.head=false"]
 
 
 def twice(count, seed=0):
@@ -32,7 +33,10 @@ def trained(model, folder, rows, *overrides):
         return gen.train(config, [*LEARNING, *overrides])
 
 
-@pytest.mark.parametrize(("save", "more"), [(toy.save_t5, []), (toy.save_bart, []), (toy.save_xlm_roberta, COPYING)])
+@pytest.mark.parametrize(
+    ("save", "more"),
+    [(toy.save_t5, []), (toy.save_bart, []), (toy.save_xlm_roberta, COPYING), (toy.save_bert, ENCODER)],
+)
 def test_the_place_that_is_meant_is_returned(save, more, tmp_path):
     rows = list(twice(30, seed=1))
     found = trained(save(tmp_path), tmp_path, twice(200), *more).predict(rows)
@@ -40,7 +44,7 @@ def test_the_place_that_is_meant_is_returned(save, more, tmp_path):
 
 
 def test_answers_add_nothing_to_the_decoder_s_own_vocabulary(tmp_path):
-    run = trained(toy.save_xlm_roberta(tmp_path), tmp_path, twice(16), "training.max_steps=1")
+    run = trained(toy.save_xlm_roberta(tmp_path), tmp_path, twice(16), "training.max_steps=1", "training.head=false")
     assert run.model.config.own_vocabulary == sorted(run.tokenizer("").input_ids)
 
 
@@ -49,7 +53,9 @@ def test_label_smoothing_leaves_the_place_in_the_loss(tmp_path):
     for share in ("0", "1e-9"):
         (folder := tmp_path / share).mkdir()
         steps = ["training.max_steps=2", "training.optim=sgd", f"training.label_smoothing_factor={share}"]
-        states.append(trained(encoder, folder, twice(16), *steps, "training.dropout=0").model.state_dict())
+        states.append(
+            trained(encoder, folder, twice(16), *steps, "training.dropout=0", "training.head=false").model.state_dict()
+        )
     torch.testing.assert_close(*states)
 
 
@@ -69,7 +75,7 @@ def test_scores_are_calibrated_on_dev_and_the_report_plots_them(tmp_path, cli):
     rows = [row | {"answer": "red"} if number % 3 == 0 else row for number, row in enumerate(twice(90, seed=1))]
     dev = toy.write_jsonl(tmp_path / "dev.jsonl", rows)
     run = trained(
-        toy.save_xlm_roberta(tmp_path), tmp_path, twice(200), *COPYING, f"data.dev={dev}", "training.eval_steps=999"
+        toy.save_xlm_roberta(tmp_path), tmp_path, twice(200), *ENCODER, f"data.dev={dev}", "training.eval_steps=999"
     )
     assert sum(each["score"] for each in run.predict(rows)) / len(rows) == pytest.approx(2 / 3, abs=0.03)
     assert json.loads((tmp_path / "run/tuned.json").read_bytes()).keys() == {"qa.scale", "qa.bias"}

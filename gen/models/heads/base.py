@@ -1,0 +1,86 @@
+"""What every head provides, and the batch that it reads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gen.types import HeadInput
+from templates.scoring.device import padded, to_device, unpadded
+
+_LEAST_DEVIATION = 1e-3
+
+
+class HeadBatch(NamedTuple):
+    """Some inputs as tensors."""
+
+    input_ids: Tensor  # (rows, tokens)
+    attention_mask: Tensor
+    token_type_ids: Tensor | None = None  # 1 for the second text of a pair
+    spans: Tensor | None = None  # (spans, 4): the row, the first token, the last token and the number of words
+
+    @classmethod
+    def of(cls, inputs: Sequence[HeadInput], padding: int, device: torch.device) -> Self:
+        sources = [given.ids for given in inputs]
+        is_token = unpadded(sources)
+        seconds = np.array([given.second or len(given.ids) for given in inputs])
+        is_second = is_token & (np.arange(is_token.shape[1]) >= seconds[:, None])
+        spans = [np.insert(given.spans, 0, row, axis=1) for row, given in enumerate(inputs) if given.spans is not None]
+        tensors = (to_device(array, device) for array in (padded(sources, padding), is_token, is_second))
+        return cls(*tensors, spans=to_device(np.concatenate(spans), device) if spans else None)  # type: ignore[misc]
+
+
+class Head(nn.Module):
+    """Turns an encoder's states into scores. It is called in fp32, with the states and their batch.
+
+    Args:
+        width: the width of the states.
+    """
+
+    fitting_rate = 3e-3  # the learning rate of the first fit, on frozen states
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        # They are parameters and not buffers, so that every process of a training gets the main one's.
+        self.mean = nn.Parameter(torch.zeros(width), requires_grad=False)
+        self.deviation = nn.Parameter(torch.ones(width), requires_grad=False)
+
+    def standardised(self, states: Tensor) -> Tensor:
+        """Return the states with mean 0 and deviation 1. Raw states can be so alike that a new head learns slowly."""
+        return (states - self.mean) / self.deviation
+
+    def fit_standardisation(self, states: Tensor) -> None:
+        """Take the mean and the deviation of (tokens, width) states."""
+        self.mean.copy_(states.mean(dim=0))
+        self.deviation.copy_(states.std(dim=0, correction=0).clamp(min=_LEAST_DEVIATION))
+
+    def loss(self, states: Tensor, batch: HeadBatch, targets: Tensor, noise: float) -> Tensor:
+        """Return the summed loss of a batch.
+
+        Args:
+            states: the encoder's states.
+            batch: the inputs.
+            targets: the targets of all examples, one after another.
+            noise: the assumed fraction of wrong targets.
+        """
+        raise NotImplementedError
+
+    def by_input(self, scores: np.ndarray, inputs: Sequence[HeadInput]) -> list[np.ndarray]:
+        """Split a batch's scores into those of each input."""
+        return list(scores)
+
+
+def zero_linear(inputs: int, outputs: int) -> nn.Linear:
+    """Return a linear layer that starts at zero."""
+    layer = nn.Linear(inputs, outputs)
+    layer.weight.data.zero_()
+    layer.bias.data.zero_()
+    return layer
+
+
+def mean_state(states: Tensor, is_counted: Tensor) -> Tensor:
+    """Return (rows, width): the mean of each row's counted states."""
+    weights = is_counted[..., None].float()
+    return (states * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=1)

@@ -1,0 +1,133 @@
+"""Finds entities with an encoder's head, which scores every span and label of a window in one pass."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from gen.decoding.generator import Generator, Job
+from gen.errors import GenError
+from gen.tasks.ner.config import NerConfig
+from gen.types import UNTAUGHT, HeadExample, HeadInput
+from gen.utils.sequences import in_chunks
+from templates.ner.dictionary import Dictionary
+from templates.ner.examples import NerExample, examples_of
+from templates.ner.search import KNOWN_LABEL
+from templates.ner.spans import Entity, LabelledSpan, VotedSpan, select
+from templates.scoring.yielding import yield_point
+from templates.text.windows import SMALLEST_WINDOW, Splitter
+
+_WINDOWS_AT_ONCE = 512
+
+
+class WindowSpans:
+    """The candidate spans of a window: all of up to `max_words` words, and the dictionary's names.
+
+    Attributes:
+        words: (spans, 2), the index of each span's first and last word.
+        offsets: (spans, 2), each span's start and end in the text.
+    """
+
+    def __init__(self, example: NerExample, max_words: int) -> None:
+        window = example.window
+        self._window = window
+        word_offsets = np.array(window.words)
+        firsts = np.repeat(window.starts, max_words)
+        lasts = firsts + np.tile(np.arange(max_words), len(window.starts))
+        self.words = np.stack([firsts, lasts], axis=1)[lasts < len(window.words)]
+        for start, end in dict.fromkeys(name[:2] for name in example.known):
+            first, after = np.searchsorted(word_offsets[:, 0], [start, end]).tolist()
+            if first in window.starts and after - first > max_words and word_offsets[after - 1, 1] == end:
+                self.words = np.append(self.words, [[first, after - 1]], axis=0)
+        self.offsets = word_offsets[self.words, [0, 1]]
+
+    def tokens(self, opening: int) -> np.ndarray:
+        """Return the `spans` of a `HeadInput`, for a window that follows `opening` special tokens."""
+        edges = np.array([(positions[0], positions[-1]) for positions in self._window.positions(opening)])
+        lengths = self.words[:, 1] - self.words[:, 0] + 1
+        return np.column_stack([edges[self.words, [0, 1]], lengths])
+
+    def equal_to(self, span: LabelledSpan) -> np.ndarray:
+        """Return a mask of the candidate that has the span's offsets. There may be none."""
+        return np.asarray((self.offsets == span[:2]).all(axis=1))
+
+    def overlapping(self, span: LabelledSpan) -> np.ndarray:
+        """Return a mask of the candidates that share a character with the span."""
+        return (self.offsets[:, 0] < span.end) & (span.start < self.offsets[:, 1])
+
+
+class SpanFinder:
+    """Turns texts into windows with their candidate spans, and the head's scores into entities."""
+
+    def __init__(self, generator: Generator, config: NerConfig, dictionary: Iterable[tuple[str, str]]) -> None:
+        self._generator = generator
+        self._settings = config.ner
+        self._dictionary = Dictionary(dictionary)
+        self._labels = generator.head_labels
+        if untrained := [label for label in config.ner.labels if label not in self._labels]:
+            raise GenError(
+                f"ner.labels: the run has not learned the label {untrained[0]}. To add it, train on from this run "
+                "with rows that have it."
+            )
+        self._targets = {label: 1 + index for index, label in enumerate(self._labels)}
+        tokenizer = generator.encoder.literal
+        self._frame = tokenizer.source_frame
+        size = config.lengths.source - self._frame.size
+        if size < SMALLEST_WINDOW:
+            raise GenError(f"lengths.source: a window would hold only {size} tokens. Raise it.")
+        self._splitter = Splitter(
+            tokenizer,
+            config.language,
+            size,
+            config.ner.max_words,
+            joins_sentences=bool(config.ner.context),
+            line_break=generator.traits.ends[0] if config.ner.line_breaks else None,
+            keeps_added_spaces=False,
+            before_sentence=yield_point,
+        )
+
+    def lessons(self, text: str, entities: Sequence[LabelledSpan]) -> list[NerExample]:
+        """Return an example for each window of a text."""
+        return list(examples_of(self._splitter, text, entities, list(self._dictionary.hits(text))))
+
+    def head_example(self, example: NerExample) -> HeadExample:
+        """Return a window with the target of each candidate."""
+        spans = WindowSpans(example, self._settings.max_words)
+        targets = np.zeros(len(spans.words), dtype=int)
+        matches = [spans.equal_to(gold) for gold in example.gold_spans]
+        for gold, is_equal in zip(example.gold_spans, matches, strict=True):
+            if not is_equal.any():  # a part of an entity that cannot be found is neither right nor wrong
+                targets[spans.overlapping(gold)] = UNTAUGHT
+        for gold, is_equal in zip(example.gold_spans, matches, strict=True):
+            targets[is_equal] = self._targets[gold.label]
+        return HeadExample(self._input(example, spans), targets)
+
+    def find(self, texts: Sequence[str]) -> list[list[Entity]]:
+        """Return the entities of each text, in the order in which they appear."""
+        windows = [(row, example) for row, text in enumerate(texts) for example in self.lessons(text, ())]
+        found: list[list[VotedSpan]] = [[] for _ in texts]
+        for chunk in in_chunks(windows, _WINDOWS_AT_ONCE):
+            candidates = [WindowSpans(example, self._settings.max_words) for _, example in chunk]
+            inputs = list(map(self._input, (example for _, example in chunk), candidates))
+            scores = self._generator.head_scores(inputs, Job())
+            for (row, example), spans, log_probs in zip(chunk, candidates, scores, strict=True):
+                found[row] += self._likely(spans, log_probs, example.known)
+        return [select(text, spans, self._settings.nested) for text, spans in zip(texts, found, strict=True)]
+
+    def _input(self, example: NerExample, spans: WindowSpans) -> HeadInput:
+        return HeadInput(self._frame.around(example.window.ids()), spans=spans.tokens(len(self._frame.before)))
+
+    def _likely(self, spans: WindowSpans, log_probs: np.ndarray, known: Sequence[LabelledSpan]) -> Iterator[VotedSpan]:
+        """Yield the spans whose probability of being an entity is above the threshold, each with its best label."""
+        probabilities = np.exp(log_probs.astype(float))
+        no_entity = (1 - probabilities.sum(axis=1)).clip(min=0)
+        is_known = np.zeros(len(probabilities), dtype=bool)
+        for name in known:
+            is_equal = spans.equal_to(name)
+            is_known |= is_equal
+            probabilities[is_equal, self._labels.index(name.label)] *= KNOWN_LABEL
+        no_entity[is_known] /= KNOWN_LABEL
+        probabilities /= (no_entity + probabilities.sum(axis=1))[:, None]
+        for index in np.flatnonzero(probabilities.sum(axis=1) > self._settings.threshold):
+            start, end = spans.offsets[index].tolist()
+            best = probabilities[index].argmax()
+            yield VotedSpan(1, float(probabilities[index, best]), start, end, self._labels[best])
