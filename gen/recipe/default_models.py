@@ -18,6 +18,7 @@ class DefaultModel(NamedTuple):
         least_rows: how many rows it needs for that.
         why: the reason that `gen init` gives, if it is more than the language.
         most_rows: with more rows than this, the previous model is better again.
+        enough_epochs: for a small file, time for this many epochs is as good as time for `least_examples`.
 
     Example:
         >>> DefaultModel("google/flan-t5-base", 198e6, least_examples=50_000).name
@@ -30,13 +31,14 @@ class DefaultModel(NamedTuple):
     least_rows: int = 0
     why: str = ""
     most_rows: float = inf
+    enough_epochs: float = inf
 
 
 class FileSample(NamedTuple):
     """What the first rows of a file tell about the job."""
 
     language: str
-    rows: int
+    rows: int  # in the whole file, as far as it was counted
     tokens_per_row: float
     labels: int = 0
     is_translation: bool = False
@@ -61,7 +63,8 @@ def pick_model(
     best = models[0]
     for model in models:
         examples = hardware.affordable_tokens(model.weights, minutes) / max(sample.tokens_per_row, 1)
-        if model.least_rows <= sample.rows <= model.most_rows and examples >= model.least_examples:
+        has_time = examples >= min(model.least_examples, model.enough_epochs * sample.rows)
+        if has_time and model.least_rows <= sample.rows <= model.most_rows:
             best = model
     why = best.why or f"for {'English' if sample.is_english else 'many languages'}"
     time = f" in {minutes:g} minutes" if minutes < inf else ""

@@ -84,7 +84,7 @@ def learning_rates(context: RuleContext[Any]) -> Choices:
     if architecture.width < _SMALL_WIDTH:
         rate = 1e-4
         why = "This suits a narrow encoder."
-    elif architecture.is_tuned or kind == "labels" or not context.config.training.freeze_layers:
+    elif architecture.is_tuned or not context.config.training.freeze_layers:
         rate = 3e-5
         why = "A higher rate would make this encoder forget what it knows."
     else:

@@ -28,6 +28,7 @@ from gen.utils.rendering import render_text
 from retrieval.words import primary_language
 
 _SAMPLE_ROWS = ENOUGH_ROWS
+_MOST_COUNTED_ROWS = 200_000  # no choice of a model depends on more
 _SIBLINGS = {"dev": ("dev", "valid", "validation", "val"), "test": ("test",)}
 _SETTINGS = ("task", "language", "target_language", "data.encoding", "data.format", "device", "training.minutes")
 
@@ -76,7 +77,8 @@ def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Se
     inputs = columns.row_texts(*_input_columns(task, guess))
     language = given.get("language") or _named_language(task, data) or detect_language(inputs)
     written = given.get("target_language") or _written_language(task, data, columns, guess, language)
-    model, why_model = _model(task, _file_sample(task, columns, guess, inputs, language, bool(written)))
+    sample = _file_sample(task, columns, guess, inputs, language, bool(written))
+    model, why_model = _model(task, sample._replace(rows=_count_rows(task, data, sample.rows)))
     sections = dict(guess.sections) | ({"device": task.config.device} if "device" in given else {})
     if given_reading_keys := {key.partition(".")[2] for key in map(_short_key, given) if key in task.reading_keys}:
         section = task.config.task
@@ -121,6 +123,14 @@ def _file_sample(
     tokens = min(sum(map(len, inputs)) / rows / characters_per_token, task.config.lengths.source)
     label = guess.fields.get("label")
     return FileSample(language, rows, tokens, len(columns.counts(label)) if label else 0, is_translation)
+
+
+def _count_rows(task: AnyTask, data: Path, sampled: int) -> int:
+    """Return the number of rows in a file, of which `sampled` were read. A very large file is not read to its end."""
+    if sampled < _SAMPLE_ROWS:
+        return sampled
+    with captured():
+        return sum(1 for _ in islice(RowReader(task).records(data), _MOST_COUNTED_ROWS))
 
 
 def _model(task: AnyTask, sample: FileSample) -> tuple[str, str]:

@@ -39,7 +39,13 @@ _FEWEST_ROWS_PER_LABEL = 10  # to fit the label vectors to
 _WHY_SENTENCE_ENCODER = "a sentence encoder, which tells many labels apart from few rows"
 _SENTENCE_ENCODERS = (
     DefaultModel("sentence-transformers/all-MiniLM-L12-v2", 21e6, why=_WHY_SENTENCE_ENCODER),
-    DefaultModel("sentence-transformers/all-mpnet-base-v2", 85e6, least_examples=200_000, why=_WHY_SENTENCE_ENCODER),
+    DefaultModel(
+        "sentence-transformers/all-mpnet-base-v2",
+        85e6,
+        least_examples=200_000,
+        enough_epochs=1,
+        why=_WHY_SENTENCE_ENCODER,
+    ),
 )
 _MULTILINGUAL_ENCODERS = (
     MULTILINGUAL_MINILM._replace(why="a sentence encoder for many languages"),

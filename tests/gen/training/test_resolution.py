@@ -87,9 +87,28 @@ def test_what_the_user_sets_wins_also_where_it_is_the_default(chosen):
 def test_less_time_freezes_more_layers_and_a_fixed_length_none(chosen, encoder):
     times = ["training.minutes=0.2", "training.minutes=5", "training.minutes=9000", "training.epochs=3"]
     frozen = [
-        chosen("ner", toy.entity_rows(2000), each, model=encoder).get("training.freeze_layers", 0) for each in times
+        chosen("ner", toy.entity_rows(2000), time, "training.head=false", model=encoder).get(
+            "training.freeze_layers", 0
+        )
+        for time in times
     ]
     assert frozen[0] == 8 > frozen[1] > frozen[2] == frozen[3] == 0
+
+
+@pytest.mark.parametrize(
+    ("task", "rows", "time", "kept", "frozen"),
+    [("ner", 2000, 0.2, 7, 4), ("ner", 2000, 9000, 10, 4), ("ner", 50, 9000, 7, 4), ("classify", 50, 0.2, None, 9)],
+)
+def test_a_head_gets_fewer_layers_with_little_time_or_few_rows(chosen, encoder, task, rows, time, kept, frozen):
+    made = toy.entity_rows(rows) if task == "ner" else toy.labelled_rows(rows)
+    found = chosen(task, made, f"training.minutes={time}", model=encoder)
+    assert (found.get("training.keep_layers"), found["training.freeze_layers"]) == (kept, frozen)
+
+
+@pytest.mark.parametrize(("rows", "model"), [(770, "mpnet"), (9000, "MiniLM")])
+def test_a_small_file_gets_the_larger_sentence_encoder_in_the_same_time(rows, model):
+    sample = FileSample("en", rows, tokens_per_row=15, labels=77)
+    assert model in pick_model(bare_task("classify").default_models(sample), sample, 2, Hardware("cpu"))[0]
 
 
 @pytest.mark.slow
