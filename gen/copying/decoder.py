@@ -1,5 +1,6 @@
 """A pointer-generator decoder (See et al., 2017): one distribution over source positions and its own tokens."""
 
+from collections.abc import Callable
 from math import log
 from typing import Any, NamedTuple, cast
 
@@ -25,8 +26,12 @@ class Attention(nn.Module):
         if unseen is not None:
             cache.update(self._by_head(self.key(unseen)), self._by_head(self.value(unseen)), self._number)
         kept: Any = cache.layers[self._number]
-        read = scaled_dot_product_attention(self._by_head(self.query(states)), kept.keys, kept.values, allowed)
-        return self.output(read.transpose(1, 2).flatten(2))
+
+        def attend(queries: Tensor) -> Tensor:
+            read = scaled_dot_product_attention(self._by_head(queries), kept.keys, kept.values, allowed)
+            return read.transpose(1, 2).flatten(2)
+
+        return self.output(_per_source(attend, self.query(states), len(kept.keys)))
 
     def _by_head(self, states: Tensor) -> Tensor:
         return states.unflatten(2, (self._heads, -1)).transpose(1, 2)  # (rows, heads, tokens, width per head)
@@ -50,7 +55,8 @@ class Layer(nn.Module):
         normed = self.own_norm(states)
         states = states + self.dropout(self.own_attention(normed, normed, self_mask, own))
         unseen = None if theirs.get_seq_length(self._number) else source
-        read = self.source_attention(self.source_norm(states), unseen, cross_mask[:, None], theirs)
+        beams = len(states) // len(source)
+        read = self.source_attention(self.source_norm(states), unseen, cross_mask[::beams, None], theirs)
         states = states + self.dropout(read)
         return states + self.dropout(self.feed_forward(states))
 
@@ -114,7 +120,10 @@ class PointerDecoder(nn.Module):
     def forward(
         self, nodes: Nodes, embedded: Tensor, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The nodes' states, their logits for the source's positions, and whether they have read a place."""
+        """The nodes' states, their logits for the source's positions, and whether they have read a place.
+
+        In a beam search, `source` may have one row for all the beams of a source, which must then be adjacent.
+        """
         matches, span = self._matches(nodes, source_ids, past.self_attention_cache)
         following = moved_on(matches) & nodes.cross_mask
         around = torch.cat([_mean(source, matches), _mean(source, following)], dim=2)
@@ -131,7 +140,8 @@ class PointerDecoder(nn.Module):
         for layer in self.layers:
             states = layer(states, nodes.self_mask, source, nodes.cross_mask, past)
         states = self.norm(states)
-        logits = _compare(self.pointer(states), source) + _GATE_SCALE * self.gate(states).float() * following
+        similarities = _per_source(lambda queries: _compare(queries, source), self.pointer(states), len(source))
+        logits = similarities + _GATE_SCALE * self.gate(states).float() * following
         return states, logits.masked_fill(~nodes.cross_mask, -torch.inf), span.any(dim=2, keepdim=True)
 
     def own_logits(self, states: Tensor, tokens: Tensor, embedded: Tensor) -> Tensor:
@@ -157,7 +167,15 @@ class PointerDecoder(nn.Module):
 
 
 def _mean(source: Tensor, positions: Tensor) -> Tensor:
-    return (positions / positions.sum(dim=2, keepdim=True).clamp(min=1)).to(source.dtype) @ source
+    weights = (positions / positions.sum(dim=2, keepdim=True).clamp(min=1)).to(source.dtype)
+    return _per_source(lambda own: own @ source, weights, len(source))
+
+
+def _per_source(function: Callable[[Tensor], Tensor], nodes: Tensor, sources: int) -> Tensor:
+    """Apply a function to (rows, nodes, size), with the beams of each source as one row. So a source is read once."""
+    if len(nodes) == sources:
+        return function(nodes)
+    return function(nodes.reshape(sources, -1, nodes.shape[2])).reshape(*nodes.shape[:2], -1)
 
 
 def _compare(queries: Tensor, keys: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass
-from math import log
 from typing import Any, Self
 
 import torch
@@ -220,15 +219,27 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
 
 
 class ShortlistModel(CopyingModel):
-    """A copying model over a vocabulary shortlist: its ids are places in `tokens`, and one more is all the rest."""
+    """A copying model over a vocabulary shortlist: its ids are places in `tokens`, and one more is all the rest.
 
-    def __init__(self, whole: CopyingModel, tokens: Tensor) -> None:
+    It serves one search. What it computes from the sources is kept for all steps, and shared among the beams.
+
+    Args:
+        whole: the model.
+        tokens: the sorted shortlist, with all tokens of the sources and the model's own.
+        beams: the number of beams for each source.
+    """
+
+    def __init__(self, whole: CopyingModel, tokens: Tensor, beams: int) -> None:
         config = copy(whole.config)
         config.vocab_size = len(tokens) + 1
         PreTrainedModel.__init__(self, config)
         self.encoder, self.decoder, self._whole, self._tokens = whole.encoder, whole.decoder, whole, tokens
         with torch.no_grad():
-            self._own = whole._own_embedded()  # once for all steps of a search
+            self._own = whole._own_embedded()
+        self._own_columns = torch.searchsorted(tokens, self._own[0].long())
+        self._beams = beams
+        # `generate` would copy its own cache of the sources at every step, to follow the order of the beams.
+        self._source_cache = DynamicCache()
 
     def _own_embedded(self) -> tuple[Tensor, Tensor]:
         return self._own
@@ -236,9 +247,16 @@ class ShortlistModel(CopyingModel):
     def _pointer_log_probs(self, nodes: Nodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache) -> Tensor:
         # A beam that has no choice left is filled with any place, and never wins.
         tokens = self._tokens[nodes.tokens.clamp(max=len(self._tokens) - 1)]
-        return super()._pointer_log_probs(nodes._replace(tokens=tokens), source, source_ids, past)
+        shared = EncoderDecoderCache(past.self_attention_cache, self._source_cache)
+        return super()._pointer_log_probs(nodes._replace(tokens=tokens), source[:: self._beams], source_ids, shared)
 
     def _by_token(self, pointer: Tensor, source_ids: Tensor, wanted: Tensor | None) -> Tensor:
-        share = 1 - len(self._tokens) / self._whole.config.vocab_size
-        rest = pointer[..., -2:-1] + (log(share) if share else -torch.inf)
-        return torch.cat([self._whole._by_token(pointer, source_ids, self._tokens), rest], dim=2)
+        """Add up the probabilities of each token. A search needs no gradient, so plain sums are precise enough."""
+        length = source_ids.shape[1]
+        copied, own, other = pointer[..., :-1].exp().split([length, len(self._own_columns), 1], dim=2)
+        floor = other / self._whole.config.vocab_size
+        sums = floor.repeat(1, 1, len(self._tokens) + 1)
+        sums[..., -1:] *= self._whole.config.vocab_size - len(self._tokens)
+        sums.scatter_add_(2, torch.searchsorted(self._tokens, source_ids)[:, None].expand_as(copied), copied)
+        sums.scatter_add_(2, self._own_columns.expand_as(own), own)
+        return sums.log_()

@@ -134,7 +134,7 @@ class ShortlistEngine(PlainEngine):
         named = {key: token for key in _TOKEN_SETTINGS if (token := getattr(settings, key)) is not None}
         tokens = sorted({*model.config.own_vocabulary, *named.values(), *batch["input_ids"].unique().tolist()})
         settings.update(**{key: tokens.index(token) for key, token in named.items()})
-        shortlisted = ShortlistModel(model, torch.tensor(tokens, device=model.device))
+        shortlisted = ShortlistModel(model, torch.tensor(tokens, device=model.device), settings.num_beams)
         shortlisted.generation_config = settings
         real = [*tokens, self._settings.pad_token_id]
         by_place = allows and (lambda source, places: allows(source, [real[place] for place in places]))
