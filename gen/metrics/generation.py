@@ -17,7 +17,7 @@ from templates.text.tokens import with_plain_line_breaks
 _TOKENIZERS = {"ja": "ja-mecab", "zh": "zh"} | dict.fromkeys(("ko", "th", "lo", "km", "my"), "char")
 _MAX_JAPANESE_CHARACTERS = 100_000  # MeCab's path cost overflows on much more
 # Change it whenever the rules change for what a source supports.
-_UNSUPPORTED_SIGNATURE = "unsupported|numbers:value|names:forms"
+_UNSUPPORTED_SIGNATURE = "unsupported|numbers:value|names:forms+markers"
 
 
 class _Pair(Protocol):

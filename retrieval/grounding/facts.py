@@ -20,6 +20,7 @@ Digests = Annotated[frozenset[int], PlainSerializer(sorted)]
 _NUMBER_DIGEST_RANGE = 2**24
 _PIECE = re.compile(r"[^ -]+")
 _ADDRESS_PIECE = re.compile(r"[^\W_]+")
+_MAX_MARKED_WORDS = 3
 _VERSION = 2
 
 
@@ -40,6 +41,8 @@ class Facts(BaseModel, frozen=True):
         rare: Words without a capital that may belong to their rows. A neighbour is shown without them.
         rare_pairs: Two such words that are adjacent in a target. A prediction that has them is flagged.
         name_pairs: The pairs of words by which a name in lower case is recognised.
+        name_markers: Words that follow a name. They reveal one that is made of common words, as in `general mills inc`.
+        unmarked: Common words that may also stand before such a marker.
         supplies_addresses: Whether targets mostly have addresses that their sources lack, such as help pages.
         shortens_codes: Whether targets often have only a part of a code of their source.
         version: 1 for a run that stored the pieces of addresses, and did not learn `shortens_codes`.
@@ -62,6 +65,8 @@ class Facts(BaseModel, frozen=True):
     rare: Digests = frozenset()
     rare_pairs: Digests = frozenset()
     name_pairs: Digests = frozenset()
+    name_markers: Digests = frozenset()
+    unmarked: Digests = frozenset()
     supplies_addresses: bool = False
     shortens_codes: bool = False
     version: int = 1
@@ -97,12 +102,13 @@ class Facts(BaseModel, frozen=True):
             rare.update(phrase.words)
             private.update(phrase.words)
             name_pairs.update(phrase.pairs() or [pair(phrase.before, phrase.words[0])])
+        markers = usage.name_markers()
         return cls(
             language=language,
             names=_digests(names),
             style=_digests(style),
             common=_digests(usage.words - names - style),
-            cues={_digest(name): _digests(own) for name, own in sorted(cues.items())},
+            cues={word_digest(name): _digests(own) for name, own in sorted(cues.items())},
             new_words_are_names=usage.new_words_are_names(),
             derives_numbers=usage.derives_numbers(),
             private=_digests(private),
@@ -111,6 +117,8 @@ class Facts(BaseModel, frozen=True):
             rare=_digests(rare),
             rare_pairs=_digests(rare_pairs),
             name_pairs=_digests(name_pairs),
+            name_markers=_digests(markers),
+            unmarked=_digests(usage.common_before(markers)),
             supplies_addresses=usage.supplies_addresses(),
             shortens_codes=usage.shortens_codes(),
             version=_VERSION,
@@ -130,7 +138,7 @@ class Facts(BaseModel, frozen=True):
 
     def knows(self, word: TargetWord) -> bool:
         """Tell whether a training row has this word."""
-        digest = _digest(word.text)
+        digest = word_digest(word.text)
         return digest in self.common or digest in self.names or digest in self.style
 
     def unsupported(self, text: str, source: SourceText) -> list[TargetWord]:
@@ -151,12 +159,32 @@ class Facts(BaseModel, frozen=True):
     def lacking(self, text: str, source: SourceText) -> list[TargetWord]:
         """Return the names, numbers and addresses of a text that the source lacks."""
         words = target_words(text, self.language)
-        in_names = set[int]()
+        in_names = self._marked_names(text, words, source)
         for adjacent in pairwise(words if self.name_pairs else ()):
             if _is_pair_in(self.name_pairs, *adjacent):
                 in_names.update(word.start for word in adjacent if self._is_rare(word, source))
         facts = (word for word in words if word.start in in_names or self._is_fact(word))
         return [word for word in facts if not self._is_supported(word, source)]
+
+    def _marked_names(self, text: str, words: Sequence[TargetWord], source: SourceText) -> set[int]:
+        """Return the starts of the unsupported words that stand just before a name marker, where case tells nothing."""
+        starts = set[int]()
+        if not self.name_markers:
+            return starts
+        length = 0  # of the name so far, from its end
+        for following, word in pairwise(reversed(words)):
+            may_be_name = (
+                (0 < length < _MAX_MARKED_WORDS or word_digest(following.text) in self.name_markers)
+                and word.form in ("unknown", "capital")
+                and not text[word.end : following.start].strip(" -")
+                and not any(word_digest(word.text) in own for own in (self.style, self.name_markers, self.unmarked))
+            )
+            if may_be_name and not self._is_supported(word, source):
+                starts.add(word.start)
+                length += 1
+            else:
+                length = 0
+        return starts
 
     def grounded(self, text: str, source: SourceText) -> str:
         """Return a neighbour's target without the names, numbers, addresses and rare words that the source lacks."""
@@ -177,7 +205,7 @@ class Facts(BaseModel, frozen=True):
 
     def _is_rare(self, word: TargetWord, source: SourceText) -> bool:
         """Tell whether a word is a rare word of the training targets that the source lacks."""
-        return _digest(word.text) in self.rare and not (source.supports(word) or source.has_stem(word))
+        return word_digest(word.text) in self.rare and not (source.supports(word) or source.has_stem(word))
 
     def invented(self, text: str, source: SourceText) -> list[TargetWord]:
         """Return the facts of a text that the source lacks, except those that a model may rightly supply."""
@@ -197,32 +225,32 @@ class Facts(BaseModel, frozen=True):
         return [
             word
             for word in self.invented(text, source)
-            if _digest(word.text) not in self.implied and (word.identity in withheld or self._is_private(word))
+            if word_digest(word.text) not in self.implied and (word.identity in withheld or self._is_private(word))
         ]
 
     def _is_private(self, word: TargetWord) -> bool:
         if word.form == "number":
             return is_identifier(word) and _number_digest(word.text) in self.private_numbers
-        return _digest(word.text) in self.private
+        return word_digest(word.text) in self.private
 
     def _may_be_derived(self, word: TargetWord) -> bool:
         if word.form == "number":
             return self.derives_numbers and not self._is_private(word)
         if word.form == "address":
             return self.supplies_addresses and not self._is_private(word)
-        return _digest(word.text) in self.cues
+        return word_digest(word.text) in self.cues
 
     def _is_supported(self, word: TargetWord, source: SourceText) -> bool:
         if source.supports(word):
             return True
-        digest = _digest(word.text)
+        digest = word_digest(word.text)
         if digest not in self.private and source.has_stem(word):
             return True
         cues = self.cues.get(digest)
-        return bool(cues and not cues.isdisjoint(map(_digest, source.names)))
+        return bool(cues and not cues.isdisjoint(map(word_digest, source.names)))
 
     def _is_fact(self, word: TargetWord) -> bool:
-        digest = _digest(word.text)
+        digest = word_digest(word.text)
         if digest in self.style:
             return False
         if word.form == "number":
@@ -251,21 +279,24 @@ class Facts(BaseModel, frozen=True):
         """
         pieces = _PIECE.findall(number.text)
         is_in_words = number.text.isascii() and not any(map(str.isdecimal, number.text))
-        return all(_digest(piece) in self.style or (is_in_words and _digest(piece) in self.common) for piece in pieces)
+        return all(
+            word_digest(piece) in self.style or (is_in_words and word_digest(piece) in self.common) for piece in pieces
+        )
 
 
 @lru_cache(maxsize=2**16)
-def _digest(word: str) -> int:
+def word_digest(word: str) -> int:
+    """Return the number under which a run stores what it knows of a word."""
     return int.from_bytes(blake2b(word.encode(errors="surrogatepass"), digest_size=6).digest())
 
 
 def _digests(words: Iterable[str]) -> frozenset[int]:
-    return frozenset(map(_digest, words))
+    return frozenset(map(word_digest, words))
 
 
 def _is_pair_in(pairs: frozenset[int], first: TargetWord, second: TargetWord) -> bool:
-    return bool(pairs) and _digest(pair(first.text, second.text)) in pairs
+    return bool(pairs) and word_digest(pair(first.text, second.text)) in pairs
 
 
 def _number_digest(word: str) -> int:
-    return _digest(word) % _NUMBER_DIGEST_RANGE
+    return word_digest(word) % _NUMBER_DIGEST_RANGE

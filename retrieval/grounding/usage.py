@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
+from itertools import pairwise
 
 from retrieval.grounding import dates
 from retrieval.grounding.addresses import looks_personal
@@ -34,6 +35,8 @@ _TEMPLATE_FRACTION = 0.2  # of all rows, for a slot to be part of a template
 _RARE_ROW_FRACTION = 1 / 4  # in a very small file, a word of one or two rows is not rare
 _CUSTOMER_ROW_FRACTION = 0.1  # of all rows, that may be about one customer
 _PARTIAL_CODE_RATIO = 0.1  # to the targets with a whole code, from which it is usual to shorten codes
+_MIN_NAMES_BEFORE_MARKER = 20  # different ones
+_MARKER_NAME_FRACTION = 0.85  # of the words before it
 _CAPITALISES_NOUNS = ("de", "lb")
 _IDENTIFIER = re.compile(r"[a-z]*(?:\d-?){4,}[a-z\d]*")
 _FIRST_KANJI = "一"
@@ -88,6 +91,8 @@ class Usage:
         self._addresses = set[str]()
         self._plain = Counter[str]()  # the targets that have a word without a capital
         self._codes = Counter[str]()  # the targets that have a `whole` or a `partial` code of their source
+        self._names_before = defaultdict[str, list[str]](list)  # the copied names that precede a word of the targets
+        self._common_before = defaultdict[str, list[str]](list)  # the other copied words that do
         self._source_identifiers = list[set[str]]()
         self.lacking = defaultdict[str, list[int]](list)
         targets = [self._count(row, source, target) for row, (source, target) in enumerate(self._rows)]
@@ -118,6 +123,11 @@ class Usage:
         self._numbers.update((word.text, word) for word in words if word.form == "number")
         self._addresses.update(word.text for word in words if word.form == "address")
         self._plain.update({word.text for word in words if word.form in ("common", "unknown")})
+        for first, second in pairwise(words):
+            if first.text in upper:
+                self._names_before[second.text].append(first.text)
+            elif first.text in lower:
+                self._common_before[second.text].append(first.text)
         self._codes.update(whole=has_whole_code(target, source), partial=any(partial_codes(target, source)))
         self._source_identifiers.append({word for word in source.words - lower - upper if _looks_like_identifier(word)})
         lacking = frozenset(word.text for word in words if not (source.supports(word) or source.has_stem(word)))
@@ -191,6 +201,20 @@ class Usage:
         if len(self._rows) < _LARGE_FILE_ROWS:
             return not word.islower()
         return self._in_sources[word] < _RARE_SOURCE_FRACTION * len(self._rows)
+
+    def name_markers(self) -> set[str]:
+        """Return the words of the targets that nearly always follow a name, such as `inc` and `says` in headlines."""
+        return {
+            word
+            for word, names in self._names_before.items()
+            if len(set(names)) >= _MIN_NAMES_BEFORE_MARKER
+            and len(names) >= _MARKER_NAME_FRACTION * (len(names) + len(self._common_before[word]))
+        }
+
+    def common_before(self, markers: set[str]) -> set[str]:
+        """Return the common words that stand before these markers more than once, as in `Acme unit buys`."""
+        counts = Counter(word for marker in markers for word in self._common_before[marker])
+        return {word for word, count in counts.items() if count > 1}
 
     def is_style(self, word: str, is_whole_file: bool) -> bool:
         """Tell whether a word is house style: many unrelated targets have it, and their sources mostly do not."""

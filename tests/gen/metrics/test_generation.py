@@ -60,4 +60,4 @@ def test_unsupported_compares_whole_names_and_values_and_its_signature_says_so()
     unsupported = ["sales in Austria", "sales by Microsoft", "sales of 15 tons", "sales to six buyers"]
     found = [metric.evaluate([row], [text])["unsupported"] for text in supported + unsupported]
     assert found == [0] * len(supported) + [100] * len(unsupported)
-    assert metric.signature.endswith(" unsupported|numbers:value|names:forms")
+    assert metric.signature.endswith(" unsupported|numbers:value|names:forms+markers")
