@@ -68,7 +68,7 @@ def plain_generate(model: Any, tokenizer: Any) -> Write:
 
 
 def plain_ctranslate2(folder: str, run: gen.Run, compute_type: str) -> Write:
-    """Generate as CTranslate2's manual does, with the run's beams and limits. It stops its search earlier than gen."""
+    """Generate as CTranslate2's manual does, with the run's beams and limits."""
     import ctranslate2
 
     translator = ctranslate2.Translator(folder, compute_type=compute_type, intra_threads=threads())
@@ -105,11 +105,11 @@ def generation(run: str, rows: Sequence[Row]) -> Iterator[Line]:
             texts = [row["model_input"] for row in explained]
             ours = [row["prediction"] for row in explained]
             generated = generated or warmed_up(plain_generate(plain.model, plain.tokenizer), texts)
-            early = gen.load(run, [*settings, "decoding.early_stopping=true"])
+            narrow = gen.load(run, [*settings, "decoding.num_beams=2"])
             peers = {
                 "`model.generate` in fp32": generated,
                 f"plain CTranslate2 in {precision}": warmed_up(plain_ctranslate2(folder, plain, compute_type), texts),
-                f"gen in {precision} with `decoding.early_stopping=true`": warmed_up(early.predict, inputs),
+                f"gen in {precision} with `decoding.num_beams=2`": warmed_up(narrow.predict, inputs),
             }
             for name, (peer_seconds, theirs) in peers.items():
                 same = sum(one == other.strip() for one, other in zip(ours, theirs, strict=True))

@@ -120,6 +120,13 @@ class Hypothesis(NamedTuple):
     text: str
     score: float
     has_ended: bool = True  # and was not stopped at the limit
+    tokens: int = 1
+    length_penalty: float = 1
+
+    @property
+    def mean_log_prob(self) -> float:
+        """The mean log-probability of a token, whatever the length penalty."""
+        return float(self.score * self.tokens ** (self.length_penalty - 1))
 
 
 @dataclass(frozen=True)
@@ -132,6 +139,7 @@ class Outcome(Generic[PredictionT]):
         evidence: the model's raw scores, from which the task can decide again with another threshold.
         warnings: the problems of this row, which are written as its `warnings`.
         alternatives: generated texts, best first.
+        confidence: the estimated quality of a generated text, from 0 to 1.
 
     Example:
         >>> Outcome("oil prices rise", "Oil prices rose", warnings=frozenset({"truncated"})).listed_warnings()
@@ -143,6 +151,7 @@ class Outcome(Generic[PredictionT]):
     evidence: Any = None
     warnings: Set[RowWarning] = frozenset()
     alternatives: Sequence[Hypothesis] = ()
+    confidence: float | None = None
 
     def listed_warnings(self) -> list[RowWarning]:
         """Return the warnings in the fixed order in which they are shown."""

@@ -10,11 +10,12 @@ from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationErro
 from pydantic_core import to_jsonable_python
 
 from gen.config.field_templates import columns_of
+from gen.config.schema import Probability
 from gen.datasets.fields import FieldMap
 from gen.datasets.items import listed
 from gen.datasets.reader import RowReader
 from gen.errors import GenError, suggest
-from gen.inference.output_rows import WARNINGS_FIELD, prediction_fields
+from gen.inference.output_rows import CONFIDENCE_FIELD, WARNINGS_FIELD, prediction_fields
 from gen.io.flat import ENTITY_FIELDS, unflat, with_entities_gathered
 from gen.io.output import write_rows
 from gen.io.records import BadRow, Record
@@ -30,12 +31,14 @@ class Predicted(NamedTuple):
     predictions: Sequence[Any]
     evidence: Sequence[Any] = ()  # empty for predictions that were read from a file
     warnings: Sequence[Sequence[str]] = ()  # of each row, or empty if they are not known
+    confidences: Sequence[float] = ()  # likewise
 
     @classmethod
     def of(cls, items: Sequence[Item[Any]], outcomes: Sequence[Outcome[Any]]) -> Self:
         predictions = [outcome.prediction for outcome in outcomes]
         warnings = [outcome.listed_warnings() for outcome in outcomes]
-        return cls(items, predictions, [outcome.evidence for outcome in outcomes], warnings)
+        confidences = [outcome.confidence for outcome in outcomes if outcome.confidence is not None]
+        return cls(items, predictions, [outcome.evidence for outcome in outcomes], warnings, confidences)
 
     @property
     def rows(self) -> list[Any]:
@@ -57,6 +60,7 @@ class _StoredNeighbour(BaseModel):
 
 
 _STORED_NEIGHBOURS = TypeAdapter(list[list[_StoredNeighbour]])
+_STORED_CONFIDENCES = TypeAdapter(list[Probability])
 
 
 def summarise(task: AnyTask, predicted: Predicted, groups: Mapping[str, Sequence[int]] | None = None) -> Metrics:
@@ -67,6 +71,10 @@ def summarise(task: AnyTask, predicted: Predicted, groups: Mapping[str, Sequence
     metrics = metric.summary(statistics)
     if predicted.evidence:
         metrics |= task.diagnose(*predicted.with_evidence())
+    if len(set(predicted.confidences)) > 1:
+        ordered = [statistics[row] for row in sorted(range(len(rows)), key=predicted.confidences.__getitem__)]
+        halves = {"lower_half": ordered[: len(rows) // 2], "upper_half": ordered[len(rows) // 2 :]}
+        metrics["by_confidence"] = {name: metric.summary(half)[metric.main] for name, half in halves.items()}
     baselines = {name: metric.evaluate(rows, guesses) for name, guesses in task.baselines(predicted.items).items()}
     metrics |= {"rows": len(rows), "baselines": baselines, "signature": metric.signature}
     if groups:
@@ -98,6 +106,8 @@ def write_predictions(path: Path, predicted: Predicted, k: int) -> None:
     ]
     for position, warnings in enumerate(predicted.warnings):
         rows[position][WARNINGS_FIELD] = warnings
+    for position, confidence in enumerate(predicted.confidences):
+        rows[position][CONFIDENCE_FIELD] = confidence
     write_rows(path, [rows])
 
 
@@ -141,7 +151,16 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
     read = list(reader.bad_rows.without(rows))
     kept = [record for record, _, _ in read]
     items = list(map(Item, (row for _, row, _ in read), _neighbours(kept)))
-    return kept, Predicted(items, [prediction for _, _, prediction in read])
+    confidences = _confidences(kept) if task.implements(Task.confidence) else []
+    return kept, Predicted(items, [prediction for _, _, prediction in read], confidences=confidences)
+
+
+def _confidences(records: Sequence[Record]) -> list[float]:
+    """Return the confidences that `gen generate` wrote, if every row has one. A user's column may hold anything."""
+    try:
+        return _STORED_CONFIDENCES.validate_python([record.fields.get(CONFIDENCE_FIELD) for record in records])
+    except ValidationError:
+        return []
 
 
 def _neighbours(records: Sequence[Record]) -> list[list[Retrieved]]:
@@ -162,6 +181,10 @@ def tune(task: AnyTask, scored: dict[str, Predicted]) -> tuple[AnyTask, dict[str
     def decided(predicted: Predicted) -> Predicted:
         rows = zip(predicted.rows, predicted.evidence, predicted.predictions, strict=True)
         predictions = [before if evidence is None else tuned.decide(row, evidence) for row, evidence, before in rows]
-        return predicted._replace(predictions=predictions)
+        if not task.implements(Task.confidence):
+            return predicted._replace(predictions=predictions)
+        rows = zip(predicted.rows, predicted.evidence, predictions, strict=True)
+        confidences = [0.0 if evidence is None else tuned.confidence(row, evidence, own) for row, evidence, own in rows]
+        return predicted._replace(predictions=predictions, confidences=confidences)
 
     return tuned, {name: decided(predicted) for name, predicted in scored.items()}

@@ -18,9 +18,10 @@ from gen.io.flat import ENTITY_FIELDS, flat, flat_names
 from gen.io.output import CONVERTERS, Converter, is_table
 from gen.io.parallel import has_parallel_ending, write_lines
 from gen.io.records import DataFile, ending
-from gen.tasks.base import Annotates, AnyTask
+from gen.tasks.base import Annotates, AnyTask, Task
 from gen.types import Item, Outcome
 
+CONFIDENCE_FIELD = "confidence"
 UNREADABLE_FIELD = "unreadable"
 WARNINGS_FIELD = "warnings"
 _ANNOTATIONS: dict[str, Converter | None] = {"conll": write_conll, "doccano": None, "label-studio": write_array}
@@ -51,6 +52,7 @@ class OutputRows:
         self._flat = prediction_fields(task) if is_table(path) else []
         self._is_table = is_table(path)
         self._has_warnings = True
+        self._confidence = [CONFIDENCE_FIELD] if task.implements(Task.confidence) else []
         self._check(path)
         by_ending = write_lines if self.is_plain_lines else CONVERTERS.get(ending(path))
         self.converter = _ANNOTATIONS.get(self.format or "", by_ending)
@@ -66,13 +68,14 @@ class OutputRows:
     def columns(self) -> list[str]:
         """The columns that are added to those of the input."""
         fields = ENTITY_FIELDS if self.format == "entities" else self._flat or ["prediction"]
-        return [*flat_names("prediction", fields), WARNINGS_FIELD, *self._details]
+        return [*flat_names("prediction", fields), WARNINGS_FIELD, *self._confidence, *self._details]
 
     def continue_table(self, columns: Sequence[str]) -> None:
-        """Keep the columns of an output that an earlier release began: predictions as JSON, or no warnings."""
+        """Keep the columns of an output that an earlier release began: it may lack the newer ones."""
         if not columns:
             return
         self._has_warnings = WARNINGS_FIELD in columns
+        self._confidence = [name for name in self._confidence if name in columns]
         if not set(self.columns) - {WARNINGS_FIELD} <= set(columns):
             self._flat = []
 
@@ -83,11 +86,13 @@ class OutputRows:
             return
         prediction = to_jsonable_python(outcome.prediction)
         more: dict[str, Any] = {UNREADABLE_FIELD: True} if "unreadable" in outcome.warnings else {}
-        details = {"neighbours": listed(item.neighbours), "model_input": outcome.model_input} if self._explain else {}
+        details: dict[str, Any] = {}
+        if self._explain:
+            details = {"neighbours": listed(item.neighbours), "model_input": outcome.model_input}
         if self._alternatives:
-            details = {
-                "alternatives": [{"text": text, "score": score} for text, score, _ in outcome.alternatives]
-            } | details
+            alternatives = [{"text": other.text, "score": other.score} for other in outcome.alternatives]
+            details = {"alternatives": alternatives} | details
+        details = dict.fromkeys(self._confidence, outcome.confidence) | details
         if self.format == "entities":
             added = [flat("prediction", span | {"row": number}, ENTITY_FIELDS) for span in prediction or [{}]]
         else:

@@ -68,6 +68,7 @@ class Explained(TypedDict):
 
     prediction: Any
     warnings: list[RowWarning]
+    confidence: NotRequired[float]
     score: NotRequired[float | None]
     alternatives: NotRequired[list[Alternative]]
     neighbours: NotRequired[list[dict[str, Any]]]
@@ -123,6 +124,8 @@ def described(task: AnyTask, item: Item[Any], outcome: Outcome[Any], asked: Aske
     if isinstance(task, Annotates) and isinstance(prediction, list):
         prediction = Entities(prediction, task.annotation(item.row, outcome.prediction).text)
     result = Explained(prediction=prediction, warnings=outcome.listed_warnings())
+    if outcome.confidence is not None:
+        result["confidence"] = outcome.confidence
     if asked.scores:
         result["score"] = (
             outcome.alternatives[0].score if outcome.alternatives else getattr(outcome.prediction, "score", None)

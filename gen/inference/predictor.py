@@ -22,7 +22,7 @@ from gen.models import processes
 from gen.models.backbone import Backbone, Saved
 from gen.models.coverage import UNREADABLE, Readability
 from gen.models.memory import last_resort, within_memory
-from gen.tasks.base import AnyTask, Ranks, Retrieves, Vote
+from gen.tasks.base import AnyTask, Ranks, Retrieves, Task, Vote
 from gen.types import Item, Outcome
 from gen.utils.console import Counts, log, progress
 from gen.utils.extras import is_installed
@@ -137,7 +137,8 @@ class Predictor:
         are_blank = [item.row.is_blank() for item in items]
         filled = [item for item, is_blank in zip(items, are_blank, strict=True) if not is_blank]
         predicted = iter(self._model_outcomes(filled, job) if filled else ())
-        blank = Outcome(self.task.blank_prediction(), "", warnings=frozenset({"blank"}))
+        confidence = 0.0 if self.task.implements(Task.confidence) else None
+        blank = Outcome(self.task.blank_prediction(), "", warnings=frozenset({"blank"}), confidence=confidence)
         outcomes = [blank if is_blank else next(predicted) for is_blank in are_blank]
         if processes.is_main():
             job.advance(sum(are_blank) // processes.count())

@@ -76,7 +76,8 @@ class Run(Generic[PredictionT]):
 
         Returns:
             A prediction for each row, in order, as `gen generate` writes it. One row gives one prediction, not a
-            list. With any of the three options, each result is an `Explained` dict, which also has `warnings`.
+            list. With any of the three options, each result is an `Explained` dict, which also has `warnings`,
+            and for `seq2seq` the `confidence`.
 
         Example:
             `run.predict({"text": "pay my bill"})` gives `{"label": "billing", "score": 0.97}`.

@@ -46,7 +46,9 @@ def save_measurements(task: AnyTask, folder: RunFolder) -> None:
 def _shown(value: Any) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(map(_shown, value))}]"
-    return "true" if value is True else format(value, ".3g")
+    if isinstance(value, dict):
+        return f"({len(value)} values)"
+    return json.dumps(value) if isinstance(value, bool) else format(value, ".3g")
 
 
 def _measurements(task: AnyTask, path: Path) -> Measurements:

@@ -65,7 +65,7 @@ async function predict() {
 }
 
 // Returns the elements that show the response for one row.
-function render(row, { predictions: [prediction], warnings: [warnings], alternatives, explanations }) {
+function render(row, { predictions: [prediction], warnings: [warnings], confidence, alternatives, explanations }) {
   const text = { lang: run.language, dir: "auto" };
   const heading = element("h2", {}, "Prediction");
   const notes = warnings.length ? [element("ul", { id: "warnings" }, ...warnings.map((name) => element("li", {}, WARNINGS[name])))] : [];
@@ -86,6 +86,7 @@ function render(row, { predictions: [prediction], warnings: [warnings], alternat
   return [
     heading,
     element("p", { id: "prediction", ...text }, ...content),
+    ...(confidence ? [element("p", { id: "confidence", className: "faint" }, `Confidence ${confidence[0].toFixed(2)}`)] : []),
     ...notes,
     ...table("entities", "Entities", entities.map((entity) => [`${entity.text} (${entity.label})`, entity.score])),
     ...table("alternatives", "Alternatives", (alternatives?.[0] ?? []).map((other) => [other.text, other.score])),

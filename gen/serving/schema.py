@@ -10,7 +10,7 @@ from pydantic.json_schema import models_json_schema
 from gen.config.field_templates import columns_of
 from gen.config.schema import Probability
 from gen.inference.predictions import Alternative
-from gen.tasks.base import AnyTask, ComparesEntries
+from gen.tasks.base import AnyTask, ComparesEntries, Task
 from gen.types import RowWarning
 
 _SCHEMAS = "#/components/schemas/{model}"
@@ -113,6 +113,9 @@ def _response_model(task: AnyTask) -> type[BaseModel]:
     prediction: Any = task.prediction_type
     if task.blank_prediction() is None:
         prediction |= None
+    own: dict[str, Any] = {}
+    if task.implements(Task.confidence):
+        own["confidence"] = (list[Probability], Field(description="The estimated quality of each prediction."))
     return create_model(
         "Response",
         predictions=(list[prediction], Field(description="One for each row. That of a blank row is empty or null.")),
@@ -120,6 +123,7 @@ def _response_model(task: AnyTask) -> type[BaseModel]:
         alternatives=(list[list[Alternative]], Field(None, description="With `decoding.n_best`.")),
         explanations=(list[Explanation], Field(None, description="With `explain`.")),
         unreadable=(list[int], Field(None, description="The indexes of the rows with the warning `unreadable`.")),
+        **own,
     )
 
 

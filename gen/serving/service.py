@@ -20,6 +20,7 @@ from gen.serving.batching import RequestBatcher
 from gen.serving.label_studio import LabelingConfig, StudioRequest
 from gen.serving.metrics import ServerMetrics
 from gen.serving.schema import PredictRequest, RequestDecoding
+from gen.tasks.base import Task
 from gen.types import Item, Outcome
 from gen.utils.console import Counts
 from templates.scoring.yielding import yield_point
@@ -139,6 +140,8 @@ def _response(predictor: Predictor, asked: Asked, results: Sequence[Result]) -> 
         "predictions": [row["prediction"] for row in rows],
         "warnings": [row["warnings"] for row in rows],
     }
+    if predictor.task.implements(Task.confidence):
+        response["confidence"] = [row["confidence"] for row in rows]
     if asked.alternatives:
         response["alternatives"] = [row.get("alternatives", []) for row in rows]
     if asked.explain:

@@ -145,6 +145,10 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
         """Return a row's prediction from an outcome's evidence and `measurements`, without running the model."""
         raise NotImplementedError
 
+    def confidence(self, row: RowT, evidence: Any, prediction: PredictionT) -> float:
+        """Return a prediction's estimated quality, from 0 to 1. A task that has this puts it in every outcome."""
+        raise NotImplementedError
+
     def baselines(self, items: Sequence[Item[RowT]]) -> Mapping[str, Sequence[PredictionT]]:
         """Return predictions that need no model, by name. `gen evaluate` prints their scores."""
         return {}
@@ -156,6 +160,16 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     def report(self, rows: Sequence[RowT], predictions: Sequence[PredictionT], metrics: Metrics) -> str:
         """Return the self-contained HTML page of `gen evaluate --report`."""
         raise NotImplementedError
+
+    def detailed_report(
+        self,
+        items: Sequence[Item[RowT]],
+        predictions: Sequence[PredictionT],
+        confidences: Sequence[float],
+        metrics: Metrics,
+    ) -> str:
+        """Return that page for a task that also shows the neighbours or the confidences. Those may be unknown."""
+        return self.report([item.row for item in items], predictions, metrics)
 
     def combine(self, row: RowT, votes: Sequence[Vote[PredictionT, Self]]) -> Outcome[PredictionT]:
         """Return the outcome of an ensemble from the outcomes of its runs."""

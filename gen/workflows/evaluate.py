@@ -24,7 +24,7 @@ def evaluate(
     """Score the predictions in the file if `is_predicted`. Otherwise, score those that the runs make for it."""
     runs = given if isinstance(given, ChosenRuns) else None
     task = given.task if isinstance(given, ChosenRuns) else given
-    if report and not task.implements(Task.report):
+    if report and not (task.implements(Task.report) or task.implements(Task.detailed_report)):
         raise GenError(f"the task {task.config.task} has no report. Leave out --report.")
     with runs.files(flags) if runs else Files(flags) as files:
         with files.together():
@@ -51,7 +51,9 @@ def evaluate(
             task = _fitted_to(task, predicted)
         metrics = summarise(task, predicted, groups)
         if report:
-            write_text(report, task.report(predicted.rows, predicted.predictions, metrics))
+            write_text(
+                report, task.detailed_report(predicted.items, predicted.predictions, predicted.confidences, metrics)
+            )
     return metrics
 
 

@@ -17,7 +17,7 @@ from gen.inference.chosen_runs import ChosenRuns
 from gen.inference.evaluation import read_predictions, summarise
 from gen.inference.folds_folder import FoldsFolder
 from gen.inference.label_checks import CONFIDENT, denial_confidences
-from gen.inference.output_rows import WARNINGS_FIELD
+from gen.inference.output_rows import CONFIDENCE_FIELD, WARNINGS_FIELD
 from gen.inference.run_folder import RunFolder
 from gen.io.encoders import Rows, json_lines, with_added
 from gen.io.files import Files, alone
@@ -38,6 +38,7 @@ class _OutOfFold(NamedTuple):
 
     prediction: Any
     warnings: list[str] | None  # None if the fold's `predictions.jsonl` has no such field
+    confidence: float | None
 
 
 def train_folds(job: JobConfig, config: Config, folds: int, flags: Flags) -> Metrics:
@@ -94,7 +95,7 @@ def _read_fold(config: Config, run: Path) -> list[_OutOfFold]:
     """Read the predictions that a run made for the rows of its fold."""
     records, predicted = read_predictions(RowReader(bare_task(config.task)), RunFolder(run).predictions)
     warnings = (record.fields.get(WARNINGS_FIELD) for record in records)
-    return list(map(_OutOfFold, predicted.predictions, warnings))
+    return list(map(_OutOfFold, predicted.predictions, warnings, predicted.confidences or [None] * len(records)))
 
 
 def _spread(task: AnyTask, by_fold: Sequence[Metrics]) -> Metrics:
@@ -116,6 +117,8 @@ def _write_rows(
         added = {"prediction": to_jsonable_python(results[index].prediction)}
         if results[index].warnings is not None:
             added[WARNINGS_FIELD] = results[index].warnings
+        if results[index].confidence is not None:
+            added[CONFIDENCE_FIELD] = results[index].confidence
         return with_added(records[index].fields, added | more)
 
     _write_unless_there(folder.predictions, list(map(written, range(len(records)))))

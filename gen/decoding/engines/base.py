@@ -112,7 +112,8 @@ class Engine(ABC):
     def _search(self, sources: Sequence[list[int]], count: int) -> list[list[Beam]]: ...
 
     def _hypothesis(self, tokens: list[int], log_prob: float) -> Hypothesis:
-        return Hypothesis(self._text(tokens), log_prob / len(tokens) ** self._penalty, tokens[-1] in self._ends)
+        score = log_prob / len(tokens) ** self._penalty
+        return Hypothesis(self._text(tokens), score, tokens[-1] in self._ends, len(tokens), self._penalty)
 
     def _text(self, tokens: list[int]) -> str:
         # M2M100's language code is not among its special tokens.

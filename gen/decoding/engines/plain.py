@@ -97,7 +97,7 @@ class PlainEngine(Engine):
             settings.update(
                 num_beams=max(settings.num_beams, CONSTRAINED_BEAMS),
                 length_penalty=self._length_penalty,
-                early_stopping=bool(settings.early_stopping),
+                early_stopping=False,  # or the shortest texts would fill the beams
             )
         return type(self)(self.model, self._tokenizer, self._precision, settings=settings)
 

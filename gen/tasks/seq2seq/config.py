@@ -1,6 +1,6 @@
 """The settings of `seq2seq`."""
 
-from pydantic import ValidationInfo, field_validator
+from pydantic import FiniteFloat, NonNegativeInt, ValidationInfo, field_validator
 
 from gen.config.schema import Config, Section
 from retrieval.words import primary_language
@@ -12,9 +12,14 @@ class Seq2SeqSettings(Section):
     close_brackets: bool | None = None
     stem_rouge: bool = False
     grounded: bool = True
-    # Training fills these in. A run that lacks them was not taught either.
+    # Training fills these in. A run that lacks them was not taught them.
     gate: bool | None = None
     length_hints: bool | None = None
+    candidates: bool | None = None
+    select_characters: NonNegativeInt | None = None
+    # These are measured on dev, unless they are set.
+    rerank: bool | None = None
+    quality_weights: dict[str, FiniteFloat] | None = None
 
 
 class Seq2SeqConfig(Config):

@@ -9,14 +9,18 @@ from pydantic import BaseModel
 from gen.io.chat import transcript
 from gen.tasks.seq2seq.config import Seq2SeqConfig
 from gen.tasks.seq2seq.rows import Seq2SeqRow
+from gen.tasks.seq2seq.sentences import SentenceSelector
 from gen.types import Conversation, Exchange, Item, Prompt
 from retrieval.grounding.facts import Facts
 from retrieval.grounding.gate import Gate, Offer
+from retrieval.grounding.word_counts import WordCounts
 from retrieval.grounding.words import SourceText
 
 # More rows than these add little.
 _FACT_ROWS = 50_000
+_COUNTED_ROWS = 20_000
 _GATE_ROWS = 2000
+_SELECTOR_ROWS = 2000
 _DROPOUT = 0.1  # the fraction of training rows that go without their neighbours, or without their limit
 _HINT_FRACTION = 0.25  # of the training rows get a length hint derived from their target
 _MAX_HINT_SLACK = 1.15  # a derived hint is at most this multiple of the target's length
@@ -29,24 +33,41 @@ class Fitted(BaseModel, frozen=True):
         facts: Which words are names, and which are house style.
         gate: The model that decides which neighbours are shown.
         rows_have_limits: Whether training rows had `max_characters`, so that the model aims for a given length.
+        word_counts: How often targets use and copy each word.
+        sentences: The model that selects the sentences of a long source.
     """
 
     facts: Facts
     gate: Gate | None = None
     rows_have_limits: bool = False
+    word_counts: WordCounts | None = None
+    sentences: SentenceSelector | None = None
 
     @classmethod
     def of(cls, items: Sequence[Item[Seq2SeqRow]], config: Seq2SeqConfig) -> Self:
         """Fit to the training rows and their neighbours."""
         sample = Random(0).sample(items, min(len(items), _FACT_ROWS))
-        facts = learned_facts([(item.row.source, item.row.target) for item in sample], config, is_whole_file=True)
+        pairs = [(item.row.source, item.row.target) for item in sample]
+        facts = learned_facts(pairs, config, is_whole_file=True)
         gate = None
         if config.seq2seq.gate:
             rows = [item for item in sample if item.row.examples is None][:_GATE_ROWS]
             ungated = cls(facts=facts)
             offers = ((_offer(item, grounded(item, config, ungated).examples), item.row.target) for item in rows)
             gate = Gate.learn(offers, config.language, config.written_language)
-        return cls(facts=facts, gate=gate, rows_have_limits=any(item.row.max_characters for item in sample))
+        word_counts = None
+        if config.seq2seq.candidates:
+            word_counts = WordCounts.learn(pairs[:_COUNTED_ROWS], config.written_language, config.language)
+        sentences = None
+        if config.seq2seq.select_characters:
+            sentences = SentenceSelector.learn(pairs[:_SELECTOR_ROWS], config.language)
+        return cls(
+            facts=facts,
+            gate=gate,
+            sentences=sentences,
+            rows_have_limits=any(item.row.max_characters for item in sample),
+            word_counts=word_counts,
+        )
 
 
 def learned_facts(pairs: Sequence[tuple[str, str]], config: Seq2SeqConfig, *, is_whole_file: bool = False) -> Facts:
@@ -56,9 +77,11 @@ def learned_facts(pairs: Sequence[tuple[str, str]], config: Seq2SeqConfig, *, is
 
 
 class Grounded(NamedTuple):
-    """The examples that a row is shown, and the identities of the names and numbers that were deleted from them."""
+    """What the model is shown for a row, and the identities of the names and numbers that its examples lost."""
 
+    source: str  # the row's, or the selected sentences of it
     examples: Sequence[str]
+    ungated: Sequence[str]  # the examples, and those that the gate dropped
     withheld: frozenset[object] = frozenset()
     facts: Facts | None = None  # in place of the run's, if the neighbours come from an index that training has not read
     rows: Sequence[Exchange] = ()  # the neighbours, unchanged, for a model that is shown their sources too
@@ -69,18 +92,28 @@ def grounded(item: Item[Seq2SeqRow], config: Seq2SeqConfig, fitted: Fitted) -> G
     targets = item.row.shown(neighbour.target for neighbour in item.neighbours)
     neighbours = item.neighbours if config.retrieval.shows_rows and item.row.examples is None else ()
     rows = [Exchange(neighbour.source, neighbour.target) for neighbour in neighbours]
+    shown_source = _shown_source(item.row, config, fitted)
     if not (config.seq2seq.grounded and targets):
-        return Grounded(targets, rows=rows)
+        return Grounded(shown_source, targets, targets, rows=rows)
     facts = fitted.facts
     source = SourceText(item.row.source, config.language)
     if config.retrieval.index:  # training has not read the rows of such an index
         pairs = [(neighbour.source, neighbour.target) for neighbour in item.neighbours]
         facts = facts.extended(learned_facts(pairs, config))
     withheld = frozenset(word.identity for target in targets for word in facts.lacking(target, source))
-    examples = [facts.grounded(target, source) for target in targets]
+    ungated = [facts.grounded(target, source) for target in targets]
+    examples = ungated
     if fitted.gate and config.seq2seq.gate and item.row.examples is None:
         examples = fitted.gate.passed(_offer(item, examples))
-    return Grounded(examples, withheld, facts if config.retrieval.index else None, rows)
+    return Grounded(shown_source, examples, ungated, withheld, facts if config.retrieval.index else None, rows)
+
+
+def _shown_source(row: Seq2SeqRow, config: Seq2SeqConfig, fitted: Fitted) -> str:
+    """Return the selected sentences of a source. A conversation is left whole, since its turns depend on each other."""
+    characters = config.seq2seq.select_characters
+    if fitted.sentences and characters and len(row.messages) <= 1:
+        return fitted.sentences.selected(row.source, characters)
+    return row.source
 
 
 def prompt(row: Seq2SeqRow, shown: Grounded, limit: int | None, config: Seq2SeqConfig) -> Prompt:
@@ -97,7 +130,7 @@ def prompt(row: Seq2SeqRow, shown: Grounded, limit: int | None, config: Seq2SeqC
         conversation = Conversation.of(row.messages)
         conversation = conversation._replace(last=message(conversation.last))
     rows = [Exchange(message(source), target) for source, target in shown.rows]
-    return Prompt(message(row.source), shown.examples, rows, conversation)
+    return Prompt(message(shown.source), shown.examples, rows, conversation)
 
 
 def training_prompt(item: Item[Seq2SeqRow], config: Seq2SeqConfig, fitted: Fitted, rng: Random | None) -> Prompt:
@@ -110,7 +143,7 @@ def training_prompt(item: Item[Seq2SeqRow], config: Seq2SeqConfig, fitted: Fitte
         has_hint = rng.random() < _HINT_FRACTION
         slack = rng.uniform(1, _MAX_HINT_SLACK)
         if drops_neighbours and fitted.gate and row.examples is None:
-            shown = Grounded(())
+            shown = Grounded(shown.source, (), ())
         if fitted.rows_have_limits:
             limit = None if rng.random() < _DROPOUT else limit
         elif has_hint:

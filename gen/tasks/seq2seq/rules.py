@@ -8,6 +8,7 @@ from gen.recipe.context import Choices, DataContext, RuleContext
 from gen.recipe.large_model_rules import few_shot
 from gen.recipe.text_rules import NEARLY_ALL, free_text, retrieve_examples, source_length
 from gen.tasks.seq2seq.config import Seq2SeqConfig
+from gen.tasks.seq2seq.sentences import SentenceSelector
 from retrieval.words import word_set
 
 _SHORT_TARGET = 200  # characters
@@ -17,6 +18,8 @@ _SOURCE_LENGTHS = (64, 96, 128, 192)
 _COPYING = 0.3  # the least fraction of target words from the source, in a job that copies
 _KEPT_WORDS = 0.88  # the fraction of the copied words that a truncated source must still have
 _MEASURED_ROWS = 500
+_ROWS_TO_SELECT = 100  # fewer long sources cannot both fit a sentence selector and test it
+_SELECTION_GAIN = 1.15  # the selected sentences must hold this many times the target words that the start holds
 
 Context = RuleContext[Seq2SeqConfig]
 
@@ -50,6 +53,19 @@ def length_hints(context: Context) -> Choices:
         yield Choice("seq2seq.length_hints", False, why)
 
 
+def candidates(context: Context) -> Choices:
+    """Keep every beam and neighbour of a row, so that dev can fit a reranker to them."""
+    why = "All beams and neighbours are compared for the confidence, and for reranking if that wins on dev."
+    yield Choice("seq2seq.candidates", True, why)
+
+
+def early_stopping(context: Context) -> Choices:
+    """Stop a beam search early. The copying decoder's texts are then too short, unless dev fits a reranker."""
+    if context.model.family.has_pretrained_decoder or context.has_dev:
+        why = "A search ends once as many texts have ended as it has beams. Searching on is slower, and gains little."
+        yield Choice("decoding.early_stopping", True, why)
+
+
 def lowercase_source(context: Context) -> Choices:
     """Lower the case of the sources if the targets copy from them in lower case."""
     data = context.data
@@ -80,6 +96,35 @@ def truncate_to_save_time(context: Context) -> Choices:
             return
 
 
+def select_sentences(context: Context) -> Choices:
+    """Select the sentences of long sources, if on rows that the selector has not seen they beat the start."""
+    config = context.config
+    tokens = config.lengths.source
+    encoded = zip(context.data.sample, context.tokens.sources, strict=True)
+    prose = ((row, source) for row, source in encoded if len(row.messages) <= 1)
+    long = [(row, source.offsets[tokens][0]) for row, source in prose if len(source) > tokens][:_MEASURED_ROWS]
+    if len(long) < _ROWS_TO_SELECT or config.has_set("seq2seq.select_characters"):
+        return
+    characters = round(median(end for _, end in long))
+    trained = [(row.source, row.target) for row, _ in long[::2]]
+    selector = SentenceSelector.learn(trained, config.language)
+    in_start = 0
+    in_selected = 0
+    total = 0
+    for row, _ in long[1::2]:
+        target_words = word_set(row.target, config.language)
+        in_start += len(target_words & word_set(row.source[:characters], config.language))
+        selected = selector.selected(row.source, characters)[:characters]
+        in_selected += len(target_words & word_set(selected, config.language))
+        total += len(target_words)
+    if in_selected >= max(_SELECTION_GAIN * in_start, _COPYING * total, 1):
+        why = (
+            f"Many sources are longer than {tokens} tokens, and their later sentences matter. Selected sentences hold "
+            f"{in_selected / total:.0%} of the targets' words, and the start holds {in_start / total:.0%}."
+        )
+        yield Choice("seq2seq.select_characters", characters, why)
+
+
 def _copied_fraction(context: Context, tokens: float) -> float:
     """Return the fraction of the targets' words that are within the first `tokens` tokens of their sources."""
     data = context.data
@@ -93,4 +138,15 @@ def _copied_fraction(context: Context, tokens: float) -> float:
     return found / max(total, 1)
 
 
-RULES = (gate, length_hints, lowercase_source, truncate_to_save_time, source_length, free_text, few_shot)
+RULES = (
+    gate,
+    length_hints,
+    candidates,
+    early_stopping,
+    lowercase_source,
+    truncate_to_save_time,
+    source_length,
+    select_sentences,
+    free_text,
+    few_shot,
+)

@@ -9,9 +9,13 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from gen.decoding.postprocessing import with_closed_brackets
+from gen.decoding.settings import OWN_KEYS
+from gen.metrics.measurements import Measurements
 from gen.tasks.seq2seq.config import Seq2SeqConfig
+from gen.tasks.seq2seq.features import Evidence
 from gen.tasks.seq2seq.prompts import Fitted, Grounded, grounded, prompt
 from gen.tasks.seq2seq.rows import Seq2SeqRow
+from gen.tasks.seq2seq.selection import CandidateText, Searched, Selector
 from gen.types import Hypothesis, Item, Outcome, RowWarning
 from retrieval.grounding.facts import Facts
 from retrieval.grounding.fragments import WholeWords
@@ -26,6 +30,8 @@ if TYPE_CHECKING:
 
 # What a shortened text loses from its score if it shares no word with the free text. More gained nothing on Wikinews.
 _DISTANCE_PENALTY = 3
+# Any other key of `decoding` may restrict the text, and a neighbour's target would ignore that.
+_UNRESTRICTIVE_KEYS = {*OWN_KEYS, "num_beams", "early_stopping", "length_penalty", "no_repeat_ngram_size"}
 
 
 @dataclass
@@ -35,13 +41,12 @@ class _Request:
     row: Seq2SeqRow
     source: SourceText
     facts: Facts
+    targets: Sequence[str]  # of the neighbours, before grounding
     shown: Grounded
     limit: int | None
     input: Encoded
     letters: LostLetters
     found: Sequence[Hypothesis] = ()
-    was_shortened: bool = False
-    lost_a_word: bool = False  # of the source, because the tokenizer lacks its letters
 
 
 class _Faults(NamedTuple):
@@ -54,34 +59,89 @@ class _Faults(NamedTuple):
 class TextSearch:
     """Searches for the best texts of rows.
 
-    Every row gets a free search, on the fastest engine. A row whose text is too long gets a second search, which is
-    constrained to its limit.
+    Every row gets a free search, on the fastest engine, and the selector may rerank its beams. A row whose text is too
+    long gets a second search, which is constrained to its limit.
     """
 
-    def __init__(self, config: Seq2SeqConfig, fitted: Fitted, generator: Generator) -> None:
+    def __init__(
+        self, config: Seq2SeqConfig, fitted: Fitted, generator: Generator, measurements: Measurements | None = None
+    ) -> None:
         self._config = config
         self._fitted = fitted
         self._generator = generator
+        self._selector = Selector(config, fitted, measurements or Measurements())
         self._wanted = config.decoding.n_best or 1
+        self._has_candidates = bool(config.seq2seq.candidates) and not config.decoding.do_sample
+        self._offers_neighbours = config.decoding.model_dump(exclude_defaults=True).keys() <= _UNRESTRICTIVE_KEYS
 
     def outcomes(self, items: Sequence[Item[Seq2SeqRow]], job: Job) -> list[Outcome[str]]:
-        """Return each row's prediction, with its alternatives and its warnings."""
+        """Return each row's prediction, with its alternatives, its warnings and its confidence."""
         requests = self._requests(items, job)
         self._search(requests, job)
-        self._search_within_limits(list(filter(self._is_too_long, requests)), job.silent())
-        return list(map(self._outcome, requests))
+        outcomes = list(map(self._free_outcome, requests))
+        too_long = [index for index, request in enumerate(requests) if self._is_too_long(request, outcomes[index])]
+        self._search_within_limits([requests[index] for index in too_long], job.silent())
+        for index in too_long:
+            outcomes[index] = self._shortened_outcome(requests[index], outcomes[index])
+        return outcomes
 
-    def _outcome(self, request: _Request) -> Outcome[str]:
+    def _free_outcome(self, request: _Request) -> Outcome[str]:
         ranked = self._ranked(request)
-        best = ranked[0]
+        searched = self._searched(request, ranked)
+        estimate = self._selector.estimate(request.row, searched)
+        warnings = searched.evidence.warnings
+        if self._selector.reranks and (reranked := self._selector.reranked(request.row, searched, estimate)):
+            ranked = [candidate.hypothesis for candidate in reranked]
+            warnings = reranked[0].warnings
+        confidence = self._selector.confidence(ranked[0].text, estimate)
+        return Outcome(ranked[0].text, request.input.text, searched, warnings, ranked[: self._wanted], confidence)
+
+    def _shortened_outcome(self, request: _Request, free: Outcome[str]) -> Outcome[str]:
+        ranked = self._ranked(request)[: self._wanted]
+        text = ranked[0].text
+        # A word that was left out to fit the limit was not lost to the tokenizer.
+        warnings = self._warnings(request, ranked[0]) - {"unreadable"} | free.warnings & {"unreadable"}
+        if text != free.prediction:
+            warnings |= {"truncated"}
+        searched = free.evidence._replace(default=text)
+        confidence = self._selector.confidence(text, self._selector.estimate(request.row, searched))
+        return Outcome(text, request.input.text, searched, warnings, ranked, confidence)
+
+    def _searched(self, request: _Request, ranked: Sequence[Hypothesis]) -> Searched:
+        """Collect the candidates: the beams and the neighbours' targets that have no warning beyond the best beam's."""
+        warnings = self._warnings(request, ranked[0])
+        if not self._has_candidates:
+            return Searched(Evidence(ranked[:1], request.shown.ungated, warnings), ranked[0].text)
+        candidates = {ranked[0].text: CandidateText(ranked[0], warnings)}
+        for beam in ranked[1:]:
+            candidates[beam.text] = CandidateText(beam, self._warnings(request, beam))
+        for whole, example in zip(request.targets, request.shown.ungated, strict=True):
+            neighbour = Hypothesis(self._finished(self._generator.encoder.as_target(example).strip()), 0)
+            if self._offers_neighbours and neighbour.text and neighbour.text not in candidates:
+                own = self._warnings(request, neighbour)
+                candidates[neighbour.text] = CandidateText(neighbour, own, is_neighbour=True, has_gaps=example != whole)
+        kept = [
+            candidate
+            for candidate in candidates.values()
+            if candidate.warnings <= warnings and candidate.hypothesis.has_ended >= ranked[0].has_ended
+        ]
+        if "unsupported" in warnings:  # which one text has for a sum, and another for an invented name
+            faults = self._faults(request, ranked[0].text)
+            kept = [candidate for candidate in kept if self._faults(request, candidate.hypothesis.text) <= faults]
+        beams = [candidate.hypothesis for candidate in kept if not candidate.is_neighbour]
+        return Searched(Evidence(beams, request.shown.ungated, warnings), ranked[0].text, kept)
+
+    def _warnings(self, request: _Request, hypothesis: Hypothesis) -> frozenset[RowWarning]:
+        """Return the warnings that a row gets with this prediction."""
         warnings = set[RowWarning]()
-        if request.input.was_truncated or request.was_shortened or not best.has_ended:
+        lost_sentences = len(request.shown.source.strip()) < len(request.row.source.strip())
+        if request.input.was_truncated or lost_sentences or not hypothesis.has_ended:
             warnings.add("truncated")
-        if request.facts.unsupported(best.text, request.source):
+        if request.facts.unsupported(hypothesis.text, request.source):
             warnings.add("unsupported")
-        if request.lost_a_word:
+        if request.letters.are_missing_from(hypothesis.text):
             warnings.add("unreadable")
-        return Outcome(best.text, request.input.text, warnings=frozenset(warnings), alternatives=ranked)
+        return frozenset(warnings)
 
     def _requests(self, items: Sequence[Item[Seq2SeqRow]], job: Job) -> list[_Request]:
         config = self._config
@@ -94,12 +154,13 @@ class TextSearch:
         prompts = [prompt(row, own, hint, config) for row, own, hint in zip(rows, shown, hints, strict=True)]
         sources = [SourceText(row.source, config.language) for row in rows]
         inputs = self._generator.encode(prompts, job)
-        letters = map(self._lost_letters, rows, inputs, facts)
-        return list(map(_Request, rows, sources, facts, shown, limits, inputs, letters))
+        letters = map(self._lost_letters, shown, inputs, facts)
+        targets = [item.row.shown(neighbour.target for neighbour in item.neighbours) for item in items]
+        return list(map(_Request, rows, sources, facts, targets, shown, limits, inputs, letters))
 
-    def _lost_letters(self, row: Seq2SeqRow, encoded: Encoded, facts: Facts) -> LostLetters:
+    def _lost_letters(self, shown: Grounded, encoded: Encoded, facts: Facts) -> LostLetters:
         """Find the words with unknown letters in the part of the source that the model reads."""
-        source = one_line(row.source[:MAX_SOURCE_CHARACTERS])
+        source = one_line(shown.source[:MAX_SOURCE_CHARACTERS])
         if self._config.seq2seq.lowercase_source:
             source = source.lower()
         if encoded.was_truncated:
@@ -108,14 +169,13 @@ class TextSearch:
 
     def _search(self, requests: Sequence[_Request], job: Job) -> None:
         inputs = [request.input for request in requests]
-        if self._wanted > 1:
+        if self._wanted > 1 or self._has_candidates:
             found = self._generator.generate(inputs, job, max(self._generator.settings["num_beams"], self._wanted))
         else:
             checks = [partial(self._is_grounded_once_repaired, request) for request in requests]
             found = self._generator.generate_until(inputs, job, checks)
         for request, hypotheses in zip(requests, found, strict=True):
             request.found = self._all_repaired(request, hypotheses)
-            request.lost_a_word = request.letters.are_missing_from(self._ranked(request)[0].text)
 
     def _search_within_limits(self, requests: Sequence[_Request], job: Job) -> None:
         if not requests:
@@ -128,7 +188,6 @@ class TextSearch:
             free = self._ranked(request)[0]
             request.input = encoded
             request.found = self._closest_first(self._with_whole_words(request, hypotheses, free), free.text)
-            request.was_shortened = not self._fits(request, free.text) or request.found[0].text != free.text
 
     def _with_whole_words(self, request: _Request, found: Sequence[Hypothesis], free: Hypothesis) -> list[Hypothesis]:
         """Drop the texts that have a fragment of a word, or an unsupported word that the free text lacks.
@@ -153,10 +212,8 @@ class TextSearch:
             rescored.append(hypothesis._replace(score=hypothesis.score - _DISTANCE_PENALTY * distance))
         return sorted(rescored, key=lambda hypothesis: -hypothesis.score)
 
-    def _is_too_long(self, request: _Request) -> bool:
-        if not request.limit:
-            return False
-        return not all(self._fits(request, hypothesis.text) for hypothesis in self._ranked(request))
+    def _is_too_long(self, request: _Request, free: Outcome[str]) -> bool:
+        return not all(self._fits(request, hypothesis.text) for hypothesis in free.alternatives)
 
     def _fits(self, request: _Request, text: str) -> bool:
         return not request.limit or len(self._finished(text)) <= request.limit
@@ -204,7 +261,7 @@ class TextSearch:
             borrowed = self._borrowed(request, hypothesis.text) if own.has_borrowed_word else []
             text = self._finished(without(hypothesis.text, borrowed))
             distinct.setdefault(text, hypothesis._replace(text=text))
-        return list(distinct.values())[: self._wanted]
+        return list(distinct.values())
 
 
 def _start_within(source: str, model_input: str) -> str:

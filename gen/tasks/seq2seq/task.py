@@ -6,22 +6,25 @@ import re
 from collections.abc import Sequence
 from random import Random
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from gen.io.chat import CHAT
 from gen.io.formats import FORMATS
 from gen.io.parallel import PARALLEL
 from gen.metrics.generation import TextScores
+from gen.metrics.measurements import Measurements
 from gen.recipe.default_models import FLAN_BASE, DefaultModel
 from gen.tasks.base import PlainUse, Split, Task, Vote
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.objectives import PairObjective
 from gen.tasks.seq2seq.config import Seq2SeqConfig
 from gen.tasks.seq2seq.prompts import Fitted, learned_facts, training_prompt
+from gen.tasks.seq2seq.report import report_page
 from gen.tasks.seq2seq.rows import LISTS, Seq2SeqRow
 from gen.tasks.seq2seq.rules import RULES, retrieve_short_targets
 from gen.tasks.seq2seq.search import TextSearch
-from gen.types import Hypothesis, Item, Outcome, Prompt
+from gen.tasks.seq2seq.selection import CONFIDENCE_DIGITS, Searched, Selector
+from gen.types import Hypothesis, Item, Metrics, Outcome, Prompt
 from gen.utils.sequences import LazySequence
 from retrieval.documents import Document
 from retrieval.grounding.facts import Facts
@@ -52,6 +55,7 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
     english_models = (DefaultModel("google-t5/t5-small", 44e6), FLAN_BASE)
     hub_tag = "text-generation"
     prediction_cost = 3.5
+    measured_keys: ClassVar[dict[str, str]] = {"quality_weights": "seq2seq.quality_weights", "rerank": "seq2seq.rerank"}
 
     def metric(self) -> TextScores:
         config = self.config
@@ -73,11 +77,35 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         return PairObjective(generator, config, pairs)
 
     def predict(self, items: Sequence[Item[Seq2SeqRow]], generator: Generator, job: Job) -> list[Outcome[str]]:
-        return TextSearch(self.config, self._fitted, generator).outcomes(items, job)
+        return TextSearch(self.config, self._fitted, generator, self.measurements).outcomes(items, job)
+
+    def measure(self, rows: Sequence[Seq2SeqRow], evidence: Sequence[Searched]) -> Measurements:
+        return self._selector.measured(rows, evidence)
+
+    def decide(self, row: Seq2SeqRow, evidence: Searched) -> str:
+        return self._selector.prediction(row, evidence)
+
+    def confidence(self, row: Seq2SeqRow, evidence: Searched, prediction: str) -> float:
+        selector = self._selector
+        return selector.confidence(prediction, selector.estimate(row, evidence))
+
+    def detailed_report(
+        self,
+        items: Sequence[Item[Seq2SeqRow]],
+        predictions: Sequence[str],
+        confidences: Sequence[float],
+        metrics: Metrics,
+    ) -> str:
+        return report_page(items, predictions, confidences, metrics, self.config, self._fitted.facts)
 
     def plain_use(self, model_type: str) -> PlainUse | None:
         config, settings = self.config, self.config.seq2seq
-        needs_gen = config.retrieval.k or config.decoding.max_characters or config.decoding.do_sample
+        needs_gen = (
+            settings.select_characters
+            or config.retrieval.k
+            or config.decoding.max_characters
+            or config.decoding.do_sample
+        )
         if needs_gen or model_type not in ("t5", "mt5", "bart", "mbart") or config.tokenizer.whitespace == "keep":
             return None
         text = (f"{settings.prefix!r} + " if settings.prefix else "") + (
@@ -86,6 +114,7 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         steps = {
             "grounded": settings.grounded,
             "close_brackets": config.closes_brackets,
+            "rerank": self.measurements.rerank,
         }
         return PlainUse(text, " ".join(f"seq2seq.{key}=false" for key, is_on in steps.items() if is_on))
 
@@ -93,7 +122,7 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         return {"decoding.n_best": count}
 
     def ranked(self, outcome: Outcome[str]) -> list[tuple[str, float]]:
-        return [(text, score) for text, score, _ in outcome.alternatives]
+        return [(hypothesis.text, hypothesis.score) for hypothesis in outcome.alternatives]
 
     def combine(self, row: Seq2SeqRow, votes: Sequence[Vote[str, Self]]) -> Outcome[str]:
         """Of all the runs' texts, the one that is most like their predictions: minimum Bayes risk, by chrF."""
@@ -104,7 +133,10 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         }
         ranked = sorted(scores, key=lambda text: -round(scores[text], 9))[: self.config.decoding.n_best or 1]
         alternatives = [Hypothesis(text, scores[text]) for text in ranked]
-        outcome = Outcome(ranked[0], votes[0].outcome.model_input, alternatives=alternatives)
+        searched = (vote for vote in votes if vote.outcome.evidence)
+        estimates = (vote.weight * vote.task.confidence(row, vote.outcome.evidence, ranked[0]) for vote in searched)
+        confidence = round(sum(estimates), CONFIDENCE_DIGITS)
+        outcome = Outcome(ranked[0], votes[0].outcome.model_input, alternatives=alternatives, confidence=confidence)
         authors = (vote.outcome for vote in votes if vote.outcome.prediction == ranked[0])
         if author := next(authors, None):
             return outcome.with_warnings(author.warnings)
@@ -138,6 +170,10 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         if any(item.neighbours for item in items):
             baselines["nearest_neighbour"] = [item.neighbours[0].target if item.neighbours else "" for item in items]
         return baselines
+
+    @property
+    def _selector(self) -> Selector:
+        return Selector(self.config, self._fitted, self.measurements)
 
     @property
     def _fitted(self) -> Fitted:

@@ -73,12 +73,14 @@ def test_it_gives_what_generate_gives_and_what_its_schema_says(serve, cli, run_o
     assert answer["explanations"] == nearly(
         [{key: row[key] for key in ("model_input", "neighbours")} for row in written]
     )
-    assert list(predict(client, rows).json()) == ["predictions", "warnings"]
+    own = ["confidence"] if task == "seq2seq" else []
+    assert list(predict(client, rows).json()) == ["predictions", "warnings", *own]
+    assert answer.get("confidence", []) == [row["confidence"] for row in written if own]
     assert answer["warnings"] == [row["warnings"] for row in written]
     assert is_valid(schema, "Request", {"rows": rows, "explain": True})
     assert is_valid(schema, "Response", answer)
     assert not is_valid(schema, "Request", {"rows": [{}]})
-    assert not is_valid(schema, "Response", {"predictions": [7], "warnings": [[]]})
+    assert not is_valid(schema, "Response", {"predictions": [7], "warnings": [[]], "confidence": [0]})
 
 
 @pytest.mark.parametrize(
@@ -175,7 +177,7 @@ def test_settings_that_a_task_lacks_are_refused(serve, run_of):
 
 def test_no_rows_many_rows_and_an_unreadable_one(serve, run_folder):
     client = serve(run_folder)
-    assert predict(client, []).json() == {"predictions": [], "warnings": []}
+    assert predict(client, []).json() == {"predictions": [], "warnings": [], "confidence": []}
     assert predict(client, ROWS * 25).json()["predictions"] == predict(client, ROWS).json()["predictions"] * 25
     answer = predict(client, [*ROWS[:2], {"article": "東京"}]).json()
     assert answer["unreadable"] == [2]

@@ -25,9 +25,11 @@ def generate(cli, run_folder):
 def test_each_row_comes_back_in_order_with_its_prediction(generate, run_folder, monkeypatch):
     monkeypatch.setattr("gen.datasets.input._MOST_ROWS", 7)
     predictions = gen.load(run_folder).predict(ROWS)
-    warnings = [result["warnings"] for result in gen.load(run_folder).predict(ROWS, explain=True)]
-    results = zip(ROWS, predictions, warnings, strict=True)
-    expected = [row | {"prediction": text, "warnings": row_warnings} for row, text, row_warnings in results]
+    details = gen.load(run_folder).predict(ROWS, explain=True)
+    expected = [
+        row | {"prediction": text, "warnings": own["warnings"], "confidence": own["confidence"]}
+        for row, text, own in zip(ROWS, predictions, details, strict=True)
+    ]
     assert generate().rows == expected
 
 

@@ -47,7 +47,7 @@ def test_a_setting_that_ctranslate2_would_bend_is_named(generate, setting):
 def test_a_lower_precision_writes_nearly_the_same(generate, precision, engine):
     lower, full = generate("device=cpu", f"decoding.precision={precision}"), generate()
     assert f"with {engine} in {precision}" in lower.err
-    same = sum(one == other for one, other in zip(lower.rows, full.rows, strict=True))
+    same = sum(one["prediction"] == other["prediction"] for one, other in zip(lower.rows, full.rows, strict=True))
     assert same >= len(ROWS) / 2  # how many depends on the CPU's kernels
 
 

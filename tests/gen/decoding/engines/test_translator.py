@@ -26,7 +26,8 @@ def unsure_run(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     rows = [row | {"target": " ".join(row["target"].split()[:2] * 3)[: len(row["source"])]} for row in toy.rows(200)]
     settings = toy.settings(FAMILIES[request.param](folder), folder, rows)
-    gen.train(settings, [*toy.QUICK_LEARNING, "training.max_steps=60", "lengths.target=14", "language=ja"])
+    as_released = "decoding.early_stopping=false"
+    gen.train(settings, [*toy.QUICK_LEARNING, "training.max_steps=60", "lengths.target=14", "language=ja", as_released])
     return folder / "run"
 
 
@@ -57,10 +58,10 @@ def test_it_writes_what_transformers_writes(unsure_run, settings):
 
 @pytest.mark.parametrize("first_steps", [2, 6, 20])
 @pytest.mark.parametrize("engine", ["transformers", "ctranslate2"])
-def test_the_default_is_the_full_search(unsure_run, monkeypatch, engine, first_steps):
+def test_a_run_without_early_stopping_gets_the_full_search(unsure_run, monkeypatch, engine, first_steps):
     monkeypatch.setattr("gen.decoding.engines.translator._FIRST_STEPS", first_steps, raising=False)
     full = predict(unsure_run, "transformers", "num_beams: 4, min_new_tokens: 2, early_stopping: false")
-    assert predict(unsure_run, engine, "num_beams: null, min_new_tokens: 2") == full
+    assert predict(unsure_run, engine, "num_beams: null, min_new_tokens: 2, early_stopping: null") == full
 
 
 @pytest.mark.parametrize(
