@@ -45,6 +45,12 @@ class Problem:
     minutes: float = 10
     learning_rate: float = 1e-4
     seed: int = 0
+    layers: int | None = None  # of the encoder, if not all are kept
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        """The arguments with which `from_pretrained` keeps only those layers."""
+        return {"num_hidden_layers": self.layers} if self.layers else {}
 
     def train_and_dev(self) -> tuple[Sequence[Row], Sequence[Row]]:
         """Return rows to train on and rows to tune on. Without dev rows, a tenth is held out."""

@@ -121,7 +121,7 @@ class Tagger:
         self._encoder = WordEncoder(problem)
         self._tags = ["O", *(f"{role}-{label}" for label in _labels(problem.train) for role in "BI")]
         self.model = AutoModelForTokenClassification.from_pretrained(
-            problem.model, num_labels=len(self._tags), ignore_mismatched_sizes=True
+            problem.model, num_labels=len(self._tags), ignore_mismatched_sizes=True, **problem.sizes
         )
 
     def fit(self, problem: Problem) -> None:
@@ -316,7 +316,7 @@ class Reader:
 
     def __init__(self, problem: Problem) -> None:
         self._tokenizer: Any = AutoTokenizer.from_pretrained(problem.model)
-        self.model = AutoModelForQuestionAnswering.from_pretrained(problem.model)
+        self.model = AutoModelForQuestionAnswering.from_pretrained(problem.model, **problem.sizes)
         self._may_abstain = any(not row.answers for row in problem.train)
         answers = [answer for row in problem.train for answer in row.answers] or [""]
         self._answer_tokens = max(_MIN_ANSWER_TOKENS, *map(len, self._tokenizer(answers).input_ids))

@@ -2,10 +2,10 @@
 
   python benchmarks/speed.py generation RUN FILE   free text, against model.generate and plain CTranslate2
   python benchmarks/speed.py start RUN FILE        from the command to the first prediction
-  python benchmarks/speed.py spans RUN FILE        entities or answers, against a plain head
+  python benchmarks/speed.py head RUN FILE         labels, entities or answers, against a plain head on the same layers
   python benchmarks/speed.py serving RUN FILE      gen serve, against the same run in Python
 
-FILE has labelled rows, of which the first are used. With OMP_NUM_THREADS=1, `generation` and `spans` use CPU time.
+FILE has labelled rows, of which the first are used. With OMP_NUM_THREADS=1, `generation` and `head` use CPU time.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
@@ -28,7 +29,7 @@ from typing import Any
 
 from internals import Corpus, Row, inputs_of
 from measuring import Line, print_table, threads, timed
-from simple_baselines import DEVICE, Predict, Problem, for_prediction, map_batches
+from simple_baselines import DEVICE, Predict, Problem, for_prediction, frozen_encoder, map_batches
 from span_baselines import Reader, Tagger
 
 import gen
@@ -144,16 +145,18 @@ def start(run: str, rows: Sequence[Row]) -> Iterator[Line]:
 
 
 def untrained_head(task: str, problem: Problem) -> Predict:
-    """Return a tagger or a reader. Only its speed is of interest, so it is not trained."""
+    """Return a classifier, a tagger or a reader. Only its speed is of interest, so it is hardly trained."""
+    if task == "classify":
+        return frozen_encoder(replace(problem, train=list({row.label: row for row in problem.train}.values())))
     head = Tagger(problem) if task == "ner" else Reader(problem)
     for_prediction(head.model)
     return head.predict
 
 
-def spans(run: str, rows: Sequence[Row], encoder: str | None = None) -> Iterator[Line]:
+def head(run: str, rows: Sequence[Row], encoder: str | None = None) -> Iterator[Line]:
     corpus = corpus_of(run)
     config = corpus.config
-    problem = Problem(rows, language=config.language, model=encoder or config.model)
+    problem = Problem(rows, language=config.language, model=encoder or config.model, layers=config.training.keep_layers)
     peer_seconds, _ = warmed_up(untrained_head(config.task, problem), rows)
     ways = {"without int8": "decoding.allow_int8=false"}
     if DEVICE == "cpu":
@@ -265,17 +268,17 @@ def serving(run: str, rows: Sequence[Row], requests: int) -> Iterator[Line]:
 
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=["generation", "start", "spans", "serving"])
+    parser.add_argument("benchmark", choices=["generation", "start", "head", "serving"])
     parser.add_argument("run")
     parser.add_argument("file")
     parser.add_argument("--rows", type=int, default=300)
-    parser.add_argument("--encoder", help="for spans: the head's encoder, if the run's model is not an encoder")
+    parser.add_argument("--encoder", help="for head: the head's encoder, if the run's model is not an encoder")
     parser.add_argument("--requests", type=int, default=10_000, help="for serving: the length of the run with faults")
     given = parser.parse_args(arguments)
     benchmarks: dict[str, Callable[[str, Sequence[Row]], Iterator[Line]]] = {
         "generation": generation,
         "start": start,
-        "spans": partial(spans, encoder=given.encoder),
+        "head": partial(head, encoder=given.encoder),
         "serving": partial(serving, requests=given.requests),
     }
     rows = corpus_of(given.run).read(given.file)[: given.rows]

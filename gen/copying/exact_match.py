@@ -11,6 +11,7 @@ from templates.scoring.device import to_device
 
 _GATES = 4  # ways to weigh a match by its token's state, so that a name can count for more than "the"
 _DECAY_LENGTHS = (1, 2, 4, 8, 16)  # in tokens
+NEARBY_FEATURES = 2 * len(_DECAY_LENGTHS) + 1
 _KERNEL_RADIUS = 3 * _DECAY_LENGTHS[-1]
 _FEATURE_SCALE = 8.0  # new weights are small, and must soon count beside the encoder's states
 
@@ -40,15 +41,19 @@ class ExactMatchFeatures(nn.Module):
         super().__init__()
         self._separator = separator
         self.weigh = nn.Linear(width, _GATES)
-        self.tell = nn.Linear(_GATES * (2 * len(_DECAY_LENGTHS) + 1), width)
+        self.tell = nn.Linear(_GATES * NEARBY_FEATURES, width)
 
     def forward(self, states: Tensor, ids: Tensor, is_token: Tensor) -> Tensor:
         second, matches = find_exact_matches(ids, is_token, self._separator)
         weighed = (self.weigh(states).sigmoid() * matches[..., None]).to(states.dtype)
-        features = conv1d(
-            weighed.mT.flatten(0, 1)[:, None], _decay_kernels(ids.device).to(weighed), padding=_KERNEL_RADIUS
-        )
-        return states + self.tell(features.reshape(len(ids), -1, ids.shape[1]).mT * _FEATURE_SCALE) * second[..., None]
+        return states + self.tell(nearby(weighed) * _FEATURE_SCALE) * second[..., None]
+
+
+def nearby(signals: Tensor) -> Tensor:
+    """Return for each of the (rows, tokens, signals) its value on a token, and its decaying sums on either side."""
+    kernels = _decay_kernels(signals.device).to(signals)
+    features = conv1d(signals.mT.flatten(0, 1)[:, None], kernels, padding=_KERNEL_RADIUS)
+    return features.reshape(len(signals), -1, signals.shape[1]).mT
 
 
 def _decay_kernels(device: torch.device) -> Tensor:

@@ -27,9 +27,9 @@ _FEWEST_TRAINED_LAYERS = 2
 _SMALL_WIDTH = 512
 _HEAD_RATES = {"labels": 1e-3, "spans": 3e-4, "answer": 3e-4, "pair": 1e-4}
 _FROZEN_PASSES_PER_EPOCH = 3  # in the same time
-# The fraction of the time, and the most examples, for the first fit. Label vectors gain from many.
-_LABEL_FIT = (0.6, 20_000)
-_OTHER_FIT = (0.08, 2000)
+# The fraction of the time, and the most examples, for the first fit. In a short training, labels and answers gain more
+# from it than from fine-tuning.
+_FIRST_FITS = {"labels": (0.6, 20_000), "spans": (0.08, 2000), "answer": (0.4, 1500), "pair": (0.08, 2000)}
 _FEWEST_HEAD_EXAMPLES = 32
 
 
@@ -99,7 +99,7 @@ def learning_rates(context: RuleContext[Any]) -> Choices:
 def first_fit(context: RuleContext[Any]) -> Choices:
     """Choose how many examples the head is fitted to before fine-tuning."""
     config = context.config
-    fraction, most = _LABEL_FIT if config.head_kind == "labels" else _OTHER_FIT
+    fraction, most = _FIRST_FITS[config.head_kind]
     speed_up = context.model.architecture.layers / (config.training.keep_layers or context.model.architecture.layers)
     affordable = fraction * _FROZEN_PASSES_PER_EPOCH * speed_up * context.affordable_examples
     count = int(min(max(affordable, _FEWEST_HEAD_EXAMPLES), most))

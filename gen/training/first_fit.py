@@ -19,7 +19,7 @@ from gen.utils.sequences import in_chunks
 _BATCH_SIZE = 16
 _BATCH_TOKENS = 1024
 _EPOCHS = 30
-_MOST_STEPS = 300
+_STANDARDISING_BATCHES = 32
 _WEIGHT_DECAY = 0.1
 
 
@@ -35,21 +35,26 @@ def fit_head(model: HeadModel, objective: HeadObjective, examples: Sequence[Any]
         for chunk in in_chunks(sample, size):
             own = list(map(objective.head_example, chunk))
             batch = model.batch([example.source for example in own])
-            encoded.append((model.states(batch), batch, head_targets(own, model)))
+            # In bf16, the states take half the memory.
+            encoded.append((model.states(batch).bfloat16(), batch, head_targets(own, model)))
             bar.update(len(chunk))
+        rng.shuffle(encoded)
         if not model.head.mean.any():  # a head that only has a new label keeps its statistics
-            tokens = [states[batch.attention_mask.bool()] for states, batch, _ in encoded]
-            model.head.fit_standardisation(torch.cat(tokens))
-    rng.shuffle(encoded)
-    steps = min(_EPOCHS * len(encoded), _MOST_STEPS)
+            first = encoded[:_STANDARDISING_BATCHES]
+            model.head.fit_standardisation(
+                torch.cat([own[batch.attention_mask.bool()] for own, batch, _ in first]).float()
+            )
+    steps = min(_EPOCHS * len(encoded), model.head.most_fitting_steps)
     weights = [weight for weight in model.head.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, model.head.fitting_rate, weight_decay=_WEIGHT_DECAY)
     scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, start_factor=1, end_factor=0, total_iters=steps)
     with torch.enable_grad():
+        model.head.train()
         for states, batch, targets in islice(cycle(encoded), steps):
-            loss = model.loss(states, batch, targets, objective.noise)
+            loss = model.loss(states.float(), batch, targets, objective.noise)
             (loss / len(states)).backward()
             optimizer.step()
             scheduler.step()
             optimizer.zero_grad()
+    model.head.eval()
     model.config.is_fitted = True

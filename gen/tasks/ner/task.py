@@ -48,7 +48,7 @@ _read_json = partial(read_json, reshape=from_spacy_pair)
 _BART = DefaultModel(
     "facebook/bart-base",
     99e6,
-    least_examples=2000,
+    least_examples=1500,
     most_rows=300,
     why="its decoder knows the words of the labels, which helps with few rows",
 )

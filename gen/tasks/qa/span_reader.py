@@ -28,22 +28,22 @@ def score_windows(
     return readings
 
 
-def reading_of(window: QuestionWindow, log_probs: np.ndarray, longest: int, count: int) -> Reading:
+def reading_of(window: QuestionWindow, logits: np.ndarray, longest: int, count: int) -> Reading:
     """Return a window's best slices. The probabilities of all its slices and of "no answer" add up to 1.
 
     Args:
         window: the window.
-        log_probs: (tokens, 2), that the answer starts and that it ends at each token.
+        logits: (tokens, 2), that the answer starts and that it ends at each token.
         longest: the most tokens that an answer may have.
         count: how many slices are wanted.
     """
     firsts, lasts = window.unit_edges().T
-    scores = log_probs[firsts, 0, None].astype(float) + log_probs[lasts, 1]  # (first unit, last unit)
+    scores = logits[firsts, 0, None].astype(float) + logits[lasts, 1]  # (first unit, last unit)
     sizes = lasts - firsts[:, None] + 1
     scores[np.tril_indices(len(scores), -1)] = -np.inf
-    was_stopped = bool(sizes.flat[scores.argmax()] > longest and scores.max() > log_probs[0].sum())
+    was_stopped = bool(sizes.flat[scores.argmax()] > longest and scores.max() > logits[0].sum())
     allowed = np.flatnonzero((sizes <= longest) & np.isfinite(scores))
-    total = logsumexp(np.append(scores.flat[allowed], log_probs[0].sum()))
+    total = logsumexp(np.append(scores.flat[allowed], logits[0].sum()))
     best = allowed if len(allowed) <= count else allowed[np.argpartition(-scores.flat[allowed], count)[:count]]
     units = window.passage.units
     by_slice = defaultdict[tuple[int, int], float](float)
@@ -52,4 +52,4 @@ def reading_of(window: QuestionWindow, log_probs: np.ndarray, longest: int, coun
         if whole_words := window.passage.snapped(units[first].start, units[last].end):
             by_slice[whole_words] += float(np.exp(scores.flat[index] - total))
     candidates = [Candidate(*edges, min(probability, 1)) for edges, probability in by_slice.items()]
-    return Reading(ranked(candidates), float(np.exp(log_probs[0].sum() - total)), was_stopped)
+    return Reading(ranked(candidates), float(np.exp(logits[0].sum() - total)), was_stopped)
