@@ -50,7 +50,9 @@ def labels_and_templates(context: Context) -> Iterator[Choice | Caution]:
         raise GenError(f"ner: {error}") from error
     why = "These are the labels of the training rows, each with the words that stand for it."
     yield Choice("ner.labels", filled.labels, why, completes=True)
-    if not (config.ner.templates or context.model.family.has_head):
+    if context.model.family.has_head:
+        yield Choice("ner.templates", [], "An encoder with a head needs no templates.")
+    elif not config.ner.templates:
         why = f"These are the default templates for the language {config.language}."
         yield Choice("ner.templates", filled.templates, why, completes=True)
     if config.ner.loss == "paper":
@@ -87,8 +89,7 @@ def input_form(context: Context) -> Choices:
         several_sentences += bool(ends) and ends[0] < len(row.text.rstrip())
         crosses_sentences |= _crosses(row, ends)
         has_line_breaks |= "\n" in as_lines(row.text)
-    if not context.model.family.has_head:
-        yield Choice("ner.places", True, "Two occurrences of the same words can then get different labels.")
+    yield Choice("ner.places", True, "Two occurrences of the same words can then get different labels.")
     if crosses_sentences or several_sentences > _SEVERAL_SENTENCES * context.data.count:
         yield Choice("ner.context", True, "Rows have several sentences, so each is read with those around it.")
     else:

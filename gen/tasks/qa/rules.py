@@ -36,8 +36,8 @@ def always_answer(context: Context) -> Choices:
 def answer_positions(context: Context) -> Choices:
     """Teach which occurrence of an answer is meant, if the rows say so."""
     if context.model.family.has_head:
-        return  # it points at a position anyway
-    if any(start is not None for row in context.data.rows for start in row.answer_start):
+        yield Choice("qa.places", True, "A head always points at one occurrence of an answer.")
+    elif any(start is not None for row in context.data.rows for start in row.answer_start):
         yield Choice("qa.places", True, "The rows have answer_start, so the model learns which occurrence is meant.")
     else:
         yield Choice("qa.places", False, "The rows have no answer_start, so the first occurrence is taken.")

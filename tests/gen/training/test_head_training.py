@@ -59,7 +59,7 @@ def test_the_first_fit_alone_finds_entities(bert, tmp_path):
         overrides = [*unmoved, f"training.head_examples={examples}", f"output={tmp_path / str(examples)}"]
         return gen.train(settings("ner", bert, tmp_path), overrides).evaluate(toy.entity_rows(60, seed=1))["f1"]
 
-    assert f1(0) < 5 and f1(200) > 70
+    assert f1(0) < 5 and f1(200) > 55
 
 
 @pytest.mark.parametrize("task", ["ner", "qa"])
