@@ -184,11 +184,22 @@ def dedupe(
         Path | None, Option(metavar="DIR", help="A run of match, or hf://team/name [default: fit to the table].")
     ] = None,
     field: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A field to compare [default: all but ids].")
+        list[str] | None,
+        Option(metavar="NAME", help="A field to compare, or A=B for two tables [default: all but ids]."),
     ] = None,
     same: Annotated[
         list[str] | None, Option(metavar="NAME", help="Compare only rows that agree in this field.")
     ] = None,
+    differ: Annotated[
+        list[str] | None, Option(metavar="FIELD", help="Never merge rows that conflict in this field.")
+    ] = None,
+    may_differ: Annotated[
+        list[str] | None, Option(metavar="FIELD", help="Do not count a conflict in this field.")
+    ] = None,
+    kind: Annotated[
+        list[str] | None, Option(metavar="FIELD=KIND", help="What a field holds, such as person [default: inferred].")
+    ] = None,
+    merged: Annotated[Path | None, Option(metavar="FILE", help="Also write one row for each cluster.")] = None,
     against: Annotated[Path | None, Option(metavar="FILE", help="Another table, to link each row to.")] = None,
     one_to_one: Annotated[bool, Option("--one-to-one", help="Link to no row twice.")] = False,
     pairs: Annotated[Path | None, Option(metavar="FILE", help="Also write the pairs most worth labelling.")] = None,
@@ -203,10 +214,10 @@ def dedupe(
 ) -> None:
     """Write each row with its cluster of duplicates, or with its link to another table."""
     from gen.workflows.dedupe.command import DedupeFiles, dedupe_files, matcher
-    from gen.workflows.dedupe.job import DedupeOptions
+    from gen.workflows.dedupe.selection import DedupeOptions
 
-    files = DedupeFiles(input, output, against, labels or [], previous, pairs, report)
-    options = DedupeOptions(field or [], same or [], candidates, one_to_one)
+    files = DedupeFiles(input, output, against, labels or [], previous, pairs, report, merged)
+    options = DedupeOptions(field or [], same or [], candidates, one_to_one, differ or [], may_differ or [], kind or [])
     dedupe_files(matcher(run, overrides or []), files, options, pair_count, Flags(overwrite, skip))
 
 

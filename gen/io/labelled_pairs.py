@@ -105,10 +105,14 @@ def _content_of_table(records: Iterable[Record | BadRow]) -> _Content:
         has_pairs = has_pairs or _is_header_of_pairs(set(cells))
         if not has_pairs:
             return _Content.UNREADABLE if has_bad_rows else _Content.OTHER
-        user_values = [value for name, value in cells.items() if not _SIDE_COLUMN.fullmatch(name)]
+        user_values = [value for name, value in cells.items() if not _is_written_by_gen(name)]
         if any(value is not None and str(value).strip() for value in user_values):
             return _Content.LABELS
     return _Content.UNREADABLE if has_bad_rows else _Content.UNLABELLED_PAIRS
+
+
+def _is_written_by_gen(column: str) -> bool:
+    return column == "review_reason" or bool(_SIDE_COLUMN.fullmatch(column))
 
 
 def _is_header_of_pairs(names: set[str]) -> bool:

@@ -11,13 +11,15 @@ from pydantic import BaseModel
 from scipy.sparse import csr_array
 
 from gen.io.entries import Entry
-from gen.linkage.sounds import consonants, romanised
+from gen.linkage.japanese import is_kana, readings
+from gen.linkage.sounds import consonants, romanised, unvoiced_consonants
 
 WHOLE = ""  # the name of all fields together, and so of a plain name
 # Distances between strings take time with the product of two lengths. Beyond this a value is compared by its words.
 MAX_COMPARED_LENGTH = 200
 MAX_FIELDS = 500  # that are compared one by one. Each takes time and memory for every pair
 LONG_FIELD_LENGTH = 100  # a field whose values have more characters on average is compared by its words
+_MAX_NAME_LENGTH = 30  # characters on average, of a column that is compared by sound
 _IDENTIFYING_WORDS = 3  # so many unique words name an entry as well as any more
 _HASH_BUCKETS = 2**30
 # These smooth the inverse document frequency. Without them, a name that has a few spellings in the table would weigh
@@ -97,19 +99,33 @@ def _rarity(counts: np.ndarray, entries: int) -> np.ndarray:
 
 
 class Column:
-    """One field. `of` gives the number of each entry's value, and value 0 is the empty one."""
+    """One field of many entries. `of` gives the index of each entry's value, and value 0 is the empty one.
 
-    def __init__(self, texts: Sequence[str], language: str, known: Mapping[str, TermCounts] | None = None) -> None:
-        self._language, self._known = language, known or {}
-        numbers, self.written = {"": 0}, [""]
-        by_text = {}
-        for text in dict.fromkeys(texts):
-            by_text[text] = numbers.setdefault(folded(text), len(numbers))
-            if len(numbers) > len(self.written):
-                self.written.append(text)
-        self.values = list(numbers)
-        self.of = np.fromiter(map(by_text.__getitem__, texts), np.int32, len(texts))
-        self.uses = np.bincount(self.of, minlength=len(numbers))
+    Args:
+        texts: Each entry's text, as it was written.
+        language: The language in which the texts are read aloud.
+        known: Term counts that replace the column's own.
+        standard: Each entry's text in standard form. Without it, the texts are only `folded`.
+    """
+
+    def __init__(
+        self,
+        texts: Sequence[str],
+        language: str,
+        known: Mapping[str, TermCounts] | None = None,
+        standard: Sequence[str] | None = None,
+    ) -> None:
+        self._language = language
+        self._known = known or {}
+        if standard is None:
+            by_text = {text: folded(text) for text in dict.fromkeys(texts)}
+            standard = list(map(by_text.__getitem__, texts))
+        indices = {value: index for index, value in enumerate(dict.fromkeys(["", *standard]))}
+        self.values = list(indices)
+        self.of = np.fromiter(map(indices.__getitem__, standard), np.int32, len(texts))
+        self.uses = np.bincount(self.of, minlength=len(indices))
+        used, first_entries = np.unique(self.of, return_index=True)
+        self.written = ["", *(texts[entry] for entry in first_entries[used > 0].tolist())]
 
     @cached_property
     def rarity(self) -> np.ndarray:
@@ -129,6 +145,17 @@ class Column:
     @cached_property
     def is_ascii(self) -> bool:
         return all(map(str.isascii, self.values))
+
+    @cached_property
+    def is_kana(self) -> np.ndarray:
+        """Tells for each value whether it is a Japanese reading."""
+        return np.array([not value.isascii() and is_kana(value) for value in self.values])
+
+    @cached_property
+    def mixes_scripts(self) -> bool:
+        """Tells whether some names are Japanese readings and others are not."""
+        is_short = self.mean_length <= _MAX_NAME_LENGTH
+        return is_short and not self.is_ascii and bool(0 < self.is_kana.sum() < len(self.values) - 1)
 
     @cached_property
     def spelled(self) -> np.ndarray:
@@ -171,13 +198,20 @@ class Column:
         sounds = self.readings + " " + self.consonants
         return Column(sounds[self.of].tolist(), self._language)
 
+    def by_reading(self) -> "Column":
+        """Return the same entries as they are read in Japanese, with the two likeliest readings of each."""
+        sounds = np.array(
+            [" ".join([*readings(value)[:2], unvoiced_consonants(value)]) for value in self.spelled], object
+        )
+        return Column(sounds[self.of].tolist(), self._language)
+
     def _mean(self, of_values: np.ndarray) -> float:
         return float(of_values @ self.uses / max(self.uses[1:].sum(), 1))
 
 
 def long_fields(entries: Sequence[Entry], fields: Sequence[str]) -> list[str]:
     """Those that describe an entry, and would drown what names it."""
-    texts = {name: _texts(entries, name) for name in fields}
+    texts = {name: field_texts(entries, name) for name in fields}
     return [name for name, each in texts.items() if sum(map(len, each)) > LONG_FIELD_LENGTH * sum(map(bool, each))]
 
 
@@ -187,16 +221,40 @@ def columns_of(
     left_out: Collection[str],
     language: str,
     known: Mapping[str, Mapping[str, TermCounts]] | None = None,
+    standard: Sequence[Entry] | None = None,
 ) -> dict[str, Column]:
-    """A column for each field, and one for all of an entry but `left_out`. `known` replaces their own term counts."""
+    """Make a column for each field, and one for the whole entry.
+
+    Args:
+        entries: Names or records, as they were written.
+        fields: The fields that get a column of their own.
+        left_out: The fields that are not part of the whole entry.
+        language: The language in which the texts are read aloud.
+        known: Term counts for each column, which replace its own.
+        standard: The same entries in standard form. Without them, the texts are only `folded`.
+
+    Returns:
+        The columns by field, with that of the whole entry under `WHOLE`.
+    """
     skipped = set(left_out)
 
-    def whole(entry: Entry) -> str:
-        return entry if isinstance(entry, str) else " ".join(entry[name] for name in entry if name not in skipped)
+    def texts(source: Sequence[Entry], name: str) -> list[str]:
+        return [_whole_text(entry, skipped) for entry in source] if name == WHOLE else field_texts(source, name)
 
-    texts = {name: _texts(entries, name) for name in fields} | {WHOLE: list(map(whole, entries))}
-    return {name: Column(each, language, known[name] if known else None) for name, each in texts.items()}
+    return {
+        name: Column(
+            texts(entries, name),
+            language,
+            known[name] if known else None,
+            None if standard is None else texts(standard, name),
+        )
+        for name in [*fields, WHOLE]
+    }
 
 
-def _texts(entries: Sequence[Entry], field: str) -> list[str]:
+def _whole_text(entry: Entry, skipped: Collection[str]) -> str:
+    return entry if isinstance(entry, str) else " ".join(entry[name] for name in entry if name not in skipped)
+
+
+def field_texts(entries: Sequence[Entry], field: str) -> list[str]:
     return ["" if isinstance(entry, str) else entry.get(field, "") for entry in entries]

@@ -12,11 +12,13 @@ from rapidfuzz.distance import OSA, JaroWinkler, LCSseq
 from rapidfuzz.process import cpdist
 
 from gen.linkage.columns import Column, Terms
+from gen.linkage.sounds import sound_similarity
 
 Measure = Callable[[Column, np.ndarray, np.ndarray], np.ndarray]  # of two arrays of the column's values
 
 _CODE = regex.compile(r"(?<![a-z0-9])(?=[a-z]*\d)(?:[a-z0-9]{5,}|(?=\d*[a-z])[a-z0-9]{4})")
 _MAX_CODES = 8
+_CHANCE_OF_SOUND = 0.4  # how alike two unrelated readings are, since kana have few sounds
 
 
 def cosine(terms: Terms, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -91,6 +93,15 @@ def _codes(column: Column, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.fromiter(map(found, first.tolist(), second.tolist()), float, len(first))
 
 
+def _letters_or_sound(column: Column, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the cosine of the letters or, between a Japanese reading and another name, how alike they sound."""
+    found = cosine(column.letters, first, second)
+    across = np.flatnonzero(column.is_kana[first] != column.is_kana[second])
+    sounds = np.fromiter(map(sound_similarity, column.spelled[first[across]], column.spelled[second[across]]), float)
+    found[across] = np.fmax(found[across], (sounds - _CHANCE_OF_SOUND) / (1 - _CHANCE_OF_SOUND))
+    return found
+
+
 # A run stores these names. A measure that is to give other values needs a new one.
 MEASURES: dict[str, Measure] = {
     "letters": _of_terms(cosine, "letters"),
@@ -115,8 +126,16 @@ MEASURES: dict[str, Measure] = {
     "reading_start": partial(_same_start, "readings"),
     "consonants": _of_strings(fuzz.ratio, "consonants", 100),
     "consonants_start": partial(_same_start, "consonants"),
+    "letters_or_sound": _letters_or_sound,
 }
-PHONETIC_MEASURES = ("reading", "reading_abbreviation", "reading_start", "consonants", "consonants_start")
+PHONETIC_MEASURES = (
+    "reading",
+    "reading_abbreviation",
+    "reading_start",
+    "consonants",
+    "consonants_start",
+    "letters_or_sound",
+)
 LONG_FIELD_MEASURES = ("words", "words_within", "shared_words", "unshared_words", "numbers", "numbers_within", "codes")
 
 

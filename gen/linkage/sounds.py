@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from anyascii import anyascii
+from rapidfuzz import fuzz
 
+from gen.linkage.japanese import readings
 from retrieval import japanese
 from retrieval.words import primary_language
 
@@ -12,10 +15,13 @@ _READING = 7  # its place among the IPA dictionary's features; an unknown word h
 _DIGRAPHS = {"ph": "f", "ch": "s", "ts": "s", "th": "s"}
 # Letters that stand for one another when a name passes from one language to another.
 _ALIKE = str.maketrans("lvcqzjx", "rbkksgs", "aeiouyhw")
+_UNVOICED = str.maketrans("bpvgzdj", "fffksts")
+_WORTH_OF_CONSONANTS = 0.9  # the similarity of two names that have the same consonants
 
 
 def romanised(text: str, language: str) -> str:
-    """
+    """Return a text in Latin letters. Stored runs depend on the result, so it must not change.
+
     >>> romanised("三菱製紙", "ja"), romanised("Серге́й B.", "ru")
     ('mitsubishiseishi', 'sergeyb')
     """
@@ -27,9 +33,31 @@ def romanised(text: str, language: str) -> str:
 
 
 def consonants(roman: str) -> str:
-    """
+    """Return the consonants of a text in Latin letters, with those that sound alike folded into one.
+
     >>> consonants("giovanni"), consonants(romanised("ジョバンニ", "ja"))
     ('gbn', 'gbn')
     """
     simple = re.sub("|".join(_DIGRAPHS), lambda found: _DIGRAPHS[found[0]], roman).translate(_ALIKE)
     return re.sub(r"(\D)\1+", r"\1", simple)
+
+
+def sound_similarity(first: str, second: str) -> float:
+    """Return how alike two names in standard form sound in Japanese, from 0 to 1.
+
+    >>> sound_similarity("山田太郎", "ヤマダタロウ"), sound_similarity("sony", "ソニー")
+    (1.0, 0.9)
+    """
+    best = max(fuzz.ratio(one, other) for one in readings(first) for other in readings(second)) / 100
+    if re.search("[a-z]", first + second):  # an English word is not spelled as it is read
+        by_consonants = fuzz.ratio(unvoiced_consonants(first), unvoiced_consonants(second)) / 100
+        return max(best, _WORTH_OF_CONSONANTS * by_consonants)
+    return best
+
+
+@lru_cache(2**16)
+def unvoiced_consonants(name: str) -> str:
+    """Return the consonants of a name in standard form, so that an English word and its kana give much the same."""
+    spelled = re.sub("[^a-z ]+", lambda found: f" {readings(found[0])[0]} ".replace("h", "f"), name)
+    spelled = re.sub("c(?=[eiy])|t(?=ion)|(?<=[sc])f", "s", spelled).replace("x", "ks")
+    return consonants(re.sub("r(?![aeiouy])| ", "", spelled).translate(_UNVOICED))

@@ -1,8 +1,9 @@
 """The cheap scorer of a run: trees on the evidence, trained on labelled pairs."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from random import Random
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -11,8 +12,19 @@ from scipy.sparse import coo_array
 from gen.errors import GenError
 from gen.io.entries import Entry
 from gen.linkage.blocking import Blocker, distinct
-from gen.linkage.columns import LONG_FIELD_LENGTH, MAX_FIELDS, WHOLE, Column, TermCounts, columns_of, long_fields
+from gen.linkage.columns import (
+    LONG_FIELD_LENGTH,
+    MAX_FIELDS,
+    WHOLE,
+    Column,
+    TermCounts,
+    columns_of,
+    field_texts,
+    long_fields,
+)
 from gen.linkage.evidence import LONG_FIELD_MEASURES, MEASURES, PHONETIC_MEASURES, evidence
+from gen.linkage.kinds import infer_profiles
+from gen.linkage.normalisation import Kind, normalised
 from gen.linkage.trees import FOLDS, Forest
 
 EntryPair = Sequence[Entry]
@@ -29,6 +41,10 @@ class TrainedScorer(BaseModel):
     `screen` is also trained on hard negatives: the candidates among the training entries that no labels join.
     """
 
+    # Version 1 only folds case, width and punctuation. Version 2 puts each field into the standard form of its kind.
+    version: Literal[1, 2] = 1
+    kinds: dict[str, Kind] = {}
+    day_first: list[str] = []  # the fields whose dates start with the day
     language: str
     fields: list[str]
     long_fields: list[str]
@@ -51,10 +67,17 @@ class TrainedScorer(BaseModel):
             rows = _sample(labels, Random(seed))
             pairs, labels = [pairs[row] for row in rows], [labels[row] for row in rows]
         (entries, numbered), own = _numbered(pairs), list(fields) if len(fields) > 1 else []
-        columns = columns_of(entries, own, long := long_fields(entries, own), language)
+        long = long_fields(entries, own)
+        profiles = infer_profiles({name: field_texts(entries, name) for name in own})
+        kinds = {name: profile.kind for name, profile in profiles.items()}
+        day_first = [name for name, profile in profiles.items() if profile.day_first]
+        columns = columns_of(entries, own, long, language, standard=_standardised(entries, kinds, day_first))
         negatives, measures = _hard_negatives(columns, numbered[list(labels)], len(pairs), seed), _measures(columns)
         found = evidence(columns, measures, np.concatenate([numbered, negatives]))
         return cls(
+            version=2,
+            kinds=kinds,
+            day_first=day_first,
             language=language,
             fields=own,
             long_fields=long,
@@ -79,11 +102,16 @@ class TrainedScorer(BaseModel):
     def _scores(self, forest: Forest, pairs: Sequence[EntryPair]) -> np.ndarray:
         """Return a forest's probabilities. Only the measures that its trees read are computed."""
         entries, numbered = _numbered(pairs)
-        columns = columns_of(entries, self.fields, self.long_fields, self.language, self.counts)
+        columns = self.columns(entries)
         used = forest.used_measures
         found = np.full((len(pairs), len(self.measures)), np.nan, np.float32)
         found[:, used] = evidence(columns, [self.measures[position] for position in used], numbered)
         return forest.probabilities(found)
+
+    def columns(self, entries: Sequence[Entry]) -> dict[str, Column]:
+        """Return the columns of some entries, read in the way that the trees were trained on."""
+        standard = _standardised(entries, self.kinds, self.day_first) if self.version > 1 else None
+        return columns_of(entries, self.fields, self.long_fields, self.language, self.counts, standard)
 
     @property
     def hears_sounds(self) -> bool:
@@ -93,6 +121,19 @@ class TrainedScorer(BaseModel):
         if not self.fields:
             return isinstance(entry, str) or len(entry) == 1
         return isinstance(entry, dict) and entry.keys() <= set(self.fields)
+
+
+def _standardised(entries: Sequence[Entry], kinds: Mapping[str, Kind], day_first: Sequence[str]) -> list[Entry]:
+    """Return the entries in standard form. A qualifier is kept as a word, and the trees learn what it is worth."""
+
+    @cache
+    def standard(name: str, text: str) -> str:
+        return " ".join(normalised(text, kinds.get(name, Kind.TEXT), day_first=name in day_first)).strip()
+
+    return [
+        standard(WHOLE, entry) if isinstance(entry, str) else {name: standard(name, entry[name]) for name in entry}
+        for entry in entries
+    ]
 
 
 def _measures(columns: Mapping[str, Column]) -> list[tuple[str, str]]:

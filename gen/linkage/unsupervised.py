@@ -1,208 +1,210 @@
-"""The cheap scorer of a table that has no run: it is fitted to the table itself.
+"""Scores the pairs of a table that has no run, by their similarity and then by their conflicts."""
 
-A pair's similarity is a weighted mean of its evidence. It is a likely match if that stands out from the two entries'
-other candidates, as in mining parallel sentences (Artetxe and Schwenk, 2019), and if the table has many such pairs.
-The weights are then fitted to tell the likely matches from their rivals, and all is scored again.
-"""
-
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_expit, logit
 
 from gen.linkage.blocking import ranks
-from gen.linkage.columns import LONG_FIELD_LENGTH, Column
-from gen.linkage.evidence import evidence
+from gen.linkage.columns import WHOLE, Column
+from gen.linkage.comparison import Level
+from gen.linkage.conflicts import MIN_WEIGHT, ConflictModel
+from gen.linkage.fields import TYPO, Field, compare_fields, field_strengths
+from gen.linkage.kinds import Role
+from gen.linkage.normalisation import Kind
+from gen.linkage.similarity import InBlocks, SimilarityModel
 
-# Gives the work of each block of an array, joined. It has a description for its progress, and the size of a block.
-InBlocks = Callable[[str | None, np.ndarray, Callable[[np.ndarray], np.ndarray], int], np.ndarray]
+# Values of `Scores.deciding` that are not the index of a field.
+NO_CONFLICT = -1
+AMBIGUOUS = -2
+TOO_LITTLE = -3
+EQUAL = -4  # in standard form
 
-CANDIDATES = 10  # the last of an entry's candidates shows how similar entries are by chance
-_DEFAULT_CHANCE = 0.25  # for an entry with fewer candidates
-_MAX_CHANCE = 0.5  # a candidate that is more similar is a duplicate, and not chance
-_MEASURES = ("letters", "words_within", "numbers", "codes", "ratio", "edits")
-_LONG_FIELD_MEASURES = ("words", "codes")
 _PAIRS_PER_BLOCK = 2**15
-_MAX_EVIDENCE_VALUES = 2**25  # pairs times measures in one array. A very wide table takes fewer pairs at once
-_PSEUDO_COUNT = 20  # entries that are added when the fraction of matches is estimated
-# A margin is how much more similar a pair is than an entry's best other candidate.
-_CLEAR_MARGIN = 0.1
-_MAX_MARGIN = 0.3
-
-# The weights are fitted on contrasts: a likely match, and a candidate of the same entry that is likely no match.
-_LIKELY_MATCH = 0.7  # a score
-_NEGATIVES_PER_MATCH = 4
-_MAX_CONTRASTS = 30_000
-_CONTRAST_SCALE = 4
-_L2_PENALTY = 0.25  # on the distance from the initial weights
-_ENOUGH_MATCHES = 300  # with this many likely matches the penalty is doubled, and with fewer it is higher still
+_MIN_COMPARED_SCORE = 0.02  # a pair that scores less by its similarity is not compared field by field
+_MIN_COMPARED_SIMILARITY = 0.3  # but each entry's closest pair is, from this similarity
+# The least score of a pair that agrees in every field, and of one in which every difference is explained.
+_AGREEING_SCORE = 0.98
+_EXPLAINED_SCORE = 0.8
+_TIE = 0.01  # two similarities that are closer than this do not choose between two partners
+_UNDECIDED_SCORE = 0.4
 
 
-class _Coefficients(NamedTuple):
-    """The terms of a pair's log-odds. docs/dedupe.md says what they were set on."""
+class Scores(NamedTuple):
+    """The scores of some pairs. Each array has an item for each pair."""
 
-    similarity: float
-    chance: float
-    own_margin: float  # over the first entry's best other candidate
-    other_margin: float  # and over the second's
-    bias: float
-    prior: float
+    final: np.ndarray
+    by_similarity: np.ndarray  # what the score would be without the conflicts
+    deciding: np.ndarray  # the index of the field that lowered the score most, or one of the constants above
+    is_clear: np.ndarray  # whether the two entries are plainly different things
 
-
-_DUPLICATES = _Coefficients(similarity=16, chance=-7.5, own_margin=2.5, other_margin=2.5, bias=-6.7, prior=1)
-_LINKS = _Coefficients(similarity=16, chance=-16, own_margin=7, other_margin=12, bias=-6.6, prior=1.4)
+    @classmethod
+    def plain(cls, scores: np.ndarray) -> "Scores":
+        """Return scores that no conflict has lowered."""
+        return cls(scores, scores.copy(), np.full(len(scores), NO_CONFLICT, np.int16), np.zeros(len(scores), bool))
 
 
 class TableScorer:
-    """Scores pairs of entries. If there are two tables, the first `linked` entries are those of the first."""
+    """Scores pairs of entries with models that are fitted to the table itself.
 
-    def __init__(self, columns: Mapping[str, Column], linked: int | None, in_blocks: InBlocks) -> None:
-        self._columns, self._linked, self._in_blocks = columns, linked, in_blocks
-        self._size = len(next(iter(columns.values())).of)
-        self._measures = [(name, measure) for name, column in columns.items() for measure in _measures_of(column)]
-        initial = np.array(
-            [columns[name].weight * (each == _measures_of(columns[name])[0]) for name, each in self._measures]
-        )
-        self._weights = initial / max(initial.sum(), 1e-9)
-        self._correction: np.ndarray | None = None
-        self._block_size = min(_PAIRS_PER_BLOCK, _MAX_EVIDENCE_VALUES // len(self._measures))
+    Args:
+        fields: The fields that both entries of a pair can have.
+        columns: The columns that the similarity is measured on.
+        may_differ: The fields in which a conflict does not count.
+        linked: With two tables, the number of entries of the first. They come before those of the second.
+        in_blocks: Does some work block by block, and may keep its results.
+    """
 
-    def fit(self, candidates: np.ndarray, labelled: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Fit to all candidate pairs, and to any labelled ones. Gives the candidates' scores."""
-        similarities = self._fit_statistics("Comparing", candidates)
-        self._weights = self._refitted(candidates, similarities, expit(self._log_odds(candidates, similarities)))
-        log_odds = self._log_odds(candidates, self._fit_statistics("Scoring", candidates))
+    def __init__(
+        self,
+        fields: Mapping[str, Field],
+        columns: Mapping[str, Column],
+        may_differ: Collection[str],
+        linked: int | None,
+        in_blocks: InBlocks,
+    ) -> None:
+        self._fields = fields
+        self._linked = linked
+        self._in_blocks = in_blocks
+        self._may_differ = np.array([name in may_differ for name in fields])
+        profiles = [field.profile for field in fields.values()]
+        self._strengths = np.array(field_strengths(profiles))
+        self._is_name = np.array([profile.role in (Role.NAME, Role.PERSON) for profile in profiles])
+        amounts = [name for name in columns if name in fields and fields[name].profile.kind is Kind.AMOUNT]
+        amounts = [name for name in amounts if linked and name not in may_differ]
+        self.similarity = SimilarityModel(columns, may_differ, amounts, linked, in_blocks)
+        self.conflicts = ConflictModel(profiles, self._may_differ.tolist(), links=linked is not None)
+
+    def fit(self, candidates: np.ndarray, has_copy: np.ndarray, labelled: np.ndarray, labels: np.ndarray) -> Scores:
+        """Fit the models and score the candidates.
+
+        Args:
+            candidates: Pairs of entries, in shape (pairs, 2).
+            has_copy: For each entry, whether it stands for several equal rows of its table.
+            labelled: Pairs that the user has labelled, in shape (pairs, 2).
+            labels: Whether each of those matches.
+
+        Returns:
+            The scores of the candidates.
+        """
+        by_similarity, similarities = self.similarity.fit(candidates, labelled, labels)
+        closest = self._closest(candidates, similarities)
+        is_compared = by_similarity > _MIN_COMPARED_SCORE
+        is_compared[closest[similarities[closest] > _MIN_COMPARED_SIMILARITY]] = True
+        compared = np.flatnonzero(is_compared)
+        pairs = candidates[compared]
+        levels = self._levels(pairs, "Checking fields")
+        raised = self._raised(by_similarity[compared], levels)
+        self._fit_conflicts(pairs, levels, similarities[compared], raised, has_copy)
         if len(labelled):
-            self._correction = self._fitted_correction(labelled, labels)
-            log_odds += self._in_blocks("Applying labels", candidates, self._corrections, self._block_size)
-        return expit(log_odds)
+            is_alike = labels | (self.similarity.scores(labelled, with_labels=False) > 0.5)
+            self.conflicts.learn(self._levels(labelled[is_alike]), labels[is_alike])
 
-    def scores(self, pairs: np.ndarray) -> np.ndarray:
-        def score(block: np.ndarray) -> np.ndarray:
-            return expit(self._log_odds(block, self._similarities(block)) + self._corrections(block))
-
-        return self._in_blocks(None, pairs, score, self._block_size)
-
-    def field_weights(self) -> dict[str, float]:
-        shares = dict.fromkeys(self._columns, 0.0)
-        for (name, _), weight in zip(self._measures, self._weights / max(self._weights.sum(), 1e-9), strict=True):
-            shares[name] += weight
-        return shares
-
-    def _evidence(self, pairs: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The measures, and how much each counts: little for a common value, and nothing where it is not known."""
-        measures = [self._measures[number] for number in used]
-        found, counts = evidence(self._columns, measures, pairs), np.empty((len(pairs), len(used)), np.float32)
-        for place, (name, _) in enumerate(measures):
-            counts[:, place] = self._columns[name].rarity[self._columns[name].of[pairs]].min(axis=1)
-        return np.nan_to_num(found), counts * ~np.isnan(found)
-
-    def _similarities(self, pairs: np.ndarray) -> np.ndarray:
-        (used,) = np.nonzero(self._weights)
-        found, counts = self._evidence(pairs, used)
-        return (found * counts) @ self._weights[used] / np.maximum(counts @ self._weights[used], 1e-9)
-
-    def _fit_statistics(self, description: str, pairs: np.ndarray) -> np.ndarray:
-        """Return the candidates' similarities, and store the statistics of them that a pair's score depends on."""
-        similarities = self._in_blocks(description, pairs, self._similarities, self._block_size)
-        owners, doubled = pairs.T.ravel(), np.tile(similarities, 2)
-        places = ranks(owners, doubled)
-        self._best, self._second, self._chance = (np.full(self._size, each, float) for each in (0, 0, _DEFAULT_CHANCE))
-        for place, found in ((0, self._best), (1, self._second), (CANDIDATES - 1, self._chance)):
-            found[owners[places == place]] = doubled[places == place]
-        self._chance = np.minimum(self._chance, _MAX_CHANCE)
-        # Where many entries link to one, it is no fault of a link that another is closer.
-        clear = pairs[self._margins(pairs, similarities)[0] > _CLEAR_MARGIN, 1]
-        self._exclusiveness = (len(np.unique(clear)) / max(len(clear), 1)) ** 2
-        self._prior = 0.0
-        counted = self._log_odds(pairs, similarities)[places[: len(pairs)] == 0 if self._linked else slice(None)]
-        for _ in range(6):  # expectation-maximisation of the share of matches (Saerens et al., 2002)
-            self._prior = self._prior_of(expit(counted + self._prior).sum())
-        return similarities
-
-    def _prior_of(self, matches: float) -> float:
+        found = self._weighed(raised, levels)
         if self._linked:
-            share = (matches + _PSEUDO_COUNT / 2) / (self._linked + _PSEUDO_COUNT)
-            return _LINKS.prior * float(logit(np.clip(share, 0.01, 0.9)))
-        matches_per_entry = (2 * matches + _PSEUDO_COUNT / 2) / (self._size + _PSEUDO_COUNT)
-        return _DUPLICATES.prior * float(np.log(np.clip(matches_per_entry, 0.01, 3)))
+            self._hold_second_choices(pairs, levels, similarities[compared], found)
+        else:
+            self._hold_behind_neighbours(pairs, levels, similarities[compared], found)
+        self._hold_ambiguous(pairs, similarities[compared], found)
+        everything = Scores.plain(by_similarity)
+        for whole, part in zip(everything, found, strict=True):
+            whole[compared] = part
+        return everything
 
-    def _margins(self, pairs: np.ndarray, similarities: np.ndarray) -> np.ndarray:
-        """(2, pairs): by how much a pair is closer than each of its entries is to its best other candidate."""
-        best = self._best[pairs.T]
-        return similarities - np.where(similarities >= best - 1e-6, self._second[pairs.T], best)
+    def cluster_scores(self, pairs: np.ndarray) -> np.ndarray:
+        """Score pairs for whether they can be in one cluster, which asks less than a match does."""
+        levels = self._levels(pairs)
+        scores = self._raised(self.similarity.scores(pairs), levels)
+        return np.where(self.conflicts.weigh(levels).splits_cluster, 0, scores)
 
-    def _log_odds(self, pairs: np.ndarray, similarities: np.ndarray) -> np.ndarray:
-        own, other = self._margins(pairs, similarities)
-        if self._linked:
-            odds, chance = _LINKS, self._chance[pairs[:, 0]]
-            own, other = np.minimum(own, _MAX_MARGIN), self._exclusiveness * np.clip(other, -_MAX_MARGIN, _MAX_MARGIN)
-        else:  # an entry may have any number of duplicates, so it is no merit to be the only one
-            odds, chance = _DUPLICATES, self._chance[pairs].mean(axis=1)
-            own, other = np.minimum(own, 0), np.minimum(other, 0)
-        margins = odds.own_margin * own + odds.other_margin * other
-        return odds.similarity * similarities + odds.chance * chance + margins + odds.bias + self._prior
+    def _levels(self, pairs: np.ndarray, description: str | None = None) -> np.ndarray:
+        return self._in_blocks(description, pairs, lambda block: compare_fields(self._fields, block), _PAIRS_PER_BLOCK)
 
-    def _refitted(self, pairs: np.ndarray, similarities: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """The weights under which likely matches lie furthest above their rivals."""
-        matches, rivals = _contrasts(pairs, similarities, scores, self._size, min(_MAX_CONTRASTS, self._block_size))
-        if not len(matches):
-            return self._weights
-        initial = self._weights
-        l2_penalty = _L2_PENALTY * (1 + _ENOUGH_MATCHES / (scores > _LIKELY_MATCH).sum())
-        sides = [self._evidence(pairs[each], np.arange(len(initial))) for each in (matches, rivals)]
-        sides = [(found * counts, counts) for found, counts in sides]
+    def _closest(self, pairs: np.ndarray, similarities: np.ndarray) -> np.ndarray:
+        """Return the index of each entry's most similar pair. Of two tables, only the first has closest pairs."""
+        sides = 1 if self._linked else 2
+        is_closest = ranks(pairs.T[:sides].ravel(), np.tile(similarities, sides)) == 0
+        return np.flatnonzero(is_closest) % max(len(pairs), 1)
 
-        def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            totals = [np.maximum(counts @ weights, 1e-6) for _, counts in sides]
-            means = [found @ weights / total for (found, _), total in zip(sides, totals, strict=True)]
-            gaps, excess = _CONTRAST_SCALE * (means[0] - means[1]), weights.sum() - 1
-            slopes = _CONTRAST_SCALE * expit(-gaps) / len(gaps)
-            match, rival = (
-                slopes / total @ found - slopes * mean / total @ counts
-                for (found, counts), mean, total in zip(sides, means, totals, strict=True)
-            )
-            penalty = l2_penalty * np.sum((weights - initial) ** 2) + excess**2
-            return penalty - log_expit(gaps).mean(), rival - match + 2 * l2_penalty * (weights - initial) + 2 * excess
+    def _raised(self, scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Raise the scores of pairs with no unexplained difference, which short or common values would keep low."""
+        counted = np.where(self._may_differ & (levels % TYPO > Level.SIMILAR), Level.MISSING, levels % TYPO)
+        worst = counted.max(axis=1)
+        is_complete = (counted > Level.MISSING)[:, self._is_name & ~self._may_differ].all(axis=1)
+        least = np.select([worst == Level.AGREE, worst == Level.SIMILAR], [_AGREEING_SCORE, _EXPLAINED_SCORE], 0)
+        least *= is_complete
+        return np.asarray(least + (1 - least) * scores)
 
-        return minimize(loss, initial, jac=True, bounds=[(0, None)] * len(initial), options={"maxiter": 20}).x
+    def _fit_conflicts(
+        self, pairs: np.ndarray, levels: np.ndarray, similarities: np.ndarray, scores: np.ndarray, has_copy: np.ndarray
+    ) -> None:
+        sides = 1 if self._linked else 2
+        owners = pairs.T[:sides].ravel()
+        is_closest = ranks(owners, np.tile(similarities, sides)) == 0
+        if not self._linked:
+            is_closest &= ~has_copy[owners]
+        closest = np.flatnonzero(is_closest & np.tile(scores > 0.5, sides)) % max(len(pairs), 1)
+        copies = 0 if self._linked else int(has_copy.sum())
+        self.conflicts.fit(levels[closest], copies, len(has_copy), self._has_unique_name()[pairs[closest]].all(axis=1))
 
-    def _centred(self, pairs: np.ndarray) -> np.ndarray:
-        found, counts = self._evidence(pairs, np.arange(len(self._measures)))
-        return np.column_stack([(2 * found - 1) * (counts > 0), np.ones(len(pairs))])
+    def _has_unique_name(self) -> np.ndarray:
+        """Return for each entry whether no other entry of its table has the same name."""
+        size = len(next(iter(self._fields.values())).of)
+        if not (self._linked and self._is_name.any()):
+            return np.full(size, WHOLE in self._fields)  # then the names are in columns that are not paired
+        names = [field.of for field, is_name in zip(self._fields.values(), self._is_name, strict=True) if is_name]
+        keys = np.column_stack([np.arange(size) < self._linked, *names])
+        _, inverse, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+        return np.asarray(counts[inverse.ravel()] == 1)
 
-    def _corrections(self, pairs: np.ndarray) -> np.ndarray:
-        return np.zeros(len(pairs)) if self._correction is None else self._centred(pairs) @ self._correction
+    def _weighed(self, scores: np.ndarray, levels: np.ndarray) -> Scores:
+        weighed = self.conflicts.weigh(levels)
+        has_too_little = (levels > Level.MISSING) @ self._strengths < 1 - 1e-9
+        deciding = np.where(weighed.weights < 1, weighed.deciding, NO_CONFLICT)
+        deciding[has_too_little] = TOO_LITTLE
+        final = scores * np.where(has_too_little, MIN_WEIGHT, weighed.weights)
+        return Scores(final, scores, deciding, weighed.is_clear | has_too_little)
 
-    def _fitted_correction(self, pairs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Logistic regression on what the labels say beyond the scores so far, with a standard normal prior."""
-        offsets, found, signs = self._log_odds(pairs, self._similarities(pairs)), self._centred(pairs), 2 * labels - 1
+    def _hold_behind_neighbours(
+        self, pairs: np.ndarray, levels: np.ndarray, similarities: np.ndarray, scores: Scores
+    ) -> None:
+        """Lower the score of a reworded name where both entries are more similar to something that they are not."""
+        nearest_other = np.zeros(pairs.max(initial=0) + 1)
+        is_refused = (scores.by_similarity > 0.5) & (scores.final <= 0.5) & (scores.deciding >= 0)
+        np.maximum.at(nearest_other, pairs[is_refused], similarities[is_refused, None])
+        is_reworded = (levels % TYPO == Level.REWORDED) & self._is_name & ~self._may_differ
+        _hold(scores, is_reworded & (similarities < nearest_other[pairs].max(axis=1))[:, None])
 
-        def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            margins = signs * (offsets + found @ weights)
-            return weights @ weights / 2 - log_expit(margins).sum(), weights - (signs * expit(-margins)) @ found
+    def _hold_second_choices(
+        self, pairs: np.ndarray, levels: np.ndarray, similarities: np.ndarray, scores: Scores
+    ) -> None:
+        """Lower the score of a link with a conflict in the name, where another entry fits the same partner better."""
+        is_conflict = self.conflicts.name_conflicts(levels)
+        _hold(scores, is_conflict & (ranks(pairs[:, 1], similarities) > 0)[:, None])
 
-        return minimize(loss, np.zeros(found.shape[1]), jac=True, method="L-BFGS-B").x
+    def _hold_ambiguous(self, pairs: np.ndarray, similarities: np.ndarray, scores: Scores) -> None:
+        """Lower the matches of an entry that fits two different things equally well."""
+        sides = 1 if self._linked else 2
+        matches = np.tile(np.flatnonzero(scores.final > 0.5), sides)
+        oriented = pairs[matches]
+        oriented[len(matches) // sides :] = oriented[len(matches) // sides :, ::-1]
+        order = np.lexsort((-similarities[matches], oriented[:, 0]))
+        owners, partners = oriented[order].T
+        matches = matches[order]
+        best = np.flatnonzero(np.diff(owners, prepend=-1))
+        best = best[best + 1 < len(owners)]
+        is_tie = (owners[best] == owners[best + 1]) & (
+            similarities[matches[best]] - similarities[matches[best + 1]] < _TIE
+        )
+        tied = best[is_tie]
+        rivals = self.conflicts.weigh(self._levels(np.column_stack([partners[tied], partners[tied + 1]])))
+        held = np.unique(matches[np.isin(owners, owners[tied[rivals.splits_cluster]])])
+        scores.final[held] *= _UNDECIDED_SCORE
+        scores.deciding[held] = AMBIGUOUS
 
 
-def _measures_of(column: Column) -> tuple[str, ...]:
-    """Return the measures for a column. Before fitting, the first has all of the column's weight."""
-    if column.mean_length > LONG_FIELD_LENGTH:
-        return _LONG_FIELD_MEASURES
-    return _MEASURES if column.is_ascii else (*_MEASURES, "reading")
-
-
-def _contrasts(
-    pairs: np.ndarray, similarities: np.ndarray, scores: np.ndarray, size: int, limit: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Places of pairs: an entry's likeliest match, with each of the nearest candidates that it does not match."""
-    owners, places = pairs.T.ravel(), np.tile(np.arange(len(pairs)), 2)
-    match_of, is_best = np.full(size, -1), (ranks(owners, scores[places]) == 0) & (scores[places] > _LIKELY_MATCH)
-    match_of[owners[is_best]] = places[is_best]
-    is_rival = (match_of[owners] >= 0) & (scores[places] < 1 - _LIKELY_MATCH)
-    owners, places = owners[is_rival], places[is_rival]
-    (kept,) = np.nonzero(ranks(owners, similarities[places]) < _NEGATIVES_PER_MATCH)
-    kept = kept[:: len(kept) // limit + 1]
-    return match_of[owners[kept]], places[kept]
+def _hold(scores: Scores, is_held: np.ndarray) -> None:
+    """Leave some matches undecided. `is_held` has the shape (pairs, fields), and marks the fields that decide."""
+    held = np.flatnonzero(is_held.any(axis=1) & (scores.final > _UNDECIDED_SCORE))
+    scores.final[held] *= _UNDECIDED_SCORE
+    scores.deciding[held] = is_held[held].argmax(axis=1)

@@ -44,9 +44,14 @@ def is_alike(first: Entry, second: Entry) -> bool:
 
 
 def as_in(table: Table, fields: Mapping[str, Any], *more: str) -> Record:
-    """A row under the table's own names, in whatever case its header now has them."""
-    wanted = [*table.fields, *table.same, *more]
+    """Return a row under the names of the table's fields, in whatever case its header now has them."""
+    columns = table.columns
+    wanted = [*columns.fields, *columns.same, *more]
     if all(name in fields for name in wanted):
         return Record("", fields)
-    found = {name: name if name in fields else named(fields, "_".join(name.casefold().split())) for name in wanted}
+
+    def column_of(name: str) -> str | None:
+        return name if name in fields else named(fields, "_".join(name.casefold().split()))
+
+    found = {name: column_of(name) or column_of(columns.sources.get(name, name)) for name in wanted}
     return Record("", {name: fields[own] for name, own in found.items() if own is not None})

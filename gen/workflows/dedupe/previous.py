@@ -19,18 +19,20 @@ class Previous:
 
     def __init__(self, rows: TableRows | None, table: Table) -> None:
         self.ids: dict[int, ClusterId] = {}  # by row
-        self._table, id_field = table, table.rows.id_field
+        self._table = table
+        id_field = table.rows.id_field
         clusters = list(map(_cluster, rows.records)) if rows else []
-        self.unused = max((each + 1 for each in clusters if isinstance(each, int)), default=0)
+        self.unused = max((cluster + 1 for cluster in clusters if isinstance(cluster, int)), default=0)
         if not rows:
             return
-        records = (as_in(table, each.fields, *filter(None, [id_field])) for each in rows.records)
+        records = (as_in(table, record.fields, *filter(None, [id_field])) for record in rows.records)
         self._left = dict(enumerate(zip(records, clusters, strict=True)))
         for text in (entry_key, loose_key):
-            self._take(lambda record, text=text: (text(table.entry_of(record)), table.group_of(record)))
+            self._take(lambda record, text=text: (text(table.columns.entry_of(record)), table.columns.group_of(record)))
         if id_field:
             self._take(
-                lambda record: (plainly(record.fields.get(id_field)), table.group_of(record)), must_be_alike=True
+                lambda record: (plainly(record.fields.get(id_field)), table.columns.group_of(record)),
+                must_be_alike=True,
             )
         if clusters and table.entries and not self.ids:
             raise GenError(
@@ -39,13 +41,16 @@ class Previous:
         log.info(share_of(len(self.ids), len(table.entries), "row[|s]", "[was|were] in the previous result."))
 
     def _take(self, key: Callable[..., Hashable], *, must_be_alike: bool = False) -> None:
-        table, earlier = self._table, defaultdict[Hashable, deque[int]](deque)
+        table = self._table
+        earlier = defaultdict[Hashable, deque[int]](deque)
         for number, (record, _) in self._left.items():
             earlier[key(record)].append(number)
         for row, record in enumerate(table.rows.records if earlier else ()):
             if row in self.ids or not (own := earlier.get(key(record))):
                 continue
-            if not must_be_alike or is_alike(table.entry_of(record), table.entry_of(self._left[own[0]][0])):
+            if not must_be_alike or is_alike(
+                table.columns.entry_of(record), table.columns.entry_of(self._left[own[0]][0])
+            ):
                 self.ids[row] = self._left.pop(own.popleft())[1]
 
 

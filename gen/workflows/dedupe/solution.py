@@ -1,14 +1,15 @@
-"""What a deduplication has found, as the fields that each row gains."""
+"""Holds what a deduplication has found, and gives the fields that each row gains."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from gen.io.encoders import with_added
 from gen.io.flat import flat
-from gen.workflows.dedupe.grouping import Link
+from gen.workflows.dedupe.grouping import Grouping
+from gen.workflows.dedupe.merging import merged_rows
 from gen.workflows.dedupe.partners import VERDICTS, Partners
-from gen.workflows.dedupe.previous import ClusterId
 from gen.workflows.dedupe.report import report_page
+from gen.workflows.dedupe.review import Review
 from gen.workflows.dedupe.scoring import ScoredPairs
 from gen.workflows.dedupe.table import Tables
 
@@ -16,26 +17,28 @@ _POINTER = ("id", "row", "score")
 
 
 class Solution:
-    """It has either `ids` or `links`."""
+    """The result of a job, in the forms in which it is written."""
 
     def __init__(
-        self,
-        tables: Tables,
-        scored: ScoredPairs,
-        ids: Sequence[ClusterId] | None,
-        links: Sequence[Link | None] | None,
-        unreadable: Collection[int],
+        self, tables: Tables, scored: ScoredPairs, grouping: Grouping, review: Review, unreadable: Collection[int]
     ) -> None:
-        self._tables, self.scored, self._ids, self._links, self._unreadable = tables, scored, ids, links, unreadable
-        self._partners, self.size = Partners(tables, scored, links), len(tables.table.entries)
+        self.scored = scored
+        self.review = review
+        self.size = len(tables.table.entries)
+        self._tables = tables
+        self._grouping = grouping
+        self._unreadable = unreadable
+        self._partners = Partners(tables, scored, grouping.links)
 
-    def rows(self, numbers: Iterable[int], *, as_table: bool) -> list[dict[str, Any]]:
+    def rows(self, numbers: Sequence[int], *, as_table: bool) -> list[dict[str, Any]]:
+        """Return some rows with their added fields. For a table, objects become flat columns."""
         records = self._tables.table.rows.records
-        return [with_added(records[row].fields, self._added(row, as_table)) for row in numbers]
+        added = self._added(numbers, as_table)
+        return [with_added(records[row].fields, own) for row, own in zip(numbers, added, strict=True)]
 
     def added_to(self, frame: Any) -> Any:
-        """A copy of the DataFrame that was read, with its index and types."""
-        rows = [self._added(row, as_table=True) for row in range(self.size)]
+        """Return a copy of the DataFrame that was read, with its index and types and with the added columns."""
+        rows = self._added(range(self.size), as_table=True)
         added = {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
         names = with_added(dict.fromkeys(frame.columns), added)
         # As objects first, or ids beside an empty cell would become floats.
@@ -44,29 +47,48 @@ class Solution:
         return renamed.assign(**{name: columns[name].array for name in added})
 
     def columns(self) -> list[str]:
-        """Those of all rows as a table."""
-        if not (table := self._tables.table).entries:
+        """Return the columns of all rows as a table."""
+        table = self._tables.table
+        if not table.entries:
             return []
         marks = {"unreadable": True} if any(entry in self._unreadable for entry in table.entries) else {}
-        return list(with_added(dict.fromkeys(table.rows.names), self._added(0, as_table=True) | marks))
+        return list(with_added(dict.fromkeys(table.rows.names), self._added([0], as_table=True)[0] | marks))
+
+    def merged(self, id_columns: Sequence[str]) -> Iterator[dict[str, Any]]:
+        """Yield one row for each cluster. `id_columns` are those that were left out as ids."""
+        table = self._tables.table
+
+        def needs_review(row: int) -> bool:
+            return self.review.reason_of_entry(table.entries[row]) is not None
+
+        return merged_rows(table, self._grouping.ids or (), id_columns, needs_review)
 
     def page(self, language: str) -> str:
-        groups: Sequence[Hashable | None] = self._ids or [link and link[0] for link in self._links or ()]
-        return report_page(self._tables, groups, self._partners, self.scored.threshold, language)
+        """Return the report as HTML."""
+        return report_page(self._tables, self.scored, self._grouping, self.review, self._partners, language)
 
-    def _added(self, row: int, as_table: bool) -> dict[str, Any]:
-        added: dict[str, Any] = {"cluster": self._ids[row]} if self._ids else {}
-        objects = {"partner": self._partners.of(row)}
-        if self._links:
-            link = self._links[row]
+    def _added(self, rows: Sequence[int], as_table: bool) -> list[dict[str, Any]]:
+        partners = self._partners.describe(rows)
+        return [self._added_to_row(row, partner, as_table) for row, partner in zip(rows, partners, strict=True)]
+
+    def _added_to_row(self, row: int, partner: dict[str, Any] | None, as_table: bool) -> dict[str, Any]:
+        ids = self._grouping.ids
+        links = self._grouping.links
+        added: dict[str, Any] = {"cluster": ids[row]} if ids else {}
+        objects = {"partner": partner}
+        if links:
+            link = links[row]
             objects = {"link": link and self._tables.other.pointer(link[0]) | {"score": link[1]}} | objects
         for name, value in objects.items():
             added |= _as_columns(name, value) if as_table else {name: value}
-        return added | ({"unreadable": True} if self._tables.table.entries[row] in self._unreadable else {})
+        entry = self._tables.table.entries[row]
+        reason = self.review.reason_of_entry(entry)
+        added |= {"needs_review": reason is not None, "review_reason": reason and reason.text}
+        return added | ({"unreadable": True} if entry in self._unreadable else {})
 
 
 def _as_columns(name: str, value: dict[str, Any] | None) -> dict[str, Any]:
-    """The column of the name itself has the other row's id, or else its number."""
+    """Return an object as flat columns. The column of the name itself has the other row's id, or else its number."""
     if value:
         value = {"id": value["row"]} | value | {kind: ", ".join(value[kind]) for kind in VERDICTS if kind in value}
     return flat(name, value, (*_POINTER, *VERDICTS) if name == "partner" else _POINTER)

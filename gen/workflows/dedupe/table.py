@@ -1,23 +1,34 @@
-"""The tables of a job as one list of entries. Equal rows are one entry."""
+"""Holds the tables of a job as one list of entries. Equal rows are one entry."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from hashlib import blake2b
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gen.errors import GenError, suggest
 from gen.io.entries import Entry, as_entry, entry_key, is_row_id
 from gen.io.records import Record
+from gen.linkage.columns import field_texts
+from gen.linkage.fields import Field, field_strengths
+from gen.linkage.kinds import Profile, Role, infer_profiles
+from gen.linkage.normalisation import is_placeholder
 
-# By an earlier `gen dedupe`.
-_ADDED = re.compile(r"(input_)*(cluster|link(_row|_score)?|unreadable|partner(_row|_score|_agree|_similar|_differ)?)")
-_ID_NAME = re.compile(r"(?i:.*[ _.-](id|key|no)|.*(番号|コード))|.*[a-z](Id|ID)|.*[^\x00-\x7f]ID")
-_RANDOM_ID = re.compile(r"[0-9a-f-]{20,}", re.IGNORECASE)
-_MIN_SERIAL_ROWS = 10  # rows. In fewer, ages or sizes may run from 1 by chance
+# The columns that `gen dedupe` adds. Each later job puts `input_` before those of the job before.
+_ADDED = re.compile(
+    r"((?:input_)*)(?:cluster|link(?:_row|_score)?|unreadable|needs_review|review_reason"
+    r"|partner(?:_row|_score|_agree|_similar|_differ)?)"
+)
 
-Key = tuple[str, tuple[str, ...]]  # an entry's text, and its row's values of `--same`
+
+def cell_text(value: Any) -> str:
+    """Return a cell as one line of text. A cell that is one already is not copied."""
+    if type(value) is str and not value.lstrip().startswith("{"):
+        text = " ".join(value.split())
+        return value if text == value else text
+    return entry_key(as_entry(value))
 
 
 class TableRows:
@@ -29,83 +40,135 @@ class TableRows:
         self.name_set = frozenset(self.names)
         self.id_field = min(filter(is_row_id, self.names), key=lambda name: "id" not in name.lower(), default=None)
 
-    def require(self, fields: Iterable[str], option: str) -> None:
-        for field in fields:
-            if self.records and field not in self.name_set:
-                raise GenError(
-                    f"{self.records[0].place}: no field {field!r} for {option}; {suggest(field, self.names)}"
-                )
+    def require(self, field: str, option: str, hint: str = "") -> None:
+        """Refuse an option that names a column which the table lacks."""
+        if self.records and field not in self.name_set:
+            problem = f"no field {field!r} for {option}; {suggest(field, self.names)}"
+            raise GenError(f"{self.records[0].place}: {problem}{hint}")
 
-    def texts(self, field: str) -> list[str]:
-        return [entry_key(as_entry(record.fields.get(field))) for record in self.records]
+    def texts(self, field: str, limit: int | None = None) -> list[str]:
+        """Return a column's text in each row, or in the first `limit` rows."""
+        return [cell_text(record.fields.get(field)) for record in self.records[:limit]]
 
     def own_names(self) -> list[str]:
-        """Without those that an earlier result added. A user's own `partner` has none of the others beside it."""
-        is_result = "cluster" in self.names or "link" in self.names
-        return [
-            each for each in self.names if not _ADDED.fullmatch(each.lower()) or (each == "partner" and not is_result)
-        ]
+        """Return the columns without those that an earlier result added. A user's own `link` or `cluster` stays."""
+        return list(self._own_names)
+
+    @cached_property
+    def _own_names(self) -> list[str]:
+        added = {name: found[1] for name in self.names if (found := _ADDED.fullmatch(name.lower()))}
+        results = {prefix for prefix in set(added.values()) if self._is_result(prefix, added)}
+        return [name for name in self.names if added.get(name) not in results]
+
+    def _is_result(self, prefix: str, names: Collection[str]) -> bool:
+        """Return whether the columns with a prefix have a partner as `gen dedupe` writes it, flat or as an object."""
+        spelled = {name.lower(): name for name in names}
+        if f"{prefix}cluster" not in spelled and f"{prefix}link" not in spelled:
+            return False
+        if f"{prefix}partner_score" in spelled:
+            return True
+        name = spelled.get(f"{prefix}partner")
+        partners = (record.fields.get(name) for record in self.records) if name else iter([""])
+        return all(partner is None or isinstance(partner, dict) for partner in partners)
 
 
-def id_fields(tables: Sequence[TableRows], kept: Collection[str]) -> list[str]:
-    """The fields that only number the rows, by their names or by their values."""
-    names = dict.fromkeys(name for table in tables for name in table.own_names() if name not in kept)
-    ids = [name for name in names if is_row_id(name) or _numbers_rows(name, tables)]
-    if all(set(table.own_names()) - set(ids) for table in tables if table.records):
-        return ids
-    return [name for name in ids if is_row_id(name)]  # a table of nothing but codes is compared by them
+class TableColumns(NamedTuple):
+    """The columns of a table that a job reads."""
 
+    fields: Sequence[str]  # that are compared
+    same: Sequence[str]
+    differ: Sequence[str]
+    sources: Mapping[str, str]  # the table's own name for each of those that it calls something else
 
-def _numbers_rows(name: str, tables: Sequence[TableRows]) -> bool:
-    """A `tax_id` that two rows share is evidence. One that no two rows share, or that counts them, is not."""
-    columns = [table.texts(name) for table in tables if name in table.name_set]
-    if not all(all(texts) and len(set(texts)) == len(texts) for texts in columns):
-        return False
-    texts = [text for each in columns for text in each]
-    if len(set(texts)) == len(texts) and (_ID_NAME.fullmatch(name) or all(map(_RANDOM_ID.fullmatch, texts))):
-        return True
-    return all(map(_are_serial, columns))
+    def entry_of(self, record: Record, sources: Mapping[str, str] | None = None) -> Entry:
+        """Return a row as an entry: a name if there is one field, and otherwise a record."""
+        sources = sources or {}
+        cells = {name: record.fields.get(sources.get(name, name)) for name in self.fields}
+        if len(cells) == 1:
+            return as_entry(cells[self.fields[0]])
+        if all(type(cell) is str and cell[:1] != "{" for cell in cells.values()):
+            return {name: text for name, cell in cells.items() if (text := cell_text(cell))}
+        return as_entry(cells)
 
+    def as_record(self, entry: Entry) -> dict[str, str]:
+        """Return an entry by its fields."""
+        return {self.fields[0]: entry} if isinstance(entry, str) else entry
 
-def _are_serial(texts: Sequence[str]) -> bool:
-    if len(texts) < _MIN_SERIAL_ROWS or not all(text.isdecimal() and len(text) < 19 for text in texts):
-        return False
-    return max(numbers := list(map(int, texts))) - min(numbers) < 2 * len(numbers)
+    def group_of(self, record: Record, sources: Mapping[str, str] | None = None) -> tuple[str, ...]:
+        """Return a row's values of `--same`."""
+        sources = sources or {}
+        return tuple(cell_text(record.fields.get(sources.get(name, name))).casefold() for name in self.same)
 
 
 class Table:
-    """A table's rows as entries, which are numbered from `first`."""
+    """A table's rows as entries.
 
-    def __init__(self, rows: TableRows, fields: Sequence[str], same: Sequence[str], first: int = 0) -> None:
-        self.rows, self.fields, self.same, self.first = rows, fields, same, first
+    Args:
+        rows: The table.
+        columns: The columns that are read.
+        profiles: The profile of each field.
+        first: The number of the first entry.
+        alone: Rows that get an entry of their own, though other rows are equal to them.
+    """
+
+    def __init__(
+        self,
+        rows: TableRows,
+        columns: TableColumns,
+        profiles: Mapping[str, Profile],
+        first: int = 0,
+        alone: Collection[int] = (),
+    ) -> None:
+        self.rows = rows
+        self.columns = columns
+        self.first = first
         self.distinct: list[Entry] = []
-        self.by_key: dict[Key, int] = {}
+        self.by_key: dict[bytes, int] = {}
         self.rows_of: dict[int, list[int]] = {}
-        self.entries: list[int | None] = []  # of each row; an empty row has none
+        self.entries: list[int | None] = []  # of each row. A row with too little to compare has none
+        own = [name for name in columns.fields if name not in columns.same] or columns.fields
+        self._strengths = dict.fromkeys(columns.fields, 0.0)
+        self._strengths.update(zip(own, field_strengths(profiles[name] for name in own), strict=True))
         for row, record in enumerate(rows.records):
-            entry = self.entry_of(record)
-            if (key := (entry_key(entry), self.group_of(record)))[0] and key not in self.by_key:
-                self.by_key[key] = first + len(self.distinct)
-                self.distinct.append(entry)
-            self.entries.append(number := self.by_key.get(key))
-            if number is not None:
-                self.rows_of.setdefault(number, []).append(row)
+            self.entries.append(self._add(row, record, row in alone))
+
+    def _add(self, row: int, record: Record, is_alone: bool) -> int | None:
+        entry = self.columns.entry_of(record, self.columns.sources)
+        if not (self._says_enough(entry) or (is_alone and entry)):
+            return None
+        parts = [entry_key(entry), *self.group_of(row), *(self.cell(row, name) for name in self.columns.differ)]
+        text = "\0".join([*parts, str(row)] if is_alone else parts)
+        key = blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
+        number = self.by_key.setdefault(key, self.first + len(self.distinct))
+        if number not in self.rows_of:
+            self.distinct.append(entry)
+            self.rows_of[number] = []
+        self.rows_of[number].append(row)
+        return number
+
+    def _says_enough(self, entry: Entry) -> bool:
+        total = 0.0
+        for name, text in self.columns.as_record(entry).items():
+            total += 0 if is_placeholder(text) else self._strengths.get(name, 1)
+            if total > 1 - 1e-9:
+                return True
+        return False
 
     @property
     def numbers(self) -> np.ndarray:
+        """The numbers of this table's entries."""
         return self.first + np.arange(len(self.distinct))
 
-    def entry_of(self, record: Record) -> Entry:
-        """One field is a name, and several are a record."""
-        if len(self.fields) == 1:
-            return as_entry(record.fields.get(self.fields[0]))
-        return as_entry({name: record.fields.get(name) for name in self.fields})
+    def cell(self, row: int, field: str) -> str:
+        """Return a row's text in a field."""
+        return cell_text(self.rows.records[row].fields.get(self.columns.sources.get(field, field)))
 
-    def group_of(self, record: Record) -> tuple[str, ...]:
-        return tuple(entry_key(as_entry(record.fields.get(name))).casefold() for name in self.same)
+    def group_of(self, row: int) -> tuple[str, ...]:
+        """Return a row's values of `--same`."""
+        return self.columns.group_of(self.rows.records[row], self.columns.sources)
 
     def pointer(self, row: int) -> dict[str, Any]:
-        """A row's number, and its id if the table has one."""
+        """Return a row's number, and its id if the table has one."""
         id_field = self.rows.id_field
         return {"row": row} | ({"id": self.rows.records[row].fields.get(id_field)} if id_field else {})
 
@@ -113,29 +176,51 @@ class Table:
 class Tables:
     """The table, and the `other` that it is linked to or else itself. A pair has an entry of each, in that order."""
 
-    def __init__(self, table: Table, other: Table | None) -> None:
-        self.table, self.other, self.links = table, other or table, other is not None
+    def __init__(self, table: Table, other: Table | None, profiles: Mapping[str, Profile]) -> None:
+        self.table = table
+        self.other = other or table
+        self.links = other is not None
         self._tables = [table, other] if other else [table]
-        self.entries = [entry for each in self._tables for entry in each.distinct]
+        self._profiles = profiles
+        self.entries = [entry for own in self._tables for entry in own.distinct]
         numbers = dict[tuple[str, ...], int]()
-        same = (values for each in self._tables for _, values in each.by_key)
-        self.groups = np.array([numbers.setdefault(values, len(numbers)) for values in same], int)
+        groups = (own.group_of(rows[0]) for own in self._tables for rows in own.rows_of.values())
+        self.groups = np.array([numbers.setdefault(values, len(numbers)) for values in groups], int)
 
     def table_of(self, entry: int) -> Table:
+        """Return the table that an entry is from."""
         return self.other if entry >= self.other.first else self.table
 
     @cached_property
     def records(self) -> list[dict[str, str]]:
-        """The entries by their fields. Two single columns are one field, whatever their names."""
-        are_single = all(len(each.fields) == 1 for each in self._tables)
-        return [
-            {(self.table if are_single else table).fields[0]: entry} if isinstance(entry, str) else entry
-            for table in self._tables
-            for entry in table.distinct
-        ]
+        """The entries by their fields."""
+        return [own.columns.as_record(entry) for own in self._tables for entry in own.distinct]
 
     @cached_property
-    def shared_fields(self) -> list[str]:
-        first, second = (self.records[: len(self.table.distinct)], self.records[self.other.first :])
-        others = {name for record in second for name in record}
-        return [name for name in dict.fromkeys(name for record in first for name in record) if name in others]
+    def fields(self) -> dict[str, Field]:
+        """Every field that some entry has, in standard form."""
+        used = dict.fromkeys(name for record in self.records for name in record)
+        names = dict.fromkeys([*(name for own in self._tables for name in own.columns.fields if name in used), *used])
+        return {name: self._read(name, field_texts(self.records, name)) for name in names}
+
+    @cached_property
+    def shared_fields(self) -> dict[str, Field]:
+        """The fields that entries of both tables have."""
+        count = len(self.table.distinct)
+        return {
+            name: field
+            for name, field in self.fields.items()
+            if not self.links or (field.of[:count].any() and field.of[count:].any())
+        }
+
+    @cached_property
+    def differ_fields(self) -> dict[str, Field]:
+        """The fields of `--differ`, which need not be among those that are compared."""
+        return {
+            name: self._read(name, [own.cell(rows[0], name) for own in self._tables for rows in own.rows_of.values()])
+            for name in self.table.columns.differ
+        }
+
+    def _read(self, name: str, texts: Sequence[str]) -> Field:
+        profile = self._profiles.get(name) or infer_profiles({name: texts})[name]._replace(role=Role.ATTRIBUTE)
+        return Field.read(profile, texts)

@@ -93,7 +93,7 @@ def test_it_stores_no_text(scorer):
 def test_computing_only_the_measures_that_the_trees_read_changes_no_score(scorer):
     pairs, _ = labelled(1)
     entries = [entry for pair in pairs for entry in pair]
-    columns = columns_of(entries, scorer.fields, scorer.long_fields, "en", scorer.counts)
+    columns = scorer.columns(entries)
     everything = evidence(columns, scorer.measures, np.arange(len(entries)).reshape(-1, 2))
     assert len(scorer.forest.used_measures) < len(scorer.measures)
     assert scorer.probabilities(pairs) == pytest.approx(scorer.forest.probabilities(everything))
@@ -119,3 +119,15 @@ def test_the_list_of_measures_is_not_read_again_for_each_field():
     found = evidence(columns_of([record, record], list(record), [], "en"), wanted, np.array([[0, 1]]))
     assert found.tolist() == [[1] * 20]
     assert wanted.reads == 1
+
+
+def test_a_new_scorer_reads_values_in_standard_form_and_a_stored_one_as_it_did(scorer):
+    row = toy.people(1)[0][0]
+    entries = [row | {"name": "加藤鉄工株式会社"}, row | {"name": "㈱加藤鐵工"}]
+    stored = scorer.model_dump(mode="json")
+    assert len(set(TrainedScorer.model_validate(stored).columns(entries)["name"].of)) == 1
+    released = {key: value for key, value in stored.items() if key not in ("version", "kinds", "day_first")}
+    assert TrainedScorer.model_validate(released).columns(entries)["name"].values[1:] == [
+        "加藤鉄工株式会社",
+        "株 加藤鐵工",
+    ]

@@ -1,6 +1,6 @@
 import pytest
 
-from gen.workflows.dedupe.partners import verdict
+import gen
 
 
 @pytest.mark.parametrize(
@@ -14,4 +14,5 @@ from gen.workflows.dedupe.partners import verdict
     ],
 )
 def test_values_agree_whatever_parts_their_words(first, second, agrees):
-    assert (verdict(first, second) == "agree") == agrees
+    row, _ = gen.dedupe([{"name": "Acme", "x": first}, {"name": "Acme", "x": second}])
+    assert ("x" in row["partner"]["agree"]) == agrees

@@ -12,7 +12,7 @@ import pytest
 
 import gen
 from gen.linkage.blocking import Blocker
-from gen.linkage.unsupervised import TableScorer
+from gen.linkage.similarity import SimilarityModel
 from gen.metrics.clusters import cluster_scores
 from tests import toy
 
@@ -260,7 +260,7 @@ def test_a_killed_job_goes_on_unless_its_table_has_changed(dedupe, monkeypatch, 
     rows = ROWS[::-1] if changes else ROWS
     whole = dedupe(rows).rows
     with monkeypatch.context() as patch:
-        patch.setattr(TableScorer, "_refitted", stop)
+        patch.setattr(SimilarityModel, "_refitted", stop)
         assert dedupe(ROWS, output="out.jsonl").status == 130
     assert not Path("out.jsonl").exists()
     if not changes:
@@ -358,5 +358,5 @@ def test_fields_that_only_one_table_has_do_not_count_towards_the_limit(dedupe):
 def test_evidence_in_small_blocks_gives_the_same_clusters(dedupe, monkeypatch):
     """A wide table has so many measures that fewer pairs are taken at once."""
     whole = clusters(dedupe(ROWS))
-    monkeypatch.setattr("gen.linkage.unsupervised._MAX_EVIDENCE_VALUES", 6000)
+    monkeypatch.setattr("gen.linkage.similarity._MAX_EVIDENCE_VALUES", 6000)
     assert clusters(dedupe(ROWS)) == whole
