@@ -18,6 +18,8 @@ from retrieval.postings import terms_within_budget, top_positions
 _POSTINGS_PER_ENTRY = 4000
 _MIN_POSTINGS_PER_FIELD = 300
 _CANDIDATES_PER_NEIGHBOUR = 4
+_MIN_CANDIDATES_PER_NEIGHBOUR = 1.5
+_MAX_COMPARISONS_PER_NEIGHBOUR = 16  # of fields. Many fields together rank well by their rare terms alone
 _PAIRS_PER_BLOCK = 2**16
 
 
@@ -39,8 +41,12 @@ class _View(NamedTuple):
 class _Vocabulary:
     """The terms that some entries have in a view. Each group has terms of its own, so no two groups share a posting."""
 
-    def __init__(self, view: _View, among: np.ndarray, groups: np.ndarray) -> None:
+    def __init__(self, view: _View, among: np.ndarray, groups: np.ndarray, budget: int) -> None:
         self._view = view
+        self._vectors = view.terms.vectors
+        if not groups.any():  # then a term with more postings than the budget is never looked up
+            sizes = view.terms.count(np.bincount(view.column.of[among], minlength=self._vectors.shape[0]))
+            self._vectors = self._vectors[:, np.flatnonzero(sizes <= budget)]
         self._groups = groups
         _, keys, _ = self._terms_of(among)
         self._keys, self._posting_sizes = np.unique(keys, return_counts=True)
@@ -56,7 +62,7 @@ class _Vocabulary:
 
     def _terms_of(self, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return three values for each term of each entry: the entry's position, the term's key and its weight."""
-        vectors = self._view.terms.vectors[self._view.column.of[entries]]
+        vectors = self._vectors[self._view.column.of[entries]]
         rows = np.repeat(np.arange(len(entries), dtype=np.int32), np.diff(vectors.indptr))
         keys = (self._groups[entries].astype(np.int64) * vectors.shape[1])[rows] + vectors.indices
         return rows, keys, vectors.data * self._view.weights(entries)[rows]
@@ -81,9 +87,9 @@ class Blocker:
         # Where each field is common, as a given name and a surname are, two words together are still rare.
         whole = columns[WHOLE]
         views = [*self._views, _View(whole, whole.terms(_words_and_bigrams))]
-        self._vocabularies = [_Vocabulary(view, among, groups) for view in views]
-        self._postings = vstack([vocabulary.vectors(among).T.tocsr() for vocabulary in self._vocabularies], "csr")
         self._budget = max(_POSTINGS_PER_ENTRY // len(views), _MIN_POSTINGS_PER_FIELD)
+        self._vocabularies = [_Vocabulary(view, among, groups, self._budget) for view in views]
+        self._postings = vstack([vocabulary.vectors(among).T.tocsr() for vocabulary in self._vocabularies], "csr")
 
         alphabetical_rank = np.argsort(np.argsort(whole.spelled, kind="stable"))
         self._sort_keys = groups.astype(np.int64) * len(alphabetical_rank) + alphabetical_rank[whole.of]
@@ -92,7 +98,9 @@ class Blocker:
 
     def neighbours(self, entries: np.ndarray, k: int) -> np.ndarray:
         """Pair each of the entries with up to `k` similar ones. The result has shape (pairs, 2)."""
-        by_terms = self._look_up(entries, _CANDIDATES_PER_NEIGHBOUR * k + 1)
+        affordable = _MAX_COMPARISONS_PER_NEIGHBOUR / len(self._views)
+        oversampling = np.clip(affordable, _MIN_CANDIDATES_PER_NEIGHBOUR, _CANDIDATES_PER_NEIGHBOUR)
+        by_terms = self._look_up(entries, int(oversampling * k) + 1)
         pairs = np.concatenate([by_terms, self._sorted_neighbourhood(entries)])
         pairs = distinct(pairs[(pairs[:, 0] != pairs[:, 1]) & np.equal(*self._groups[pairs].T)])
         blocks = np.array_split(pairs, len(pairs) // _PAIRS_PER_BLOCK + 1)

@@ -1,9 +1,9 @@
 """The fields of many entries, each as its distinct values with their TF-IDF vectors."""
 
 import unicodedata
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
@@ -22,6 +22,7 @@ LONG_FIELD_LENGTH = 100  # a field whose values have more characters on average 
 _MAX_NAME_LENGTH = 30  # characters on average, of a column that is compared by sound
 _IDENTIFYING_WORDS = 3  # so many unique words name an entry as well as any more
 _HASH_BUCKETS = 2**30
+_VALUES_PER_BLOCK = 2**14
 # These smooth the inverse document frequency. Without them, a name that has a few spellings in the table would weigh
 # less than a typo.
 _PSEUDO_COUNT = 300  # added to the number of entries
@@ -32,6 +33,8 @@ _JOINER = regex.compile(r"(?<=\w)(?:[-'’/・]|(?<!\d)\.|\.(?!\d)|(?<=\d),(?=\d
 _NOT_A_WORD = regex.compile(r"(?:[^\w.+#]|(?<!\d)\.|\.(?!\d)|(?<![\w+])[+#])+")
 _ACCENT = regex.compile(r"(?<=\p{Latin})\p{Mn}+")
 _NUMBER = regex.compile(r"\d+(?:\.\d+)?")
+_CODE = regex.compile(r"(?<![a-z0-9])(?=[a-z]*\d)(?:[a-z0-9]{5,}|(?=\d*[a-z])[a-z0-9]{4})")
+_MAX_CODES = 8
 _QUANTITY = regex.compile(r"\D{0,2}(\d+(?:\.\d+)?)\D{0,2}")
 _KATAKANA = {code: code + 0x60 for code in range(ord("ぁ"), ord("ゖ") + 1)}
 
@@ -64,23 +67,72 @@ class TermCounts(BaseModel):
         return np.array([*self.terms, _HASH_BUCKETS]), np.array([*self.counts, _MIN_COUNT])
 
 
+class HashedTerms(NamedTuple):
+    """The terms of some values."""
+
+    hashes: np.ndarray  # of all terms, in ascending order
+    found: csr_array  # a row for each value, with a number above 0 in the column of each of its terms
+
+
+def hashed_terms(values: Sequence[str], **splitting: Any) -> HashedTerms:
+    """Split values into terms. `splitting` holds the options for scikit-learn's `HashingVectorizer`."""
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    options = {"binary": True, "norm": None, "alternate_sign": False, "lowercase": False, "dtype": np.float32}
+    hashed = HashingVectorizer(n_features=_HASH_BUCKETS, **options, **splitting).transform(values)
+    hashes = np.unique(hashed.indices)
+    columns = np.searchsorted(hashes, hashed.indices).astype(hashed.indices.dtype)
+    return HashedTerms(hashes, csr_array((hashed.data, columns, hashed.indptr), (len(values), max(len(hashes), 1))))
+
+
+def hashed_letters(values: Sequence[str]) -> HashedTerms:
+    """Split values into the pairs and triples of characters in their words. Each word is split only once."""
+    indices = {"": 0}
+    every_word = (indices.setdefault(word, len(indices)) for value in values for word in value.split())
+    words = np.fromiter(every_word, np.int32)
+    starts = np.cumsum([0, *(len(value.split()) for value in values)], dtype=np.int32)
+    hashes, of_words = hashed_terms(list(indices), analyzer="char_wb", ngram_range=(2, 3))
+    found = csr_array((np.ones(len(words), np.float32), words, starts), (len(values), len(indices))) @ of_words
+    found.sort_indices()
+    return HashedTerms(hashes, found)
+
+
 class Terms:
-    """Some values as unit vectors, in which a term weighs by how few entries have it."""
+    """Some values as unit vectors, in which a term weighs by how few entries have it.
 
-    def __init__(self, values: Sequence[str], uses: np.ndarray, known: TermCounts | None, **splitting: Any) -> None:
-        from sklearn.feature_extraction.text import HashingVectorizer
+    Args:
+        hashed: The terms of the values. Their matrix is changed in place, since it can take gigabytes.
+        uses: How many entries have each value.
+        known: Term counts that replace those of these entries.
+    """
 
-        options = {"binary": True, "norm": None, "alternate_sign": False, "lowercase": False, "dtype": np.float32}
-        hashed = HashingVectorizer(n_features=_HASH_BUCKETS, **options, **splitting).transform(values)
-        self.hashes = np.unique(hashed.indices)
-        columns = np.searchsorted(self.hashes, hashed.indices).astype(hashed.indices.dtype)
-        self.vectors = csr_array((hashed.data, columns, hashed.indptr), (len(values), max(len(self.hashes), 1)))
-        self.counts = (uses @ self.vectors).astype(np.int64)
+    def __init__(self, hashed: HashedTerms, uses: np.ndarray, known: TermCounts | None) -> None:
+        self.hashes, self.vectors = hashed
+        self.counts = self.count(uses)
         self._entries = known.entries if known else int(uses.sum())
-        rarity = _rarity(known.of(self.hashes) if known else self.counts, self._entries)[columns]
-        self.vectors.data = rarity
-        self.lengths = np.sqrt(self.vectors.power(2).sum(axis=1))
-        self.vectors.data /= np.repeat(self.lengths, np.diff(hashed.indptr))
+        rarity = _rarity(known.of(self.hashes) if known else self.counts, self._entries)
+        self.lengths = np.empty(len(uses), np.float32)
+        for rows, items in self._blocks():
+            self.vectors.data[items] = rarity[self.vectors.indices[items]]
+            block = self.vectors[rows]
+            self.lengths[rows] = np.sqrt(block.power(2).sum(axis=1))
+            self.vectors.data[items] /= np.repeat(self.lengths[rows], np.diff(block.indptr))
+
+    def count(self, uses: np.ndarray) -> np.ndarray:
+        """Return how many entries have each term, if `uses` tells how many have each value."""
+        counts = np.zeros(self.vectors.shape[1], np.int64)
+        sizes = np.diff(self.vectors.indptr)
+        for rows, items in self._blocks():
+            weights = np.repeat(uses[rows], sizes[rows])
+            counts += np.bincount(self.vectors.indices[items], weights, len(counts)).astype(np.int64)
+        return counts
+
+    def _blocks(self) -> Iterator[tuple[slice, slice]]:
+        """Yield each block of values, as a slice of the rows and a slice of the matrix's stored items."""
+        starts = self.vectors.indptr
+        for start in range(0, len(starts) - 1, _VALUES_PER_BLOCK):
+            end = min(start + _VALUES_PER_BLOCK, len(starts) - 1)
+            yield slice(start, end), slice(starts[start], starts[end])
 
     def stored(self) -> TermCounts:
         (common,) = np.nonzero(self.counts > _MIN_COUNT)
@@ -164,15 +216,20 @@ class Column:
     @cached_property
     def letters(self) -> Terms:
         known = self._known.get("letters")
-        return Terms(self.spelled.tolist(), self.uses, known, analyzer="char_wb", ngram_range=(2, 3))
+        return Terms(hashed_letters(self.spelled.tolist()), self.uses, known)
 
     @cached_property
     def words(self) -> Terms:
-        return self.terms(_WORD.findall, "words")
+        return self.terms(str.split if self.is_ascii else _WORD.findall, "words")
 
     @cached_property
     def numbers(self) -> Terms:
         return self.terms(lambda value: [each.removesuffix(".0") for each in _NUMBER.findall(value)], "numbers")
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """The first few codes in each value, such as model numbers."""
+        return np.fromiter((tuple(_CODE.findall(value)[:_MAX_CODES]) for value in self.spelled), object)
 
     @cached_property
     def quantities(self) -> np.ndarray:
@@ -188,7 +245,7 @@ class Column:
         return np.array(list(map(consonants, self.readings)), dtype=object)
 
     def terms(self, split: Callable[[str], list[str]], name: str = "") -> Terms:
-        return Terms(self.values, self.uses, self._known.get(name), analyzer=split)
+        return Terms(hashed_terms(self.values, analyzer=split), self.uses, self._known.get(name))
 
     def stored(self) -> dict[str, TermCounts]:
         return {name: getattr(self, name).stored() for name in ("letters", "words", "numbers")}

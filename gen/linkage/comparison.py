@@ -291,7 +291,7 @@ class _WordComparison:
             return None
         if edits == 2 and (len(shorter) < 6 or shorter[0] != longer[0]):
             return None
-        if edits == 2 and len(shorter) == 6:
+        if (edits == 2 and len(shorter) == 6) or (len(longer) <= 4 and shorter[0] != longer[0]):  # Mill, Hill
             return Level.NEAR
         if self._are_established and self._are_established(shorter, longer):
             return Level.NEAR

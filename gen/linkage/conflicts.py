@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gen.linkage.comparison import Level
-from gen.linkage.fields import RESPELLED, TYPO
+from gen.linkage.fields import CLOSE, RESPELLED, TYPO
 from gen.linkage.kinds import Profile, Role
 from gen.linkage.normalisation import Kind
 
@@ -29,6 +29,10 @@ _SELECTION_BIAS = 3
 # Pairs without conflicts that are added to those with a typo, so that a few accidental typos prove nothing.
 _PSEUDO_COUNT = 3
 _PSEUDO_FRACTION = 0.15
+# Where every similar pair has a conflict and is otherwise worded alike, there may be no duplicate at all, and neighbours
+# are mistyped too. These values then take the place of those above, so that a third of the pairs must have a typo.
+_SUSPICIOUS_SELECTION_BIAS = 1.4
+_SUSPICIOUS_PSEUDO_FRACTION = 0.6
 _NOISY_FRACTION = 0.05  # of the similar pairs. A field with typos in so many is often mistyped
 # However many typos a table has, duplicates are not assumed to conflict more often than this in what identifies them.
 _MAX_IDENTITY_RATE = 0.04
@@ -95,10 +99,15 @@ class ConflictModel:
         total = len(levels) + copies
         self._is_noisy = (levels & TYPO > 0).sum(axis=0) >= max(_PSEUDO_COUNT, _NOISY_FRACTION * total)
         is_witness = self._witnesses(levels, conflicts, has_unique_name)
-        witnesses = is_witness.sum(axis=0) + _PSEUDO_COUNT + _PSEUDO_FRACTION * total
+        is_loose = (levels % TYPO == Level.EXTRA) | (levels % TYPO == Level.REWORDED)
+        is_loose &= ~self._has_role(Role.DESCRIPTION)
+        are_like_neighbours = (conflicts > 0).any(axis=1) & ~is_loose.any(axis=1)
+        suspicion = 0 if self._links else are_like_neighbours.sum() / max(total, 1)
+        pseudo_fraction = np.interp(suspicion, [0, 1], [_PSEUDO_FRACTION, _SUSPICIOUS_PSEUDO_FRACTION])
+        bias = np.interp(suspicion, [0, 1], [_SELECTION_BIAS, _SUSPICIOUS_SELECTION_BIAS])
+        witnesses = is_witness.sum(axis=0) + _PSEUDO_COUNT + pseudo_fraction * total
         own_votes = 1 if self._links else 2  # a pair is no witness for itself, and both its entries may have named it
 
-        is_loose = (levels % TYPO == Level.EXTRA) | (levels % TYPO == Level.REWORDED)
         looseness = is_loose.sum(axis=0) / (total + _PSEUDO_COUNT)
         is_worded = self._links & self._is_text & self._has_role(Role.NAME)
         least_rate = np.where(is_worded, _CHANCE_OF_SUBSTITUTION * looseness**2, 0)
@@ -107,7 +116,7 @@ class ConflictModel:
             duplicate_rate = np.maximum((found & is_witness).sum(axis=0) - own_votes, 0) / witnesses
             duplicate_rate = np.maximum(np.minimum(duplicate_rate, self._highest_rates(level)), least_rate)
             overall_rate = np.maximum(found.sum(axis=0), 1) / max(total, 1)
-            self.weights[:, level] = np.clip(_SELECTION_BIAS * duplicate_rate / overall_rate, MIN_WEIGHT, 1)
+            self.weights[:, level] = np.clip(bias * duplicate_rate / overall_rate, MIN_WEIGHT, 1)
 
         # A reworded name has no typo to vouch for it. It is believed as far as the table is full of duplicates.
         with_duplicate = ((conflicts < Level.NEAR).all(axis=1).sum() + copies) / (entries + _PSEUDO_COUNT)
@@ -118,7 +127,7 @@ class ConflictModel:
         """Return a mask of shape (pairs, fields): whether a pair shows how duplicates differ in that field."""
         is_short = ~self._has_role(Role.DESCRIPTION)
         is_witness = ((levels & TYPO > 0) & is_short).any(axis=1)
-        is_reworded = ((levels == Level.REWORDED) & is_short).any(axis=1)
+        is_reworded = ((levels % TYPO == Level.REWORDED) & is_short).any(axis=1)
         if self._links:
             is_witness |= is_reworded
             is_witness |= has_unique_name & (conflicts[:, self._is_name] < Level.OTHER_WORD).all(axis=1)
@@ -163,17 +172,21 @@ class ConflictModel:
         conflicts = self._conflicts(levels)
         weights = self.weights[np.arange(len(self.weights)), conflicts]
         is_refused = weights < 0.5
+        splits_cluster = (is_refused & (levels % TYPO >= Level.NEAR) & ~self._may_be_typos(levels)).any(axis=1)
         levels = levels % TYPO
         is_other = is_refused & (levels >= Level.OTHER_WORD)
         has_other_name = is_other[:, self._is_name].any(axis=1)
         has_other_number = (is_other & (levels == Level.OTHER_NUMBER))[:, self._is_name].any(axis=1)
         is_clear = has_other_number | (has_other_name & is_other[:, ~self._is_name].any(axis=1))
-        # Two misspellings of one word may be far from each other, though both are near to the right one.
-        is_spelling = (self._has_role(Role.NAME, *_ADDRESS) & (levels < Level.OTHER_NUMBER)) & self._is_noisy
-        is_spelling |= (levels == Level.NEAR) & self._is_noisy.any() & ~self._has_role(Role.IDENTIFIER)
-        splits_cluster = (is_refused & (levels >= Level.NEAR) & ~is_spelling).any(axis=1)
         deciding = (weights - 1e-6 * self._is_name).argmin(axis=1)
         return Weighed(weights.min(axis=1), deciding, is_clear, splits_cluster)
+
+    def _may_be_typos(self, levels: np.ndarray) -> np.ndarray:
+        """Return which conflicts may be two misspellings of one value, which lie further apart than either from it."""
+        is_word = levels % TYPO < Level.OTHER_NUMBER
+        is_close = (levels & CLOSE > 0) & self._is_noisy.any() & self._is_name.any()
+        is_close &= is_word | ~self._has_role(Role.NAME, Role.VARIANT, Role.ATTRIBUTE)
+        return np.asarray(is_close | (is_word & self._is_noisy & self._has_role(Role.NAME, *_ADDRESS)))
 
     def name_conflicts(self, levels: np.ndarray) -> np.ndarray:
         """Return a mask of shape (pairs, fields) that marks the conflicts in names, whatever their weights."""

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import regex
 from rapidfuzz import fuzz
 from rapidfuzz.distance import OSA, JaroWinkler, LCSseq
 from rapidfuzz.process import cpdist
@@ -16,8 +15,6 @@ from gen.linkage.sounds import sound_similarity
 
 Measure = Callable[[Column, np.ndarray, np.ndarray], np.ndarray]  # of two arrays of the column's values
 
-_CODE = regex.compile(r"(?<![a-z0-9])(?=[a-z]*\d)(?:[a-z0-9]{5,}|(?=\d*[a-z])[a-z0-9]{4})")
-_MAX_CODES = 8
 _CHANCE_OF_SOUND = 0.4  # how alike two unrelated readings are, since kana have few sounds
 
 
@@ -81,16 +78,18 @@ def _ratio(column: Column, first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _codes(column: Column, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Whether a code of one value, such as a model number, stands in the other, with or without spaces."""
-    values = np.union1d(first, second).tolist()
-    codes = {value: _CODE.findall(column.spelled[value])[:_MAX_CODES] for value in values}
-    squeezed = {value: column.spelled[value].replace(" ", "") for value in values}
 
-    def found(one: int, other: int) -> float:
-        if any(code in squeezed[other] for code in codes[one]) or any(code in squeezed[one] for code in codes[other]):
-            return 1
-        return 0 if codes[one] and codes[other] else np.nan
+    def found(codes: tuple[str, ...], text: str, other_codes: tuple[str, ...], other_text: str) -> float:
+        for own, searched in ((codes, other_text), (other_codes, text)):
+            if any(map(searched.replace(" ", "").__contains__, own)):
+                return 1
+        return 0 if codes and other_codes else np.nan
 
-    return np.fromiter(map(found, first.tolist(), second.tolist()), float, len(first))
+    result = np.full(len(first), np.nan)
+    asked = np.flatnonzero(column.codes[first].astype(bool) | column.codes[second].astype(bool))
+    sides = (part[side[asked]] for side in (first, second) for part in (column.codes, column.spelled))
+    result[asked] = np.fromiter(map(found, *sides), float)
+    return result
 
 
 def _letters_or_sound(column: Column, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import combinations
 
 import numpy as np
+from rapidfuzz.distance import OSA
 
 from gen.linkage.comparison import Comparison, Level, compare, words_of
 from gen.linkage.kinds import Profile, Role
@@ -14,10 +15,12 @@ from gen.linkage.normalisation import MISSING, Kind, Value
 # These bits are added to a level, which `levels % TYPO` gives back.
 TYPO = 8  # one value looks like the other typed again
 RESPELLED = 16  # the two agree, but were written in different ways
+CLOSE = 32  # the two conflict, but a few typos would turn one into the other
 
 # A word is established if this many entries have it, and if the word that it resembles is not far more common.
 _MIN_ESTABLISHED_COUNT = 3
 _MIN_ESTABLISHED_RATIO = 0.2
+_CLOSE_EDITS = 2
 _MAX_SWAPPED_FIELDS = 6  # of one kind. Among more, swaps are not looked for
 _SWAPPED_KINDS = (Kind.PERSON, Kind.ADDRESS, Kind.PHONE, Kind.TEXT)
 
@@ -81,28 +84,32 @@ class Field:
         return texts
 
     def levels(self, pairs: np.ndarray) -> np.ndarray:
-        """Return the `Level` of each pair of entries, with the bits `TYPO` and `RESPELLED`."""
+        """Return the `Level` of each pair of entries, with the bits `TYPO`, `RESPELLED` and `CLOSE`."""
         first, second = np.sort(self.of[pairs], axis=1).astype(np.int64).T
         levels = np.where(first == 0, Level.MISSING, Level.AGREE).astype(np.int8)
         different = np.flatnonzero((first > 0) & (first != second))
         keys, inverse = np.unique(first[different] * len(self.values) + second[different], return_inverse=True)
         value_pairs = np.column_stack(np.divmod(keys, len(self.values))).tolist()
-        found = (self.compare(self.values[one], self.values[other]) for one, other in value_pairs)
-        levels[different] = np.fromiter((level + TYPO * has_typo for level, has_typo in found), np.int8)[inverse]
+        found = (self._level_with_bits(self.values[one], self.values[other]) for one, other in value_pairs)
+        levels[different] = np.fromiter(found, np.int8)[inverse]
         levels[(levels == Level.AGREE) & np.not_equal(*self._spellings[pairs].T)] += RESPELLED
         return levels
+
+    def _level_with_bits(self, first: Value, second: Value) -> int:
+        level, has_typo = self.compare(first, second)
+        is_close = (
+            level >= Level.NEAR and 0 < OSA.distance(first.text, second.text, score_cutoff=_CLOSE_EDITS) <= _CLOSE_EDITS
+        )
+        return level + TYPO * has_typo + CLOSE * is_close
 
     def compare(self, first: Value, second: Value) -> Comparison:
         """Compare two values. Their qualifiers count only if both have one, in the same script."""
         found = compare(first.text, second.text, self.profile, self._are_established)
-        qualifiers = {first.qualifier, second.qualifier} - {""}
-        if (
-            len(qualifiers) == 2
-            and first.qualifier.isalpha()
-            and first.qualifier.isascii() != second.qualifier.isascii()
-        ):
+        if not (first.qualifier and second.qualifier) or first.qualifier == second.qualifier:
             return found
-        return found._replace(level=max(found.level, Level.OTHER_WORD)) if len(qualifiers) == 2 else found
+        if first.qualifier.isalpha() and first.qualifier.isascii() != second.qualifier.isascii():
+            return found
+        return found._replace(level=max(found.level, Level.OTHER_WORD))
 
     def _are_established(self, first: str, second: str) -> bool:
         rarer, commoner = sorted((self._word_counts[first], self._word_counts[second]))
@@ -127,7 +134,7 @@ def compare_fields(fields: Mapping[str, Field], pairs: np.ndarray, *, descriptio
             count as reworded.
 
     Returns:
-        An array of shape (pairs, fields). Each item is a `Level`, with the bits `TYPO` and `RESPELLED`.
+        An array of shape (pairs, fields). Each item is a `Level`, with the bits `TYPO`, `RESPELLED` and `CLOSE`.
     """
     levels = np.empty((len(pairs), len(fields)), np.int8)
     for index, field in enumerate(fields.values()):

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _SAMPLE_SIZE = 300  # values of each column
+_TESTED_VALUES = 100  # of those, for whether they look like one kind
+_GENERATION = 30  # years
 _MOST = 0.8
 _MANY = 0.4
 _MIN_VARIETY = 0.25  # distinct values for each value, in a column that tells rows apart
@@ -230,7 +232,7 @@ def _by_values(values: Sequence[str]) -> tuple[Kind, Role]:
     ]
     if _fraction(_EMAIL.fullmatch, values) >= _MOST:
         return Kind.CODE, Role.EMAIL
-    short = [value[: 2 * LONG_FIELD_LENGTH] for value in values]
+    short = [value[: 2 * LONG_FIELD_LENGTH] for value in sample_of(values, _TESTED_VALUES)]
     kind = next((kind for test, least, kind in tests if _fraction(test, short) >= least), Kind.TEXT)
     if kind is Kind.LIST and _fraction(_is_prose, short) >= _MANY:
         kind = Kind.TEXT
@@ -280,10 +282,19 @@ def _with_subject(
         if kind is Kind.TEXT and has_birth_date and subject not in kinds:
             kind = Kind.PERSON
         found[subject] = found[subject]._replace(kind=kind, role=Role.PERSON if kind is Kind.PERSON else Role.NAME)
+    dates = [name for name in found if found[name].kind is Kind.DATE]
+    if found[subject].role is Role.PERSON and len(dates) == 1 and _span_generations(samples[dates[0]]):
+        found[dates[0]] = found[dates[0]]._replace(role=Role.BIRTH)
     for name in readings:
         if found[name].role is Role.ATTRIBUTE and name not in kinds:
             found[name] = found[subject]
     return found
+
+
+def _span_generations(values: Sequence[str]) -> bool:
+    """Return whether some dates lie as far apart as people's birth dates do."""
+    years = sorted(int(date[:4]) for date in map(as_date, values) if date)
+    return bool(years) and years[-1 - len(years) // 10] - years[len(years) // 10] >= _GENERATION
 
 
 def _name_column(
@@ -300,4 +311,5 @@ def _name_column(
     named = [name for name in texts if _NAME_HEADER.search(headers[name]) and 4 * variety[name] >= most]
     streets = [len(set(samples[name])) for name in profiles if profiles[name].role is Role.STREET]
     varied = [name for name in short if 2 * variety[name] >= most and 8 * variety[name] >= max(streets, default=0)]
-    return next(iter(named or varied), None)
+    people = [name for name in short[:1] if profiles[name].kind is Kind.PERSON]
+    return next(iter(named or people or varied), None)

@@ -90,13 +90,13 @@ class Dedupe:
         lists = dict.fromkeys(", ".join(own.sources.get(name, name) for name in own.fields) for own in selection.tables)
         left_out = f" Left out as ids: {', '.join(selection.ids)}." if selection.ids else ""
         log.info(f"Comparing {' with '.join(lists)}.{left_out}")
-        if sources := selection.tables[-1].sources:
+        if self.tables.links and (sources := selection.tables[-1].sources):
             log.info(f"Paired columns: {', '.join(f'{name}={source}' for name, source in sources.items())}.")
         if kinds := [f"{name}={field.profile.kind}" for name, field in self.tables.fields.items()]:
             log.info(f"The kinds of the fields are: {', '.join(kinds)}. --kind FIELD=KIND sets another.")
         table = self.tables.table
         skipped = [table.rows.records[row] for row, entry in enumerate(table.entries) if entry is None]
-        empty = sum(not table.columns.entry_of(record) for record in skipped)
+        empty = sum(not table.columns.entry_of(record, table.columns.sources) for record in skipped)
         for count, what in ((empty, "nothing"), (len(skipped) - empty, "too little")):
             if count:
                 log.warning(counted(count, f"row[ has|s have] {what} to compare, and [matches|match] no other."))

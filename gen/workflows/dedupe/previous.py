@@ -26,6 +26,7 @@ class Previous:
         if not rows:
             return
         records = (as_in(table, record.fields, *filter(None, [id_field])) for record in rows.records)
+        self._own = [as_in(table, record.fields, *filter(None, [id_field])) for record in table.rows.records]
         self._left = dict(enumerate(zip(records, clusters, strict=True)))
         for text in (entry_key, loose_key):
             self._take(lambda record, text=text: (text(table.columns.entry_of(record)), table.columns.group_of(record)))
@@ -45,7 +46,7 @@ class Previous:
         earlier = defaultdict[Hashable, deque[int]](deque)
         for number, (record, _) in self._left.items():
             earlier[key(record)].append(number)
-        for row, record in enumerate(table.rows.records if earlier else ()):
+        for row, record in enumerate(self._own if earlier else ()):
             if row in self.ids or not (own := earlier.get(key(record))):
                 continue
             if not must_be_alike or is_alike(

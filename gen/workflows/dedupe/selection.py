@@ -11,6 +11,7 @@ from gen.linkage.columns import MAX_FIELDS, field_texts
 from gen.linkage.kinds import Profile, Role, infer_profiles, sample_of, tells_variants_apart
 from gen.linkage.normalisation import Kind
 from gen.workflows.dedupe.table import TableColumns, TableRows
+from templates.text.tokens import one_line
 
 _ID_NAME = re.compile(r"(?i:.*[ _.-](id|key|no)|.*(番号|コード))|.*[a-z](Id|ID)|.*[^\x00-\x7f]ID")
 _RANDOM_ID = re.compile(r"[0-9a-f-]{20,}", re.IGNORECASE)
@@ -76,14 +77,14 @@ def select_columns(tables: Sequence[TableRows], options: DedupeOptions, trained_
         names = {source: name for name, source in own_sources.items()}
         skipped = {*ids, *(name for name in own_sources if name not in names)}
         own = fields or [names.get(name, name) for name in table.own_names() if name not in skipped]
-        columns.append(TableColumns(own, same, differ, own_sources))
+        columns.append(_with_plain_names(TableColumns(own, same, differ, own_sources)))
     if tables[0].records and not columns[0].fields:
         raise GenError(f"{tables[0].records[0].place}: the table has only ids. Name what to compare with --field.")
 
     kinds = _kinds(options.kinds, [name for own in columns for name in (*own.fields, *differ)])
     if len(tables) == 2 and (trained_on is None or all(len(own.fields) == 1 for own in columns)):
         columns[1] = _paired(tables, columns, kinds)
-    return Selection(columns, ids, may_differ, _profiles(tables, columns, kinds))
+    return Selection(columns, ids, list(map(one_line, may_differ)), _profiles(tables, columns, kinds))
 
 
 def _resolved(tables: Sequence[TableRows], given: Sequence[str], option: str, sources: dict[str, str]) -> list[str]:
@@ -103,10 +104,18 @@ def _resolved(tables: Sequence[TableRows], given: Sequence[str], option: str, so
     return list(dict.fromkeys(names))
 
 
+def _with_plain_names(columns: TableColumns) -> TableColumns:
+    """Return the columns with each field named on one line, as an entry has it. A workbook's header may have several."""
+    groups = (columns.fields, columns.same, columns.differ)
+    sources = {one_line(name): columns.sources.get(name, name) for group in groups for name in group}
+    fields, same, differ = (list(map(one_line, group)) for group in groups)
+    return TableColumns(fields, same, differ, {name: source for name, source in sources.items() if name != source})
+
+
 def _kinds(given: Sequence[str], fields: Collection[str]) -> dict[str, Kind]:
     kinds = {}
     for text in given:
-        name, _, kind = text.rpartition("=")
+        name, _, kind = one_line(text).rpartition("=")
         kind = kind.replace("organization", Kind.ORGANISATION)
         if not name or kind not in list(Kind):
             raise GenError(f"--kind {text}: write FIELD=KIND, where the kind is one of {', '.join(Kind)}.")

@@ -70,3 +70,11 @@ def test_the_vector_index_finds_what_comparing_all_finds(monkeypatch, groups):
     indexed = vectors.nearest_vectors(points, everyone, everyone, everyone % groups, 4)
     assert len(set(map(tuple, exact)) & set(map(tuple, indexed))) > 0.98 * 600 * 4
     assert np.equal(*(exact % groups).T).all() and np.not_equal(*exact.T).all()
+
+
+def test_leaving_out_the_terms_that_are_too_common_changes_nothing(monkeypatch):
+    """They are kept if the entries are in groups."""
+    monkeypatch.setattr(blocking, "_POSTINGS_PER_ENTRY", 0)
+    monkeypatch.setattr(blocking, "_MIN_POSTINGS_PER_FIELD", 20)
+    rows, _ = toy.people(150)
+    assert neighbours(rows).tolist() == neighbours(rows, groups=np.ones(150, int)).tolist()

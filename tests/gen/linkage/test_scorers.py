@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gen import GenError
-from gen.linkage.columns import WHOLE, columns_of
+from gen.linkage.columns import WHOLE, columns_of, hashed_letters, hashed_terms
 from gen.linkage.evidence import MEASURES, evidence
 from gen.linkage.trained import TrainedScorer
 from gen.linkage.trees import Forest, boosted_trees
@@ -131,3 +131,11 @@ def test_a_new_scorer_reads_values_in_standard_form_and_a_stored_one_as_it_did(s
         "加藤鉄工株式会社",
         "株 加藤鐵工",
     ]
+
+
+@given(st.lists(st.text(alphabet="ab1 東", max_size=9), min_size=1))
+def test_splitting_each_word_once_gives_the_letters_that_scikit_learn_finds(values):
+    fast = hashed_letters(values)
+    plain = hashed_terms(values, analyzer="char_wb", ngram_range=(2, 3))
+    assert fast.hashes.tolist() == plain.hashes.tolist()
+    assert (fast.found.toarray() > 0).tolist() == (plain.found.toarray() > 0).tolist()

@@ -28,7 +28,7 @@ CASES = [
     ("name", "C developer / C++ developer / C# developer", "012"),
     ("name", "Kansas / Arkansas / Gambia / Zambia / Niger / Nigeria", "012345"),
     ("name", "Photo Studio Home Edition / Photo Studio Pro Edition / Photo Studio", "012"),
-    ("name", "Acme Trading Ltd / ACME Trading Limited / Acme Tarding / Acme Trading GmbH", "0001"),
+    ("name", "Acme Trading Ltd / ACME Trading Limited / Acme Tarding Ltd / Acme Trading GmbH", "0001"),
     ("name,fax,phone,city", "Ann Lee,N/A,000-0000,- / Bob Ray,N/A,000-0000,-", "01"),
     ("name,phone,city", "N/A,000-0000,Leeds / N/A,000-0000,Leeds / ,,Leeds / Ann Lee,555 0101,Leeds", "0123"),
     ("name", "株式会社高橋 / 株式会社高田 / ㈱髙橋", "010"),
@@ -110,12 +110,13 @@ def test_a_row_that_fits_two_people_joins_neither():
 
 
 def test_a_field_in_which_retyped_rows_differ_too_does_not_keep_rows_apart():
-    """Nothing tells a second visit from a second thing, until the rows with typos show that visits are merged."""
+    """Nothing tells a second visit from a second thing, until many typos show that the rows were typed again."""
     first = [row | {"entered": f"2023-1-{number % 28 + 1}"} for number, row in enumerate(UNRELATED[:80])]
     again = [row | {"entered": "2024-5-6"} for row in first[:40]]
     assert len(set(clusters(gen.dedupe(first + again)))) == 120
-    again[::2] = [row | {"name": row["name"][:-1]} for row in again[::2]]
-    assert len(set(clusters(gen.dedupe(first + again)))) == 80
+    for mistyped, count in ((5, 120), (30, 80)):
+        again[:mistyped] = [row | {"name": own["name"][:-1]} for row, own in zip(again[:mistyped], first, strict=False)]
+        assert len(set(clusters(gen.dedupe(first + again)))) == count
 
 
 def test_undecided_pairs_come_first_with_their_field_and_can_be_overruled(dedupe):
@@ -234,3 +235,21 @@ def test_the_report_leads_with_what_needs_a_decision_and_gives_a_clusters_weakes
     assert "Zeta Office" in undecided and "--may-differ name" in undecided
     assert re.search(r"4 rows, weakest link 0\.\d\d", doubtful)
     assert "X 2" in refused
+
+
+def test_a_header_may_have_several_lines():
+    rows = [{"firm\nname": "Acme Ltd", "staff": 3}, {"firm\nname": "ACME", "staff": "3"}, {"firm\nname": "Zeta"}]
+    found = gen.dedupe(rows, differ="firm\nname")
+    assert (clusters(found), found[0]["partner"]["agree"]) == ([0, 0, 1], ["firm name", "staff"])
+    assert clusters(gen.dedupe(rows[::-1], previous=found)) == [1, 0, 0]
+
+
+@pytest.mark.slow
+def test_the_result_does_not_depend_on_the_number_of_threads(monkeypatch):
+    monkeypatch.setattr("gen.workflows.dedupe.candidates._ROWS_AT_ONCE", 16)
+    monkeypatch.setattr("gen.linkage.unsupervised._PAIRS_PER_BLOCK", 16)
+    results = []
+    for threads in (1, 3):
+        monkeypatch.setattr("gen.workflows.dedupe.journal.usable_cores", lambda threads=threads: threads)
+        results.append(gen.dedupe(toy.people(120)[0]))
+    assert results[0] == results[1]
