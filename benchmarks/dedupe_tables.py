@@ -97,8 +97,8 @@ def by_splink(people: Any, blocks: Sequence[Sequence[str]] = BLOCKS) -> list[Any
     linker = Linker(DuckDBAPI().register(people.replace("", None)), settings)
     linker.training.estimate_probability_two_random_records_match([block_on("soc_sec_id")], recall=0.8)
     linker.training.estimate_u_using_random_sampling(max_pairs=1e6, seed=0)
-    for names in (blocks[-1], blocks[-3]):
-        linker.training.estimate_parameters_using_expectation_maximisation(block_on(*names))
+    for block in (blocks[-3], blocks[-1]):
+        linker.training.estimate_parameters_using_expectation_maximisation(block_on(*block))
     found = linker.clustering.cluster_pairwise_predictions_at_threshold(linker.inference.predict(), 0.5)
     clusters = {row["id"]: row["cluster_id"] for row in found.as_record_list()}
     return [clusters[person] for person in people["id"]]

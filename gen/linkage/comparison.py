@@ -34,7 +34,7 @@ class Level(IntEnum):
     OTHER_NUMBER = 7
 
 
-class Comparison(NamedTuple):
+class Likeness(NamedTuple):
     """The level of two values, and whether one looks like the other typed again."""
 
     level: Level
@@ -60,7 +60,7 @@ _ZEROS = re.compile(r"^(?:v(?=\d))?0*(?=\d)|^v(?=\d)|\.0+$|(?<=\d)(?:st|nd|rd|th
 _FIRST_CJK = "\u2e80"
 
 
-def compare(first: str, second: str, profile: Profile, are_established: AreEstablished | None = None) -> Comparison:
+def compare(first: str, second: str, profile: Profile, are_established: AreEstablished | None = None) -> Likeness:
     """Compare two values of a column.
 
     Args:
@@ -78,18 +78,18 @@ def compare(first: str, second: str, profile: Profile, are_established: AreEstab
         ['SIMILAR', 'OTHER_NUMBER']
     """
     if not (first and second):
-        return Comparison(Level.MISSING)
+        return Likeness(Level.MISSING)
     if first == second:
-        return Comparison(Level.AGREE)
+        return Likeness(Level.AGREE)
     first, second = sorted((first[:_MAX_LENGTH], second[:_MAX_LENGTH]), key=lambda text: (len(text), text))
     if profile.kind in (Kind.AMOUNT, Kind.DATE, Kind.PHONE) or (first.isdecimal() and second.isdecimal()):
-        return Comparison(_compare_numbers(first, second, profile))
+        return Likeness(_compare_numbers(first, second, profile))
     if _differ_only_in_spacing(first, second):
-        return Comparison(Level.AGREE)
+        return Likeness(Level.AGREE)
     if profile.kind is Kind.LIST:
-        return Comparison(_compare_lists(first, second))
+        return Likeness(_compare_lists(first, second))
     if profile.kind is Kind.CODE:
-        return Comparison(_compare_codes(first, second, profile))
+        return Likeness(_compare_codes(first, second, profile))
     found = _WordComparison(first, second, profile, are_established).result()
     if found.level > Level.SIMILAR and not (first.isascii() and second.isascii()):
         return _by_sound(first, second, profile, found)
@@ -154,7 +154,7 @@ def _compare_codes(shorter: str, longer: str, profile: Profile) -> Level:
     return Level.NEAR if len(longer) >= 4 and OSA.distance(shorter, longer, score_cutoff=1) <= 1 else Level.OTHER_NUMBER
 
 
-def _by_sound(first: str, second: str, profile: Profile, by_words: Comparison) -> Comparison:
+def _by_sound(first: str, second: str, profile: Profile, by_words: Likeness) -> Likeness:
     """Compare two Japanese names by their readings, where their words have not explained the difference."""
     if profile.kind is Kind.ADDRESS or not japanese.CJK.search(first + second):
         return by_words
@@ -162,9 +162,9 @@ def _by_sound(first: str, second: str, profile: Profile, by_words: Comparison) -
         return by_words
     is_reading = japanese.is_kana(first) != japanese.is_kana(second)
     if not set(japanese.readings(first)).isdisjoint(japanese.readings(second)):
-        return Comparison(Level.SIMILAR if is_reading else Level.NEAR)
+        return Likeness(Level.SIMILAR if is_reading else Level.NEAR)
     if is_reading and by_words.level is not Level.EXTRA and sound_similarity(first, second) >= _MIN_NEAR_SOUND:
-        return Comparison(Level.NEAR)
+        return Likeness(Level.NEAR)
     return by_words
 
 
@@ -191,7 +191,7 @@ class _WordComparison:
         self._has_typo = False
         self._is_lone_word = profile.role is Role.NAME and len(self._words[0]) == len(self._words[1]) == 1
 
-    def result(self) -> Comparison:
+    def result(self) -> Likeness:
         if not (self._left or self._right):
             return self._of_same_words()
         if 0 < len(self._left) * len(self._right) <= _MAX_WORD_PAIRS:
@@ -202,27 +202,27 @@ class _WordComparison:
         left = self._unexplained(self._left, self._texts[1])
         right = self._unexplained(self._right, self._texts[0])
         if left and right:
-            return Comparison(self._conflict(left, right), self._has_typo)
+            return Likeness(self._conflict(left, right), self._has_typo)
         if (left or right) and self._has_other_model():
-            return Comparison(Level.OTHER_NUMBER, self._has_typo)
+            return Likeness(Level.OTHER_NUMBER, self._has_typo)
         if left or right:
             self._level = max(self._level, self._extra(left or right))
-        return Comparison(self._level, self._has_typo)
+        return Likeness(self._level, self._has_typo)
 
     def _has_other_model(self) -> bool:
         """Return whether one model number stands in the place of another that it continues, as X100B does for X100."""
         has_models = all(any(map(_MODEL_NUMBER.fullmatch, words)) for words in (self._left, self._right))
         return has_models and self._is_substitution()
 
-    def _of_same_words(self) -> Comparison:
+    def _of_same_words(self) -> Likeness:
         numbers = [_DIGITS.findall(text) for text in self._texts]
         if len(self._words[0]) != len(self._words[1]):
-            return Comparison(Level.EXTRA)
+            return Likeness(Level.EXTRA)
         if numbers[0] != numbers[1]:  # as in Flat 2, 8 Mill Road and Flat 8, 2 Mill Road
-            return Comparison(Level.OTHER_NUMBER)
+            return Likeness(Level.OTHER_NUMBER)
         if self._profile.kind is Kind.PERSON or self._profile.role is not Role.NAME:
-            return Comparison(Level.SIMILAR, has_typo=True)
-        return Comparison(Level.EXTRA)  # London to Paris is not Paris to London
+            return Likeness(Level.SIMILAR, has_typo=True)
+        return Likeness(Level.EXTRA)  # London to Paris is not Paris to London
 
     def _explain_joined(self, words: list[str], others: list[str]) -> None:
         """Remove each word that is several of the other words written together, or is their initials."""

@@ -29,8 +29,8 @@ _SELECTION_BIAS = 3
 # Pairs without conflicts that are added to those with a typo, so that a few accidental typos prove nothing.
 _PSEUDO_COUNT = 3
 _PSEUDO_FRACTION = 0.15
-# Where every similar pair has a conflict and is otherwise worded alike, there may be no duplicate at all, and neighbours
-# are mistyped too. These values then take the place of those above, so that a third of the pairs must have a typo.
+# Where every similar pair has a conflict and is otherwise worded alike, there may be no duplicate at all. Neighbours
+# are mistyped too, so these values then take the place of those above: a third of the pairs must have a typo.
 _SUSPICIOUS_SELECTION_BIAS = 1.4
 _SUSPICIOUS_PSEUDO_FRACTION = 0.6
 _NOISY_FRACTION = 0.05  # of the similar pairs. A field with typos in so many is often mistyped
@@ -47,7 +47,7 @@ _EXCUSES_FOR_THINGS: dict[Role, list[tuple[Role, ...]]] = {
     Role.PHONE: [_ADDRESS, (Role.EMAIL,)],
     Role.EMAIL: [_ADDRESS, (Role.PHONE,)],
 }
-_PERSONAL = [(Role.BIRTH,), (Role.IDENTIFIER,), (Role.EMAIL,), (Role.PHONE,)]
+_PERSONAL: list[tuple[Role, ...]] = [(Role.BIRTH,), (Role.IDENTIFIER,), (Role.EMAIL,), (Role.PHONE,)]
 _EXCUSES_FOR_PEOPLE: dict[Role, list[tuple[Role, ...]]] = {
     Role.STREET: _PERSONAL,
     Role.REGION: [(Role.STREET,), *_PERSONAL],

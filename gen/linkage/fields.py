@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from rapidfuzz.distance import OSA
 
-from gen.linkage.comparison import Comparison, Level, compare, words_of
+from gen.linkage.comparison import Likeness, Level, compare, words_of
 from gen.linkage.kinds import Profile, Role
 from gen.linkage.normalisation import MISSING, Kind, Value
 
@@ -102,7 +102,7 @@ class Field:
         )
         return level + TYPO * has_typo + CLOSE * is_close
 
-    def compare(self, first: Value, second: Value) -> Comparison:
+    def compare(self, first: Value, second: Value) -> Likeness:
         """Compare two values. Their qualifiers count only if both have one, in the same script."""
         found = compare(first.text, second.text, self.profile, self._are_established)
         if not (first.qualifier and second.qualifier) or first.qualifier == second.qualifier:

@@ -133,7 +133,7 @@ class TableScorer:
         is_complete = (counted > Level.MISSING)[:, self._is_name & ~self._may_differ].all(axis=1)
         least = np.select([worst == Level.AGREE, worst == Level.SIMILAR], [_AGREEING_SCORE, _EXPLAINED_SCORE], 0)
         least *= is_complete
-        return np.asarray(least + (1 - least) * scores)
+        return np.asarray(np.maximum(scores, least + _TIE * scores))  # raised pairs keep their order
 
     def _fit_conflicts(
         self, pairs: np.ndarray, levels: np.ndarray, similarities: np.ndarray, scores: np.ndarray, has_copy: np.ndarray

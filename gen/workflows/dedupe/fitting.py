@@ -81,7 +81,7 @@ class TableJudge:
         scores = (pairs[:, 0] == pairs[:, 1]).astype(float)
         if self._scorer:
             scores[scores == 0] = self._scorer.cluster_scores(pairs[scores == 0])
-        return scores
+        return np.asarray(scores)
 
     def _has_copy(self) -> np.ndarray:
         row_counts = [len(rows) for rows in self._tables.table.rows_of.values()]

@@ -21,7 +21,7 @@ def pairs_to_label(
     sides = dict(zip(SIDES, (tables.table, tables.other), strict=True))
     # The reasons take turns, so that a frequent one does not fill the file.
     undecided = list(_in_turns(review.by_reason(review.positions).values()))[:count]
-    rows = []
+    rows: list[dict[str, Any]] = []
     for position in [*undecided, *_most_telling(scored, undecided, count - len(undecided))]:
         row: dict[str, Any] = {"review_reason": review.reason(position).text if len(rows) < len(undecided) else None}
         for (side, table), entry in zip(sides.items(), scored.pairs[position].tolist(), strict=True):

@@ -47,7 +47,7 @@ def report_page(
     tables: Tables, scored: ScoredPairs, grouping: Grouping, review: Review, partners: Partners, language: str
 ) -> str:
     """Return the report of a job as HTML."""
-    groups = grouping.ids or [link and link[0] for link in grouping.links or ()]
+    groups: Sequence[Hashable | None] = grouping.ids or [link and link[0] for link in grouping.links or ()]
     members = defaultdict[Hashable, list[int]](list)
     scores: dict[int, float] = {}
     for row, group in enumerate(groups):

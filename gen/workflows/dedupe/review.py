@@ -60,7 +60,7 @@ class Review:
         closeness = scored.scores[positions] + scored.by_similarity[positions]
         rank = ranks(scored.pairs[positions].T[:sides].ravel(), np.tile(closeness, sides)).reshape(sides, -1)
         is_closest = rank.min(axis=0) == 0
-        return positions[is_closest][np.argsort(-closeness[is_closest], kind="stable")]
+        return np.asarray(positions[is_closest][np.argsort(-closeness[is_closest], kind="stable")])
 
     def reason_of_entry(self, entry: int | None) -> Reason | None:
         """Return why an entry needs review, or None if it does not."""

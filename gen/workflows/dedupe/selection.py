@@ -105,7 +105,7 @@ def _resolved(tables: Sequence[TableRows], given: Sequence[str], option: str, so
 
 
 def _with_plain_names(columns: TableColumns) -> TableColumns:
-    """Return the columns with each field named on one line, as an entry has it. A workbook's header may have several."""
+    """Return the columns with each field named on one line, as an entry has it. A header may have several."""
     groups = (columns.fields, columns.same, columns.differ)
     sources = {one_line(name): columns.sources.get(name, name) for group in groups for name in group}
     fields, same, differ = (list(map(one_line, group)) for group in groups)

@@ -156,10 +156,8 @@ def test_the_pairs_to_label_are_doubtful_ones_side_by_side_and_then_training_row
     assert 20 < sum(row["label"] for row in filled) < 40
     settings = toy.settings(t5, Path()) | {"task": "match", "lengths": {}}
     gen.train(settings, [f"data.train={write_table('pairs.csv', filled)}"])
-    assert (
-        cluster_scores(TRUE, clusters(dedupe(ROWS, "--run=run", "match.band_low=0.5", "match.band_high=0.5")))["f1"]
-        > 85
-    )
+    by_run = dedupe(ROWS, "--run=run", "--labels=pairs.csv", "match.band_low=0.5", "match.band_high=0.5")
+    assert cluster_scores(TRUE, clusters(by_run))["f1"] > 85
     dedupe(ROWS, "--labels=pairs.csv", "--pairs=next.csv")
     asked = [{(row["left_row"], row["right_row"]) for row in each} for each in (pairs, read_table("next.csv"))]
     assert asked[0].isdisjoint(asked[1])
