@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from rapidfuzz.distance import OSA
 
-from gen.linkage.comparison import Likeness, Level, compare, words_of
+from gen.linkage.comparison import Level, Likeness, compare, words_of
 from gen.linkage.kinds import Profile, Role
 from gen.linkage.normalisation import MISSING, Kind, Value
 
