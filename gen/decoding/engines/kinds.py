@@ -81,7 +81,7 @@ class Transformers(EngineKind):
         if decoding.precision == "int8" and backbone.saved and not has_int8(backbone.device):
             raise GenError("decoding.precision=int8 needs an x86 CPU, or CTranslate2. Set decoding.precision=auto.")
         # If CTranslate2 can run the model, the int8 that was tested on dev was that engine's.
-        was_tested = decoding.precision == "int8" or not _is_convertible(request)
+        was_tested = decoding.precision == "int8" or not _suits_ctranslate2(request)
         is_int8 = bool(backbone.saved) and request.wants_int8 and was_tested and has_int8(backbone.device)
         needs_fp32 = is_int8 or (bool(backbone.saved) and decoding.precision == "fp32")
         model = in_fp32(backbone.model) if needs_fp32 else backbone.model
@@ -105,7 +105,7 @@ class CTranslate2(EngineKind):
         is_large_on_cpu = backbone.device == "cpu" and backbone.traits.is_worth_speeding_up
         if request.config.training.bf16_weights:  # it would keep them in fp32, for which there may be no room
             is_large_on_cpu = False
-        return (request.config.decoding.precision == "int8" or is_large_on_cpu) and _is_convertible(request)
+        return (request.config.decoding.precision == "int8" or is_large_on_cpu) and _suits_ctranslate2(request)
 
     def obstacles(self, request: EngineRequest) -> Iterator[str]:
         decoding = request.config.decoding
@@ -145,6 +145,11 @@ def _is_convertible(request: EngineRequest) -> bool:
     traits = request.backbone.traits
     can_end = len(traits.ends) == 1 or traits.chat is not None
     return request.config.generates and traits.model_type in CONVERTERS and can_end
+
+
+def _suits_ctranslate2(request: EngineRequest) -> bool:
+    """Return whether it may be faster. It is not for a decoder-only model: it batches only prompts of equal length."""
+    return _is_convertible(request) and not request.backbone.traits.chat
 
 
 def _can_shortlist(model: Any, decoding: Decoding) -> bool:

@@ -26,6 +26,7 @@ _WITH_TARGET = 1.3  # times the source's cost, since the template and the target
 class DecoderOnly(Family):
     description = "a decoder-only model"
     learns_from_examples = True
+    converts_to_ctranslate2 = False  # unless the user asks for it
 
     def accepts(self, model_config: PreTrainedConfig) -> bool:
         return is_decoder_only(model_config)

@@ -179,7 +179,7 @@ def test_a_model_that_is_too_large_trains_adapters_and_is_stored_in_bf16(gemma, 
     assert {tensor.dtype for tensor in after.values()} == {torch.bfloat16}
     changed = {name for name in before if not torch.equal(after[name], before[name].bfloat16())}
     assert changed == {name for name in before if name.endswith("_proj.weight")}
-    for setting in ("precision=auto", "precision=fp32", "engine=ctranslate2"):
+    for setting in ("precision=auto", "precision=fp32", "precision=int8", "engine=ctranslate2"):
         assert gen.load(tmp_path / "run", [f"decoding.{setting}"]).predict(["bis bol"]) == ["bal"]
     with pytest.raises(gen.GenError, match="bf16_weights needs LoRA"):
         gen.train(config, ["training.bf16_weights=true", "training.lora.r=0", f"output={tmp_path / 'other'}"])

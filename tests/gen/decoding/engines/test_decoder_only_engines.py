@@ -50,6 +50,12 @@ def test_only_the_encoder_keys_forbid_copying_from_the_prompt(tmp_path):
         assert {best.text.count("pink") for (best,) in found} == {count}
 
 
+@pytest.mark.parametrize("precision", ["auto", "int8"])
+def test_a_wide_model_stays_on_transformers_unless_ctranslate2_is_asked_for(precision, tmp_path):
+    generator = generator_of(decoders.save(tmp_path, "llama", hidden_size=256), precision=precision)
+    assert generator.choice.name == "transformers"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("model_type", DECODER_TYPES)
 def test_ctranslate2_searches_as_transformers_does(model_type, tmp_path):
