@@ -16,8 +16,9 @@ from retrieval.ranking import on_all_cores
 from retrieval.scopes import ScopeFilter
 from retrieval.search import Hit, Scope
 
-POSTINGS = 6000  # that one query reads
 _MIN_CANDIDATES = 40
+_MAX_CANDIDATES = 640  # unless more hits are wanted
+_BUDGET_PER_CANDIDATE = 150  # postings. A larger budget also scores more candidates
 _CANDIDATES_PER_HIT = 2
 _POSTINGS_PER_CANDIDATE = 10
 _POSTINGS_PER_BATCH = 2**21
@@ -43,7 +44,14 @@ class BoundedRanker:
         self.postings = postings
         self._posting_sizes = np.diff(postings.indptr)
 
-    def best(self, queries: csr_array, k: int, scopes: Sequence[Scope], within: ScopeFilter | None) -> list[list[Hit]]:
+    def total_postings(self, queries: csr_array) -> np.ndarray:
+        """Return, for each query, the number of postings of all its terms."""
+        running_total = np.append(0, np.cumsum(self._posting_sizes[queries.indices], dtype=np.int64))
+        return np.diff(running_total[queries.indptr])
+
+    def best(
+        self, queries: csr_array, k: int, scopes: Sequence[Scope], within: ScopeFilter | None, postings: int
+    ) -> list[list[Hit]]:
         """Return the `k` best documents for each query.
 
         If a query's scope has a tenth of the documents, the query reads ten times the postings. If it is cheaper to
@@ -54,12 +62,16 @@ class BoundedRanker:
             k: The maximum number of hits for a query.
             scopes: The scope of each query. They are ignored if `within` is None.
             within: The scopes of the documents.
+            postings: How many postings a query may read.
         """
         documents = self.weights.shape[0]
-        candidate_count = max(_MIN_CANDIDATES, _CANDIDATES_PER_HIT * k)
+        candidate_count = max(
+            _MIN_CANDIDATES, _CANDIDATES_PER_HIT * k, min(postings // _BUDGET_PER_CANDIDATE, _MAX_CANDIDATES)
+        )
         allowed = [within.rows(scope) for scope in scopes] if within else []
         scope_sizes = np.array([max(len(rows), 1) for rows in allowed] or [documents] * queries.shape[0])
-        budgets = max(POSTINGS, _POSTINGS_PER_CANDIDATE * candidate_count) * documents // scope_sizes
+        postings = max(min(postings, self.weights.nnz), _POSTINGS_PER_CANDIDATE * candidate_count)
+        budgets = postings * documents // scope_sizes
         scope_postings = scope_sizes * self.weights.nnz // documents
         scans_scope = (scope_postings < budgets) & bool(within)
         budgets[scans_scope] = 0
@@ -75,7 +87,8 @@ class BoundedRanker:
                 candidates.append(np.sort(chosen))
             return self._rescore(queries[batch], candidates, k)
 
-        costs = np.cumsum(np.where(scans_scope, scope_postings + POSTINGS, budgets))
+        read = np.where(scans_scope, scope_postings, np.minimum(budgets, self.total_postings(queries)))
+        costs = np.cumsum(read + candidate_count * self.weights.nnz // documents)
         edges = [0, *np.flatnonzero(np.diff(costs // _POSTINGS_PER_BATCH)) + 1, len(costs)]
         return on_all_cores(search, [slice(int(start), int(end)) for start, end in pairwise(edges)])
 

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from hashlib import blake2b
 from itertools import chain, count, starmap
 from pathlib import Path
+from random import Random
 from typing import Any, Self
 
 import numpy as np
@@ -18,12 +19,14 @@ from retrieval.bounded import BoundedRanker
 from retrieval.kuromoji import UserDictionary
 from retrieval.mapped import ROWS_AT_ONCE, in_blocks, load_matrix, save_matrix, stacked, transposed
 from retrieval.ranking import Bm25, Ranker, term_weights
+from retrieval.recall import SAMPLE_QUERIES, TOP, QuerySample, measured_budget
 from retrieval.scopes import ScopeFilter
 from retrieval.search import Hit, Scope, check_texts
 from retrieval.versions import check_version
 
 FORMAT_VERSION = 2  # a small index is still written as version 1, which is compressed
 _MAX_CACHED_PIECES = 2**20  # pieces whose terms are kept from one block of texts to the next
+_UNMEASURED_POSTINGS = 6000  # the budget of an index that was stored before budgets were measured
 MOST_EXACT = 50_000  # rows. A larger index lies in files, and its search is bounded
 
 
@@ -31,11 +34,13 @@ class Index:
     """Searches texts with BM25, in this process. The constructor makes an empty index; see also `build` and `load`.
 
     An index of over 50,000 rows is kept in memory-mapped files, and a query reads only its rarest terms' postings.
+    Their number is measured so that 95% of the exact top three are found; see `calibrate`.
 
     Args:
         language: The language code that chooses the analyzer, such as `en` or `ja`. `ngrams` suits short names.
         user_dictionary: For Japanese, a mapping from a text to its terms, such as `{"東京駅": ["東京", "駅"]}`.
         exact: Compare a query with every row, even in a large index. This misses no row, and is slower.
+        postings: How many postings a query of a large index reads, in place of the measured number.
         scratch: The folder for the temporary files of a large index. By default it is the system's.
 
     Example:
@@ -50,9 +55,12 @@ class Index:
         user_dictionary: UserDictionary | None = None,
         *,
         exact: bool = False,
+        postings: int | None = None,
         scratch: Path | None = None,
     ) -> None:
         self.exact = exact
+        self.postings = postings
+        self._measured_postings: int | None = None
         self.scratch = scratch
         self.language = language
         self._user_dictionary = dict(user_dictionary or {})
@@ -78,7 +86,7 @@ class Index:
             language: The language code that chooses the analyzer.
             user_dictionary: For Japanese, a mapping from a text to its terms.
             scopes: One `Scope` for each text, or none.
-            **options: `exact` and `scratch`, as for the constructor.
+            **options: `exact`, `postings` and `scratch`, as for the constructor.
 
         Returns:
             The new index.
@@ -130,6 +138,46 @@ class Index:
         self._scopes += scopes or [Scope()] * len(texts)
         for outdated in ("_ranker", "_bounded_ranker", "_scope_filter", "_terms"):
             vars(self).pop(outdated, None)
+        self._measured_postings = None
+
+    def calibrate(self, queries: Sequence[str], scopes: Sequence[Scope] = ()) -> None:
+        """Measure how many postings a large index must read to find 95% of these queries' exact top three.
+
+        The result is logged, and is saved with the index. Without this call, the index's own rows are the queries.
+        Nothing is measured if the search is exact, or if `postings` is given.
+
+        Args:
+            queries: Texts like those that will be searched for. Up to 300 of them are used.
+            scopes: One `Scope` for each query, or none.
+
+        Example:
+            >>> Index.build(["Oil prices rose", "Wheat exports fell"]).calibrate(["oil", "wheat"])
+        """
+        check_texts(queries, scopes)
+        if self._needs_measuring and len(queries):
+            sample = _sample(len(queries))
+            texts = [queries[row] for row in sample]
+            is_indexed = [_digest(text) in self._rows for text in texts]
+            self._measure(self._query_counts(texts), [scopes[row] for row in sample if scopes], is_indexed)
+
+    @property
+    def _needs_measuring(self) -> bool:
+        return len(self) > MOST_EXACT and not (self.exact or self.postings)
+
+    def _budget(self) -> int | None:
+        """Return the measured number of postings, and measure it on the index's own rows if that has not been done."""
+        if self._needs_measuring and not self._measured_postings:
+            sample = _sample(len(self))
+            self._measure(self._counts[sample], [self._scopes[row] for row in sample], [True] * len(sample))
+        return self._measured_postings
+
+    def _measure(self, queries: csr_array, scopes: Sequence[Scope], is_indexed: Sequence[bool]) -> None:
+        ranker = self._bounded_ranker
+        search = partial(ranker.best, queries, TOP + 1, scopes, self._filter_for(scopes))
+        self._measured_postings = measured_budget(QuerySample(search, ranker.total_postings(queries), is_indexed))
+
+    def _filter_for(self, scopes: Sequence[Scope]) -> ScopeFilter | None:
+        return self._scope_filter if set(scopes) - {Scope()} else None
 
     def search(self, queries: Sequence[str], k: int = 3, scopes: Sequence[Scope] = ()) -> list[list[Hit]]:
         """Find the best rows for each query.
@@ -151,14 +199,12 @@ class Index:
         check_texts(queries, scopes, k)
         if k == 0 or not len(queries):
             return [[] for _ in queries]
-        is_scoped = bool(set(scopes) - {Scope()})
-        if len(self) > MOST_EXACT and not self.exact:
-            return self._bounded_ranker.best(
-                self._query_counts(queries), k, scopes, self._scope_filter if is_scoped else None
-            )
-        if not is_scoped:
+        within = self._filter_for(scopes)
+        if len(self) > MOST_EXACT and not self.exact and (postings := self.postings or self._budget()):
+            return self._bounded_ranker.best(self._query_counts(queries), k, scopes, within, postings)
+        if not within:
             return self._ranker.best(self._query_counts(queries), k)
-        allowed = self._scope_filter.allowed
+        allowed = within.allowed
         return self._ranker.best(self._query_counts(queries), k, lambda batch: allowed(scopes[batch]))
 
     def terms(self, row: int) -> list[str]:
@@ -246,6 +292,7 @@ class Index:
         header = {
             "format_version": FORMAT_VERSION if is_large else 1,
             "rows": len(self),
+            "postings": self._budget(),
             "language": self.language,
             "user_dictionary": self._user_dictionary,
             "terms": list(self._columns),
@@ -261,7 +308,7 @@ class Index:
             folder: The folder of the index.
             maps: Memory-map the files of a large index. Windows cannot replace a mapped file, so pass False there
                 if you will save to the same folder.
-            **options: `exact` and `scratch`, as for the constructor.
+            **options: `exact`, `postings` and `scratch`, as for the constructor.
 
         Returns:
             The index.
@@ -284,6 +331,7 @@ class Index:
             index._counts = load_matrix(folder, "counts", shape, maps)
             weights = load_matrix(folder, "weights", shape, maps)
             index._bounded_ranker = BoundedRanker(weights, load_matrix(folder, "postings", shape[::-1], maps))
+        index._measured_postings = header.get("postings", _UNMEASURED_POSTINGS)
         index._columns = {term: column for column, term in enumerate(header["terms"])}
         index._scopes = [Scope(*scope) for scope in header["scopes"]] or [Scope()] * len(index)
         return index
@@ -320,6 +368,11 @@ def _count(documents: Iterable[Iterable[int]]) -> csr_array:
     counts = csr_array((np.ones_like(columns), np.asarray(columns), np.array(ends, dtype=np.int32)), shape=shape)
     counts.sum_duplicates()
     return counts
+
+
+def _sample(count: int) -> list[int]:
+    """Return the positions of the sample queries, which are the same on every call."""
+    return sorted(Random(0).sample(range(count), min(count, SAMPLE_QUERIES)))
 
 
 def _digest(text: str) -> bytes:

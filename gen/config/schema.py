@@ -124,6 +124,7 @@ class Retrieval(Section):
     same: Name | None = None
     earlier: Name | None = None
     exact: bool = False
+    postings: PositiveInt | None = None
     rerank: bool = False
     distinct: bool | None = None
     candidates: Annotated[int, Field(ge=1, le=1000)] = 30

@@ -36,6 +36,7 @@ class Corpus:
     user_dictionary: dict[str, list[str]] = field(default_factory=dict)
     reranker: Reranker | None = None
     index: Index | None = None  # the embedded one, once it has been built or loaded
+    sample_queries: Sequence[Document] = ()  # on which a large index measures its recall, if not on its own rows
 
     def neighbours(self, queries: Sequence[Document], k: int, skip: Skip | None = None) -> list[list[Retrieved]]:
         candidates = self.candidates(queries, self.depth(k), skip)
@@ -58,6 +59,7 @@ class Corpus:
 
     def self_filter(self, queries: Sequence[Document]) -> Skip:
         """The self-filter for these queries. Where the sources are not kept, their terms stand for their words."""
+        queries = LazySequence(range(len(queries)), lru_cache(1)(queries.__getitem__))  # a query may be in a file
         sources = LazySequence(queries, lambda query: query.source)
         targets = LazySequence(queries, lambda query: query.target)
         if self.documents.have_whole_sources:
@@ -100,6 +102,9 @@ class Corpus:
                 self.index = Index.build(
                     documents.sources, self.language, self.user_dictionary, documents.scopes, **options
                 )
+                queries = self.sample_queries
+                sources = LazySequence(queries, lambda query: query.source[:QUERY_CHARACTERS])
+                self.index.calibrate(sources, LazySequence(queries, lambda query: Scope(query.group, query.time)))
         return self.index
 
     def identity(self) -> list[Any]:
@@ -110,6 +115,7 @@ class Corpus:
         return [
             settings.backend,
             settings.exact,
+            settings.postings,
             settings.analyzer,
             self.language,
             self.user_dictionary,
@@ -155,7 +161,7 @@ class _ByTerms:
 
 def index_options(settings: Retrieval) -> dict[str, Any]:
     """Not the system's folder for temporary files, which may lie in memory."""
-    return {"exact": settings.exact, "scratch": cache_root()}
+    return {"exact": settings.exact, "postings": settings.postings, "scratch": cache_root()}
 
 
 def _counted_from(start: int, skip: Skip | None) -> Skip | None:

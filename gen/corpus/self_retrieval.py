@@ -45,7 +45,8 @@ class TrainingRetrieval:
         with writing(cache_root(), REMEDY):
             own = Documents.memory_mapped(rows, cache_root())
             searched = Documents.memory_mapped(corpus, cache_root()) if config.retrieval.corpus else own
-        return cls(Corpus(config.retrieval, config.language, searched, read_user_dictionary(config)), own, held_out)
+        dictionary = read_user_dictionary(config)
+        return cls(Corpus(config.retrieval, config.language, searched, dictionary, sample_queries=own), own, held_out)
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -104,7 +105,15 @@ class TrainingRetrieval:
 
     def _skip(self, rows: Sequence[Document]) -> Skip:
         gives_away = self._corpus.self_filter(rows)
-        return lambda row, other: source_key(other.source) in self._hidden or gives_away(row, other)
+        return lambda row, other: self._is_hidden(other) or gives_away(row, other)
+
+    def _is_hidden(self, neighbour: Neighbour) -> bool:
+        """Return whether a neighbour has the source of a held-out row. Each row of the corpus is hashed only once."""
+        if not self._hidden:
+            return False
+        if isinstance(neighbour.row, str):
+            return source_key(neighbour.source) in self._hidden
+        return self._corpus.documents.source_keys[neighbour.row] in self._hidden
 
 
 def _half(row: Document) -> int:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retrieval import Index, Retriever, Scope, SelfFilter, bounded, index, mapped
+from retrieval import Index, Retriever, Scope, SelfFilter, index, mapped
 
 WORDS = [f"w{number}" for number in range(3000)]
 texts = st.lists(st.sampled_from(WORDS[:8]), max_size=5).map(" ".join)
@@ -44,21 +44,20 @@ def test_with_postings_enough_it_is_the_exact_search(rows, queries, is_scoped):
 
 
 @pytest.mark.parametrize("groups", [0, 2, 100])
-def test_few_postings_keep_nearly_all_of_the_best(monkeypatch, groups):
-    monkeypatch.setattr(bounded, "POSTINGS", 600)
+def test_few_postings_keep_nearly_all_of_the_best(groups):
     sources, within = articles(600), [Scope(str(row % groups)) for row in range(600)] if groups else ()
     fast, plain = (
-        Index.build(sources, scopes=within, exact=exact).search(sources, 3, within) for exact in (False, True)
+        Index.build(sources, scopes=within, exact=exact, postings=600).search(sources, 3, within)
+        for exact in (False, True)
     )
     kept = sum(len({row for row, _ in one} & {row for row, _ in other}) for one, other in zip(fast, plain, strict=True))
     assert kept > 0.97 * 3 * 600
 
 
-def test_a_query_of_only_common_terms_reads_some_of_their_postings(monkeypatch):
-    monkeypatch.setattr(bounded, "POSTINGS", 1)
+def test_a_query_of_only_common_terms_reads_some_of_their_postings():
     sources = [*["oil rose"] * 700, "oil sugar"]
-    assert Index.build(sources).search(["sugar oil"], 2)[0][0].row == 700
-    assert list(map(len, Index.build(sources).search(["sugar oil", "oil", "tea"], 2))) == [2, 2, 0]
+    assert Index.build(sources, postings=1).search(["sugar oil"], 2)[0][0].row == 700
+    assert list(map(len, Index.build(sources, postings=1).search(["sugar oil", "oil", "tea"], 2))) == [2, 2, 0]
 
 
 def is_mapped(array):
