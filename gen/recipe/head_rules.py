@@ -15,6 +15,13 @@ class _Layers(NamedTuple):
     trained: float
 
 
+class FirstFit(NamedTuple):
+    """The limits of fitting a head to frozen states."""
+
+    time_fraction: float
+    most_examples: int
+
+
 # By the most examples that there would be rows and time for, if all layers were trained.
 _LAYERS = {
     1500: _Layers(7 / 12, 1 / 4),
@@ -26,11 +33,13 @@ _USEFUL_EPOCHS = 5
 _FEWEST_TRAINED_LAYERS = 2
 _SMALL_WIDTH = 512
 _HEAD_RATES = {"labels": 1e-3, "spans": 3e-4, "answer": 3e-4, "pair": 1e-4}
-_FROZEN_PASSES_PER_EPOCH = 3  # in the same time
-# The fraction of the time, and the most examples, for the first fit. In a short training, labels and answers gain more
-# from it than from fine-tuning.
-_FIRST_FITS = {"labels": (0.6, 20_000), "spans": (0.08, 2000), "answer": (0.4, 1500), "pair": (0.08, 2000)}
-_FEWEST_HEAD_EXAMPLES = 32
+# In a short training, labels and answers gain more from the first fit than from fine-tuning.
+FIRST_FITS = {
+    "labels": FirstFit(0.6, 20_000),
+    "spans": FirstFit(0.1, 2000),
+    "answer": FirstFit(0.4, 1500),
+    "pair": FirstFit(0.08, 2000),
+}
 
 
 def head(context: RuleContext[Any]) -> Choices:
@@ -97,12 +106,8 @@ def learning_rates(context: RuleContext[Any]) -> Choices:
 
 
 def first_fit(context: RuleContext[Any]) -> Choices:
-    """Choose how many examples the head is fitted to before fine-tuning."""
-    config = context.config
-    fraction, most = _FIRST_FITS[config.head_kind]
-    speed_up = context.model.architecture.layers / (config.training.keep_layers or context.model.architecture.layers)
-    affordable = fraction * _FROZEN_PASSES_PER_EPOCH * speed_up * context.affordable_examples
-    count = int(min(max(affordable, _FEWEST_HEAD_EXAMPLES), most))
+    """Choose the most examples that the head is fitted to. The schedule lowers that if they would take too long."""
+    count = FIRST_FITS[context.config.head_kind].most_examples
     yield Choice("training.head_examples", count, "A new head is first fitted to up to this many, on frozen states.")
 
 

@@ -128,7 +128,7 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     def warm_start(self, items: Sequence[Item[RowT]], generator: Generator, dev_rows: int) -> BaseModel | None:
         """Fit a part of the model while the rest is frozen, and return `fitted`.
 
-        Only the main process of a training gets items. Without them, only the shapes of the weights matter.
+        It is first called without items, to give the weights their shapes. Then the main process calls it with them.
         """
         raise NotImplementedError
 

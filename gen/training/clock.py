@@ -76,7 +76,7 @@ class FitToClock(TrainerCallback):
         elif done % self._interval == 0 and done + 1 <= _STABLE_FRACTION * state.max_steps:
             total_seconds = now - self._start + _PRIOR_STEPS * deadline.step_seconds
             work = deadline.pace.work(done)
-            step_seconds = total_seconds / (work - 1 + _PRIOR_STEPS)
+            step_seconds = total_seconds / (work - deadline.pace.work(1) + _PRIOR_STEPS)
             if done >= _TIME_PREDICTION_AFTER * state.max_steps and not self._is_measured:
                 self._ends = deadline.measured_end()
                 self._is_measured = True

@@ -88,7 +88,9 @@ class Probe:
         evaluation = dev_rows * dev_row + _CHECKPOINT_FRACTION * saving
         scoring = scored_rows * row_seconds * self._prediction_cost
         gigabytes = (self._peak_bytes + self._untimed_bytes()) / 1e9
-        return Costs(step, evaluation, saving, scoring, gigabytes, self._max_tokens, dev_row)
+        return Costs(
+            step, evaluation, saving, scoring, gigabytes, self._max_tokens, dev_row, forward=forward * lengths.mean()
+        )
 
     def _untimed_bytes(self) -> float:
         """Return the memory that the longest batch needs beyond the part of it that was timed."""

@@ -18,7 +18,6 @@ from gen.utils.sequences import in_chunks
 
 _BATCH_SIZE = 16
 _BATCH_TOKENS = 1024
-_EPOCHS = 30
 _STANDARDISING_BATCHES = 32
 _WEIGHT_DECAY = 0.1
 
@@ -44,7 +43,7 @@ def fit_head(model: HeadModel, objective: HeadObjective, examples: Sequence[Any]
             model.head.fit_standardisation(
                 torch.cat([own[batch.attention_mask.bool()] for own, batch, _ in first]).float()
             )
-    steps = min(_EPOCHS * len(encoded), model.head.most_fitting_steps)
+    steps = min(model.head.fitting_epochs * len(encoded), model.head.most_fitting_steps)
     weights = [weight for weight in model.head.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, model.head.fitting_rate, weight_decay=_WEIGHT_DECAY)
     scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, start_factor=1, end_factor=0, total_iters=steps)

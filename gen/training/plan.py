@@ -6,7 +6,6 @@ from random import Random
 from time import monotonic
 from typing import Any, NamedTuple
 
-import torch
 from transformers import PreTrainedTokenizerBase, set_seed
 
 from gen.config.choices import Resolved
@@ -17,21 +16,18 @@ from gen.models import processes
 from gen.models.backbone import Backbone
 from gen.models.devices import pick_device
 from gen.models.families import TrainingSources
-from gen.models.heads import HeadModel
-from gen.models.heads.frozen import FrozenLayers
 from gen.models.loading import load_model
 from gen.models.memory import within_memory
-from gen.tasks.base import AnyTask, Task
-from gen.tasks.objectives import HeadObjective
+from gen.tasks.base import AnyTask
 from gen.training.arguments import steps_and_evaluations
 from gen.training.clock import Deadline
 from gen.training.costs import Probe, seconds_to_predict
 from gen.training.examples import Examples, store_examples
-from gen.training.first_fit import fit_head
+from gen.training.head_start import HeadStart
 from gen.training.job import TrainingJob
-from gen.training.schedule import Costs, Pace, Timing, schedule
+from gen.training.schedule import Costs, Timing, schedule
 from gen.training.scoring import trial_rows
-from gen.training.trainable import SAVING_MEMORY, cache_bytes, cached_saving, frozen_layers, prepared
+from gen.training.trainable import SAVING_MEMORY, cache_bytes, cached_saving, prepared
 from gen.types import Item
 from gen.utils.console import log
 from gen.utils.sequences import LazySequence
@@ -103,9 +99,7 @@ class Plan:
         set_seed(config.seed)
         backbone = Backbone(load_model(config.model, tokenizer, config, config.training.dropout), tokenizer)
         self.predictor = Predictor(task, backbone, None)
-        if backbone.traits.head and task.implements(Task.warm_start):
-            self.predictor = self._warm_started(self.predictor)
-        task = self.predictor.task
+        self._head = HeadStart(self.predictor, len(self.dev_items)) if backbone.traits.head else None
         generator = self.predictor.generator
         self.objective = task.objective(generator)
         folder = processes.run_on_main(lambda: store_examples(job.splits, self.objective, generator, task))
@@ -129,11 +123,11 @@ class Plan:
         `done` steps are in a checkpoint.
         """
         planned = processes.run_on_main(lambda: self._schedule(done))
-        if not self._is_dry_run:
-            self._cache_frozen_layers()
-            if self._frozen_layers:
-                steps, _ = steps_and_evaluations(planned.resolved.config.training, len(self.examples.all))
-                self._frozen_layers.keeps_training_rows = steps > self._pace(planned.costs).steps_per_epoch
+        task = self.predictor.task
+        self.predictor.task = task.replaced(fitted=processes.broadcast(task.fitted)) if self._head else task
+        if self._head and not self._is_dry_run and (frozen := self._head.frozen_layers()):
+            steps, _ = steps_and_evaluations(planned.resolved.config.training, len(self.examples.all))
+            frozen.keeps_training_rows = steps > self._steps_per_epoch
         return planned
 
     def blending_items(self, planned: Schedule) -> list[Item[Any]]:
@@ -163,16 +157,16 @@ class Plan:
 
         ends = now + costs.for_training(left)
         tolerance = _TOLERANCE * self._job.seconds()
-        return Deadline(steps, planned.most_steps, costs.step, ends, measured_end, keep, self._pace(costs), tolerance)
-
-    def _warm_started(self, predictor: Predictor) -> Predictor:
-        """Let the task fit what it can to the frozen model. The other processes get the main one's weights later."""
-        torch.nn.Module.to(predictor.model, pick_device(self.config.device))
-        task = predictor.task
-        items = self._job.splits.training_items() if processes.is_main() and not self._is_dry_run else ()
-        with predictor.generator.predicting(), within_memory(SAVING_MEMORY):
-            fitted = task.warm_start(items, predictor.generator, len(self.dev_items))
-        return Predictor(task.replaced(fitted=processes.broadcast(fitted)), predictor.generator.backbone, None)
+        return Deadline(
+            steps,
+            planned.most_steps,
+            costs.step,
+            ends,
+            measured_end,
+            keep,
+            costs.pace(self._steps_per_epoch),
+            tolerance,
+        )
 
     def _schedule(self, done: int) -> Schedule:
         resolved = self._job.resolved
@@ -180,9 +174,13 @@ class Plan:
         is_open = not (self._has_fixed_length() or self._job.has_begun)
         steps, _ = steps_and_evaluations(self.config.training, count)
         costs = self._costs() if is_open or self._is_dry_run or steps - done > _FEW_STEPS else None
-        first_fit = self._fit_head(costs)
+        if self._head and costs and is_open:
+            resolved = resolved.with_replaced(self._head.in_time(resolved, self._job.seconds_left(), costs.forward))
+        fitted_examples = self._fit_head(resolved.config)
         if not costs:
             return Schedule(resolved)
+        costs = costs._replace(cached_at_start=fitted_examples / count)
+        first_fit = fitted_examples * costs.forward if self._is_dry_run else 0  # seconds that are still to come
         most_steps = None
         if is_open:
             may_stop_early = not resolved.given.has_set("training.epochs")
@@ -215,36 +213,20 @@ class Plan:
         affordable = _BLENDING_TIME * self._job.seconds() / _BLENDING_PASSES / max(row_seconds, 1e-9)
         return int(min(max(affordable, _FEWEST_BLENDING_ROWS), len(self.dev_items)))
 
-    def _pace(self, costs: Costs | None) -> Pace:
-        training = self.config.training
-        steps = ceil(len(self.examples.all) / (training.batch_size * training.gradient_accumulation_steps))
-        return Pace(steps, costs.cached_saving if costs else 0)
-
-    def _fit_head(self, costs: Costs | None) -> float:
-        """Fit a new head. A dry run only returns the seconds that this would take."""
-        model = self.predictor.model
-        count = min(self.config.training.head_examples or 0, len(self.examples.all))
-        if not (isinstance(model, HeadModel) and count):
-            return 0
-        if self._is_dry_run:
-            is_needed = not model.config.is_fitted or model.config.kind == "labels"
-            return is_needed * count * costs.row / _passes_per_dev_row(self.config) if costs else 0
-        if not model.config.is_fitted:
-            assert isinstance(self.objective, HeadObjective)
-            torch.nn.Module.to(model, pick_device(self.config.device))
-            self._cache_frozen_layers()
-            with self.predictor.generator.predicting(), within_memory(SAVING_MEMORY):
-                fit_head(model, self.objective, self.examples.all, count, self.config.seed)
-        return 0
-
-    def _cache_frozen_layers(self) -> None:
-        model = self.predictor.model
-        if isinstance(model, HeadModel) and not model.frozen:
-            model.frozen = frozen_layers(model, self.config)
-
     @property
-    def _frozen_layers(self) -> FrozenLayers | None:
-        return getattr(self.predictor.model, "frozen", None)
+    def _steps_per_epoch(self) -> int:
+        training = self.config.training
+        return ceil(len(self.examples.all) / (training.batch_size * training.gradient_accumulation_steps))
+
+    def _fit_head(self, config: Config) -> int:
+        """Fit a new head, unless this is a dry run. Return the number of examples that this needs."""
+        if not self._head:
+            return 0
+        count = self._head.examples_needed(config, len(self.examples.all))
+        if not self._is_dry_run:
+            fitted = self._head.fit(config, self._job.splits.training_items(), self.objective, self.examples.all)
+            self.predictor.task = self.predictor.task.replaced(fitted=fitted)
+        return count
 
     def _has_fixed_length(self) -> bool:
         given = self._job.resolved.given
@@ -257,7 +239,7 @@ class Plan:
         steps, every = steps_and_evaluations(config.training, len(self.examples.all))
         evaluations = ceil((steps - done) / every) if every else 0
         spent = monotonic() - budget.started
-        work = self._pace(costs).work(steps - done)
+        work = costs.pace(self._steps_per_epoch).work(steps - done)
         seconds = spent + first_fit + work * costs.step + evaluations * costs.evaluation + costs.ending
         minutes = config.training.minutes
         if minutes and seconds > _OVER_BUDGET * 60 * minutes * budget.fraction:
@@ -266,15 +248,10 @@ class Plan:
                 cause = "training.max_steps takes precedence"
             log.warning(f"This will take longer than training.minutes. {cause}.")
         gigabytes = costs.gigabytes * (1 if pick_device(config.device) == "cuda" else _HEAP_GROWTH)
-        if costs.cached_saving and steps > self._pace(costs).steps_per_epoch:
+        if costs.cached_saving and steps > self._steps_per_epoch:
             gigabytes += cache_bytes(self.predictor.model, self.examples.lengths.sum()) / 1e9
         return Estimate(float(f"{seconds / 60:.3g}"), round(gigabytes, 1))
 
     def _scored_rows(self) -> int:
         again = trial_rows(self.predictor, len(self.dev_items)) // 2  # which int8 reads faster
         return sum(map(len, self._scored.values())) + self._job.budget.later_rows + again
-
-
-def _passes_per_dev_row(config: Config) -> int:
-    """Return how often an evaluation reads a row: for its loss, and perhaps for a prediction."""
-    return 1 if config.training.metric_for_best_model == "loss" else 2

@@ -18,22 +18,27 @@ _LOGGING_STEPS = (10, 50)
 
 
 class Pace(NamedTuple):
-    """Converts between steps and work. A step of the first epoch is one unit of work, and later ones may be less.
+    """Converts between steps and work. A step is one unit of work, or less if its frozen layers' output is cached.
 
     >>> Pace(steps_per_epoch=10, cached_saving=0.5).work(14), Pace(10, 0.5).steps(12)
     (12.0, 14.0)
     """
 
     steps_per_epoch: int = 1
-    cached_saving: float = 0  # the fraction of a step that is saved once its frozen layers' output is cached
+    cached_saving: float = 0  # the fraction of a step that the cache saves
+    cached_at_start: float = 0  # the fraction of the examples that are cached before the first epoch
 
     def work(self, steps: float) -> float:
-        return steps - self.cached_saving * max(steps - self.steps_per_epoch, 0)
+        first = min(steps, self.steps_per_epoch)
+        return first * self._first_step + (steps - first) * (1 - self.cached_saving)
 
     def steps(self, work: float) -> float:
-        if work <= self.steps_per_epoch:
-            return work
-        return self.steps_per_epoch + (work - self.steps_per_epoch) / (1 - self.cached_saving)
+        first = min(work / self._first_step, self.steps_per_epoch)
+        return first + (work - first * self._first_step) / (1 - self.cached_saving)
+
+    @property
+    def _first_step(self) -> float:
+        return 1 - self.cached_saving * self.cached_at_start
 
 
 class Costs(NamedTuple):
@@ -47,11 +52,16 @@ class Costs(NamedTuple):
     tokens_at_once: float  # that fit the memory
     row: float = 0  # the seconds to evaluate one dev row
     blending: float = 0  # the seconds to choose `training.start_weight`
+    forward: float = 0  # the seconds of one training example's forward pass
     cached_saving: float = 0  # as in `Pace`
+    cached_at_start: float = 0
 
     @property
     def ending(self) -> float:
         return self.blending + self.saving + self.scoring
+
+    def pace(self, steps_per_epoch: int) -> Pace:
+        return Pace(steps_per_epoch, self.cached_saving, self.cached_at_start)
 
     def for_training(self, seconds: float) -> float:
         """Return the seconds available for training: at least a quarter of the budget."""
@@ -71,7 +81,7 @@ class Timing:
 
     @property
     def pace(self) -> Pace:
-        return Pace(self.steps_per_epoch, self.costs.cached_saving)
+        return self.costs.pace(self.steps_per_epoch)
 
     def steps_in(self, seconds: float) -> float:
         """Return how many steps fit that time."""

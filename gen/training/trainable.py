@@ -5,7 +5,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 from transformers import PreTrainedModel
 
@@ -83,7 +82,6 @@ def frozen_layers(model: HeadModel, config: Config) -> FrozenLayers | None:
     if not _can_cache(model, config.training):
         return None
     device = pick_device(config.device)
-    torch.nn.Module.to(model, device)
     in_bf16 = training_precision(config.training, device, model.config.model_type) == "bf16"
     return FrozenLayers(model.encoder, config.training.freeze_layers, _most_cache_bytes(device), in_bf16)
 

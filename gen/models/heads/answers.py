@@ -25,6 +25,7 @@ class AnswerHead(Head):
     """
 
     fitting_rate = 2e-3
+    fitting_epochs = 10
     most_fitting_steps = 700
 
     def __init__(self, config: HeadConfig) -> None:

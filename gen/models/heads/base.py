@@ -40,6 +40,7 @@ class Head(nn.Module):
     """
 
     fitting_rate = 3e-3  # the learning rate of the first fit, on frozen states
+    fitting_epochs = 30
     most_fitting_steps = 300
 
     def __init__(self, width: int) -> None:

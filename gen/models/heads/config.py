@@ -18,7 +18,7 @@ class HeadConfig(PreTrainedConfig):
         kind: `labels` of a text, labelled `spans`, the `answer` to a question, or whether a `pair` matches.
         labels: the labels, in the order of their scores.
         separator_id: the token that ends the first text of a pair.
-        is_fitted: whether the head has learned anything. A new one has not, unless it came with the checkpoint.
+        is_fitted: whether the head needs no first fit, because it has had one or came with the checkpoint.
         reads_matches: whether an answer head is told where the context repeats the question.
         nested: whether a span head was trained to find spans that overlap.
         max_position_embeddings: how many tokens the encoder can read.

@@ -93,7 +93,6 @@ class HeadModel(PreTrainedModel):
         self.head.vectors = nn.Parameter(self._tensor(given.vectors))
         self.head.mean.data = self._tensor(given.mean)
         self.config.labels = list(given.labels)
-        self.config.is_fitted = True
 
     def set_span_labels(self, labels: Sequence[str], word_embeddings: np.ndarray, nested: bool) -> None:
         """Replace the labels of a `spans` head. Call this before an optimiser is made."""

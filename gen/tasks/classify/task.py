@@ -101,7 +101,7 @@ class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
         from gen.decoding.generator import Job
         from gen.tasks.classify.vector_scorer import VectorScorer
 
-        if not (generator.traits.head and self.config.is_trained):
+        if not self.config.is_trained:
             return self.fitted
         scorer = VectorScorer(generator, self.config)
         if not items:  # only the shapes matter

@@ -40,8 +40,8 @@ class VectorScorer:
     def start(self, embeddings: np.ndarray) -> LabelVectors:
         """Return the vectors to start from: those that the model has, and the labels' words for the others."""
         stored = self._generator.label_vectors
-        if not stored.labels and len(embeddings):
-            stored = stored._replace(mean=embeddings.mean(axis=0))
+        if len(embeddings) and not stored.mean.any():  # the model has never been fitted
+            stored = LabelVectors([], stored.vectors[:0], embeddings.mean(axis=0))
         return stored.for_labels(self._labels, self._word_embeddings())
 
     def _vectors(self, stored: LabelVectors) -> LabelVectors:

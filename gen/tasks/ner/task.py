@@ -110,7 +110,7 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
 
     def warm_start(self, items: Sequence[Item[NerRow]], generator: Generator, dev_rows: int) -> Any:
         """Give a head the labels of this training."""
-        if generator.traits.head:
+        if not items:
             generator.set_span_labels(self.config.ner.labels, self.config.ner.nested)
         return self.fitted
 

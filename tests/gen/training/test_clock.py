@@ -96,6 +96,15 @@ def test_only_a_sample_of_a_large_dev_and_test_is_scored_and_the_scores_say_so(c
     assert "of the 2,000 test rows were scored" in (tmp_path / "run/train.log").read_text()
 
 
+@pytest.mark.parametrize("task", ["classify", "ner"])
+def test_a_head_is_fitted_to_no_more_examples_than_the_time_allows(tmp_path, clock, monkeypatch, task):
+    monkeypatch.setattr(Probe, "costs", lambda *_: Costs(1, 0, 2, 4, 1, 1e9, forward=0.1))
+    rows = toy.labelled_rows(400) if task == "classify" else toy.entity_rows(400)
+    config = toy.settings(toy.save_bert(tmp_path), tmp_path, rows) | {"task": task}
+    choices = gen.check(config, ["training.max_steps=null", "training.minutes=1"])["choices"]
+    assert choices["training.head_examples"]["value"] == {"classify": 360, "ner": 60}[task]
+
+
 def test_a_machine_that_becomes_slower_late_in_a_training_does_not_exceed_the_time(config, clock, monkeypatch):
     when_called(monkeypatch, 30, lambda: setattr(clock, "step", 3))
     gen.train(config, ["training.max_steps=null", "training.minutes=1"])

@@ -74,9 +74,8 @@ def test_a_window_with_the_answer_s_text_at_another_place_is_not_taught_as_empty
 def test_scores_are_calibrated_on_dev_and_the_report_plots_them(tmp_path, cli):
     rows = [row | {"answer": "red"} if number % 3 == 0 else row for number, row in enumerate(twice(90, seed=1))]
     dev = toy.write_jsonl(tmp_path / "dev.jsonl", rows)
-    run = trained(
-        toy.save_xlm_roberta(tmp_path), tmp_path, twice(200), *ENCODER, f"data.dev={dev}", "training.eval_steps=999"
-    )
+    overrides = [f"data.dev={dev}", "training.eval_steps=999", "training.label_smoothing_factor=0.01"]
+    run = trained(toy.save_bert(tmp_path), tmp_path, twice(200), *ENCODER, *overrides)
     assert sum(each["score"] for each in run.predict(rows)) / len(rows) == pytest.approx(2 / 3, abs=0.03)
     assert json.loads((tmp_path / "run/tuned.json").read_bytes()).keys() == {"qa.scale", "qa.bias"}
     twins = cli("generate", *["--run", tmp_path / "run"] * 2, "--input", dev, "--output=-").rows
