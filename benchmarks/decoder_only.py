@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 from internals import Corpus
@@ -63,8 +64,8 @@ def scorer(model: str) -> Iterator[Line]:
     tree = Scorer.from_pretrained(model)
     tokenizer = tree.tokenizer
     candidates = [f"{word} is {kind} entity." for word in SENTENCE.split()[:6] for kind in KINDS]
-    prompt = tokenizer.apply_chat_template([{"role": "user", "content": SENTENCE}], add_generation_prompt=True)
-    prompt_ids = torch.tensor(prompt["input_ids"])  # type: ignore[call-overload]
+    prompt: Any = tokenizer.apply_chat_template([{"role": "user", "content": SENTENCE}], add_generation_prompt=True)
+    prompt_ids = torch.tensor(prompt["input_ids"])
 
     def own_score(candidate: str) -> float:
         ids = torch.cat([prompt_ids, torch.tensor([*tokenizer.encode(candidate), tokenizer.eos_token_id])])
@@ -74,7 +75,7 @@ def scorer(model: str) -> Iterator[Line]:
 
     tree.score(SENTENCE, candidates[:1])
     seconds, scores = timed(tree.score, SENTENCE, candidates)
-    own_seconds, own_scores = timed(list, map(own_score, candidates))
+    own_seconds, own_scores = timed(lambda: list(map(own_score, candidates)))
     error = max(abs(score - own) for score, own in zip(scores, own_scores, strict=True))
     result = f"{own_seconds / seconds:.1f} × its speed; the scores differ by at most {error:.0e}"
     yield Line(f"{len(candidates)} templates for one sentence", "the model's own loss on each", result)

@@ -165,7 +165,7 @@ def compared_searches(texts: list[str], queries: list[str]) -> Iterator[Line]:
         built.postings = postings
         return built.search
 
-    searches = {
+    searches: dict[str, Callable[[], Callable[[list[str]], list[list[Hit]]]]] = {
         "exact": lambda: ours(True, None),
         "6,000 postings": lambda: ours(False, 6000),
         "measured postings": lambda: ours(False, None),

@@ -47,7 +47,7 @@ class BoundedRanker:
     def total_postings(self, queries: csr_array) -> np.ndarray:
         """Return, for each query, the number of postings of all its terms."""
         running_total = np.append(0, np.cumsum(self._posting_sizes[queries.indices], dtype=np.int64))
-        return np.diff(running_total[queries.indptr])
+        return np.asarray(np.diff(running_total[queries.indptr]))
 
     def best(
         self, queries: csr_array, k: int, scopes: Sequence[Scope], within: ScopeFilter | None, postings: int

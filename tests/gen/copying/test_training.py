@@ -104,7 +104,7 @@ def test_a_model_of_a_later_format_is_refused(config, tmp_path):
         gen.load(tmp_path / "run")
 
 
-def test_a_model_that_only_decodes_is_refused(config, tmp_path):
+def test_a_model_of_no_family_is_refused(config, tmp_path):
     ViTConfig().save_pretrained(tmp_path / "vit")
     with pytest.raises(gen.GenError, match="is a vit, not an encoder-decoder or an encoder or a decoder-only"):
         gen.train(config, [f"model={tmp_path / 'vit'}"])
