@@ -93,6 +93,10 @@ class Generator:
         built: T = self._built[key]
         return built
 
+    def pause(self) -> None:
+        """Let a server answer other requests, or stop this one. Call this between the steps of long work."""
+        yield_point()
+
     def encode(self, prompts: Sequence[Prompt], job: Job) -> list[Encoded]:
         """Return the model's inputs, truncated to `lengths`."""
         inputs = self.encoder.prompts(prompts)

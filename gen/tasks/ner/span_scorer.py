@@ -13,7 +13,6 @@ from templates.ner.dictionary import Dictionary
 from templates.ner.examples import NerExample, examples_of
 from templates.ner.search import KNOWN_LABEL
 from templates.ner.spans import Entity, LabelledSpan, VotedSpan, select
-from templates.scoring.yielding import yield_point
 from templates.text.windows import SMALLEST_WINDOW, Splitter
 
 _WINDOWS_AT_ONCE = 512
@@ -82,7 +81,7 @@ class SpanFinder:
             joins_sentences=bool(config.ner.context),
             line_break=generator.traits.ends[0] if config.ner.line_breaks else None,
             keeps_added_spaces=False,
-            before_sentence=yield_point,
+            before_sentence=generator.pause,
         )
 
     def lessons(self, text: str, entities: Sequence[LabelledSpan]) -> list[NerExample]:
