@@ -95,7 +95,8 @@ def _read_fold(config: Config, run: Path) -> list[_OutOfFold]:
     """Read the predictions that a run made for the rows of its fold."""
     records, predicted = read_predictions(RowReader(bare_task(config.task)), RunFolder(run).predictions)
     warnings = (record.fields.get(WARNINGS_FIELD) for record in records)
-    return list(map(_OutOfFold, predicted.predictions, warnings, predicted.confidences or [None] * len(records)))
+    confidences: Sequence[float | None] = predicted.confidences or [None for _ in records]
+    return list(map(_OutOfFold, predicted.predictions, warnings, confidences))
 
 
 def _spread(task: AnyTask, by_fold: Sequence[Metrics]) -> Metrics:

@@ -101,7 +101,7 @@ def test_ctranslate2_answers_in_between_and_stops_too(serve, run_folder, hold):
     client = serve(run_folder, overrides=["decoding={engine: ctranslate2, batch_size: 4}"])
     rows = [{"article": "bal ban"}]
     alone = predict(client, rows).json()
-    calls = hold([(TranslatorEngine, "generate_until")])
+    calls = hold([(TranslatorEngine, "generate")])
     body = json.dumps({"rows": rows * 128}).encode()
     with raw(client, f"Content-Length: {len(body)}", body):
         until(lambda: calls.count)

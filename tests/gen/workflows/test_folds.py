@@ -109,3 +109,4 @@ def test_out_of_fold_rows_have_warnings_and_small_folds_ask_for_no_dev(train, tm
     assert "Give a data.dev" not in train("seq2seq", rows, "data.hold_out=0.1").err
     found = toy.read_jsonl(tmp_path / "run/out-of-fold.jsonl")
     assert [position for position, row in enumerate(found) if "blank" in row["warnings"]] == [3]
+    assert found[3]["confidence"] == 0 < max(row["confidence"] for row in found)
