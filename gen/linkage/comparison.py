@@ -189,7 +189,7 @@ class _WordComparison:
         self._right = [word for word in self._words[1] if word not in self._words[0]]
         self._level = Level.SIMILAR  # the worst among the explanations so far
         self._has_typo = False
-        self._is_lone_word = profile.role is Role.NAME and len(self._words[0]) == len(self._words[1]) == 1
+        self._is_lone_word = profile.role is Role.NAME and all(len(set(own) - _STOP_WORDS) == 1 for own in self._words)
 
     def result(self) -> Likeness:
         if not (self._left or self._right):
@@ -387,7 +387,7 @@ def _is_abbreviation(shorter: str, longer: str, kind: Kind) -> bool:
     """Return whether a word is the start of another, as `univ` is, or is contracted from it, as `rd` and `intl` are."""
     if shorter[0] != longer[0] or shorter >= _FIRST_CJK or not (shorter.isalpha() and longer.isalpha()):
         return False
-    if kind is Kind.PERSON or len(shorter) < (2 if kind in (Kind.ADDRESS, Kind.ORGANISATION) else 3):
+    if kind is Kind.PERSON or len(shorter) < (2 if kind is Kind.ADDRESS else 3):
         return False
     if len(longer) - len(shorter) < 2 or LCSseq.similarity(shorter, longer) < len(shorter):
         return False

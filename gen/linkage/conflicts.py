@@ -39,6 +39,7 @@ _MAX_IDENTITY_RATE = 0.04
 # Where two tables word every name in their own way, this fraction of true links looks like a conflict by chance.
 _CHANCE_OF_SUBSTITUTION = 0.1
 _LABEL_PSEUDO_COUNT = 2  # how many labels the fitted weight is worth
+_LABEL_BIAS = 1.5  # the doubtful pairs are the ones that get labelled, and fewer of them match
 
 _ADDRESS = (Role.STREET, Role.REGION)
 # A conflict in a role does not count if the fields of one of these groups agree: people move, and change numbers.
@@ -119,14 +120,14 @@ class ConflictModel:
             self.weights[:, level] = np.clip(bias * duplicate_rate / overall_rate, MIN_WEIGHT, 1)
 
         # A reworded name has no typo to vouch for it. It is believed as far as the table is full of duplicates.
-        with_duplicate = ((conflicts < Level.NEAR).all(axis=1).sum() + copies) / (entries + _PSEUDO_COUNT)
+        with_duplicate = ((conflicts < Level.REWORDED).all(axis=1).sum() + copies) / (entries + _PSEUDO_COUNT)
         weights = self.weights[:, Level.REWORDED]
         weights[self._is_name] = np.clip(_SELECTION_BIAS * with_duplicate, weights[self._is_name], 1)
 
     def _witnesses(self, levels: np.ndarray, conflicts: np.ndarray, has_unique_name: np.ndarray) -> np.ndarray:
         """Return a mask of shape (pairs, fields): whether a pair shows how duplicates differ in that field."""
         is_short = ~self._has_role(Role.DESCRIPTION)
-        is_witness = ((levels & TYPO > 0) & is_short).any(axis=1)
+        is_witness = ((levels & TYPO > 0) & (levels % TYPO <= Level.EXTRA) & is_short).any(axis=1)
         is_reworded = ((levels % TYPO == Level.REWORDED) & is_short).any(axis=1)
         if self._links:
             is_witness |= is_reworded
@@ -163,9 +164,8 @@ class ConflictModel:
             matches = (conflicts[labels] == level).sum(axis=0)
             others = ((conflicts == level) & is_worst)[~labels].sum(axis=0)
             prior = _LABEL_PSEUDO_COUNT * self.weights[:, level]
-            self.weights[:, level] = np.maximum(
-                (matches + prior) / (matches + others + _LABEL_PSEUDO_COUNT), MIN_WEIGHT
-            )
+            learned = (_LABEL_BIAS * matches + prior) / (matches + others + _LABEL_PSEUDO_COUNT)
+            self.weights[:, level] = np.clip(learned, MIN_WEIGHT, 1)
 
     def weigh(self, levels: np.ndarray) -> Weighed:
         """Weigh the conflicts of some pairs. `levels` is the result of `compare_fields`."""

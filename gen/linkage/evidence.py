@@ -15,7 +15,7 @@ from gen.linkage.sounds import sound_similarity
 
 Measure = Callable[[Column, np.ndarray, np.ndarray], np.ndarray]  # of two arrays of the column's values
 
-_CHANCE_OF_SOUND = 0.4  # how alike two unrelated readings are, since kana have few sounds
+_CHANCE_OF_SOUND = 0.6  # how alike two unrelated readings are, since kana have few sounds
 
 
 def cosine(terms: Terms, first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -105,12 +105,12 @@ class SimilarityModel:
             log_odds += self._in_blocks("Applying labels", candidates, self._corrections, self._block_size)
         return expit(log_odds), similarities
 
-    def scores(self, pairs: np.ndarray, *, with_labels: bool = True) -> np.ndarray:
+    def scores(self, pairs: np.ndarray) -> np.ndarray:
         """Score any pairs with the fitted model."""
 
         def score(block: np.ndarray) -> np.ndarray:
             log_odds = self._log_odds(block, self._similarities(block))
-            return expit(log_odds + self._corrections(block) if with_labels else log_odds)
+            return expit(log_odds + self._corrections(block))
 
         return self._in_blocks(None, pairs, score, self._block_size)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gen.linkage.blocking import ranks
+from gen.linkage.blocking import pair_keys, ranks
 from gen.linkage.columns import WHOLE, Column
 from gen.linkage.comparison import Level
 from gen.linkage.conflicts import MIN_WEIGHT, ConflictModel
@@ -87,7 +87,10 @@ class TableScorer:
         Returns:
             The scores of the candidates.
         """
-        by_similarity, similarities = self.similarity.fit(candidates, labelled, labels)
+        labelled_levels = self._levels(labelled)
+        # A pair with a conflict in the name teaches the weight of that conflict, and nothing about similarity.
+        is_plain = ~self.conflicts.name_conflicts(labelled_levels).any(axis=1)
+        by_similarity, similarities = self.similarity.fit(candidates, labelled[is_plain], labels[is_plain])
         closest = self._closest(candidates, similarities)
         is_compared = by_similarity > _MIN_COMPARED_SCORE
         is_compared[closest[similarities[closest] > _MIN_COMPARED_SIMILARITY]] = True
@@ -97,8 +100,13 @@ class TableScorer:
         raised = self._raised(by_similarity[compared], levels)
         self._fit_conflicts(pairs, levels, similarities[compared], raised, has_copy)
         if len(labelled):
-            is_alike = labels | (self.similarity.scores(labelled, with_labels=False) > 0.5)
-            self.conflicts.learn(self._levels(labelled[is_alike]), labels[is_alike])
+            # A non-match says something about its conflict only if nothing else speaks against the pair.
+            is_convincing = raised > _EXPLAINED_SCORE
+            if self._linked:
+                for side in pairs.T:
+                    is_convincing &= ranks(side, similarities[compared]) == 0
+            is_alike = labels | np.isin(pair_keys(labelled), pair_keys(pairs[is_convincing]))
+            self.conflicts.learn(labelled_levels[is_alike], labels[is_alike])
 
         found = self._weighed(raised, levels)
         if self._linked:

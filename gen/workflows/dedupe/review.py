@@ -42,7 +42,8 @@ class Review:
         self._scored = scored
         self._field_names = field_names
         is_open = _open_pairs(scored, groups, tables.links)
-        is_doubtful = ~scored.is_clear & (scored.by_similarity > scored.threshold_at(_NEAR_MISS_ODDS))
+        is_near_miss = scored.scores > scored.threshold_at(_NEAR_MISS_ODDS)
+        is_doubtful = ~scored.is_clear & (is_near_miss | (scored.by_similarity > scored.threshold))
         if tables.links:
             is_doubtful &= ~scored.is_match  # such a pair lost its row to a surer one, under --one-to-one
         self.positions = self._closest_of_each(is_open & is_doubtful)
