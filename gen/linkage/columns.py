@@ -224,7 +224,7 @@ class Column:
 
     @cached_property
     def numbers(self) -> Terms:
-        return self.terms(lambda value: [each.removesuffix(".0") for each in _NUMBER.findall(value)], "numbers")
+        return self.terms(lambda value: [number.removesuffix(".0") for number in _NUMBER.findall(value)], "numbers")
 
     @cached_property
     def codes(self) -> np.ndarray:
@@ -234,7 +234,7 @@ class Column:
     @cached_property
     def quantities(self) -> np.ndarray:
         found = map(_QUANTITY.fullmatch, self.spelled)
-        return np.array([float(each[1]) if each else np.nan for each in found])
+        return np.array([float(match[1]) if match else np.nan for match in found])
 
     @cached_property
     def readings(self) -> np.ndarray:
@@ -269,7 +269,7 @@ class Column:
 def long_fields(entries: Sequence[Entry], fields: Sequence[str]) -> list[str]:
     """Those that describe an entry, and would drown what names it."""
     texts = {name: field_texts(entries, name) for name in fields}
-    return [name for name, each in texts.items() if sum(map(len, each)) > LONG_FIELD_LENGTH * sum(map(bool, each))]
+    return [name for name, own in texts.items() if sum(map(len, own)) > LONG_FIELD_LENGTH * sum(map(bool, own))]
 
 
 def columns_of(
@@ -314,4 +314,5 @@ def _whole_text(entry: Entry, skipped: Collection[str]) -> str:
 
 
 def field_texts(entries: Sequence[Entry], field: str) -> list[str]:
+    """Return each entry's text in a field, which is empty where it has none."""
     return ["" if isinstance(entry, str) else entry.get(field, "") for entry in entries]

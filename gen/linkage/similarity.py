@@ -123,7 +123,8 @@ class SimilarityModel:
     def _evidence(self, pairs: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The measures, and how much each counts: little for a common value, and nothing where it is not known."""
         measures = [self._measures[number] for number in used]
-        found, counts = evidence(self._columns, measures, pairs), np.empty((len(pairs), len(used)), np.float32)
+        found = evidence(self._columns, measures, pairs)
+        counts = np.empty((len(pairs), len(used)), np.float32)
         for place, (name, _) in enumerate(measures):
             counts[:, place] = self._columns[name].rarity[self._columns[name].of[pairs]].min(axis=1)
             if name in self._may_differ:
@@ -153,9 +154,12 @@ class SimilarityModel:
     def _fit_statistics(self, description: str, pairs: np.ndarray) -> np.ndarray:
         """Return the candidates' similarities, and store the statistics of them that a pair's score depends on."""
         similarities = self._in_blocks(description, pairs, self._similarities, self._block_size)
-        owners, doubled = pairs.T.ravel(), np.tile(similarities, 2)
+        owners = pairs.T.ravel()
+        doubled = np.tile(similarities, 2)
         places = ranks(owners, doubled)
-        self._best, self._second, self._chance = (np.full(self._size, each, float) for each in (0, 0, _DEFAULT_CHANCE))
+        self._best, self._second, self._chance = (
+            np.full(self._size, start, float) for start in (0, 0, _DEFAULT_CHANCE)
+        )
         for place, found in ((0, self._best), (1, self._second), (CANDIDATES - 1, self._chance)):
             found[owners[places == place]] = doubled[places == place]
         self._chance = np.minimum(self._chance, _MAX_CHANCE)
@@ -183,11 +187,15 @@ class SimilarityModel:
     def _log_odds(self, pairs: np.ndarray, similarities: np.ndarray) -> np.ndarray:
         own, other = self._margins(pairs, similarities)
         if self._linked:
-            odds, chance = _LINKS, self._chance[pairs[:, 0]]
-            own, other = np.minimum(own, _MAX_MARGIN), self._exclusiveness * np.clip(other, -_MAX_MARGIN, _MAX_MARGIN)
+            odds = _LINKS
+            chance = self._chance[pairs[:, 0]]
+            own = np.minimum(own, _MAX_MARGIN)
+            other = self._exclusiveness * np.clip(other, -_MAX_MARGIN, _MAX_MARGIN)
         else:  # an entry may have any number of duplicates, so it is no merit to be the only one
-            odds, chance = _DUPLICATES, self._chance[pairs].mean(axis=1)
-            own, other = np.minimum(own, 0), np.minimum(other, 0)
+            odds = _DUPLICATES
+            chance = self._chance[pairs].mean(axis=1)
+            own = np.minimum(own, 0)
+            other = np.minimum(other, 0)
         margins = odds.own_margin * own + odds.other_margin * other
         return odds.similarity * similarities + odds.chance * chance + margins + odds.bias + self._prior
 
@@ -198,13 +206,14 @@ class SimilarityModel:
             return self._weights
         initial = self._weights
         l2_penalty = _L2_PENALTY * (1 + _ENOUGH_MATCHES / (scores > _LIKELY_MATCH).sum())
-        sides = [self._evidence(pairs[each], np.arange(len(initial))) for each in (matches, rivals)]
+        sides = [self._evidence(pairs[side], np.arange(len(initial))) for side in (matches, rivals)]
         sides = [(found * counts, counts) for found, counts in sides]
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             totals = [np.maximum(counts @ weights, 1e-6) for _, counts in sides]
             means = [found @ weights / total for (found, _), total in zip(sides, totals, strict=True)]
-            gaps, excess = _CONTRAST_SCALE * (means[0] - means[1]), weights.sum() - 1
+            gaps = _CONTRAST_SCALE * (means[0] - means[1])
+            excess = weights.sum() - 1
             slopes = _CONTRAST_SCALE * expit(-gaps) / len(gaps)
             match, rival = (
                 slopes / total @ found - slopes * mean / total @ counts
@@ -224,7 +233,9 @@ class SimilarityModel:
 
     def _fitted_correction(self, pairs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Logistic regression on what the labels say beyond the scores so far, with a standard normal prior."""
-        offsets, found, signs = self._log_odds(pairs, self._similarities(pairs)), self._centred(pairs), 2 * labels - 1
+        offsets = self._log_odds(pairs, self._similarities(pairs))
+        found = self._centred(pairs)
+        signs = 2 * labels - 1
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             margins = signs * (offsets + found @ weights)
@@ -246,11 +257,14 @@ def _contrasts(
     pairs: np.ndarray, similarities: np.ndarray, scores: np.ndarray, size: int, limit: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Places of pairs: an entry's likeliest match, with each of the nearest candidates that it does not match."""
-    owners, places = pairs.T.ravel(), np.tile(np.arange(len(pairs)), 2)
-    match_of, is_best = np.full(size, -1), (ranks(owners, scores[places]) == 0) & (scores[places] > _LIKELY_MATCH)
+    owners = pairs.T.ravel()
+    places = np.tile(np.arange(len(pairs)), 2)
+    match_of = np.full(size, -1)
+    is_best = (ranks(owners, scores[places]) == 0) & (scores[places] > _LIKELY_MATCH)
     match_of[owners[is_best]] = places[is_best]
     is_rival = (match_of[owners] >= 0) & (scores[places] < 1 - _LIKELY_MATCH)
-    owners, places = owners[is_rival], places[is_rival]
+    owners = owners[is_rival]
+    places = places[is_rival]
     (kept,) = np.nonzero(ranks(owners, similarities[places]) < _NEGATIVES_PER_MATCH)
     kept = kept[:: len(kept) // limit + 1]
     return match_of[owners[kept]], places[kept]

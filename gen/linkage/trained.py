@@ -65,14 +65,17 @@ class TrainedScorer(BaseModel):
             )
         if len(pairs) > _MAX_PAIRS:
             rows = _sample(labels, Random(seed))
-            pairs, labels = [pairs[row] for row in rows], [labels[row] for row in rows]
-        (entries, numbered), own = _numbered(pairs), list(fields) if len(fields) > 1 else []
+            pairs = [pairs[row] for row in rows]
+            labels = [labels[row] for row in rows]
+        (entries, numbered) = _numbered(pairs)
+        own = list(fields) if len(fields) > 1 else []
         long = long_fields(entries, own)
         profiles = infer_profiles({name: field_texts(entries, name) for name in own})
         kinds = {name: profile.kind for name, profile in profiles.items()}
         day_first = [name for name, profile in profiles.items() if profile.day_first]
         columns = columns_of(entries, own, long, language, standard=_standardised(entries, kinds, day_first))
-        negatives, measures = _hard_negatives(columns, numbered[list(labels)], len(pairs), seed), _measures(columns)
+        negatives = _hard_negatives(columns, numbered[list(labels)], len(pairs), seed)
+        measures = _measures(columns)
         found = evidence(columns, measures, np.concatenate([numbered, negatives]))
         return cls(
             version=2,
@@ -148,10 +151,14 @@ def _measures(columns: Mapping[str, Column]) -> list[tuple[str, str]]:
 def _hard_negatives(columns: Mapping[str, Column], matches: np.ndarray, most: int, seed: int) -> np.ndarray:
     from scipy.sparse.csgraph import connected_components  # which would slow the start of every command
 
-    whole, rng = columns[WHOLE], np.random.default_rng(seed)
-    entries, spellings = np.arange(len(whole.of)), [columns] if whole.is_ascii else [columns, {WHOLE: whole.by_sound()}]
+    whole = columns[WHOLE]
+    rng = np.random.default_rng(seed)
+    entries = np.arange(len(whole.of))
+    spellings = [columns] if whole.is_ascii else [columns, {WHOLE: whole.by_sound()}]
     asking = rng.permutation(entries)[: most // _NEIGHBOURS]
-    found = [Blocker(each, entries, np.zeros_like(entries)).neighbours(asking, _NEIGHBOURS) for each in spellings]
+    found = [
+        Blocker(spelling, entries, np.zeros_like(entries)).neighbours(asking, _NEIGHBOURS) for spelling in spellings
+    ]
     pairs = distinct(np.sort(np.concatenate(found), axis=1))
     _, clusters = connected_components(coo_array((np.ones(len(matches)), tuple(matches.T)), (len(entries),) * 2))
     return rng.permutation(pairs[np.not_equal(*clusters[pairs].T)])[:most]

@@ -29,14 +29,19 @@ class Tree(BaseModel):
     @classmethod
     def of(cls, tree: Any, scale: float) -> Self:
         """From the `tree_` of a scikit-learn estimator."""
-        is_leaf, nodes = tree.children_left < 0, np.arange(tree.node_count)
-        below, above = (np.where(is_leaf, nodes, each).tolist() for each in (tree.children_left, tree.children_right))
+        is_leaf = tree.children_left < 0
+        nodes = np.arange(tree.node_count)
+        below, above = (
+            np.where(is_leaf, nodes, children).tolist() for children in (tree.children_left, tree.children_right)
+        )
         values = np.where(is_leaf, scale * tree.value[:, 0, 0], 0).round(6).tolist()
-        measures, thresholds = tree.feature.clip(0).tolist(), tree.threshold.tolist()
+        measures = tree.feature.clip(0).tolist()
+        thresholds = tree.threshold.tolist()
         return cls(measure=measures, threshold=thresholds, below=below, above=above, value=values, depth=tree.max_depth)
 
     def values(self, found: np.ndarray) -> np.ndarray:
-        (measure, threshold, below, above, value), rows = self._arrays, np.arange(len(found))
+        (measure, threshold, below, above, value) = self._arrays
+        rows = np.arange(len(found))
         nodes = np.zeros(len(found), int)
         for _ in range(self.depth):
             nodes = np.where(found[rows, measure[nodes]] <= threshold[nodes], below[nodes], above[nodes])
@@ -61,7 +66,10 @@ class Forest(BaseModel):
             folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
             log_odds = cross_val_predict(model, found, labels, cv=folds, method="decision_function")
             scale, bias = platt_scaling(log_odds, labels)
-        trees = [Tree.of(each.tree_, scale * model.learning_rate) for (each,) in model.fit(found, labels).estimators_]
+        trees = [
+            Tree.of(estimator.tree_, scale * model.learning_rate)
+            for (estimator,) in model.fit(found, labels).estimators_
+        ]
         start = scale * model.decision_function(found[:1])[0] - sum(tree.values(found[:1])[0] for tree in trees)
         return cls(bias=bias + start, trees=trees)
 

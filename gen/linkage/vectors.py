@@ -9,7 +9,8 @@ def nearest_vectors(
     vectors: np.ndarray, entries: np.ndarray, among: np.ndarray, groups: np.ndarray, k: int
 ) -> np.ndarray:
     """(pairs, 2): each of the entries with its `k` nearest `among` those of its group."""
-    found, others_of = [np.empty((0, 2), int)], _by_group(among, groups)
+    found = [np.empty((0, 2), int)]
+    others_of = _by_group(among, groups)
     for group, own in _by_group(entries, groups).items():
         if group in others_of:
             others = others_of[group]

@@ -16,8 +16,12 @@ def cluster_scores(true: Sequence[Hashable], found: Sequence[Hashable]) -> dict[
     >>> scores["precision"], scores["recall"], scores["b_cubed"]
     (50.0, 33.33, {'precision': 75.0, 'recall': 66.67, 'f1': 70.59})
     """
-    both, gold, predicted = Counter(zip(true, found, strict=True)), Counter(true), Counter(found)
-    pairwise = precision_recall_f1(*(sum(comb(size, 2) for size in each.values()) for each in (both, gold, predicted)))
+    both = Counter(zip(true, found, strict=True))
+    gold = Counter(true)
+    predicted = Counter(found)
+    pairwise = precision_recall_f1(
+        *(sum(comb(size, 2) for size in sizes.values()) for sizes in (both, gold, predicted))
+    )
     precision, recall = (
         percent(sum(size**2 / sizes[key[side]] for key, size in both.items()), len(true))
         for side, sizes in ((1, predicted), (0, gold))

@@ -19,7 +19,7 @@ _MIN_SIMILARITY = 80  # of 100, as after its dates were spelled otherwise
 
 def plainly(value: Any) -> str:
     """
-    >>> [plainly(each) for each in ("01067", "1067.0", "1.067E+03", "１０６７", "0.50", "Acme")]
+    >>> [plainly(text) for text in ("01067", "1067.0", "1.067E+03", "１０６７", "0.50", "Acme")]
     ['1067', '1067', '1067', '1067', '0.5', 'Acme']
     """
     text = unicodedata.normalize("NFKC", entry_key(as_entry(value)))
@@ -32,13 +32,14 @@ def plainly(value: Any) -> str:
 def loose_key(entry: Entry) -> str:
     """The same for an entry whose numbers, widths and accents have been spelled otherwise."""
     return (
-        plainly(entry) if isinstance(entry, str) else entry_key({name: plainly(each) for name, each in entry.items()})
+        plainly(entry) if isinstance(entry, str) else entry_key({name: plainly(text) for name, text in entry.items()})
     )
 
 
 def is_alike(first: Entry, second: Entry) -> bool:
     values = (
-        each if isinstance(each, str) else " ".join(map(each.__getitem__, sorted(each))) for each in (first, second)
+        entry if isinstance(entry, str) else " ".join(map(entry.__getitem__, sorted(entry)))
+        for entry in (first, second)
     )
     return fuzz.ratio(*values) >= _MIN_SIMILARITY
 

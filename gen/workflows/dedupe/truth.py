@@ -60,7 +60,8 @@ def _linked(link: Any) -> str:
 def _true_links(rows: TableRows, truth: TableRows | str) -> list[set[str]]:
     if isinstance(truth, str):
         return [{text} - {""} for text in _plain(rows, truth)]
-    numbers, true = _Numbers(rows), defaultdict[int, set[str]](set)
+    numbers = _Numbers(rows)
+    true = defaultdict[int, set[str]](set)
     for record, own, other in _two_columns(truth):
         true[numbers.of(own, record)] |= {other} - {""}
     return [true[row] for row in range(len(rows.records))]
@@ -70,7 +71,8 @@ def _true_clusters(rows: TableRows, truth: TableRows | str) -> Sequence[Hashable
     """A row with no true cluster is alone in one."""
     if isinstance(truth, str):
         return [text or row for row, text in enumerate(_plain(rows, truth))]
-    numbers, lines = _Numbers(rows), _two_columns(truth)
+    numbers = _Numbers(rows)
+    lines = _two_columns(truth)
     if _CLUSTER.search(truth.names[1]):
         true = {numbers.of(own, record): cluster for record, own, cluster in lines}
         return [true.get(row) or row for row in range(len(rows.records))]
@@ -95,7 +97,8 @@ class _Numbers:
 
     def __init__(self, rows: TableRows) -> None:
         ids = _plain(rows, rows.id_field) if rows.id_field else list(map(str, range(len(rows.records))))
-        self._name, self._numbers = rows.id_field or "number", {text: row for row, text in enumerate(ids)}
+        self._name = rows.id_field or "number"
+        self._numbers = {text: row for row, text in enumerate(ids)}
         if len(self._numbers) < len(ids):
             raise GenError(f"two rows have the same {self._name}, so the truth cannot name them. Give it as a column.")
 
