@@ -118,7 +118,9 @@ def test_the_question_and_matching_examples_run(manual, t5, tmp_path, monkeypatc
         Path(name).write_text(manual.blocks(page, "json")[0] * 2)
     for name, table in product(("firms.csv", "register.csv"), manual.blocks("match.md", "csv")):
         Path(name).write_text(table)
-    Path(config).write_text(manual.blocks(page, "yaml")[0].replace("google/flan-t5-small", str(t5)))
+    settings = manual.blocks(page, "yaml")[0]
+    model = t5 if "flan-t5" in settings else toy.save_bert(tmp_path)
+    Path(config).write_text(re.sub("model: .*", f"model: {model}", settings))
     manual.run_examples(cli, page)
 
 

@@ -107,7 +107,10 @@ def learning_rates(context: RuleContext[Any]) -> Choices:
 
 def first_fit(context: RuleContext[Any]) -> Choices:
     """Choose the most examples that the head is fitted to. The schedule lowers that if they would take too long."""
-    count = FIRST_FITS[context.config.head_kind].most_examples
+    kind = context.config.head_kind
+    if kind in ("answer", "pair") and context.model.architecture.own_head == kind:
+        return  # it has no labels that could be new
+    count = FIRST_FITS[kind].most_examples
     yield Choice("training.head_examples", count, "A new head is first fitted to up to this many, on frozen states.")
 
 

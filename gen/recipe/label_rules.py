@@ -1,10 +1,10 @@
 """Rules for tasks that have a set of labels."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from statistics import median
 from typing import Any
 
-from gen.config.choices import Choice
+from gen.config.choices import Caution, Choice
 from gen.errors import GenError
 from gen.recipe.context import Choices, DataContext, RuleContext
 from gen.recipe.stats import FEW_ROWS_PER_LABEL
@@ -18,6 +18,15 @@ def keep_scarce_rows(context: DataContext[Any]) -> Choices:
     if counts and not context.config.data.dev and median(counts) < FEW_ROWS_PER_LABEL:
         why = f"Most labels have under {FEW_ROWS_PER_LABEL} rows, so all rows are trained on. Use --folds for a score."
         yield Choice("data.hold_out", 0, why)
+
+
+def labels_without_rows(inherited: Collection[str], labels: Collection[str]) -> Iterator[Caution]:
+    """Warn of the labels that a training takes over from an earlier run, and has no rows for."""
+    if absent := [label for label in inherited if label not in labels]:
+        yield Caution(
+            f"data.train has no rows for {', '.join(absent[:_MOST_NAMED])}. The run keeps these labels, but training "
+            "will make it worse at them. To prevent that, add some of the earlier run's rows to data.train."
+        )
 
 
 def inherited_words(context: RuleContext[Any], key: str, labels: Collection[str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from statistics import median
 from typing import Any
+from unicodedata import normalize
 
 import regex
 
@@ -16,6 +17,7 @@ _FEWEST_WORDS = 4  # of a sentence, as opposed to a name or a code
 _CHINESE = ("zh", "yue", "wuu")
 _NEARLY_ALL = 0.99
 _FEW_ACCENTS = 0.02  # of the characters
+_FEW_STRAYS = 0.01  # of the characters
 _FEW_LOWER_CASE = 1 / 3  # of the words
 
 
@@ -27,7 +29,7 @@ def languages(context: DataContext[Any]) -> Choices:
     # A file of predictions may have no sources.
     sources = data.source_texts if any(data.source_texts) else data.target_texts
     language = detect_language(sources)
-    yield Choice("language", language, "It was detected in the rows.")
+    yield Choice("language", language, "It was detected in the rows." if data.count else "There are no rows to tell.")
     if context.config.generates and (written := detect_translation(sources, data.target_texts, language)):
         yield Choice("target_language", written, "The targets are in another script than the sources.")
 
@@ -40,7 +42,7 @@ def detect_language(texts: Sequence[str]) -> str:
     >>> detect_language(["東京で大雨が降った。"]), detect_language(["Acme Inc", "Orbit Ltd", "Zeta Corp"])
     ('ja', 'en')
     """
-    sample = _sample(texts)
+    sample = _without_stray_letters(normalize("NFKC", _sample(texts)))
     not_ascii = sum(not character.isascii() for character in regex.findall(r"\p{L}", sample))
     if not not_ascii:
         return "en"
@@ -69,6 +71,12 @@ def _sample(texts: Sequence[str]) -> str:
     """Return the starts of many texts as one, so that a few long texts do not decide."""
     length = max(_SAMPLE_CHARACTERS // max(len(texts), 1), _LEAST_CHARACTERS_PER_TEXT)
     return " ".join(text[:length] for text in texts)[:_SAMPLE_CHARACTERS]
+
+
+def _without_stray_letters(text: str) -> str:
+    """Remove the letters of other scripts from a text in Latin script, if they are so few that they are strays."""
+    latin, strays = regex.subn(r"[^\P{L}\p{Latin}]", "", text)
+    return str(latin) if strays < _FEW_STRAYS * len(text) else text
 
 
 def _has_only_japanese_kanji(text: str) -> bool:

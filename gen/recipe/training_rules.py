@@ -97,7 +97,7 @@ def epochs(context: RuleContext[Any]) -> Choices:
         return
     for_enough_steps = _FEWEST_STEPS * config.training.batch_size / context.data.count
     count = min(max(useful, round(for_enough_steps)), _MOST_EPOCHS)
-    yield Choice("training.epochs", count, "More epochs would not help this kind of model.")
+    yield Choice("training.epochs", count, "This is the upper limit: more would not help this kind of model.")
 
 
 TRAINING_RULES = (

@@ -1,9 +1,11 @@
 """The recipe's rules for `classify`."""
 
-from gen.config.choices import Choice
+from collections.abc import Iterator
+
+from gen.config.choices import Caution, Choice
 from gen.errors import GenError
 from gen.recipe.context import Choices, DataContext, RuleContext
-from gen.recipe.label_rules import inherited_words, keep_scarce_rows
+from gen.recipe.label_rules import inherited_words, keep_scarce_rows, labels_without_rows
 from gen.recipe.large_model_rules import few_shot
 from gen.recipe.stats import MANY_LABELS
 from gen.recipe.text_rules import retrieve_examples, source_length
@@ -23,7 +25,7 @@ def retrieve_for_many_labels(context: DataContext[ClassifyConfig]) -> Choices:
         yield from retrieve_examples(context)
 
 
-def label_words(context: Context) -> Choices:
+def label_words(context: Context) -> Iterator[Choice | Caution]:
     """Give every label a word."""
     given = context.config.classify.labels
     in_rows = {row.label for row in context.data.rows}
@@ -35,7 +37,13 @@ def label_words(context: Context) -> Choices:
             "or name more in classify.labels."
         )
     words = {label: given.get(label) or inherited.get(label) or spelled(label) for label in labels}
-    why = "These are the labels of the training rows, each with the words that stand for it."
+    if context.config.is_trained:
+        yield from labels_without_rows(inherited, in_rows)
+    first_with = dict[str, str]()
+    for label, word in words.items():
+        if (other := first_with.setdefault(word, label)) != label:
+            yield Caution(f"{other} and {label} are two labels with the same words. If they are one, spell them alike.")
+    why = "These are the labels of the training rows and the config, each with the words that stand for it."
     yield Choice("classify.labels", words, why, completes=True)
 
 

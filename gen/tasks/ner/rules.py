@@ -8,7 +8,7 @@ from gen.config.choices import Caution, Choice
 from gen.config.schema import Decoding
 from gen.errors import GenError
 from gen.recipe.context import Choices, RuleContext
-from gen.recipe.label_rules import inherited_words
+from gen.recipe.label_rules import inherited_words, labels_without_rows
 from gen.tasks.ner.config import NerConfig
 from gen.tasks.ner.rows import NerRow, as_lines
 from templates.ner.settings import MOST_WORDS
@@ -41,6 +41,7 @@ def labels_and_templates(context: Context) -> Iterator[Choice | Caution]:
     if not labels:
         raise GenError("data.train has no entities to learn from. Check that data.fields names the right field.")
     inherited = inherited_words(context, "ner.labels", labels)
+    yield from labels_without_rows(inherited, labels)
     if absent := sorted(given.keys() - labels - inherited.keys()):
         yield Caution(f"ner.labels names {', '.join(absent)}, which no training row has. Check the spelling.")
     words = inherited | {label: word or inherited.get(label, "") for label, word in given.items()}

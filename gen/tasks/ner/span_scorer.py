@@ -1,5 +1,6 @@
 """Finds entities with an encoder's head, which scores every span and label of a window in one pass."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -52,6 +53,17 @@ class WindowSpans:
     def overlapping(self, span: LabelledSpan) -> np.ndarray:
         """Return a mask of the candidates that share a character with the span."""
         return (self.offsets[:, 0] < span.end) & (span.start < self.offsets[:, 1])
+
+    def within(self, index: int) -> np.ndarray:
+        """Return a mask of one candidate and of those that are parts of it."""
+        first, last = self.words[index]
+        return np.asarray((first <= self.words[:, 0]) & (self.words[:, 1] <= last))
+
+    def by_parts(self, index: int, probabilities: np.ndarray) -> np.ndarray:
+        """Return for each label the mean probability that a candidate's word is in a part of it with that label."""
+        lengths = self.words[:, 1] - self.words[:, 0] + 1
+        by_label = (lengths * self.within(index)) @ probabilities / lengths[index]
+        return np.asarray(by_label / max(by_label.sum(), 1))
 
 
 class SpanFinder:
@@ -118,15 +130,21 @@ class SpanFinder:
     def _likely(self, spans: WindowSpans, log_probs: np.ndarray, known: Sequence[LabelledSpan]) -> Iterator[VotedSpan]:
         """Yield the spans whose probability of being an entity is above the threshold, each with its best label."""
         probabilities = np.exp(log_probs.astype(float))
-        no_entity = (1 - probabilities.sum(axis=1)).clip(min=0)
-        is_known = np.zeros(len(probabilities), dtype=bool)
+        of_names = defaultdict[int, list[str]](list)
         for name in known:
-            is_equal = spans.equal_to(name)
-            is_known |= is_equal
-            probabilities[is_equal, self._labels.index(name.label)] *= KNOWN_LABEL
-        no_entity[is_known] /= KNOWN_LABEL
-        probabilities /= (no_entity + probabilities.sum(axis=1))[:, None]
-        for index in np.flatnonzero(probabilities.sum(axis=1) > self._settings.threshold):
+            for index in np.flatnonzero(spans.equal_to(name)):
+                of_names[index].append(name.label)
+        # The dictionary gives a name's edges, so the model only judges whether its parts are entities.
+        judged = {index: spans.by_parts(index, probabilities) for index in of_names}
+        for index, labels in of_names.items():
+            odds = judged[index] * [KNOWN_LABEL if label in labels else 1 for label in self._labels]
+            probabilities[index] = odds / (odds.sum() + (1 - judged[index].sum()) / KNOWN_LABEL)
+        is_likely = probabilities.sum(axis=1) > self._settings.threshold
+        for index in () if self._settings.nested else of_names:
+            if is_likely[index]:  # a name takes the place of its parts
+                is_likely[spans.within(index)] = False
+                is_likely[index] = True
+        for index in np.flatnonzero(is_likely):
             start, end = spans.offsets[index].tolist()
             best = probabilities[index].argmax()
             yield VotedSpan(1, float(probabilities[index, best]), start, end, self._labels[best])

@@ -40,9 +40,10 @@ def test_losing_some_labels_is_refused_by_name(stage, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_a_listed_label_is_kept(stage):
+def test_a_listed_label_is_kept_with_a_warning(stage, tmp_path):
     train, some, _, lost = stage
     assert lost in train(some, f"TASK.labels=[{lost}]")
+    assert f"no rows for {lost}. The run keeps" in (tmp_path / "run/train.log").read_text()
 
 
 def test_labels_can_be_dropped_on_purpose(stage):

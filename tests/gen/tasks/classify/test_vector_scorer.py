@@ -113,3 +113,8 @@ def test_with_no_epochs_a_sentence_encoder_chooses_by_the_words_of_the_labels(tm
     run = gen.train(config, ["training.epochs=0", "classify.labels=[cooking, politics, sports]"])
     texts = ["Simmer the onions in butter.", "Parliament voted the prime minister out.", "Our team won the match 3-0."]
     assert [prediction["label"] for prediction in run.predict(texts)] == ["cooking", "politics", "sports"]
+
+
+def test_two_spellings_of_a_label_get_a_warning(bert, tmp_path):
+    rows = [{"text": "bal", "label": label} for label in ("Red", "red", "green")]
+    assert any("Red and red are two labels" in note for note in gen.check(settings(bert, tmp_path, rows))["notes"])

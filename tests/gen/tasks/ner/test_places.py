@@ -181,6 +181,15 @@ def test_a_known_name_is_judged_though_it_is_long_and_would_be_pruned(request, r
     assert [[each["text"] for each in found].count(known) for found in (before, after)] == [0, 1]
 
 
+def test_a_head_gives_a_known_name_its_edges_if_its_words_look_like_entities(head_run, tmp_path):
+    name = f"{NAMES[1]} {OTHERS[0]} {NAMES[2]}"
+    (file := tmp_path / "names.csv").write_text(f"name,label\n{name},PER\n")
+    rows = [{"text": f"{OTHERS[1]} {name}"}]
+    for overrides, is_found in (([], False), ([f"ner.dictionary={file}"], True)):
+        (found,) = gen.load(head_run, ["ner.max_words=2", *overrides]).predict(rows)
+        assert (name in [entity["text"] for entity in found]) == is_found
+
+
 def test_a_run_keeps_its_dictionary_and_the_model_may_refuse_a_hit(head_run):
     (found,) = gen.load(head_run).predict([{"text": f"blue {NAMES[0]} red {NAMES[0]}"}])
     assert [(each["start"], each["label"]) for each in found] == [(13, "LOC")]
