@@ -109,8 +109,9 @@ def _with_int8_tried(predictor: Predictor, dev: Sequence[Item[Any]], ends: float
     """Try int8 on a sample of dev, if there is time. Return the scoring of the predictor that the run will use."""
     baseline = TimedScoring(predictor, "dev", dev)
     now = monotonic()
-    baseline.run(now + _TRIAL_TIME * (ends - now), trial_rows(predictor, len(dev)))
-    if len(baseline) < _FEWEST_ROWS:
+    wanted = trial_rows(predictor, len(dev))
+    baseline.run(now + _TRIAL_TIME * (ends - now), wanted)
+    if not wanted or len(baseline) < min(wanted, _FEWEST_ROWS):
         return baseline
     faster = predictor.for_task(predictor.task.replaced(stored_measurements=Measurements(allow_int8=True)))
     if faster.generator.choice.precision != "int8":
