@@ -39,7 +39,7 @@ _ROWS_AT_ONCE = 256
 _WHY_READER = "it has learned to answer questions on SQuAD 2"
 _READERS = (
     DefaultModel("deepset/tinyroberta-squad2", 42e6, why=_WHY_READER),
-    DefaultModel("deepset/roberta-base-squad2", 85e6, least_examples=20_000, enough_epochs=3, why=_WHY_READER),
+    DefaultModel("deepset/roberta-base-squad2", 85e6, least_examples=20_000, enough_epochs=0.5, why=_WHY_READER),
 )
 
 
