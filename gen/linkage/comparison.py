@@ -57,6 +57,9 @@ _SYMBOL = re.compile(r".*[\d+#].*|x*[sml]|[ivx]{1,4}|[a-z]")
 # Letters with digits, but not a quantity such as 16gb, or a number too long to be a quantity.
 _MODEL_NUMBER = re.compile(r"(?=.*\d)(?=.*[a-z])(?![\d./-]+[a-z]{1,4}$)[a-z0-9./-]{4,}|(?=(?:-?\d){5})[\d-]+[a-z]*")
 _ZEROS = re.compile(r"^(?:v(?=\d))?0*(?=\d)|^v(?=\d)|\.0+$|(?<=\d)(?:st|nd|rd|th)$")
+_QUANTITY = re.compile(r"(-?\d+(?:\.\d+)?) ?([a-z]{1,4}\b)?")
+_DIRECTIONS = frozenset(["to", "from", "into", "vs", "versus", "over", "カラ", "ヘ", "発"])
+_MAX_VARIANT_WORDS = 2  # as in navy blue
 _FIRST_CJK = "\u2e80"
 
 
@@ -185,6 +188,8 @@ class _WordComparison:
         self._profile = profile
         self._are_established = are_established
         self._words = (words_of(first), words_of(second))
+        if profile.kind is Kind.TEXT:
+            self._words = _with_units_joined(*self._words)
         self._left = [word for word in self._words[0] if word not in self._words[1]]
         self._right = [word for word in self._words[1] if word not in self._words[0]]
         self._level = Level.SIMILAR  # the worst among the explanations so far
@@ -215,14 +220,21 @@ class _WordComparison:
         return has_models and self._is_substitution()
 
     def _of_same_words(self) -> Likeness:
-        numbers = [_DIGITS.findall(text) for text in self._texts]
         if len(self._words[0]) != len(self._words[1]):
             return Likeness(Level.EXTRA)
-        if numbers[0] != numbers[1]:  # as in Flat 2, 8 Mill Road and Flat 8, 2 Mill Road
+        if self._have_swapped_numbers():
             return Likeness(Level.OTHER_NUMBER)
         if self._profile.kind is Kind.PERSON or self._profile.role is not Role.NAME:
             return Likeness(Level.SIMILAR, has_typo=True)
-        return Likeness(Level.EXTRA)  # London to Paris is not Paris to London
+        return Likeness(Level.EXTRA if _order_may_matter(*self._words) else Level.SIMILAR)
+
+    def _have_swapped_numbers(self) -> bool:
+        """Return whether numbers have changed places, as in `Flat 2, 8 Mill Road`. One may move with its unit."""
+        if self._profile.kind is Kind.TEXT:
+            first, second = (sorted(_QUANTITY.findall(text), key=lambda found: found[1]) for text in self._texts)
+            if [unit for _, unit in first] == [unit for _, unit in second]:
+                return first != second
+        return _DIGITS.findall(self._texts[0]) != _DIGITS.findall(self._texts[1])
 
     def _explain_joined(self, words: list[str], others: list[str]) -> None:
         """Remove each word that is several of the other words written together, or is their initials."""
@@ -332,7 +344,16 @@ class _WordComparison:
         rivals = [(word, other) for word in symbols[0] for other in symbols[1] if _have_one_shape(word, other)]
         if self._share_a_model_number():  # then other numbers only describe the thing
             rivals = [pair for pair in rivals if all(map(_MODEL_NUMBER.fullmatch, pair)) and fuzz.ratio(*pair) >= 60]
-        return Level.OTHER_NUMBER if rivals else Level.REWORDED
+        if rivals:
+            return Level.OTHER_NUMBER
+        return Level.OTHER_WORD if self._are_alternatives(left, right) else Level.REWORDED
+
+    def _are_alternatives(self, left: Sequence[str], right: Sequence[str]) -> bool:
+        """Return whether the values differ only in a word or two that the column uses often, as it does colours."""
+        if self._profile.kind is not Kind.TEXT or not self._are_established or self._share_a_model_number():
+            return False
+        is_short = max(len(left), len(right)) <= _MAX_VARIANT_WORDS
+        return is_short and all(self._are_established(word, other) for word in left for other in right)
 
     def _share_a_model_number(self) -> bool:
         return any(
@@ -349,6 +370,41 @@ class _WordComparison:
         if len(self._left) == len(self._right) == 1 and len(first) == len(second):
             return True
         return _pattern(first, self._left) == _pattern(second, self._right)
+
+
+def _with_units_joined(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Join each number to the unit after it, if either value writes that unit without a space.
+
+    >>> _with_units_joined(("grey", "128gb"), ("64", "gb", "grey"))
+    (('grey', '128gb'), ('64gb', 'grey'))
+    """
+    units = {found[2] for word in (*first, *second) if (found := _QUANTITY.fullmatch(word))} - {None}
+    if not units:
+        return first, second
+
+    def joined(words: Sequence[str]) -> tuple[str, ...]:
+        result: list[str] = []
+        for word in words:
+            if word in units and result and _DIGITS.fullmatch(result[-1]):
+                result[-1] += word
+            else:
+                result.append(word)
+        return tuple(result)
+
+    return joined(first), joined(second)
+
+
+def _order_may_matter(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Return whether the same words may name another thing in the other order.
+
+    That is so if they cross a word of direction, as in `New York to Paris`, or if two plain words only change places,
+    as in `milk chocolate`.
+    """
+    for index, word in enumerate(first):
+        if word in _DIRECTIONS and not set(first[:index]).isdisjoint(second[second.index(word) + 1 :]):
+            return True
+    moved = [word for word, other in zip(first, second, strict=True) if word != other]
+    return len(moved) == 2 and not any(map(_SYMBOL.fullmatch, moved))
 
 
 def _pattern(words: Sequence[str], unexplained: Sequence[str]) -> str:

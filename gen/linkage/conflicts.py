@@ -40,6 +40,7 @@ _MAX_IDENTITY_RATE = 0.04
 _CHANCE_OF_SUBSTITUTION = 0.1
 _LABEL_PSEUDO_COUNT = 2  # how many labels the fitted weight is worth
 _LABEL_BIAS = 1.5  # the doubtful pairs are the ones that get labelled, and fewer of them match
+_SETTLING_LABELS = 5  # so many non-matches with one conflict, and no match, spare the other such pairs a review
 
 _ADDRESS = (Role.STREET, Role.REGION)
 # A conflict in a role does not count if the fields of one of these groups agree: people move, and change numbers.
@@ -85,6 +86,7 @@ class ConflictModel:
         self._is_noisy = np.zeros(len(profiles), bool)  # whether a field is often mistyped
         self.weights = np.full((len(profiles), _UNSUPPORTED + 1), MIN_WEIGHT)
         self.weights[:, Level.MISSING] = 1
+        self._is_settled = np.zeros(self.weights.shape, bool)  # whether the labels agree that a conflict is decisive
 
     def fit(self, levels: np.ndarray, copies: int, entries: int, has_unique_name: np.ndarray) -> None:
         """Fit the weights to the pairs of each entry with its most similar partner.
@@ -166,6 +168,7 @@ class ConflictModel:
             prior = _LABEL_PSEUDO_COUNT * self.weights[:, level]
             learned = (_LABEL_BIAS * matches + prior) / (matches + others + _LABEL_PSEUDO_COUNT)
             self.weights[:, level] = np.clip(learned, MIN_WEIGHT, 1)
+            self._is_settled[:, level] = (matches == 0) & (others >= _SETTLING_LABELS)
 
     def weigh(self, levels: np.ndarray) -> Weighed:
         """Weigh the conflicts of some pairs. `levels` is the result of `compare_fields`."""
@@ -178,8 +181,16 @@ class ConflictModel:
         has_other_name = is_other[:, self._is_name].any(axis=1)
         has_other_number = (is_other & (levels == Level.OTHER_NUMBER))[:, self._is_name].any(axis=1)
         is_clear = has_other_number | (has_other_name & is_other[:, ~self._is_name].any(axis=1))
+        is_clear |= (is_refused & self._is_settled[np.arange(len(self.weights)), conflicts]).any(axis=1)
+        is_clear |= self._are_other_people(levels, conflicts, is_refused)
         deciding = (weights - 1e-6 * self._is_name).argmin(axis=1)
         return Weighed(weights.min(axis=1), deciding, is_clear, splits_cluster)
+
+    def _are_other_people(self, levels: np.ndarray, conflicts: np.ndarray, is_refused: np.ndarray) -> np.ndarray:
+        """Return which pairs have another name, and also another birth date, email or identifier."""
+        has_other_name = ((conflicts == _UNSUPPORTED) & is_refused)[:, self._has_role(Role.PERSON)].any(axis=1)
+        is_personal = self._has_role(Role.BIRTH, Role.EMAIL, Role.IDENTIFIER) & ~self._is_exempt
+        return np.asarray(has_other_name & (levels[:, is_personal] >= Level.OTHER_WORD).any(axis=1))
 
     def _may_be_typos(self, levels: np.ndarray) -> np.ndarray:
         """Return which conflicts may be two misspellings of one value, which lie further apart than either from it."""

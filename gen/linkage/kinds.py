@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from gen.linkage import japanese
 from gen.linkage.columns import LONG_FIELD_LENGTH
 from gen.linkage.normalisation import (
+    MISSING,
     Kind,
     Value,
     as_amount,
@@ -58,10 +59,12 @@ class Profile(NamedTuple):
     kind: Kind
     role: Role
     day_first: bool = False
+    dummies: tuple[str, ...] = ()  # values in standard form that this column uses as placeholders
 
     def read(self, text: str) -> Value:
         """Return a value of the column in standard form."""
-        return normalised(text, self.kind, day_first=self.day_first)
+        value = normalised(text, self.kind, day_first=self.day_first)
+        return MISSING if value.text in self.dummies else value
 
 
 def _header(words: str, japanese_words: str) -> re.Pattern[str]:
@@ -124,6 +127,7 @@ _HEADERS = [
 ]
 _NAME_HEADER = _header(r"name|title|product|item|nom|nombre|titel", "名|タイトル|件名")
 _READING_HEADER = _header(r"kana|furigana|yomi|reading", "カナ|かな|ガナ|がな|ヨミ|よみ|読み")
+_WHOLE_NAME_HEADER = _header(r"full ?name", "氏名|姓名")
 _HEADER_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=[^A-Za-zÀ-ÿ])|[\W_]+")
 
 _EMAIL = re.compile(r"[^@\s]+@[^@\s]+")
@@ -179,6 +183,17 @@ def infer_profiles(columns: Mapping[str, Sequence[str]], kinds: Mapping[str, Kin
 def tells_variants_apart(header: str) -> bool:
     """Return whether a header names something like a serial number, which belongs to the thing and not to its row."""
     return _by_header(_header_words(header))[1] is Role.VARIANT
+
+
+def holds_readings(header: str) -> bool:
+    """Return whether a header names the reading of a Japanese name."""
+    words = _header_words(header)
+    return bool(_READING_HEADER.search(words)) or words in ("セイ", "メイ")
+
+
+def holds_whole_name(header: str) -> bool:
+    """Return whether a header names a person's whole name, and not a part of it."""
+    return bool(_WHOLE_NAME_HEADER.search(_header_words(header)))
 
 
 def _header_words(name: str) -> str:

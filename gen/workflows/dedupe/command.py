@@ -58,7 +58,7 @@ def dedupe(
     kinds: Mapping[str, str] | None = None,
     one_to_one: bool = False,
     candidates: int | None = None,
-    labels: Source | None = None,
+    labels: Source | Sequence[str | PathLike[str]] | None = None,
     previous: Source | None = None,
     pairs: str | Path | None = None,
     pair_count: int = 200,
@@ -81,7 +81,7 @@ def dedupe(
         kinds: the kinds of some columns, such as `{"tel": "phone"}`. The others are inferred.
         one_to_one: link at most one row to each row of `against`.
         candidates: how many similar rows are scored for each row.
-        labels: labelled pairs, which the result must agree with.
+        labels: labelled pairs, which the result must agree with. This may also be a list of files.
         previous: an earlier result, whose clusters and ids are kept.
         pairs: a file to write the pairs to that are most worth labelling.
         pair_count: how many pairs that file gets.
@@ -104,11 +104,16 @@ def dedupe(
         rows[path := Path(f"<{name}>")] = source
         return path
 
+    def label_files(source: Any) -> list[Path]:
+        if isinstance(source, list | tuple) and all(isinstance(item, str | PathLike) for item in source):
+            return list(map(Path, source))
+        return [] if source is None else [named(source, "labels")]
+
     paths = DedupeFiles(
         named(table, "table"),
         None,
         None if against is None else named(against, "against"),
-        [] if labels is None else [named(labels, "labels")],
+        label_files(labels),
         None if previous is None else named(previous, "previous"),
         Path(pairs) if pairs else None,
         Path(report) if report else None,

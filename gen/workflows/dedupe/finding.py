@@ -54,5 +54,6 @@ def as_in(table: Table, fields: Mapping[str, Any], *more: str) -> Record:
     def column_of(name: str) -> str | None:
         return name if name in fields else named(fields, "_".join(name.casefold().split()))
 
+    wanted += [part for parts in columns.parts.values() for part in parts]
     found = {name: column_of(name) or column_of(columns.sources.get(name, name)) for name in wanted}
     return Record("", {name: fields[own] for name, own in found.items() if own is not None})

@@ -13,8 +13,9 @@ from threadpoolctl import threadpool_limits
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.inference.chosen_runs import ChosenRuns
-from gen.io.entries import entry_text, is_row_id
+from gen.io.entries import is_row_id
 from gen.linkage.kinds import sample_of
+from gen.linkage.normalisation import Kind
 from gen.linkage.unsupervised import Scores
 from gen.models.cores import usable_cores
 from gen.models.coverage import UNREADABLE
@@ -43,6 +44,7 @@ CANDIDATES = 5
 _STRICTNESS_OF_TABLE = 0.04
 _STRICTNESS_OF_RUN = 2.5
 _RECORDS_PER_DIGEST = 4096
+_WORDED_KINDS = (Kind.PERSON, Kind.ORGANISATION, Kind.ADDRESS, Kind.LIST, Kind.TEXT)
 
 
 class Dedupe:
@@ -94,6 +96,12 @@ class Dedupe:
             log.info(f"Paired columns: {', '.join(f'{name}={source}' for name, source in sources.items())}.")
         if kinds := [f"{name}={field.profile.kind}" for name, field in self.tables.fields.items()]:
             log.info(f"The kinds of the fields are: {', '.join(kinds)}. --kind FIELD=KIND sets another.")
+        for name, profile in selection.profiles.items():
+            if profile.dummies:
+                log.info(
+                    f"In {name}, these are read as missing, because many unrelated rows have them: "
+                    f"{', '.join(profile.dummies)}. If they are real, add --kind {shlex.quote(f'{name}=text')}."
+                )
         table = self.tables.table
         skipped = [table.rows.records[row] for row, entry in enumerate(table.entries) if entry is None]
         empty = sum(not table.columns.entry_of(record, table.columns.sources) for record in skipped)
@@ -104,7 +112,10 @@ class Dedupe:
     def _with_language(self, config: Config) -> Config:
         if self._runs or config.has_set("language") or not self.tables.entries:
             return config
-        language = detect_language([entry_text(entry, names=False) for entry in sample_of(self.tables.entries)])
+        # Cell by cell, because a row of names and codes would be taken for a sentence.
+        worded = [name for name, profile in self.selection.profiles.items() if profile.kind in _WORDED_KINDS]
+        cells = [record[name] for record in sample_of(self.tables.records) for name in worded if name in record]
+        language = detect_language(cells)
         if language != config.language:
             log.info(f"The language is {language}, as detected in the rows.")
         return config.model_copy(update={"language": language})

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gen.linkage.blocking import pair_keys, ranks
+from gen.linkage.kinds import Role
 from gen.linkage.unsupervised import AMBIGUOUS, NO_CONFLICT
 from gen.utils.console import counted, log
 from gen.workflows.dedupe.scoring import ScoredPairs
@@ -74,14 +75,25 @@ class Review:
         deciding = _REFUSED_JOIN if scored.is_match[position] else int(scored.deciding[position])
         if deciding >= 0 and scored.by_similarity[position] > scored.threshold:
             name = self._field_names[deciding]
-            option = shlex.quote(name)
-            remedy = (
-                f"If such rows are duplicates, add --may-differ {option}. If they never are, add --differ {option}."
-            )
-            return Reason(f"{name} differs", remedy if len(self._field_names) > 1 else _LABEL_THEM, name)
+            return Reason(f"{name} differs", self._remedy(name), name)
         if deciding >= 0:
             deciding = NO_CONFLICT
         return Reason(_REASONS.get(deciding, "too little to compare"), _LABEL_THEM)
+
+    def _remedy(self, name: str) -> str:
+        """Return what the user can do about the conflicts in a field. To ignore a name is seldom right."""
+        field = self._tables.fields.get(name)
+        if field is None or len(self._field_names) == 1:
+            return _LABEL_THEM
+        option = shlex.quote(name)
+        if field.profile.role in (Role.NAME, Role.PERSON):
+            return (
+                f"{_LABEL_THEM} If such rows never match, add --differ {option}. "
+                f"With --may-differ {option}, any rows that share the other fields would match."
+            )
+        same = "match" if self._tables.links else "are duplicates"
+        never = "never do" if self._tables.links else "never are"
+        return f"If such rows {same}, add --may-differ {option}. If they {never}, add --differ {option}."
 
     def by_reason(self, positions: np.ndarray) -> dict[Reason, list[int]]:
         """Group the positions of some pairs by their reasons, with the most frequent reason first."""
@@ -94,9 +106,8 @@ class Review:
         """Say how many rows need review and how many pairs were refused, with the fields that decided."""
         rows = sum(len(self._tables.table.rows_of.get(entry, ())) for entry in self._position_of)
         if rows:
-            lines = [
-                counted(rows, "row[|s] may have a duplicate that was not merged, and [is|are] marked needs_review.")
-            ]
+            missed = "a match that was not linked" if self._tables.links else "a duplicate that was not merged"
+            lines = [counted(rows, f"row[|s] may have {missed}, and [is|are] marked needs_review.")]
             for reason, positions in list(self.by_reason(self.positions).items())[:_LOGGED_REASONS]:
                 example = self._example(reason, positions[0])
                 lines.append(f"{counted(len(positions), 'pair[|s]')}: {reason.text}{example}. {reason.remedy}")

@@ -1,6 +1,5 @@
 """Chooses the columns that a job compares, pairs those of two tables, and infers their kinds."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,14 +7,13 @@ from typing import NamedTuple
 from gen.errors import GenError, suggest
 from gen.io.entries import is_row_id
 from gen.linkage.columns import MAX_FIELDS, field_texts
-from gen.linkage.kinds import Profile, Role, infer_profiles, sample_of, tells_variants_apart
+from gen.linkage.dummies import with_dummies
+from gen.linkage.kinds import Profile, Role, holds_readings, holds_whole_name, infer_profiles, sample_of
 from gen.linkage.normalisation import Kind
-from gen.workflows.dedupe.table import TableColumns, TableRows
+from gen.workflows.dedupe.ids import numbers_rows
+from gen.workflows.dedupe.table import JOINER, TableColumns, TableRows
 from templates.text.tokens import one_line
 
-_ID_NAME = re.compile(r"(?i:.*[ _.-](id|key|no)|.*(番号|コード))|.*[a-z](Id|ID)|.*[^\x00-\x7f]ID")
-_RANDOM_ID = re.compile(r"[0-9a-f-]{20,}", re.IGNORECASE)
-_MIN_SERIAL_ROWS = 10  # in fewer rows, ages or sizes may run from 1 by chance
 _SAMPLED_ROWS = 3000
 _PAIRED_ROLES = (Role.NAME, Role.PERSON, Role.BIRTH, Role.STREET, Role.PHONE, Role.EMAIL)
 
@@ -35,7 +33,8 @@ class DedupeOptions:
     def names(self) -> list[str]:
         """Return every text that may be the name of a column."""
         given = [*self.fields, *self.same, *self.differ, *self.may_differ]
-        return list(dict.fromkeys([*given, *(name for text in given for name in text.split("="))]))
+        sides = [name for text in given for name in text.split("=")]
+        return list(dict.fromkeys([*given, *sides, *(part for name in sides for part in name.split(JOINER))]))
 
 
 class Selection(NamedTuple):
@@ -77,14 +76,22 @@ def select_columns(tables: Sequence[TableRows], options: DedupeOptions, trained_
         names = {source: name for name, source in own_sources.items()}
         skipped = {*ids, *(name for name in own_sources if name not in names)}
         own = fields or [names.get(name, name) for name in table.own_names() if name not in skipped]
-        columns.append(_with_plain_names(TableColumns(own, same, differ, own_sources)))
+        columns.append(_with_parts(table, _with_plain_names(TableColumns(own, same, differ, own_sources))))
     if tables[0].records and not columns[0].fields:
         raise GenError(f"{tables[0].records[0].place}: the table has only ids. Name what to compare with --field.")
 
     kinds = _kinds(options.kinds, [name for own in columns for name in (*own.fields, *differ)])
     if len(tables) == 2 and (trained_on is None or all(len(own.fields) == 1 for own in columns)):
+        if trained_on is None and not fields:
+            columns, joined = _with_names_joined(tables, columns, kinds)
+            kinds = dict.fromkeys(joined, Kind.PERSON) | kinds
         columns[1] = _paired(tables, columns, kinds)
-    return Selection(columns, ids, list(map(one_line, may_differ)), _profiles(tables, columns, kinds))
+    wholes = {part: name for name, parts in columns[0].parts.items() for part in parts}
+    may_differ = [one_line(wholes.get(name, name)) for name in may_differ]
+    profiles = _profiles(tables, columns, kinds)
+    if trained_on is None:
+        profiles = with_dummies(profiles, _sampled_records(tables, columns))
+    return Selection(columns, ids, may_differ, profiles)
 
 
 def _resolved(tables: Sequence[TableRows], given: Sequence[str], option: str, sources: dict[str, str]) -> list[str]:
@@ -112,6 +119,65 @@ def _with_plain_names(columns: TableColumns) -> TableColumns:
     return TableColumns(fields, same, differ, {name: source for name, source in sources.items() if name != source})
 
 
+def _with_parts(table: TableRows, columns: TableColumns) -> TableColumns:
+    """Return the columns with the parts of each field that is written `A+B`."""
+    names = (*columns.fields, *columns.same, *columns.differ)
+    parts = {name: own for name in names if (own := table.parts_of(columns.sources.get(name, name)))}
+    return columns._replace(parts=parts)
+
+
+def _with_names_joined(
+    tables: Sequence[TableRows], columns: Sequence[TableColumns], kinds: Mapping[str, Kind]
+) -> tuple[list[TableColumns], list[str]]:
+    """Join the parts of a person's name where two tables split it in different ways, and pair the results.
+
+    Returns:
+        The columns of each table, and the fields that hold the whole names.
+    """
+    found = list(columns)
+    joined: list[str] = []
+    if set(columns[0].fields) == set(columns[1].fields):
+        return found, joined
+    profiles = [_profiles([table], [own], kinds) for table, own in zip(tables, columns, strict=True)]
+    for readings in (False, True):
+        groups = [
+            _name_columns(own, profile, readings=readings) for own, profile in zip(columns, profiles, strict=True)
+        ]
+        ours, theirs = map(set, groups)
+        if ours <= theirs or theirs <= ours or len(ours) == len(theirs) == 1:
+            continue
+        groups = [list(filter(holds_whole_name, group))[:1] or group for group in groups]
+        name = JOINER.join(groups[0])
+        if name in columns[1].fields and name not in groups[1]:
+            continue
+        found = [_joined(own, name, group) for own, group in zip(found, groups, strict=True)]
+        joined.append(name)
+    return found, joined
+
+
+def _name_columns(columns: TableColumns, profiles: Mapping[str, Profile], *, readings: bool) -> list[str]:
+    """Return the fields that may hold a person's name or a part of it, or else those that hold their readings."""
+    return [
+        name
+        for name in columns.fields
+        if name in profiles
+        and name not in (*columns.same, *columns.differ)
+        and holds_readings(name) == readings
+        and (profiles[name].role is Role.PERSON or (profiles[name].role, profiles[name].kind) == (Role.NAME, Kind.TEXT))
+    ]
+
+
+def _joined(columns: TableColumns, name: str, group: Sequence[str]) -> TableColumns:
+    """Return the columns with one field in the place of a group of fields."""
+    fields = list(dict.fromkeys(name if field in group else field for field in columns.fields))
+    parts = [columns.sources.get(field, field) for field in group]
+    sources = {field: source for field, source in columns.sources.items() if field not in group}
+    if (source := JOINER.join(parts)) != name:
+        sources[name] = source
+    all_parts = {**columns.parts, name: parts} if len(parts) > 1 else columns.parts
+    return columns._replace(fields=fields, sources=sources, parts=all_parts)
+
+
 def _kinds(given: Sequence[str], fields: Collection[str]) -> dict[str, Kind]:
     kinds = {}
     for text in given:
@@ -137,15 +203,19 @@ def _check_width(tables: Sequence[TableRows], fields: Sequence[str], same: Seque
         )
 
 
-def _profiles(
-    tables: Sequence[TableRows], columns: Sequence[TableColumns], kinds: Mapping[str, Kind]
-) -> dict[str, Profile]:
-    """Infer the profile of each field from a sample of the rows. The fields that both tables have come first."""
-    records = [
+def _sampled_records(tables: Sequence[TableRows], columns: Sequence[TableColumns]) -> list[dict[str, str]]:
+    return [
         own.as_record(own.entry_of(record, own.sources))
         for table, own in zip(tables, columns, strict=True)
         for record in sample_of(table.records, _SAMPLED_ROWS)
     ]
+
+
+def _profiles(
+    tables: Sequence[TableRows], columns: Sequence[TableColumns], kinds: Mapping[str, Kind]
+) -> dict[str, Profile]:
+    """Infer the profile of each field from a sample of the rows. The fields that both tables have come first."""
+    records = _sampled_records(tables, columns)
     shared = [name for name in columns[0].fields if name in columns[-1].fields]
     names = [*shared, *(name for own in columns for name in own.fields), *(name for row in records for name in row)]
     names = list(dict.fromkeys(names))
@@ -173,34 +243,11 @@ def _paired(tables: Sequence[TableRows], columns: Sequence[TableColumns], kinds:
 def _id_fields(tables: Sequence[TableRows], kept: Collection[str]) -> list[str]:
     """Return the columns that only number the rows, judging by their names and their values."""
     names = dict.fromkeys(name for table in tables for name in table.own_names() if name not in kept)
-    ids = [name for name in names if is_row_id(name) or _numbers_rows(name, tables)]
+    ids = [
+        name
+        for name in names
+        if is_row_id(name) or numbers_rows(name, [table.texts for table in tables if name in table.name_set])
+    ]
     if all(set(table.own_names()) - set(ids) for table in tables if table.records):
         return ids
     return [name for name in ids if is_row_id(name)]  # a table of nothing but codes is compared by them
-
-
-def _numbers_rows(name: str, tables: Sequence[TableRows]) -> bool:
-    """Return whether no two rows share a value of a column, which also counts the rows or is named like an id."""
-    if tells_variants_apart(name):
-        return False
-    own = [table for table in tables if name in table.name_set]
-    if not all(_are_unique(table.texts(name, _SAMPLED_ROWS)) for table in own):  # quick, and usually enough
-        return False
-    columns = [table.texts(name) for table in own]
-    if not all(map(_are_unique, columns)):
-        return False
-    texts = [text for column in columns for text in column]
-    if _are_unique(texts) and (_ID_NAME.fullmatch(name) or all(map(_RANDOM_ID.fullmatch, texts))):
-        return True
-    return all(map(_are_serial, columns))
-
-
-def _are_unique(texts: Sequence[str]) -> bool:
-    return all(texts) and len(set(texts)) == len(texts)
-
-
-def _are_serial(texts: Sequence[str]) -> bool:
-    if len(texts) < _MIN_SERIAL_ROWS or not all(text.isdecimal() and len(text) < 19 for text in texts):
-        return False
-    numbers = list(map(int, texts))
-    return max(numbers) - min(numbers) < 2 * len(numbers)

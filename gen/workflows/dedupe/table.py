@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from hashlib import blake2b
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from gen.linkage.columns import field_texts
 from gen.linkage.fields import Field, field_strengths
 from gen.linkage.kinds import Profile, Role, infer_profiles
 from gen.linkage.normalisation import is_placeholder
+from gen.workflows.dedupe.ids import numbers_rows
+
+JOINER = "+"  # between the names of columns that are read as one field
 
 # The columns that `gen dedupe` adds. Each later job puts `input_` before those of the job before.
 _ADDED = re.compile(
@@ -38,11 +42,21 @@ class TableRows:
         self.records = list(records)
         self.names = list(dict.fromkeys(name for record in self.records for name in record.fields))
         self.name_set = frozenset(self.names)
-        self.id_field = min(filter(is_row_id, self.names), key=lambda name: "id" not in name.lower(), default=None)
+
+    @cached_property
+    def id_field(self) -> str | None:
+        """The column whose values name the rows: one with an id's name, or else the first that numbers them."""
+        named = min(filter(is_row_id, self.names), key=lambda name: "id" not in name.lower(), default=None)
+        return named or next((name for name in self._own_names if numbers_rows(name, [self.texts])), None)
+
+    def parts_of(self, field: str) -> list[str]:
+        """Return the columns that a field such as `first+last` joins, or nothing for any other field."""
+        parts = field.split(JOINER)
+        return parts if field not in self.name_set and self.name_set.issuperset(parts) else []
 
     def require(self, field: str, option: str, hint: str = "") -> None:
         """Refuse an option that names a column which the table lacks."""
-        if self.records and field not in self.name_set:
+        if self.records and field not in self.name_set and not self.parts_of(field):
             problem = f"no field {field!r} for {option}; {suggest(field, self.names)}"
             raise GenError(f"{self.records[0].place}: {problem}{hint}")
 
@@ -79,11 +93,20 @@ class TableColumns(NamedTuple):
     same: Sequence[str]
     differ: Sequence[str]
     sources: Mapping[str, str]  # the table's own name for each of those that it calls something else
+    parts: Mapping[str, Sequence[str]] = MappingProxyType({})  # the columns of each field that joins several
+
+    def value_of(self, record: Record, name: str, sources: Mapping[str, str]) -> Any:
+        """Return a row's value in a field."""
+        source = sources.get(name, name)
+        if name in self.parts and source not in record.fields:
+            texts = (cell_text(record.fields.get(part)) for part in self.parts[name])
+            return " ".join(text for text in texts if not is_placeholder(text))
+        return record.fields.get(source)
 
     def entry_of(self, record: Record, sources: Mapping[str, str] | None = None) -> Entry:
         """Return a row as an entry: a name if there is one field, and otherwise a record."""
         sources = sources or {}
-        cells = {name: record.fields.get(sources.get(name, name)) for name in self.fields}
+        cells = {name: self.value_of(record, name, sources) for name in self.fields}
         if len(cells) == 1:
             return as_entry(cells[self.fields[0]])
         if all(type(cell) is str and cell[:1] != "{" for cell in cells.values()):
@@ -97,7 +120,7 @@ class TableColumns(NamedTuple):
     def group_of(self, record: Record, sources: Mapping[str, str] | None = None) -> tuple[str, ...]:
         """Return a row's values of `--same`."""
         sources = sources or {}
-        return tuple(cell_text(record.fields.get(sources.get(name, name))).casefold() for name in self.same)
+        return tuple(cell_text(self.value_of(record, name, sources)).casefold() for name in self.same)
 
 
 class Table:
@@ -122,6 +145,7 @@ class Table:
         self.rows = rows
         self.columns = columns
         self.first = first
+        self.profiles = profiles
         self.distinct: list[Entry] = []
         self.by_key: dict[bytes, int] = {}
         self.rows_of: dict[int, list[int]] = {}
@@ -149,7 +173,9 @@ class Table:
     def _says_enough(self, entry: Entry) -> bool:
         total = 0.0
         for name, text in self.columns.as_record(entry).items():
-            total += 0 if is_placeholder(text) else self._strengths.get(name, 1)
+            profile = self.profiles.get(name)
+            is_missing = not profile.read(text).text if profile and profile.dummies else is_placeholder(text)
+            total += 0 if is_missing else self._strengths.get(name, 1)
             if total > 1 - 1e-9:
                 return True
         return False
@@ -161,7 +187,7 @@ class Table:
 
     def cell(self, row: int, field: str) -> str:
         """Return a row's text in a field."""
-        return cell_text(self.rows.records[row].fields.get(self.columns.sources.get(field, field)))
+        return cell_text(self.columns.value_of(self.rows.records[row], field, self.columns.sources))
 
     def group_of(self, row: int) -> tuple[str, ...]:
         """Return a row's values of `--same`."""
