@@ -76,6 +76,15 @@ def best_threshold(
     return float(f"{max(scores, key=lambda each: (scores[each], -abs(each - 0.5))):.12g}")
 
 
+def is_clear_gain(gains: Sequence[float]) -> bool:
+    """Return whether the mean of the rows' gains is more than two standard errors above 0.
+
+    >>> is_clear_gain([1, 1, 1, -1] + [0] * 96), is_clear_gain([1] * 12 + [-1] + [0] * 87)
+    (False, True)
+    """
+    return bool(np.mean(gains) > 2 * np.std(gains) / np.sqrt(len(gains)))
+
+
 def calibrated(score: float, scale: float | None, bias: float | None) -> float:
     """A score from 0 to 1 after Platt scaling, or as it is without."""
     if (scale or 1, bias or 0) == (1, 0):

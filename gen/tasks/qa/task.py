@@ -15,7 +15,7 @@ from gen.io.formats import FORMATS
 from gen.io.records import Format
 from gen.metrics.answers import AnswerOverlap
 from gen.metrics.base import Statistics
-from gen.metrics.calibration import best_threshold, carries_tuning, tuning_needs
+from gen.metrics.calibration import best_threshold, carries_tuning, is_clear_gain, tuning_needs
 from gen.metrics.measurements import Measurements
 from gen.recipe.default_models import DefaultModel
 from gen.tasks.base import Claim, Objective, Task, Vote
@@ -123,7 +123,11 @@ class Qa(Task[QaRow, Answer, QaConfig]):
         return measured
 
     def _best_threshold(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> float | None:
-        """Return the no-answer threshold with the best score, or None if the rows are too few to tune on."""
+        """Return the no-answer threshold with the best score, or None if the rows are too few to tune on.
+
+        The score is often flat over most thresholds. Chance could then pick one that never answers, so the default is
+        kept unless the best is clearly better.
+        """
         if not carries_tuning([bool(row.answers) for row in rows]):
             needs = tuning_needs("rows", "with an answer", "without")
             log.warning(f"qa.no_answer_threshold stays at 0.5 and is not tuned. {needs}")
@@ -136,7 +140,10 @@ class Qa(Task[QaRow, Answer, QaConfig]):
 
         answered = statistics(1)
         refused = statistics(-1)
-        return best_threshold(metric, [reading.none for reading in evidence], answered, refused)
+        best = best_threshold(metric, [reading.none for reading in evidence], answered, refused)
+        default = no_answer_threshold(Measurements())
+        gains = [own["f1"] - usual["f1"] for own, usual in zip(statistics(best), statistics(default), strict=True)]
+        return best if is_clear_gain(gains) else default
 
     def diagnose(self, rows: Sequence[QaRow], evidence: Sequence[Reading]) -> Metrics:
         """Return what each clean-up rule gains. A rule that needs a value is tried only if it has one."""

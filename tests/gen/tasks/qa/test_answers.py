@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gen.metrics.measurements import Measurements
+from gen.tasks.loading import bare_task
 from gen.tasks.qa.answers import Candidate, Reading, answer_from
 from gen.tasks.qa.config import QaSettings
 from gen.tasks.qa.rows import QaRow
@@ -55,3 +56,11 @@ def test_no_answer_keeps_its_alternatives_and_each_text_comes_once():
     found = answer("a, a b", (0, 2, 0.2), (3, 4, 0.1), (5, 6, 0.05), none=0.6, n_best=3, strip_punctuation=True)
     assert (found.text, found.start, found.end, found.score) == ("", None, None, 0.6)
     assert [each.text for each in found.alternatives] == ["a", "b"]
+
+
+@pytest.mark.parametrize(("wrongly_answered", "is_tuned"), [(12, False), (40, True)])
+def test_the_threshold_moves_only_for_a_clear_gain_on_dev(wrongly_answered, is_tuned):
+    rows = [QaRow(context="bal", answer="bal")] * 10 + [QaRow(context="bal")] * 50
+    nones = [0.3] * (10 + wrongly_answered) + [0.9] * (50 - wrongly_answered)
+    readings = [Reading([Candidate(0, 3, 1 - none)], none) for none in nones]
+    assert (bare_task("qa").measure(rows, readings).threshold < 0.3) == is_tuned
