@@ -42,18 +42,7 @@ CASES = [
     ("name,cluster", "Acme,north / Acme,west", "01"),
 ]
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def dedupe(cli):
-    def run(rows, *more):
-        return cli("dedupe", "--input", toy.write_jsonl(Path("in.jsonl"), rows), "--output=-", *more)
-
-    return run
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def table(header, text):

@@ -8,18 +8,7 @@ from tests import tables, toy
 
 PEOPLE = tables.without_duplicates(tables.household, 150, seed=4)
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def dedupe(cli):
-    def run(rows, *more):
-        return cli("dedupe", "--input", toy.write_jsonl(Path("in.jsonl"), rows), "--output=-", *more)
-
-    return run
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def clusters(rows):
