@@ -132,7 +132,7 @@ class SpanFinder:
         probabilities = np.exp(log_probs.astype(float))
         of_names = defaultdict[int, list[str]](list)
         for name in known:
-            for index in np.flatnonzero(spans.equal_to(name)):
+            for index in np.flatnonzero(spans.equal_to(name)).tolist():
                 of_names[index].append(name.label)
         # The dictionary gives a name's edges, so the model only judges whether its parts are entities.
         judged = {index: spans.by_parts(index, probabilities) for index in of_names}
@@ -144,7 +144,7 @@ class SpanFinder:
             if is_likely[index]:  # a name takes the place of its parts
                 is_likely[spans.within(index)] = False
                 is_likely[index] = True
-        for index in np.flatnonzero(is_likely):
+        for index in np.flatnonzero(is_likely).tolist():
             start, end = spans.offsets[index].tolist()
             best = probabilities[index].argmax()
             yield VotedSpan(1, float(probabilities[index, best]), start, end, self._labels[best])
