@@ -1,5 +1,6 @@
 """A model is not asked about text that it cannot read."""
 
+import csv
 import json
 
 import pytest
@@ -54,5 +55,6 @@ def test_a_late_row_that_loses_one_word_is_marked_in_a_table(cli, run_folder, tm
     rows = [*READABLE, {"source": f"東 {READABLE[0]['source']}"}]
     file = toy.write_jsonl(tmp_path / "a.jsonl", rows)
     assert cli("generate", "--run", run_folder, "--input", file, "--output", tmp_path / "a.csv").status == 0
-    lines = (tmp_path / "a.csv").read_text(encoding="utf-8-sig").splitlines()[1:]
-    assert [line.endswith("unreadable,true") for line in lines] == [False] * len(READABLE) + [True]
+    written = csv.DictReader((tmp_path / "a.csv").read_text(encoding="utf-8-sig").splitlines())
+    marks = [(row["warnings"].endswith("unreadable"), row["unreadable"] == "true") for row in written]
+    assert marks == [(False, False)] * len(READABLE) + [(True, True)]

@@ -163,7 +163,9 @@ def test_a_request_may_set_safe_keys_which_change_no_other_request(serve, run_fo
     ],
     ids=lambda each: repr(each)[:30],
 )
-def test_a_bad_request_is_told_the_place_and_the_remedy(serve, run_folder, body, message):
+def test_a_bad_request_is_told_the_place_and_the_remedy(serve, run_folder, tmp_path, monkeypatch, body, message):
+    # A run that another test has converted would check its decoding only when it gets a row.
+    monkeypatch.setenv("GEN_CACHE", str(tmp_path))
     answer = serve(run_folder).post("/predict", content=body if isinstance(body, bytes) else json.dumps(body))
     assert answer.status_code == 422
     assert re.search(message, answer.json()["error"])
