@@ -52,6 +52,16 @@ def test_it_learns_with_dropped_and_frozen_layers(bert, tmp_path, task, rows):
     assert len(run.model.encoder.encoder.layer) == 2
 
 
+@pytest.mark.parametrize("task", ROWS)
+def test_it_trains_in_bf16_with_gradient_checkpointing_and_stores_fp32(bert, tmp_path, monkeypatch, task):
+    monkeypatch.setattr("gen.models.backbone.NARROWEST_WORTH_IT", 1)
+    monkeypatch.setattr("gen.models.devices.has_bf16", lambda device: True)
+    overrides = [*LAYERS, "training.bf16=true", "training.gradient_checkpointing=true", "training.head_examples=8"]
+    run = gen.train(settings(task, bert, tmp_path, ROWS[task](100)), [*overrides, "data.hold_out=0.1"])
+    assert "in bf16" in (tmp_path / "run/train.log").read_text()
+    assert all(weight.dtype == torch.float32 and weight.isfinite().all() for weight in run.model.parameters())
+
+
 def test_the_first_fit_alone_finds_entities(bert, tmp_path):
     unmoved = ["training.max_steps=1", "training.learning_rate=1e-12", "training.decoder_learning_rate=1e-12"]
 
