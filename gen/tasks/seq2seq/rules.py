@@ -6,12 +6,14 @@ from statistics import fmean, median
 from gen.config.choices import Choice
 from gen.recipe.context import Choices, DataContext, RuleContext
 from gen.recipe.large_model_rules import few_shot
+from gen.recipe.stats import ENOUGH_ROWS
 from gen.recipe.text_rules import NEARLY_ALL, free_text, retrieve_examples, source_length
 from gen.tasks.seq2seq.config import Seq2SeqConfig
 from gen.tasks.seq2seq.sentences import SentenceSelector
 from retrieval.words import word_set
 
 _SHORT_TARGET = 200  # characters
+_HEADLINE_TOKENS = 32
 _ROWS_TO_LEARN_LENGTH = 500  # with fewer rows, a length hint that nobody asked for is only noise
 _FEWEST_ROWS = 20
 _SOURCE_LENGTHS = (64, 96, 128, 192)
@@ -60,7 +62,13 @@ def candidates(context: Context) -> Choices:
 
 
 def early_stopping(context: Context) -> Choices:
-    """Stop a beam search early. The copying decoder's texts are then too short, unless dev fits a reranker."""
+    """Stop a beam search early, if there are many rows and their targets are short.
+
+    Otherwise unlikely beams can end the search while the right text is still growing. That happens to long targets, and
+    to a model that has memorised a few rows. The copying decoder's texts are too short, unless dev fits a reranker.
+    """
+    if context.data.count < ENOUGH_ROWS or fmean(map(len, context.tokens.targets)) > _HEADLINE_TOKENS:
+        return
     if context.model.family.has_pretrained_decoder or context.has_dev:
         why = "A search ends once as many texts have ended as it has beams. Searching on is slower, and gains little."
         yield Choice("decoding.early_stopping", True, why)

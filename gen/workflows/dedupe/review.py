@@ -91,7 +91,7 @@ class Review:
                 f"{_LABEL_THEM} If such rows never match, add --differ {option}. "
                 f"With --may-differ {option}, any rows that share the other fields would match."
             )
-        same = "match" if self._tables.links else "are duplicates"
+        same = "do match" if self._tables.links else "are duplicates"
         never = "never do" if self._tables.links else "never are"
         return f"If such rows {same}, add --may-differ {option}. If they {never}, add --differ {option}."
 

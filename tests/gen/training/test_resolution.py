@@ -157,6 +157,12 @@ def test_easy_pairs_are_left_out_only_for_a_cascade_that_has_no_time_for_them(ch
     assert "match.easy_share" not in chosen("match", rows, "training.minutes=600")
 
 
+@pytest.mark.parametrize(("count", "repeats", "stops_early"), [(1000, 1, True), (100, 1, None), (1000, 20, None)])
+def test_a_beam_search_stops_early_only_for_many_short_targets(chosen, count, repeats, stops_early):
+    rows = [row | {"target": " ".join([row["target"]] * repeats)} for row in toy.rows(count)]
+    assert chosen("seq2seq", rows).get("decoding.early_stopping") == stops_early
+
+
 def scheduled(examples, seconds, *overrides):
     config = load_config({"task": "seq2seq", "model": "", "output": "", "data": {"train": ""}}, overrides)
     timing = Timing(config, examples, True, Costs(1, 5, 10, 50, 1, 1e9), seconds)
