@@ -1,4 +1,4 @@
-"""The page of `gen evaluate --report`, with the errors by kind."""
+"""Builds the page of `gen evaluate --report` for entities, with the errors by kind."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gen.metrics.calibration import precision_by_share
 from gen.tasks.ner.rows import EntitySpan, NerRow
 from gen.types import Metrics
-from gen.utils.rendering import render
+from gen.utils.rendering import label_hues, render
 from templates.ner.spans import LabelledSpan, overlapping
 
 KINDS = {
@@ -19,19 +19,21 @@ KINDS = {
 }
 _LABEL, _BOUNDARY, _BOTH, _SPURIOUS, _MISSED = KINDS
 _CONTEXT = 60  # characters on each side of an error
-_GOLDEN_ANGLE = 137  # degrees of hue, which keeps any number of labels apart
 
 
 class Mistake(NamedTuple):
+    """One error, with the gold and the predicted entities that are part of it."""
+
     kind: str
     gold: list[LabelledSpan]
     predicted: list[LabelledSpan]
 
 
 def mistakes(gold: Sequence[LabelledSpan], predicted: Sequence[LabelledSpan]) -> Iterator[Mistake]:
-    """A mistake for each wrong prediction, and one for each missed entity that none of those explains."""
-    missed, explained = sorted(set(gold) - set(predicted)), set[LabelledSpan]()
+    """Yield a mistake for each wrong prediction, and one for each missed entity that no wrong prediction overlaps."""
+    missed = sorted(set(gold) - set(predicted))
     spurious = sorted(set(predicted) - set(gold))
+    explained = set[LabelledSpan]()
     for wrong, touched in zip(spurious, overlapping((span[:2] for span in spurious), missed), strict=True):
         explained.update(touched)
         yield Mistake(_kind(wrong, touched), touched, [wrong])
@@ -47,12 +49,16 @@ def _kind(wrong: LabelledSpan, touched: Sequence[LabelledSpan]) -> str:
 
 
 class Piece(NamedTuple):
+    """A part of a text in which no entity starts or ends."""
+
     text: str
     inside: list[str]  # the labels of the entities that cover it, innermost last
-    closes: list[str]  # and of those that end with it
+    closes: list[str]  # the labels of the entities that end with it
 
 
 class SideBySide(NamedTuple):
+    """A text with its gold entities, and the same text with the predicted ones. `row` counts from 1."""
+
     row: int
     gold: list[Piece]
     predicted: list[Piece]
@@ -61,33 +67,43 @@ class SideBySide(NamedTuple):
 def report_page(
     rows: Sequence[NerRow], predictions: Sequence[list[EntitySpan]], metrics: Metrics, language: str
 ) -> str:
+    """Return the report as HTML."""
     errors: dict[str, list[SideBySide]] = {kind: [] for kind in KINDS}
-    texts, scored = [], list[tuple[float, bool]]()
+    texts = []
+    scored: list[tuple[float, bool]] = []
     for number, (row, spans) in enumerate(zip(rows, predictions, strict=True), start=1):
-        gold, predicted = row.gold_spans(), row.spans_of(spans)
+        gold = row.gold_spans()
+        predicted = row.spans_of(spans)
         right = set(gold)
-        scored += ((each.score, each.stripped(row.text) in right) for each in spans if each.score is not None)
+        scored += ((span.score, span.stripped(row.text) in right) for span in spans if span.score is not None)
         for mistake in mistakes(gold, predicted):
             errors[mistake.kind].append(_in_context(number, row.text, mistake))
         sides = (list(_pieces(row.text, side, 0, len(row.text))) for side in (gold, predicted))
         texts.append(SideBySide(number, *sides))
-    hues = {label: (200 + _GOLDEN_ANGLE * number) % 360 for number, label in enumerate(metrics["by_label"])}
-    page, curve = "tasks/ner/report.html", precision_by_share(scored)
     return render(
-        page, metrics=metrics, kinds=KINDS, errors=errors, texts=texts, hues=hues, curve=curve, language=language
+        "tasks/ner/report.html",
+        metrics=metrics,
+        kinds=KINDS,
+        errors=errors,
+        texts=texts,
+        hues=label_hues(metrics["by_label"]),
+        curve=precision_by_share(scored),
+        language=language,
     )
 
 
 def _in_context(row: int, text: str, mistake: Mistake) -> SideBySide:
+    """Return the part of a text around a mistake."""
     spans = mistake.gold + mistake.predicted
     start = max(min(span.start for span in spans) - _CONTEXT, 0)
     end = min(max(span.end for span in spans) + _CONTEXT, len(text))
-    before, after = ([Piece("…", [], [])] if goes_on else [] for goes_on in (start > 0, end < len(text)))
+    before = [Piece("…", [], [])] if start > 0 else []
+    after = [Piece("…", [], [])] if end < len(text) else []
     return SideBySide(row, *([*before, *_pieces(text, side, start, end), *after] for side in mistake[1:]))
 
 
 def _pieces(text: str, spans: Sequence[LabelledSpan], start: int, end: int) -> Iterator[Piece]:
-    """The text cut at every edge of an entity, so that entities may nest or cross."""
+    """Split a text at every edge of an entity, so that entities may nest or cross."""
     stretches = list(pairwise(sorted({start, end, *(edge for span in spans for edge in span[:2])})))
     for (first, last), covering in zip(stretches, overlapping(stretches, spans), strict=True):
         inside = sorted(covering, key=lambda span: span.start - span.end)

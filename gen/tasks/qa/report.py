@@ -1,4 +1,4 @@
-"""The page of `gen evaluate --report`."""
+"""Builds the page of `gen evaluate --report` for answers, with the rows by kind of error."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,12 +20,16 @@ _KINDS = _APART, _PARTLY, _MISSED, _SPURIOUS, _RIGHT = (
 
 
 class Excerpt(NamedTuple):
+    """An answer with the context on each side of it."""
+
     before: str
     answer: str
     after: str
 
 
 class AnswerCase(NamedTuple):
+    """One row as the page shows it."""
+
     row: int  # from 1
     question: str
     gold: Excerpt
@@ -35,6 +39,7 @@ class AnswerCase(NamedTuple):
 
 
 def report_page(rows: Sequence[QaRow], predictions: Sequence[Answer], metrics: Metrics, language: str) -> str:
+    """Return the report as HTML."""
     kinds: dict[str, list[AnswerCase]] = {kind: [] for kind in _KINDS}
     for number, (row, answer) in enumerate(zip(rows, predictions, strict=True), start=1):
         located = locate(row)
@@ -60,6 +65,8 @@ def _kind(row: QaRow, answer: Answer, language: str) -> str:
 
 
 def _excerpt(context: str, start: int, end: int) -> Excerpt:
-    first, last = max(start - _AROUND, 0), end + _AROUND
-    opening, closing = ("…" if goes_on else "" for goes_on in (first > 0, last < len(context)))
+    first = max(start - _AROUND, 0)
+    last = end + _AROUND
+    opening = "…" if first > 0 else ""
+    closing = "…" if last < len(context) else ""
     return Excerpt(opening + context[first:start], context[start:end], context[end:last] + closing)

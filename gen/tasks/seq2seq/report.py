@@ -17,7 +17,7 @@ _SHOWN_CHARACTERS = 2000  # of a text
 _OPENING_CHARACTERS = 160  # of a source are shown before it is unfolded
 _MAX_GROUPS = 10
 _MIN_GROUP_ROWS = 5
-_COLUMNS = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L", "chrf": "chrF", "unsupported": "unsupported"}
+_COLUMNS = ("rouge1", "rouge2", "rougeL", "chrf", "unsupported")
 
 
 class TextPiece(NamedTuple):
@@ -78,7 +78,7 @@ def report_page(
     return render(
         "tasks/seq2seq/report.html",
         metrics=metrics,
-        columns={name: title for name, title in _COLUMNS.items() if name in metrics},
+        columns=[name for name in _COLUMNS if name in metrics],
         groups=confidence_groups(rows),
         worst=[row for row in rows if row.quality < 1],
         unsupported=[row for row in rows if row.has_unsupported],

@@ -66,10 +66,13 @@ def by_similarity(comparison: Comparison) -> list[Band]:
 
 
 def extremes(comparison: Comparison, result: Result) -> dict[str, list[Case]]:
-    """Return the rows that gained and lost most on average. Each is shown with the seed nearest to its mean."""
+    """Return the rows that gained and lost most on average.
+
+    Each is shown with the seed nearest to its mean, among the seeds that changed in the same direction.
+    """
     changes = _changes(comparison, result)
     means = changes.mean(axis=0)
-    typical = abs(changes - means).argmin(axis=0)
+    typical = np.where(changes * means > 0, abs(changes - means), np.inf).argmin(axis=0)
     return {
         name: [
             _case(comparison, result, typical[row], row, means[row])
