@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         EntityPrediction,
         Explained,
         LabelPrediction,
+        MultiLabelPrediction,
         PairPrediction,
     )
     from gen.inference.run import Run, load
@@ -30,6 +31,7 @@ __all__ = [
     "Explained",
     "GenError",
     "LabelPrediction",
+    "MultiLabelPrediction",
     "PairPrediction",
     "Run",
     "check",

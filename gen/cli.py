@@ -80,7 +80,13 @@ def train(
     from gen.workflows.job_config import JobConfig
     from gen.workflows.train import train_and_score
 
-    if metrics := train_and_score(JobConfig(config, overrides or []), folds, Flags(overwrite, skip)):
+    job = JobConfig(config, overrides or [])
+    metrics = train_and_score(job, folds, Flags(overwrite, skip))
+    if metrics and sys.stdout.isatty():
+        from gen.workflows.score_table import after_training
+
+        _show(after_training(job.load(), metrics))
+    elif metrics:
         _print(metrics)
     elif processes.is_first():
         print("There are no scores to print. For some, give a data.dev or a data.test, or --folds 5.", file=sys.stderr)
@@ -94,6 +100,7 @@ def generate(
     weight: Weights = None,
     output_format: Annotated[str | None, Option(metavar="NAME", help=_OUTPUT_FORMATS)] = None,
     explain: Annotated[bool, Option("--explain", help="Add the neighbours and the text that the model saw.")] = False,
+    alternatives: Annotated[int, Option(min=0, max=100, metavar="N", help="Add so many candidates, best first.")] = 0,
     overwrite: Overwrite = False,
     skip: Skip = False,
     overrides: Overrides = None,
@@ -102,9 +109,8 @@ def generate(
     from gen.inference.chosen_runs import ChosenRuns
     from gen.workflows.generate import generate
 
-    generate(
-        ChosenRuns(run, weight or [], overrides or []), input, output, output_format, explain, Flags(overwrite, skip)
-    )
+    runs = ChosenRuns(run, weight or [], overrides or [])
+    generate(runs, input, output, output_format, explain, Flags(overwrite, skip), alternatives)
 
 
 @app.command()
@@ -140,7 +146,13 @@ def evaluate(
         raise GenError("give --run DIR with --input FILE, or --predictions FILE with either --task NAME or --run DIR.")
     settings = [f"language={language}", *(overrides or [])] if language else overrides or []
     given = ChosenRuns(run, weight or [], settings) if run else bare_task(task, settings)
-    _print(evaluate(given, file, by, report, Flags(overwrite, skip), is_predicted=not input))
+    metrics = evaluate(given, file, by, report, Flags(overwrite, skip), is_predicted=not input)
+    if sys.stdout.isatty():
+        from gen.workflows.score_table import after_evaluating
+
+        _show(after_evaluating(given, metrics, report, sys.argv[1:]))
+    else:
+        _print(metrics)
 
 
 @app.command()
@@ -266,10 +278,14 @@ def serve(
 
 
 def _print(result: dict[str, Any]) -> None:
+    _show(json.dumps(result, ensure_ascii=False, indent=2))
+
+
+def _show(text: str) -> None:
     from gen.io.output import write_text
 
     if processes.is_first():
-        write_text(STANDARD_STREAM, json.dumps(result, ensure_ascii=False, indent=2) + "\n")
+        write_text(STANDARD_STREAM, text + "\n")
 
 
 def main() -> None:

@@ -139,7 +139,8 @@ class Outcome(Generic[PredictionT]):
         evidence: the model's raw scores, from which the task can decide again with another threshold.
         warnings: the problems of this row, which are written as its `warnings`.
         alternatives: generated texts, best first.
-        confidence: the estimated quality of a generated text, from 0 to 1.
+        confidence: the estimated quality of the prediction, from 0 to 1.
+        needs_review: whether a person should check the prediction. It is None unless the config asks for review.
 
     Example:
         >>> Outcome("oil prices rise", "Oil prices rose", warnings=frozenset({"truncated"})).listed_warnings()
@@ -152,6 +153,7 @@ class Outcome(Generic[PredictionT]):
     warnings: Set[RowWarning] = frozenset()
     alternatives: Sequence[Hypothesis] = ()
     confidence: float | None = None
+    needs_review: bool | None = None
 
     def listed_warnings(self) -> list[RowWarning]:
         """Return the warnings in the fixed order in which they are shown."""

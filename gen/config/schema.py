@@ -283,6 +283,18 @@ class Decoding(Section):
     use_cache: bool | None = None
 
 
+class ReviewSettings(Section):
+    """The `review` section, which marks the predictions that a person should check."""
+
+    precision: Annotated[float, Field(gt=0, lt=1)] | None = None
+    threshold: Probability | None = None
+    min_score: Annotated[float, Field(gt=1, le=100)] | None = None  # above 1, so that a fraction is refused
+
+    @property
+    def is_on(self) -> bool:
+        return self.precision is not None or self.threshold is not None
+
+
 class Config(Section):
     """The settings of one job. A task adds a section of its own in a subclass.
 
@@ -312,6 +324,7 @@ class Config(Section):
     tokenizer: Tokenization = Tokenization()
     training: Training = Training()
     decoding: Decoding = Decoding()
+    review: ReviewSettings = ReviewSettings()
 
     @property
     def written_language(self) -> str:

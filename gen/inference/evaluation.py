@@ -15,13 +15,15 @@ from gen.datasets.fields import FieldMap
 from gen.datasets.items import listed
 from gen.datasets.reader import RowReader
 from gen.errors import GenError, suggest
-from gen.inference.output_rows import CONFIDENCE_FIELD, WARNINGS_FIELD, prediction_fields
+from gen.inference.output_rows import CONFIDENCE_FIELD, REVIEW_FIELD, WARNINGS_FIELD, prediction_fields
+from gen.inference.review import ALWAYS_REVIEWED, Reviewer, confidence_of
 from gen.io.flat import ENTITY_FIELDS, unflat, with_entities_gathered
 from gen.io.output import write_rows
 from gen.io.records import BadRow, Record
 from gen.io.values import Text, from_cell, number_as_text
+from gen.metrics.review import DevResults
 from gen.tasks.base import AnyTask, Task
-from gen.types import Item, Metrics, Outcome, Retrieved
+from gen.types import Item, Metrics, Outcome, Retrieved, RowWarning
 
 
 class Predicted(NamedTuple):
@@ -30,15 +32,31 @@ class Predicted(NamedTuple):
     items: Sequence[Item[Any]]
     predictions: Sequence[Any]
     evidence: Sequence[Any] = ()  # empty for predictions that were read from a file
-    warnings: Sequence[Sequence[str]] = ()  # of each row, or empty if they are not known
+    warnings: Sequence[Sequence[RowWarning]] = ()  # of each row, or empty if they are not known
     confidences: Sequence[float] = ()  # likewise
+    needs_review: Sequence[bool] = ()  # likewise
 
     @classmethod
     def of(cls, items: Sequence[Item[Any]], outcomes: Sequence[Outcome[Any]]) -> Self:
         predictions = [outcome.prediction for outcome in outcomes]
         warnings = [outcome.listed_warnings() for outcome in outcomes]
         confidences = [outcome.confidence for outcome in outcomes if outcome.confidence is not None]
-        return cls(items, predictions, [outcome.evidence for outcome in outcomes], warnings, confidences)
+        needs_review = [outcome.needs_review for outcome in outcomes if outcome.needs_review is not None]
+        return cls(items, predictions, [outcome.evidence for outcome in outcomes], warnings, confidences, needs_review)
+
+    def row_confidences(self, task: AnyTask) -> Sequence[float]:
+        """Return the confidence of each row, also for a task whose outcomes have none."""
+        rows = zip(self.rows, self.predictions, self.evidence, self.warnings, strict=True)
+        return self.confidences or [
+            confidence_of(task, row, Outcome(prediction, "", evidence, frozenset(warnings)))
+            for row, prediction, evidence, warnings in rows
+        ]
+
+    def reviewed(self, task: AnyTask, reviewer: Reviewer) -> Self:
+        """Return these predictions with their confidences and `needs_review`."""
+        confidences = self.row_confidences(task)
+        needs_review = list(map(reviewer.needs_review, confidences, self.warnings))
+        return self._replace(confidences=confidences, needs_review=needs_review)
 
     @property
     def rows(self) -> list[Any]:
@@ -61,6 +79,8 @@ class _StoredNeighbour(BaseModel):
 
 _STORED_NEIGHBOURS = TypeAdapter(list[list[_StoredNeighbour]])
 _STORED_CONFIDENCES = TypeAdapter(list[Probability])
+_STORED_MARKS = TypeAdapter(list[bool])
+_ACCEPTED_DIGITS = 4
 
 
 def summarise(task: AnyTask, predicted: Predicted, groups: Mapping[str, Sequence[int]] | None = None) -> Metrics:
@@ -75,6 +95,8 @@ def summarise(task: AnyTask, predicted: Predicted, groups: Mapping[str, Sequence
         ordered = [statistics[row] for row in sorted(range(len(rows)), key=predicted.confidences.__getitem__)]
         halves = {"lower_half": ordered[: len(rows) // 2], "upper_half": ordered[len(rows) // 2 :]}
         metrics["by_confidence"] = {name: metric.summary(half)[metric.main] for name, half in halves.items()}
+    if predicted.needs_review:
+        metrics["accepted"] = _accepted(task, predicted)
     baselines = {name: metric.evaluate(rows, guesses) for name, guesses in task.baselines(predicted.items).items()}
     metrics |= {"rows": len(rows), "baselines": baselines, "signature": metric.signature}
     if groups:
@@ -83,6 +105,32 @@ def summarise(task: AnyTask, predicted: Predicted, groups: Mapping[str, Sequence
             for value, group in groups.items()
         }
     return metrics
+
+
+def _accepted(task: AnyTask, predicted: Predicted) -> Metrics:
+    """Return the fraction of the rows that need no review, and the fraction of those that are correct."""
+    metric = task.metric()
+    rows = zip(predicted.rows, predicted.predictions, predicted.needs_review, strict=True)
+    accepted = [metric.judged(row, prediction) for row, prediction, needs_review in rows if not needs_review]
+    correct = sum(result.is_correct(task.config.review.min_score) for result in accepted)
+    return {
+        "fraction": round(len(accepted) / len(predicted.items), _ACCEPTED_DIGITS),
+        "precision": round(correct / len(accepted), _ACCEPTED_DIGITS) if accepted else None,
+    }
+
+
+def dev_results(task: AnyTask, predicted: Predicted, *, is_fold: bool = False) -> DevResults:
+    """Return what review needs to know about these predictions. A row that is always reviewed is left out."""
+    metric = task.metric()
+    kept = [index for index, warnings in enumerate(predicted.warnings) if ALWAYS_REVIEWED.isdisjoint(warnings)]
+    results = [metric.judged(predicted.items[index].row, predicted.predictions[index]) for index in kept]
+    confidences = predicted.row_confidences(task)
+    return DevResults(
+        confidences=[confidences[index] for index in kept],
+        are_exact=[result.is_exact for result in results],
+        scores=[result.score for result in results],
+        is_fold=is_fold,
+    )
 
 
 def groups_of(records: Sequence[Record], field: str) -> dict[str, list[int]]:
@@ -151,14 +199,17 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
     read = list(reader.bad_rows.without(rows))
     kept = [record for record, _, _ in read]
     items = list(map(Item, (row for _, row, _ in read), _neighbours(kept)))
-    confidences = _confidences(kept) if task.implements(Task.confidence) else []
-    return kept, Predicted(items, [prediction for _, _, prediction in read], confidences=confidences)
+    needs_review = _column(kept, REVIEW_FIELD, _STORED_MARKS)
+    has_confidence = needs_review or task.has_confidence
+    confidences = _column(kept, CONFIDENCE_FIELD, _STORED_CONFIDENCES) if has_confidence else []
+    predictions = [prediction for _, _, prediction in read]
+    return kept, Predicted(items, predictions, confidences=confidences, needs_review=needs_review)
 
 
-def _confidences(records: Sequence[Record]) -> list[float]:
-    """Return the confidences that `gen generate` wrote, if every row has one. A user's column may hold anything."""
+def _column(records: Sequence[Record], name: str, adapter: TypeAdapter[list[Any]]) -> list[Any]:
+    """Return a column that `gen generate` wrote, if every row has a valid value. A user's column may hold anything."""
     try:
-        return _STORED_CONFIDENCES.validate_python([record.fields.get(CONFIDENCE_FIELD) for record in records])
+        return adapter.validate_python([record.fields.get(name) for record in records])
     except ValidationError:
         return []
 

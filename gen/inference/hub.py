@@ -11,7 +11,7 @@ from gen.inference.folds_folder import FOLDS_MANIFEST
 _SCHEME = re.compile("hf://?")
 _NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?", re.ASCII)
 
-_SETTINGS_FILES = (RUN_MANIFEST, "config.yaml", "tuned.json", "fitted.json")
+_SETTINGS_FILES = (RUN_MANIFEST, "config.yaml", "tuned.json", "fitted.json", "review.json")
 _MODEL_FILES = (
     "config.json",
     "generation_config.json",

@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 from gen.datasets.fields import names_of
 from gen.datasets.items import listed
 from gen.errors import GenError, suggest
+from gen.inference.predictions import alternatives_of
 from gen.io.annotations.conll import CONLL, as_conll, write_conll
 from gen.io.annotations.label_studio import as_label_studio, write_array
 from gen.io.annotations.spans import SPAN_NAMES
@@ -18,10 +19,11 @@ from gen.io.flat import ENTITY_FIELDS, flat, flat_names
 from gen.io.output import CONVERTERS, Converter, is_table
 from gen.io.parallel import has_parallel_ending, write_lines
 from gen.io.records import DataFile, ending
-from gen.tasks.base import Annotates, AnyTask, Task
+from gen.tasks.base import Annotates, AnyTask, Ranks
 from gen.types import Item, Outcome
 
 CONFIDENCE_FIELD = "confidence"
+REVIEW_FIELD = "needs_review"
 UNREADABLE_FIELD = "unreadable"
 WARNINGS_FIELD = "warnings"
 _ANNOTATIONS: dict[str, Converter | None] = {"conll": write_conll, "doccano": None, "label-studio": write_array}
@@ -41,9 +43,19 @@ class OutputRows:
         format: The value of `--output-format`.
         explain: Whether `--explain` is given.
         is_begun: Whether the job continues rows that the output holds, which are then never plain lines.
+        alternatives: The value of `--alternatives`.
     """
 
-    def __init__(self, task: AnyTask, path: Path, format: str | None, explain: bool, *, is_begun: bool = False) -> None:
+    def __init__(
+        self,
+        task: AnyTask,
+        path: Path,
+        format: str | None,
+        explain: bool,
+        *,
+        is_begun: bool = False,
+        alternatives: int = 0,
+    ) -> None:
         self.format = format or ("conll" if ending(path) in CONLL.endings and isinstance(task, Annotates) else None)
         self._task = task
         self._explain = explain
@@ -52,23 +64,26 @@ class OutputRows:
         self._flat = prediction_fields(task) if is_table(path) else []
         self._is_table = is_table(path)
         self._has_warnings = True
-        self._confidence = [CONFIDENCE_FIELD] if task.implements(Task.confidence) else []
+        self._confidence = [CONFIDENCE_FIELD] if task.has_confidence else []
+        self._review = [REVIEW_FIELD] if task.config.review.is_on else []
+        self.alternatives = alternatives
+        self._alternative_count = alternatives or task.config.decoding.n_best or 0
         self._check(path)
         by_ending = write_lines if self.is_plain_lines else CONVERTERS.get(ending(path))
         self.converter = _ANNOTATIONS.get(self.format or "", by_ending)
-        self._alternatives = ["alternatives"] if task.config.decoding.n_best else []
+        self._alternatives = ["alternatives"] if self._alternative_count else []
         self._details = [*self._alternatives, *(["neighbours", "model_input"] if explain else [])]
 
     @property
     def identity(self) -> list[str]:
         """The options that must be the same for a job to resume. Journals store a digest of them."""
-        return ["prediction", *self._details, *filter(None, [self.format])]
+        return ["prediction", *self._details, *map(str, filter(None, [self.format, self.alternatives]))]
 
     @property
     def columns(self) -> list[str]:
         """The columns that are added to those of the input."""
         fields = ENTITY_FIELDS if self.format == "entities" else self._flat or ["prediction"]
-        return [*flat_names("prediction", fields), WARNINGS_FIELD, *self._confidence, *self._details]
+        return [*flat_names("prediction", fields), WARNINGS_FIELD, *self._confidence, *self._review, *self._details]
 
     def continue_table(self, columns: Sequence[str]) -> None:
         """Keep the columns of an output that an earlier release began: it may lack the newer ones."""
@@ -89,9 +104,9 @@ class OutputRows:
         details: dict[str, Any] = {}
         if self._explain:
             details = {"neighbours": listed(item.neighbours), "model_input": outcome.model_input}
-        if self._alternatives:
-            alternatives = [{"text": other.text, "score": other.score} for other in outcome.alternatives]
-            details = {"alternatives": alternatives} | details
+        if self._alternatives and isinstance(self._task, Ranks):
+            details = {"alternatives": alternatives_of(self._task, outcome, self._alternative_count)} | details
+        details = dict.fromkeys(self._review, outcome.needs_review) | details
         details = dict.fromkeys(self._confidence, outcome.confidence) | details
         if self.format == "entities":
             added = [flat("prediction", span | {"row": number}, ENTITY_FIELDS) for span in prediction or [{}]]
@@ -123,16 +138,24 @@ class OutputRows:
         others |= {} if annotation.question is None else {"question": annotation.question}
         if outcome.warnings:
             others = with_added(others, {WARNINGS_FIELD: outcome.listed_warnings()})
+        if self._review:
+            others = with_added(others, {CONFIDENCE_FIELD: outcome.confidence, REVIEW_FIELD: outcome.needs_review})
         return (as_doccano if self.format == "doccano" else as_label_studio)(annotation, others)
 
     def _check(self, path: Path) -> None:
         known = [*_ANNOTATIONS, "entities"]
         task = self._task
-        if self.is_plain_lines and (self._explain or task.config.decoding.n_best):
+        if self.alternatives and not isinstance(task, Ranks):
+            raise GenError(f"the task {task.config.task} has no alternatives. Leave out --alternatives.")
+        if self.is_plain_lines and (self._explain or self._alternative_count):
             raise GenError(
-                f"--output {path} is written as plain text, with no room for --explain or decoding.n_best. "
+                f"--output {path} is written as plain text, with no room for --explain or alternatives. "
                 "Leave those out, or use .jsonl."
             )
+        if self._review and (self.is_plain_lines or self.format == "conll"):
+            raise GenError(f"--output {path} has no room for needs_review. Use .jsonl, or add review=null.")
+        if self.alternatives and self.format in _ANNOTATIONS:
+            raise GenError(f"--output-format {self.format} has no room for alternatives. Leave out --alternatives.")
         if self.format is None:
             return
         if self.format not in known:

@@ -49,6 +49,12 @@ class LabelPrediction(TypedDict):
     score: float
 
 
+class MultiLabelPrediction(TypedDict):
+    """Holds the prediction of `classify` with `classify.multi_label`: the labels that apply, the likeliest first."""
+
+    labels: list[LabelPrediction]
+
+
 class PairPrediction(TypedDict):
     """Holds the prediction of `match`: the decision, and the probability that the pair matches."""
 
@@ -69,6 +75,7 @@ class Explained(TypedDict):
     prediction: Any
     warnings: list[RowWarning]
     confidence: NotRequired[float]
+    needs_review: NotRequired[bool]
     score: NotRequired[float | None]
     alternatives: NotRequired[list[Alternative]]
     neighbours: NotRequired[list[dict[str, Any]]]
@@ -118,6 +125,12 @@ class Asked(NamedTuple):
     explain: bool = False
 
 
+def alternatives_of(task: Ranks, outcome: Outcome[Any], count: int) -> list[Alternative]:
+    """Return up to `count` candidates for a row, best first. A blank row has none."""
+    ranked = [] if "blank" in outcome.warnings else task.ranked(outcome)
+    return [Alternative(text=text, score=score) for text, score in ranked[:count]]
+
+
 def described(task: AnyTask, item: Item[Any], outcome: Outcome[Any], asked: Asked) -> Explained:
     """Return an outcome as plain Python values, with the details that were asked for."""
     prediction = to_jsonable_python(outcome.prediction)
@@ -126,13 +139,14 @@ def described(task: AnyTask, item: Item[Any], outcome: Outcome[Any], asked: Aske
     result = Explained(prediction=prediction, warnings=outcome.listed_warnings())
     if outcome.confidence is not None:
         result["confidence"] = outcome.confidence
+    if outcome.needs_review is not None:
+        result["needs_review"] = outcome.needs_review
     if asked.scores:
         result["score"] = (
             outcome.alternatives[0].score if outcome.alternatives else getattr(outcome.prediction, "score", None)
         )
     if asked.alternatives and isinstance(task, Ranks):
-        ranked = [] if "blank" in outcome.warnings else task.ranked(outcome)
-        result["alternatives"] = [Alternative(text=text, score=score) for text, score in ranked[: asked.alternatives]]
+        result["alternatives"] = alternatives_of(task, outcome, asked.alternatives)
     if asked.explain:
         result.update({"neighbours": listed(item.neighbours), "model_input": outcome.model_input})
     if "unreadable" in outcome.warnings:

@@ -17,6 +17,7 @@ from gen.datasets.items import to_evaluate, with_neighbours
 from gen.decoding.generator import Generator, Job
 from gen.errors import GenError
 from gen.inference.evaluation import Predicted
+from gen.inference.review import Reviewer
 from gen.inference.run_folder import RunFolder
 from gen.models import processes
 from gen.models.backbone import Backbone, Saved
@@ -53,6 +54,7 @@ class Predictor:
         self.generator = _generator(backbone, task)
         self._readability = Readability(self.generator.encoder.literal, task.config.model)
         self._job_numbers = count()
+        self._reviewer = Reviewer.of([task])
 
     @property
     def model(self) -> PreTrainedModel:
@@ -144,7 +146,20 @@ class Predictor:
             job.advance(sum(are_blank) // processes.count())
             for warning, message in _WARNING_MESSAGES.items():
                 job.counts.add(sum(warning in outcome.warnings for outcome in outcomes), "row[|s]", message)
-        return outcomes
+        return self._reviewed(items, outcomes, job)
+
+    def _reviewed(self, items: Sequence[Item[Any]], outcomes: list[Outcome[Any]], job: Job) -> list[Outcome[Any]]:
+        """Mark the outcomes that need review, if the config asks for that."""
+        reviewer = self._reviewer
+        if reviewer is None:
+            return outcomes
+        marked = [reviewer.marked(self.task, item.row, outcome) for item, outcome in zip(items, outcomes, strict=True)]
+        if processes.is_main():
+            ending = f", because {reviewer.reason}" if reviewer.reason else "."
+            count = sum(bool(outcome.needs_review) for outcome in marked)
+            words = f"[needs|need] review{ending}"
+            job.counts.add(count, "row[|s]", words, of=len(marked), warns=bool(reviewer.reason))
+        return marked
 
     def _model_outcomes(self, items: Sequence[Item[Any]], job: Job) -> list[Outcome[Any]]:
         """Run the model on items that are not blank. Each process predicts one shard of them."""
@@ -184,6 +199,7 @@ class Ensemble(Predictor):
         vars(self).update(vars(runs[0]))
         self._runs = runs
         self._weights = [weight / sum(weights) for weight in weights]
+        self._reviewer = Reviewer.of([run.task for run in runs], self._weights)
 
     def varied(self, alternatives: int, decoding: Mapping[str, Any]) -> Self:
         runs = [run.varied(alternatives, decoding) for run in self._runs]

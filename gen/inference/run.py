@@ -77,7 +77,7 @@ class Run(Generic[PredictionT]):
         Returns:
             A prediction for each row, in order, as `gen generate` writes it. One row gives one prediction, not a
             list. With any of the three options, each result is an `Explained` dict, which also has `warnings`,
-            and for `seq2seq` the `confidence`.
+            for `seq2seq` the `confidence`, and with `review.precision` both `confidence` and `needs_review`.
 
         Example:
             `run.predict({"text": "pay my bill"})` gives `{"label": "billing", "score": 0.97}`.

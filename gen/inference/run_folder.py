@@ -97,6 +97,7 @@ class RunFolder:
         self.log = self.path / "train.log"
         self.checkpoints = self.path / "checkpoints"
         self.tuned = self.path / "tuned.json"
+        self.review = self.path / "review.json"
         self._lock = self.path / "train.lock"
         self._manifest = self.path / RUN_MANIFEST
 
@@ -237,6 +238,7 @@ class RunFolder:
             )
             self.save_config(resolved.config)
             self.tuned.unlink(missing_ok=True)
+            self.review.unlink(missing_ok=True)
 
     def save_config(self, config: Config) -> None:
         write_text(self.config, as_yaml(config.model_dump(mode="json")))

@@ -1,4 +1,4 @@
-"""Stores and loads what a run knows apart from its weights: `fitted.json`, and the measurements in `tuned.json`."""
+"""Stores and loads what a run knows apart from its weights: `fitted.json`, `tuned.json` and `review.json`."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,9 @@ from gen.errors import GenError
 from gen.inference import migrations
 from gen.inference.run_folder import RunFolder
 from gen.io.output import write_text
+from gen.metrics import review
 from gen.metrics.measurements import Measurements
+from gen.metrics.review import DevResults
 from gen.tasks.base import AnyTask
 from gen.tasks.registry import task_for
 from gen.utils.console import log
@@ -23,7 +25,28 @@ FORMAT_VERSION = 1  # of fitted.json. tuned.json has the version of its run
 def stored_task(folder: RunFolder, config: Config) -> AnyTask:
     """Return the task of a trained run, with what was fitted and measured for it."""
     task = task_for(config)
-    return task.replaced(fitted=_fitted(task, folder), stored_measurements=_measurements(task, folder.tuned))
+    return task.replaced(
+        fitted=_fitted(task, folder),
+        stored_measurements=_measurements(task, folder.tuned),
+        dev_results=_dev_results(folder.review),
+    )
+
+
+def save_dev_results(results: DevResults, folder: RunFolder) -> None:
+    """Write `review.json`, so that `review.precision` can be set or changed after training."""
+    write_text(folder.review, results.model_dump_json() + "\n")
+
+
+def _dev_results(path: Path) -> DevResults:
+    if not path.exists():
+        return DevResults()
+    try:
+        stored = json.loads(path.read_bytes())
+        check_version(path, stored["format_version"], review.FORMAT_VERSION)
+        return DevResults.model_validate(stored)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise GenError(f"cannot open {path} ({reason}). Copy the whole run again, or train a new one.") from error
 
 
 def save_fitted(fitted: BaseModel | None, folder: RunFolder) -> None:

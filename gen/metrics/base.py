@@ -3,11 +3,22 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 RowT = TypeVar("RowT")
 PredictionT = TypeVar("PredictionT")
 Statistics = Mapping[Any, float]
+
+
+class RowResult(NamedTuple):
+    """How good the prediction for one row is."""
+
+    is_exact: bool
+    score: float  # the main one, from 0 to 100
+
+    def is_correct(self, min_score: float | None) -> bool:
+        """Return whether the prediction is exact, or its score reaches `min_score`."""
+        return self.is_exact or (min_score is not None and self.score >= min_score)
 
 
 class Metric(ABC, Generic[RowT, PredictionT]):
@@ -37,6 +48,12 @@ class Metric(ABC, Generic[RowT, PredictionT]):
     def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
         """Return each of `names` from 0 to 100, and anything else to print, from the sums over `rows` rows."""
         return {name: percent(sums.get(name, 0), rows) for name in self.names}
+
+    def judged(self, row: RowT, prediction: PredictionT) -> RowResult:
+        """Return whether one row's prediction is wholly right, and its main score. Review is based on this."""
+        scores = self.scores(Counter(self.statistics(row, prediction)), 1)
+        exact = next((name for name in ("exact_match", "accuracy") if name in self.names), self.main)
+        return RowResult(bool(scores[exact] >= 100), round(float(scores[self.main]), 2))
 
     def summary(self, statistics: Iterable[Statistics]) -> dict[str, Any]:
         """The rounded scores of some rows."""

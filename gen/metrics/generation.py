@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from gen.errors import GenError
-from gen.metrics.base import Metric, Statistics, percent
+from gen.metrics.base import Metric, RowResult, Statistics, percent
 from gen.metrics.rouge import Rouge
 from retrieval.grounding.facts import Facts
 from retrieval.grounding.words import SourceText
@@ -75,6 +75,11 @@ class TextScores(Metric[_Pair, str]):
                 statistics[name] = bool(self._facts.unsupported(written, source))
             statistics["sources"] = 1
         return statistics
+
+    def judged(self, row: _Pair, prediction: str) -> RowResult:
+        """This is the base class's result, without the time that the other scores take."""
+        is_exact = _exact(prediction) in map(_exact, [row.target, *row.other_targets])
+        return RowResult(is_exact, round(100.0 * self._rouge.statistics(row, prediction)[self.main], 2))
 
     def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
         scores = super().scores(sums, rows)

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-from gen.metrics.base import Metric, Statistics, percent
+from gen.metrics.base import Metric, RowResult, Statistics, percent
 
 _KINDS = ("right", "gold", "predicted")
+_PERFECT = RowResult(is_exact=True, score=100)
 
 
 class _Labelled(Protocol):
@@ -81,8 +82,16 @@ class SpanF1(Metric[Any, Any]):
         return Counter((kind, label) for kind, spans in kinds for _, _, label in spans)
 
     def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
-        totals = (sum(count for (kind, _), count in sums.items() if kind == each) for each in _KINDS)
-        return {**_with_counts(*totals), "by_label": _by_label(sums)}
+        return {**_with_counts(*self._totals(sums)), "by_label": _by_label(sums)}
+
+    def judged(self, row: Iterable[Any], prediction: Iterable[Any]) -> RowResult:
+        """A row with no gold span and no predicted one is exact too, although its F1 is 0."""
+        return super().judged(row, prediction) if any(self._totals(self.statistics(row, prediction))) else _PERFECT
+
+    @staticmethod
+    def _totals(sums: Statistics) -> list[float]:
+        """Return the numbers of right, gold and predicted spans."""
+        return [sum(count for (kind, _), count in sums.items() if kind == wanted) for wanted in _KINDS]
 
 
 def precision_recall_f1(right: float, gold: float, predicted: float) -> dict[str, float]:

@@ -10,7 +10,7 @@ from pydantic.json_schema import models_json_schema
 from gen.config.field_templates import columns_of
 from gen.config.schema import Probability
 from gen.inference.predictions import Alternative
-from gen.tasks.base import AnyTask, ComparesEntries, Task
+from gen.tasks.base import AnyTask, ComparesEntries
 from gen.types import RowWarning
 
 _SCHEMAS = "#/components/schemas/{model}"
@@ -40,6 +40,7 @@ class PredictRequest(BaseModel):
 
     rows: list[Any]
     explain: bool = False
+    alternatives: Annotated[int, Field(ge=0, le=10)] = 0
     decoding: RequestDecoding = RequestDecoding()
 
 
@@ -114,13 +115,15 @@ def _response_model(task: AnyTask) -> type[BaseModel]:
     if task.blank_prediction() is None:
         prediction |= None
     own: dict[str, Any] = {}
-    if task.implements(Task.confidence):
+    if task.has_confidence:
         own["confidence"] = (list[Probability], Field(description="The estimated quality of each prediction."))
+    if task.config.review.is_on:
+        own["needs_review"] = (list[bool], Field(description="Whether a person should check each prediction."))
     return create_model(
         "Response",
         predictions=(list[prediction], Field(description="One for each row. That of a blank row is empty or null.")),
         warnings=(list[list[RowWarning]], Field(description="A list for each row, in the order of `predictions`.")),
-        alternatives=(list[list[Alternative]], Field(None, description="With `decoding.n_best`.")),
+        alternatives=(list[list[Alternative]], Field(None, description="With `alternatives`.")),
         explanations=(list[Explanation], Field(None, description="With `explain`.")),
         unreadable=(list[int], Field(None, description="The indexes of the rows with the warning `unreadable`.")),
         **own,

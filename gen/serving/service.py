@@ -20,7 +20,6 @@ from gen.serving.batching import RequestBatcher
 from gen.serving.label_studio import LabelingConfig, StudioRequest
 from gen.serving.metrics import ServerMetrics
 from gen.serving.schema import PredictRequest, RequestDecoding
-from gen.tasks.base import Task
 from gen.types import Item, Outcome
 from gen.utils.console import Counts
 from templates.scoring.yielding import yield_point
@@ -109,10 +108,13 @@ class Service:
                 "Leave it out, or start the server with `gen serve --explain`.",
             )
         _check_values(request.rows, "rows")
-        predictor = self._predictor_for(request.decoding)
+        decoding = request.decoding
+        if request.alternatives:
+            decoding = decoding.model_copy(update={"n_best": request.alternatives})
+        predictor = self._predictor_for(decoding)
         rows = self._reader.objects(request.rows, gold=False)
         predictor.check_readable(rows)
-        alternatives = request.decoding.n_best or self.task.config.decoding.n_best or 0
+        alternatives = decoding.n_best or self.task.config.decoding.n_best or 0
         asked = Asked(alternatives=alternatives, explain=request.explain)
         return ParsedRequest(predictor, rows, partial(_response, predictor, asked))
 
@@ -140,8 +142,10 @@ def _response(predictor: Predictor, asked: Asked, results: Sequence[Result]) -> 
         "predictions": [row["prediction"] for row in rows],
         "warnings": [row["warnings"] for row in rows],
     }
-    if predictor.task.implements(Task.confidence):
+    if predictor.task.has_confidence:
         response["confidence"] = [row["confidence"] for row in rows]
+    if predictor.task.config.review.is_on:
+        response["needs_review"] = [row["needs_review"] for row in rows]
     if asked.alternatives:
         response["alternatives"] = [row.get("alternatives", []) for row in rows]
     if asked.explain:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from math import prod
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -21,6 +22,7 @@ from typing import (
 )
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from gen.config.schema import Config
 from gen.errors import GenError
@@ -31,6 +33,7 @@ from gen.io.layouts import Layout
 from gen.io.records import Format
 from gen.metrics.base import Metric
 from gen.metrics.measurements import Measurements
+from gen.metrics.review import DevResults
 from gen.recipe.context import DataRule, Rule
 from gen.recipe.default_models import FLAN_BASE, FLAN_SMALL, MULTILINGUAL, TRANSLATOR, DefaultModel, FileSample
 from gen.recipe.text_rules import free_text, source_length
@@ -63,12 +66,13 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     Attributes:
         fitted: what `fit` learned from the training rows, if anything.
         stored_measurements: what `measure` found on the dev rows. Use `measurements`, in which the user's keys win.
+        dev_results: the results on dev from which `review.precision` gets its threshold. None during training.
     """
 
     config_type: type[ConfigT]
     row_type: type[RowT]
     prediction_type: type[PredictionT]
-    metric_type: ClassVar[type[Metric[Any, Any]]]
+    metric_type: type[Metric[Any, Any]]
     fitted_type: type[BaseModel] | None = None
 
     formats: ClassVar[Mapping[str, Format]] = FORMATS
@@ -89,6 +93,7 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
         self.config = config
         self.fitted: Any = None
         self.stored_measurements = Measurements()
+        self.dev_results: DevResults | None = None
 
     @abstractmethod
     def objective(self, generator: Generator) -> Objective[Any]:
@@ -148,6 +153,25 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     def confidence(self, row: RowT, evidence: Any, prediction: PredictionT) -> float:
         """Return a prediction's estimated quality, from 0 to 1. A task that has this puts it in every outcome."""
         raise NotImplementedError
+
+    def review_score(self, row: RowT, evidence: Any, prediction: PredictionT) -> float:
+        """Return how likely it is that a row's whole prediction is right, from 0 to 1.
+
+        Review and `gen pick` order the rows by this, so it need not be calibrated. The default is the product of every
+        `score` in the prediction. Override it if the model can also be unsure of what it left out. In an ensemble,
+        `evidence` is what `combine` gave.
+        """
+        return prod(_scores_in(to_jsonable_python(prediction)))
+
+    @property
+    def has_confidence(self) -> bool:
+        """Whether every output row has a `confidence`."""
+        return self.implements(Task.confidence) or self.config.review.is_on
+
+    @property
+    def has_report(self) -> bool:
+        """Whether `gen evaluate --report` can write a page."""
+        return self.implements(Task.report) or self.implements(Task.detailed_report)
 
     def baselines(self, items: Sequence[Item[RowT]]) -> Mapping[str, Sequence[PredictionT]]:
         """Return predictions that need no model, by name. `gen evaluate` prints their scores."""
@@ -211,6 +235,15 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
 
 
 AnyTask = Task[Any, Any, Any]
+
+
+def _scores_in(value: Any) -> Iterator[float]:
+    """Yield the `score` of each outermost object that has one, so that nested alternatives do not count."""
+    if isinstance(value, dict) and isinstance(value.get("score"), int | float):
+        yield value["score"]
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _scores_in(part)
 
 
 class Objective(Protocol[ExampleT]):

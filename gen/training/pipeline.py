@@ -16,11 +16,13 @@ from gen.config.choices import Resolved
 from gen.config.schema import Config
 from gen.corpus.stored import save_corpus
 from gen.datasets.splits import Splits
-from gen.inference.evaluation import Predicted, summarise, tune, write_predictions
+from gen.inference.evaluation import Predicted, dev_results, summarise, tune, write_predictions
 from gen.inference.predictor import Predictor
+from gen.inference.review import Reviewer
 from gen.inference.run_folder import Origin, RunFolder, base_digest
-from gen.inference.stored_task import save_fitted, save_measurements, stored_task
+from gen.inference.stored_task import save_dev_results, save_fitted, save_measurements, stored_task
 from gen.io.values import as_json
+from gen.metrics.review import DevResults
 from gen.models import processes
 from gen.models.backbone import Backbone, Saved
 from gen.models.devices import pick_device
@@ -169,6 +171,22 @@ def _save(
             save_corpus(splits.corpus, folder.index)
 
 
+def _with_review(task: AnyTask, scored: dict[str, Predicted], *, is_fold: bool) -> dict[str, Predicted]:
+    """Store the results that set the review threshold, and mark the scored rows if the config asks for review."""
+    unseen = scored.get("test" if is_fold else "dev")
+    results = dev_results(task, unseen, is_fold=is_fold) if unseen else DevResults()
+    if unseen:
+        save_dev_results(results, RunFolder(task.config.output))
+    reviewer = Reviewer.of([task.replaced(dev_results=results)])
+    if reviewer is None or is_fold:  # the folds get one threshold, when all have been trained
+        return scored
+    if reviewer.threshold is None:
+        log.warning(f"Every row will need review, because {reviewer.reason}")
+    else:
+        log.info(f"A row needs review if its confidence is below {reviewer.threshold:.4g}.")
+    return {name: predicted.reviewed(task, reviewer) for name, predicted in scored.items()}
+
+
 def _finish(
     task: AnyTask,
     scored: dict[str, Predicted],
@@ -189,6 +207,7 @@ def _finish(
         if is_new:
             task, scored = tune(task, scored)
             save_measurements(task, folder)
+            scored = _with_review(task, scored, is_fold=splits.rows.is_fold)
         if keep_predictions or folder.predictions.exists():
             write_predictions(folder.predictions, scored.get("test") or scored["dev"], task.config.retrieval.k)
         metrics = before | {name: summarise(task, predicted) for name, predicted in scored.items()}

@@ -13,7 +13,7 @@ from gen.io.records import Flags
 from gen.recipe.context import DataContext
 from gen.recipe.language import languages
 from gen.recipe.stats import DatasetStats
-from gen.tasks.base import AnyTask, Task
+from gen.tasks.base import AnyTask
 from gen.types import Metrics
 from gen.utils.console import log
 
@@ -24,7 +24,7 @@ def evaluate(
     """Score the predictions in the file if `is_predicted`. Otherwise, score those that the runs make for it."""
     runs = given if isinstance(given, ChosenRuns) else None
     task = given.task if isinstance(given, ChosenRuns) else given
-    if report and not (task.implements(Task.report) or task.implements(Task.detailed_report)):
+    if report and not task.has_report:
         raise GenError(f"the task {task.config.task} has no report. Leave out --report.")
     with runs.files(flags) if runs else Files(flags) as files:
         with files.together():

@@ -40,10 +40,12 @@ class _EveryLineReader(RowReader[Any]):
         return found._replace(read=read_sources) if found == PARALLEL else found
 
 
-def generate(runs: ChosenRuns, input: Path, output: Path, format: str | None, explain: bool, flags: Flags) -> None:
+def generate(
+    runs: ChosenRuns, input: Path, output: Path, format: str | None, explain: bool, flags: Flags, alternatives: int = 0
+) -> None:
     """Predict each row of the input, and write it with its prediction. An unfinished output is resumed."""
     is_begun = is_unfinished(output) and not flags.overwrite
-    written = OutputRows(runs.task, output, format, explain, is_begun=is_begun)
+    written = OutputRows(runs.task, output, format, explain, is_begun=is_begun, alternatives=alternatives)
     if written.is_plain_lines and flags.skip:
         raise GenError(
             f"--output {output} has one line for each input row, so no row can be skipped. "
@@ -52,7 +54,7 @@ def generate(runs: ChosenRuns, input: Path, output: Path, format: str | None, ex
     with processes.joined(runs.task.config.device), ExitStack() as stack:
         files = processes.only_on_main(lambda: stack.enter_context(_open_files(runs, input, output, written, flags)))
         total, done = processes.broadcast(files and (files.source.total, files.done))
-        predictor = runs.load()
+        predictor = runs.load().varied(alternatives, {})
         numbers = count(done + 1)
         rows = files.source.all_rows() if files and total is not None else ()
         # A table's header comes first, so it must be known now whether any row will be marked.

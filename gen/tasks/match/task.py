@@ -190,6 +190,10 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         score = prediction.score or 0
         return [Claim(score if prediction.match else 1 - score, is_denied=prediction.match != row.label)]
 
+    def review_score(self, row: MatchRow, evidence: Any, prediction: MatchPrediction) -> float:
+        score = prediction.score or 0
+        return score if prediction.match else 1 - score
+
     def pair(self, first: Entry, second: Entry) -> MatchRow:
         return MatchRow(left=first, right=second)
 

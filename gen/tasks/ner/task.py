@@ -52,6 +52,7 @@ _BART = DefaultModel(
     most_rows=300,
     why="its decoder knows the words of the labels, which helps with few rows",
 )
+_CHARACTERS_PER_MISSED_ENTITY = 2000
 _ROWS_AT_ONCE = {"fast": 512, "exhaustive": 8}  # the progress bar advances after each chunk
 
 
@@ -155,6 +156,10 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
     def claims(self, row: NerRow, prediction: list[EntitySpan]) -> list[Claim]:
         gold = row.gold_spans()
         return [Claim(entity.score or 0, is_denied=entity.stripped(row.text) not in gold) for entity in prediction]
+
+    def review_score(self, row: NerRow, evidence: Any, prediction: list[EntitySpan]) -> float:
+        """Multiply the entities' scores by the chance that no entity was missed, which falls as the text grows."""
+        return super().review_score(row, evidence, prediction) / (1 + len(row.text) / _CHARACTERS_PER_MISSED_ENTITY)
 
     def report(self, rows: Sequence[NerRow], predictions: Sequence[list[EntitySpan]], metrics: Metrics) -> str:
         if not any(row.text for row in rows):
