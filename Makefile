@@ -7,7 +7,7 @@ results: export MALLOC_TRIM_THRESHOLD_ ?= 4000000000
 # The published table is for one core.
 results: export OMP_NUM_THREADS ?= 1
 
-.PHONY: demo test quick test-server lint results
+.PHONY: demo test quick test-server test-label-studio lint results
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -20,6 +20,9 @@ quick: .venv/installed-dev
 
 test-server:
 	tests/search_server/around $(MAKE) test
+
+test-label-studio: .venv/installed-dev .venv/label-studio/installed
+	GEN_TEST_LABEL_STUDIO=.venv/label-studio $(BIN)/pytest tests/gen/serving/test_real_label_studio.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -41,4 +44,10 @@ results: .venv/installed-baselines
 
 .venv/installed-baselines: .venv/installed-dev
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[baselines]'
+	touch $@
+
+# Label Studio needs other versions of some libraries, so it has an environment of its own.
+.venv/label-studio/installed:
+	$(PYTHON) -m venv .venv/label-studio
+	.venv/label-studio/bin/pip install --quiet label-studio==1.23.2
 	touch $@

@@ -260,6 +260,8 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
     max_bytes: Annotated[int, Option(min=1, metavar="N", help="Of a request's body.")] = 2**20,
+    max_rows: Annotated[int, Option(min=1, metavar="N", help="Of a request.")] = 10_000,
+    max_seconds: Annotated[int, Option(min=1, metavar="N", help="After which the work on a request stops.")] = 300,
     max_queue: Annotated[int, Option(min=1, metavar="N", help="Requests that may wait for their answer.")] = 256,
     explain: Annotated[
         bool, Option("--explain", help="Allow `explain` in requests. It shows training targets to every client.")
@@ -274,7 +276,8 @@ def serve(
     from gen.serving.admission import Limits
     from gen.serving.server import serve
 
-    serve(ChosenRuns(run, weight or [], overrides or []), host, port, Limits(max_bytes, max_queue), explain)
+    limits = Limits(max_bytes, max_queue, max_rows, max_seconds)
+    serve(ChosenRuns(run, weight or [], overrides or []), host, port, limits, explain)
 
 
 def _print(result: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ PredictionT = TypeVar("PredictionT")
 Metrics = dict[str, Any]  # a JSON object, printed as it is
 Loss = Any  # a scalar that the trainer can differentiate. A task only passes it on
 RowWarning = Literal["blank", "truncated", "unsupported", "unreadable"]
+Stage = Literal["model", "cheap_scorer", "rule"]  # what decided a row
 UNTAUGHT = -100  # the target of a span that is neither right nor wrong
 
 
@@ -129,6 +130,14 @@ class Hypothesis(NamedTuple):
         return float(self.score * self.tokens ** (self.length_penalty - 1))
 
 
+class Decision(NamedTuple):
+    """How a yes-or-no question about a row was decided. The answer is yes if `probability` is above `threshold`."""
+
+    probability: float
+    threshold: float
+    decided_by: Stage = "model"
+
+
 @dataclass(frozen=True)
 class Outcome(Generic[PredictionT]):
     """The result of predicting one row.
@@ -141,6 +150,7 @@ class Outcome(Generic[PredictionT]):
         alternatives: generated texts, best first.
         confidence: the estimated quality of the prediction, from 0 to 1.
         needs_review: whether a person should check the prediction. It is None unless the config asks for review.
+        decision: how it was decided that a pair matches, or that a question has no answer.
 
     Example:
         >>> Outcome("oil prices rise", "Oil prices rose", warnings=frozenset({"truncated"})).listed_warnings()
@@ -154,6 +164,7 @@ class Outcome(Generic[PredictionT]):
     alternatives: Sequence[Hypothesis] = ()
     confidence: float | None = None
     needs_review: bool | None = None
+    decision: Decision | None = None
 
     def listed_warnings(self) -> list[RowWarning]:
         """Return the warnings in the fixed order in which they are shown."""

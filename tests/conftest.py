@@ -2,6 +2,7 @@ import gc
 import io
 import json
 import os
+import shutil
 import sys
 import tarfile
 from functools import cache
@@ -130,6 +131,16 @@ def unpacked(tmp_path_factory):
 @pytest.fixture(scope="session")
 def released(unpacked):
     return unpacked("3701067")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("no browser: install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic", "--no-proxy-server"])
 
 
 class Result(NamedTuple):

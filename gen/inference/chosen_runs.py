@@ -40,6 +40,7 @@ class ChosenRuns:
     """
 
     def __init__(self, paths: Sequence[Path], weights: Sequence[float], overrides: Sequence[str]) -> None:
+        self.name = " + ".join(path.absolute().name for path in paths)  # as the server's page shows it
         with recording_inputs() as self.inputs:
             self._open(paths, weights, overrides)
 

@@ -2,6 +2,7 @@
 
 import binascii
 from base64 import b64decode
+from functools import lru_cache
 from hmac import compare_digest
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -10,8 +11,10 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from gen.serving.refusals import HttpError, RefusalLog
+
 TOKEN_VARIABLE = "GEN_SERVE_TOKEN"
-_PUBLIC_PATHS = {"/", "/page.css", "/page.js", "/health"}  # these reveal nothing about the run
+_PUBLIC_PATHS = {"/", "/style.css", "/page.css", "/page.js", "/health"}  # these reveal nothing about the run
 
 
 def is_loopback(host: str) -> bool:
@@ -35,22 +38,38 @@ class AccessControl:
         self._app = app
         self._is_local = is_local
         self._token = token
+        self._refusals = RefusalLog()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope["path"], Headers(scope=scope)) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, send)
+        app = self._app
+        if scope["type"] == "http" and (refusal := self._refusal(scope["path"], Headers(scope=scope))):
+            self._refusals.add(refusal)
+            challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
+            app = JSONResponse({"error": str(refusal)}, refusal.status, challenge)
+        await app(scope, receive, send)
 
-    def _refusal(self, path: str, headers: Headers) -> JSONResponse | None:
+    def _refusal(self, path: str, headers: Headers) -> HttpError | None:
         host = headers.get("host", "")
         # Any web page can have its own name resolve to this machine, or send a form here.
-        if self._is_local and not is_loopback(_host_name(host)):
-            return JSONResponse({"error": "this server answers only requests to localhost or 127.0.0.1."}, 403)
+        if self._is_local and not _is_local_host(host):
+            return HttpError(
+                403,
+                "this server answers only requests to localhost or 127.0.0.1. For other names, start it with --host "
+                f"and {TOKEN_VARIABLE}.",
+            )
         if not self._token and headers.get("origin", f"http://{host}").partition("://")[2] != host:
-            return JSONResponse({"error": "this server answers no other site's pages."}, 403)
+            return HttpError(403, "this server answers no other site's pages.")
         if not self._token or path in _PUBLIC_PATHS or compare_digest(_given_token(headers), self._token.encode()):
             return None
-        message = f"send the server's {TOKEN_VARIABLE} as `Authorization: Bearer TOKEN`, or as the password of Basic."
-        return JSONResponse({"error": message}, 401, {"WWW-Authenticate": "Bearer"})
+        return HttpError(
+            401, f"send the server's {TOKEN_VARIABLE} as `Authorization: Bearer TOKEN`, or as the password of Basic."
+        )
+
+
+@lru_cache(16)
+def _is_local_host(host: str) -> bool:
+    """Return whether the value of a `Host` header names this machine."""
+    return is_loopback(_host_name(host))
 
 
 def _host_name(host: str) -> str:
@@ -63,7 +82,7 @@ def _host_name(host: str) -> str:
 def _given_token(headers: Headers) -> bytes:
     """Return the bearer token, or the password of Basic authentication, which is all that Label Studio can send."""
     scheme, _, value = headers.get("authorization", "").partition(" ")
-    given = value.strip().encode("latin-1")
+    given = value.encode("latin-1").strip()
     if scheme.lower() != "basic":
         return given if scheme.lower() == "bearer" else b""
     try:

@@ -1,4 +1,4 @@
-"""Admission control: limits on the number and the size of requests, and the response to each way that one can fail."""
+"""Admission control: limits the number, size and time of requests, and answers each way that one can fail."""
 
 import asyncio
 import traceback
@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 
-from gen.errors import GenError
 from gen.io.values import as_json
 from gen.serving.metrics import ServerMetrics
+from gen.serving.refusals import HttpError, RefusalLog
 from gen.utils.console import log
 
 SECURITY_HEADERS = {
@@ -27,18 +27,19 @@ Handler = Callable[[bytes], Awaitable[Any]]
 
 
 class Limits(NamedTuple):
-    """The most bytes in a request's body, and the most requests that are accepted and not yet answered."""
+    """The limits on requests. Together they bound the work that one request can cause.
+
+    Attributes:
+        body_bytes: The most bytes in a request's body.
+        requests: The most requests that are accepted and not yet answered.
+        rows: The most rows in a request.
+        seconds: The time after which a request is refused and the work on it is stopped.
+    """
 
     body_bytes: int
     requests: int
-
-
-class HttpError(Exception):
-    """A refusal with a status of its own. A `GenError` gets the status 422."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+    rows: int
+    seconds: float
 
 
 class AdmissionControl:
@@ -48,6 +49,7 @@ class AdmissionControl:
         self._metrics = metrics
         self._limits = limits
         self._open_requests = 0
+        self._refusals = RefusalLog()
         metrics.open_requests.set_function(lambda: self._open_requests)
 
     async def respond(self, request: Request, handle: Handler) -> Response:
@@ -63,9 +65,8 @@ class AdmissionControl:
         try:
             return 200, await self._admit(request, handle)
         except HttpError as error:
+            self._refusals.add(error)
             return error.status, {"error": str(error)}
-        except GenError as error:
-            return 422, {"error": str(error)}
         except ClientDisconnect:
             return _CLIENT_CLOSED_REQUEST, {}
         except Exception as error:
@@ -82,39 +83,45 @@ class AdmissionControl:
         self._open_requests += 1
         try:
             body = await self._read_body(request)
-            return await _while_connected(request, handle(body))
+            return await _while_wanted(request, handle(body), self._limits.seconds)
         finally:
             self._open_requests -= 1
 
     async def _read_body(self, request: Request) -> bytes:
         limit = self._limits.body_bytes
-        too_large = HttpError(
-            413, f"a request may have {limit:,} bytes. Send fewer rows at a time, or raise --max-bytes."
-        )
         if int(request.headers.get("content-length", 0)) > limit:
-            raise too_large
+            raise _too_large(limit)
         body = bytearray()
         try:
             async with asyncio.timeout(_BODY_SECONDS):
                 async for chunk in request.stream():
                     body += chunk
                     if len(body) > limit:
-                        raise too_large
+                        raise _too_large(limit)
         except TimeoutError as error:
             raise HttpError(408, f"the body did not arrive within {_BODY_SECONDS} seconds. Send it again.") from error
         return bytes(body)
 
 
-async def _while_connected(request: Request, work: Awaitable[Any]) -> Any:
-    """Return the result of `work`, or cancel it and raise `ClientDisconnect` when the client leaves."""
+def _too_large(limit: int) -> HttpError:
+    return HttpError(413, f"a request may have {limit:,} bytes. Send fewer rows at a time, or raise --max-bytes.")
+
+
+async def _while_wanted(request: Request, work: Awaitable[Any], seconds: float) -> Any:
+    """Return the result of `work`. Cancel it and raise an error if the client leaves or the time is over."""
     working = asyncio.ensure_future(work)
     # Once the body has been read, the only message that can follow is that of a disconnection.
     disconnection = asyncio.ensure_future(request.receive())
     try:
-        await asyncio.wait([working, disconnection], return_when=asyncio.FIRST_COMPLETED)
-        if not working.done():
+        await asyncio.wait([working, disconnection], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        if working.done():
+            return working.result()
+        if disconnection.done():
             raise ClientDisconnect
-        return working.result()
+        raise HttpError(
+            504,
+            f"the request was stopped after {seconds:g} seconds. Send less text at a time, or raise --max-seconds.",
+        )
     finally:
         working.cancel()
         disconnection.cancel()

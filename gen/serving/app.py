@@ -9,26 +9,29 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from gen.errors import GenError
-from gen.serving.admission import SECURITY_HEADERS, AdmissionControl, HttpError, Limits
+from gen.serving.admission import SECURITY_HEADERS, AdmissionControl, Limits
 from gen.serving.batching import ServerStopping
 from gen.serving.label_studio import LabelingConfig
+from gen.serving.refusals import HttpError, refusing
 from gen.serving.schema import form_fields, json_content, predict_schemas
 from gen.serving.service import Service, parse_json
-from gen.tasks.base import Annotates, Ranks
+from gen.tasks.base import ComparesEntries, Ranks
+from gen.utils.rendering import label_hues
 
 _SMALL_BODY_BYTES = 2**14  # A larger body is handled in a thread, so that it holds up no other request.
 _PAGE_FILES = {
-    "/": ("page.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
+    "/": ("serving/page.html", "text/html"),
+    "/style.css": ("utils/style.css", "text/css"),
+    "/page.css": ("serving/page.css", "text/css"),
+    "/page.js": ("serving/page.js", "text/javascript"),
 }
 _REFUSALS = {
     403: "The request has `explain`, and the server was started without `--explain`.",
-    413: "The body is too large.",
+    413: "The body has too many bytes or rows.",
     422: "A bad row or setting.",
     429: "The queue is full.",
     503: "The server is stopping, or cannot predict at the moment.",
+    504: "The request took longer than `--max-seconds`.",
 }
 
 
@@ -55,7 +58,7 @@ def create_app(service: Service, limits: Limits) -> FastAPI:
         "/predict", openapi_extra={"requestBody": json_content("Request") | {"required": True}, "responses": responses}
     )
     async def predict(request: Request) -> Response:
-        return await admission.respond(request, lambda body: _predict(service, body))
+        return await admission.respond(request, lambda body: _predict(service, body, limits.rows))
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -68,16 +71,16 @@ def create_app(service: Service, limits: Limits) -> FastAPI:
     @app.get("/run")
     async def run() -> dict[str, Any]:
         """Describe the run to the page."""
-        fields = form_fields(task)
-        last_input = task.row_type.input_fields[-1]
-        text_field = task.config.data.fields.get(last_input) or last_input
         return {
+            "name": service.name,
             "task": task.config.task,
             "language": task.config.language,
             "version": service.version,
-            "fields": fields,
-            "spans_in": text_field if isinstance(task, Annotates) and text_field in fields else None,
+            "fields": form_fields(task),
+            "has_two_sides": isinstance(task, ComparesEntries),
+            "hues": label_hues(task.span_labels()),
             "ranks": isinstance(task, Ranks),
+            "generates": task.config.generates,
             "explains": service.allows_explain,
         }
 
@@ -110,22 +113,21 @@ def create_app(service: Service, limits: Limits) -> FastAPI:
     return app
 
 
-async def _predict(service: Service, body: bytes) -> dict[str, Any]:
+async def _predict(service: Service, body: bytes, max_rows: int) -> dict[str, Any]:
     """Return the content of the response to a body of `POST /predict`."""
     is_small = len(body) < _SMALL_BODY_BYTES
-    request = service.parse(body) if is_small else await asyncio.to_thread(service.parse, body)
+    request = service.parse(body, max_rows) if is_small else await asyncio.to_thread(service.parse, body, max_rows)
     try:
-        results = await service.batcher.results(request.predictor, request.rows)
+        with refusing("the run cannot predict at the moment. Its search server may be down, or its memory full.", 503):
+            results = await service.batcher.results(request.predictor, request.rows, request.tokens)
     except ServerStopping as error:
         raise HttpError(503, "the server is stopping, and has not finished this request. Send it again.") from error
-    except GenError as error:  # such as a search server that is down
-        raise HttpError(503, str(error)) from error
     return request.respond(results) if is_small else await asyncio.to_thread(request.respond, results)
 
 
 def _static_file(name: str, media_type: str) -> Callable[[Request], Awaitable[Response]]:
-    """Return a route that sends a file of this package."""
-    content = (files("gen.serving") / name).read_bytes()
+    """Return a route that sends a file of the package."""
+    content = (files("gen") / name).read_bytes()
 
     async def send(_: Request) -> Response:
         return Response(content, headers=SECURITY_HEADERS, media_type=media_type)

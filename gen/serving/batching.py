@@ -1,28 +1,29 @@
 """Schedules the predictions of the server.
 
-Requests that arrive together are predicted in one batch. Work is sorted by size into lanes, each with a thread of its
-own, so that a short request never waits for a long one. At its yield points, a batch pauses for the lanes of shorter
-work, and stops if its clients have gone.
+Requests that arrive together are predicted in one batch. Work is sorted by its tokens into lanes, each with threads of
+its own, so that a short request never waits for a long one. At its yield points, a batch pauses for the lanes of
+shorter work, and stops if its clients have gone.
 """
 
 import asyncio
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from math import inf
-from threading import Event
+from threading import Event, Lock
 from time import monotonic
 from typing import Any
 
 from templates.scoring.yielding import on_yield
 
 MAX_BATCH_ROWS = 128
-# Sizes estimate work, in characters. Even the shortest row takes some, so each counts as `_ROW_OVERHEAD` more.
-_ROW_OVERHEAD = 500
-_MAX_BATCH_SIZE = 2**18  # a single row may be larger
-_LANE_LIMITS = (2**14, _MAX_BATCH_SIZE, inf)
+# A size is a number of tokens. Even the shortest row takes some work, so each row counts as `_ROW_OVERHEAD` more.
+_ROW_OVERHEAD = 32
+_SHORT_PART_SIZE = 2**10
+_SHORT_BATCH_SIZE = 2**12
+_MAX_BATCH_SIZE = 2**14  # a single row may be larger
 
 _GATHER_FRACTION = 0.2  # of the last batch's time
 _MAX_GATHER_SECONDS = 0.05
@@ -64,35 +65,42 @@ class RequestBatcher:
 
     Args:
         predict: Takes a predictor and rows, and returns a result for each row. Several threads call it at once.
-        length: Returns the number of characters in a row.
+        workers: How many batches a lane may predict at once. The lane of the longest rows has one, to save memory.
     """
 
-    def __init__(self, predict: Predict, length: Callable[[Any], int]) -> None:
-        self._length = length
-        self._lanes: list[_Lane] = []
-        for limit in _LANE_LIMITS:
-            self._lanes.append(_Lane(predict, limit, shorter=list(self._lanes)))
+    def __init__(self, predict: Predict, workers: int = 1) -> None:
+        short = _Lane(predict, _SHORT_PART_SIZE, _SHORT_BATCH_SIZE, workers, shorter=[])
+        medium = _Lane(predict, _MAX_BATCH_SIZE, _MAX_BATCH_SIZE, workers, shorter=[short])
+        long = _Lane(predict, inf, _MAX_BATCH_SIZE, 1, shorter=[short, medium])
+        self._lanes = [short, medium, long]
+        self._workers = workers
         self._unfinished: set[_Part] = set()
         self._is_stopped = False
 
-    async def results(self, predictor: Hashable, rows: Sequence[Any]) -> list[Any]:
+    async def results(self, predictor: Hashable, rows: Sequence[Any], tokens: Sequence[int]) -> list[Any]:
         """Return a result for each row. Cancelling the call stops the work on them.
 
-        A large request is queued one part at a time, so it takes turns with the others in its lane.
+        A large request has only one part for each worker in the queue, so it takes turns with the others in its lane.
+
+        Args:
+            predictor: What predicts the rows. Only requests with the same one share a batch.
+            rows: The rows.
+            tokens: The number of tokens in each row.
         """
         results = []
-        for part_rows, size in self._split(rows):
-            if self._is_stopped:
-                raise ServerStopping
-            part = _Part(predictor, part_rows, size, asyncio.get_running_loop().create_future())
-            lane = next(lane for lane in self._lanes if size <= lane.limit)
-            lane.add(part)
-            self._unfinished.add(part)
-            try:
-                results += await part.results
-            finally:
+        queued: deque[_Part] = deque()
+        try:
+            for part_rows, size in _split(rows, tokens):
+                if len(queued) == self._workers:
+                    results += await self._oldest_results(queued)
+                queued.append(self._enqueue(predictor, part_rows, size))
+            while queued:
+                results += await self._oldest_results(queued)
+        finally:
+            for part in queued:
+                part.results.cancel()
                 self._unfinished.remove(part)
-                lane.discard(part)
+                self._lane_for(part).discard(part)
         return results
 
     async def work(self) -> None:
@@ -109,39 +117,58 @@ class RequestBatcher:
         """Block until no thread is predicting, and return whether that happened within the time."""
         return _wait_until_idle(self._lanes, seconds)
 
-    def _split(self, rows: Sequence[Any]) -> Iterator[tuple[list[Any], int]]:
-        """Yield consecutive rows that fit in one batch, with their size."""
-        part: list[Any] = []
-        size = 0
-        for row in rows:
-            row_size = self._length(row) + _ROW_OVERHEAD
-            if part and not _fits(len(part) + 1, size + row_size):
-                yield part, size
-                part = []
-                size = 0
-            part.append(row)
-            size += row_size
-        if part:
+    def _enqueue(self, predictor: Hashable, rows: Sequence[Any], size: int) -> _Part:
+        if self._is_stopped:
+            raise ServerStopping
+        part = _Part(predictor, rows, size, asyncio.get_running_loop().create_future())
+        self._lane_for(part).add(part)
+        self._unfinished.add(part)
+        return part
+
+    async def _oldest_results(self, queued: deque[_Part]) -> list[Any]:
+        """Wait for the first of a request's parts, remove it, and return its results."""
+        results = await queued[0].results
+        self._unfinished.remove(queued.popleft())
+        return results
+
+    def _lane_for(self, part: _Part) -> "_Lane":
+        return next(lane for lane in self._lanes if part.size <= lane.part_size)
+
+
+def _split(rows: Sequence[Any], tokens: Sequence[int]) -> Iterator[tuple[list[Any], int]]:
+    """Yield consecutive rows that fit in one batch, with their size."""
+    part: list[Any] = []
+    size = 0
+    for row, row_tokens in zip(rows, tokens, strict=True):
+        row_size = row_tokens + _ROW_OVERHEAD
+        if part and (len(part) == MAX_BATCH_ROWS or size + row_size > _MAX_BATCH_SIZE):
             yield part, size
-
-
-def _fits(rows: int, size: int) -> bool:
-    return rows <= MAX_BATCH_ROWS and size <= _MAX_BATCH_SIZE
+            part = []
+            size = 0
+        part.append(row)
+        size += row_size
+    if part:
+        yield part, size
 
 
 class _Lane:
-    """Predicts the parts of up to `limit` in size, one batch at a time."""
+    """Predicts parts of up to `part_size`, in batches of up to `batch_size`. Each worker has one batch at a time."""
 
-    def __init__(self, predict: Predict, limit: float, shorter: Sequence["_Lane"]) -> None:
-        self.limit = limit
+    def __init__(
+        self, predict: Predict, part_size: float, batch_size: int, workers: int, shorter: Sequence["_Lane"]
+    ) -> None:
+        self.part_size = part_size
         self.idle = Event()
         self.idle.set()
         self._predict = predict
+        self._batch_size = batch_size
+        self._workers = workers
         self._shorter = shorter
         self._queue: deque[_Part] = deque()
         self._arrived = asyncio.Event()
-        self._thread = ThreadPoolExecutor(1, "predict")
-        self._next_pause = 0.0
+        self._threads = ThreadPoolExecutor(workers, "predict")
+        self._running_batches = 0
+        self._running_lock = Lock()
 
     def add(self, part: _Part) -> None:
         self._queue.append(part)
@@ -152,22 +179,27 @@ class _Lane:
             self._queue.remove(part)
 
     async def work(self) -> None:
+        """Predict batches until the call is cancelled."""
+        try:
+            await asyncio.gather(*(self._worker() for _ in range(self._workers)))
+        finally:
+            self._threads.shutdown(wait=False)
+
+    async def _worker(self) -> None:
         """Predict batches. It waits a little for as many clients as it has just seen, so a lone one never waits."""
         clients = 1
         seconds = 0.0
-        try:
-            while True:
-                await self._gather(1)
+        while True:
+            await self._gather(1)
+            if clients > 1:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(_GATHER_FRACTION * seconds, _MAX_GATHER_SECONDS)):
                         await self._gather(clients)
-                if batch := self._take_batch():
-                    start = monotonic()
-                    await self._answer(batch)
-                    seconds = monotonic() - start
-                    clients = len(batch) + len(self._queue)
-        finally:
-            self._thread.shutdown(wait=False)
+            if batch := self._take_batch():
+                start = monotonic()
+                await self._answer(batch)
+                seconds = monotonic() - start
+                clients = len(batch) + len(self._queue)
 
     async def _gather(self, parts: int) -> None:
         """Wait until the queue has so many parts, or a full batch."""
@@ -181,7 +213,8 @@ class _Lane:
         rows = 0
         size = 0
         for part in list(self._queue):
-            if not batch or (part.predictor == batch[0].predictor and _fits(rows + len(part.rows), size + part.size)):
+            fits = rows + len(part.rows) <= MAX_BATCH_ROWS and size + part.size <= self._batch_size
+            if not batch or (fits and part.predictor == batch[0].predictor):
                 self._queue.remove(part)
                 batch.append(part)
                 rows += len(part.rows)
@@ -194,7 +227,7 @@ class _Lane:
         if not batch:
             return
         try:
-            results = await asyncio.get_running_loop().run_in_executor(self._thread, self._predict_batch, batch)
+            results = await asyncio.get_running_loop().run_in_executor(self._threads, self._predict_batch, batch)
         except _Abandoned:
             await self._answer(batch)
         except Exception as error:
@@ -211,30 +244,43 @@ class _Lane:
                 start += len(part.rows)
 
     def _predict_batch(self, batch: Sequence[_Part]) -> list[Any]:
-        """Predict a batch, in the lane's thread."""
+        """Predict a batch, in one of the lane's threads."""
+        size = sum(part.size for part in batch)
+        next_pause = 0.0
 
         def at_yield_point() -> None:
-            self._pause_for_shorter_lanes()
+            nonlocal next_pause
+            if monotonic() >= next_pause:
+                paused = self._pause_for_shorter_lanes()
+                next_pause = monotonic() + _RUN_FRACTION * paused
             # Starting again without the clients that left is worth it once they had over half of the batch.
             if 2 * sum(part.size for part in batch if part.results.done()) > size:
                 raise _Abandoned
 
-        size = sum(part.size for part in batch)
-        self.idle.clear()
-        try:
-            with on_yield(at_yield_point):
-                return self._predict(batch[0].predictor, [row for part in batch for row in part.rows])
-        finally:
-            self.idle.set()
+        with self._running(), on_yield(at_yield_point):
+            return self._predict(batch[0].predictor, [row for part in batch for row in part.rows])
 
-    def _pause_for_shorter_lanes(self) -> None:
-        """Leave the processor to the lanes of shorter work while they are predicting."""
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """Keep `idle` clear while any of the lane's threads is inside."""
+        with self._running_lock:
+            self._running_batches += 1
+            self.idle.clear()
+        try:
+            yield
+        finally:
+            with self._running_lock:
+                self._running_batches -= 1
+                if not self._running_batches:
+                    self.idle.set()
+
+    def _pause_for_shorter_lanes(self) -> float:
+        """Leave the processor to the lanes of shorter work while they are predicting. Return the seconds paused."""
+        if all(lane.idle.is_set() for lane in self._shorter):
+            return 0
         start = monotonic()
-        if start < self._next_pause or all(lane.idle.is_set() for lane in self._shorter):
-            return
         _wait_until_idle(self._shorter, _MAX_PAUSE_SECONDS)
-        paused = monotonic() - start
-        self._next_pause = monotonic() + _RUN_FRACTION * paused
+        return monotonic() - start
 
 
 def _wait_until_idle(lanes: Sequence[_Lane], seconds: float) -> bool:

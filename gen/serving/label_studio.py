@@ -3,18 +3,19 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
-from xml.etree import ElementTree
 
 from pydantic import BaseModel
 
-from gen.errors import GenError
+from gen.config.field_templates import columns_of
 from gen.io.annotations.label_studio import span_results
+from gen.io.annotations.spans import Annotation
 from gen.io.records import Record
+from gen.serving.labeling_xml import Control, LabelingXml, config_error
 from gen.serving.schema import form_fields
 from gen.tasks.base import Annotates, AnyTask
 from gen.types import Outcome
-from gen.utils.console import say_once
-from templates.ner.verbalizer import spelled
+
+Data = Mapping[str, Any]
 
 
 class _StudioTask(BaseModel):
@@ -33,73 +34,54 @@ class LabelingConfig:
 
     def __init__(self, task: AnyTask, xml: str) -> None:
         self._task = task
-        self._tag = _control_tag(task)
-        root = _parse_xml(xml)
-        control = next((element for element in root.iter(self._tag) if element.get("toName")), None)
-        if control is None:
-            raise GenError(f"the labeling config has no <{self._tag}> for a prediction of {task.config.task}. Add one.")
-        self._names = {"from_name": control.get("name"), "to_name": control.attrib["toName"].split(",")[0]}
-        text = next((element for element in root.iter() if element.get("name") == self._names["to_name"]), control)
-        self._text_key = text.get("value", "").removeprefix("$")
-        options = [element for element in control.iter() if element.get("value") and element is not control]
-        self._first_label = next((option.get("alias") or option.get("value") for option in options), None)
-        self._labels = {
-            spelled(name.strip()): option.get("alias") or option.attrib["value"]
-            for option in options
-            for name in (option.attrib["value"], option.get("alias"), *option.get("predicted_values", "").split(","))
-            if name
-        }
+        self._xml = LabelingXml(xml)
+        tag = _control_tag(task)
+        controls = self._xml.controls(tag)
+        if not controls:
+            raise config_error(f"has no <{tag}> for a prediction of {task.config.task}. Add one.")
+        self._control = controls[0]
+        self._has_spans = tag == "Labels"
+        self._control.check_text(needs_offsets=self._has_spans)
 
     def records(self, request: StudioRequest) -> list[Record]:
         """Return a record for each of Label Studio's tasks."""
         return [Record(f"tasks[{index}].data", self._with_text(task.data)) for index, task in enumerate(request.tasks)]
 
-    def prediction(self, row: Any, outcome: Outcome[Any], version: str) -> dict[str, Any]:
+    def prediction(self, data: Data, row: Any, outcome: Outcome[Any]) -> dict[str, Any]:
         """Return the outcome of a row as one of Label Studio's predictions. A blank row has an empty result."""
-        results = [] if "blank" in outcome.warnings else self._results(row, outcome.prediction)
-        prediction = {"result": results, "model_version": version}
+        if "blank" in outcome.warnings:
+            return {"result": []}
+        results = self._results(data, row, outcome.prediction)
         scores = [result["score"] for result in results if result.get("score") is not None]
-        return prediction | {"score": fmean(scores)} if scores else prediction
+        score = fmean(scores) if scores else outcome.confidence
+        return {"result": results} if score is None else {"result": results, "score": score}
 
-    def _with_text(self, data: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _with_text(self, data: Data) -> Data:
         """Return the data with the text that the control is attached to as the task's last input.
 
         Offsets must refer to that text, so for spans it replaces a field that already has the input's name.
         """
+        text = self._control.text(data)
         inputs = self._task.row_type.input_fields
         is_complete = data.keys() >= set(form_fields(self._task)) or data.keys() >= set(inputs)
-        if self._text_key not in data or (is_complete and self._tag != "Labels"):
+        if text is None or (is_complete and not self._has_spans):
             return data
-        name_in_files = self._task.config.data.fields.get(inputs[-1]) or inputs[-1]
-        return {**data, inputs[-1]: data[self._text_key], name_in_files: data[self._text_key]}
+        settings = self._task.config.data
+        columns = columns_of(settings.templates.get(inputs[-1], ""))
+        if is_complete and any(data.get(column) == text for column in columns):
+            return data  # the template is filled as in training, and has the text as a part
+        others = {name: value for name, value in data.items() if name not in columns}
+        return others | {inputs[-1]: text, settings.fields.get(inputs[-1]) or inputs[-1]: text}
 
-    def _results(self, row: Any, prediction: Any) -> Sequence[Mapping[str, Any]]:
+    def _results(self, data: Data, row: Any, prediction: Any) -> Sequence[Data]:
+        control = self._control
         if isinstance(self._task, Annotates):
-            annotation = self._task.annotation(row, prediction)
-            answer_label = self._first_label if annotation.question is not None else None
-            spans = [
-                span | {"label": label}
-                for span in annotation.entities
-                if (label := answer_label or self._project_label(span["label"]))
-            ]
-            return span_results(annotation._replace(entities=spans), self._names)
-        if self._tag == "TextArea":
-            return [self._names | {"type": "textarea", "value": {"text": [prediction]}}]
-        label = self._project_label(str(prediction))
+            return _span_results(control, data, self._task.annotation(row, prediction))
+        if self._task.prediction_type is str:
+            return [control.names | {"type": "textarea", "value": {"text": [prediction]}}]
+        label = control.project_label(str(prediction))
         choice = {"type": "choices", "value": {"choices": [label]}, "score": getattr(prediction, "score", None)}
-        return [self._names | choice] if label else []
-
-    def _project_label(self, label: str) -> str | None:
-        """Return the project's name for a label, or None if it has none: Label Studio refuses unknown labels.
-
-        A config that lists no labels takes them from each task, so any label is sent as it is.
-        """
-        name = self._labels.get(spelled(label)) if self._labels else label
-        if not name:
-            say_once(
-                f"The labeling config has no label {label}, so it is not sent. Add it, or name it in predicted_values."
-            )
-        return name
+        return [control.names | choice] if label else []
 
 
 def _control_tag(task: AnyTask) -> str:
@@ -109,10 +91,20 @@ def _control_tag(task: AnyTask) -> str:
     return "TextArea" if task.prediction_type is str else "Choices"
 
 
-def _parse_xml(xml: str) -> ElementTree.Element:
-    try:
-        if "<!DOCTYPE" in xml:  # its entities may expand to gigabytes
-            raise ElementTree.ParseError("it has a DOCTYPE")
-        return ElementTree.fromstring(xml)
-    except (ElementTree.ParseError, ValueError) as error:
-        raise GenError(f"the labeling config is not valid ({error}). Correct it in Label Studio.") from error
+def _span_results(control: Control, data: Data, annotation: Annotation) -> list[dict[str, Any]]:
+    """Return the spans under the project's labels, with offsets into the text that Label Studio shows.
+
+    With `data.templates`, that text is only a part of what the model read. Spans outside it cannot be shown.
+    """
+    shown = control.text(data)
+    if not (isinstance(shown, str) and shown in annotation.text):
+        shown = annotation.text
+    start = annotation.text.index(shown)
+    answer_label = control.first_label if annotation.question is not None else None
+    spans = [
+        span | {"start": span["start"] - start, "end": span["end"] - start, "label": label}
+        for span in annotation.entities
+        if start <= span["start"] and span["end"] <= start + len(shown)
+        if (label := answer_label or control.project_label(span["label"]))
+    ]
+    return span_results(annotation._replace(text=shown, entities=spans), control.names)

@@ -11,7 +11,7 @@ from gen.config.field_templates import columns_of
 from gen.config.schema import Probability
 from gen.inference.predictions import Alternative
 from gen.tasks.base import AnyTask, ComparesEntries
-from gen.types import RowWarning
+from gen.types import RowWarning, Stage
 
 _SCHEMAS = "#/components/schemas/{model}"
 
@@ -41,6 +41,7 @@ class PredictRequest(BaseModel):
     rows: list[Any]
     explain: bool = False
     alternatives: Annotated[int, Field(ge=0, le=10)] = 0
+    details: bool = False
     decoding: RequestDecoding = RequestDecoding()
 
 
@@ -55,6 +56,21 @@ class Explanation(BaseModel):
 
     model_input: str
     neighbours: list[dict[str, Any]]
+
+
+class DecisionDetails(BaseModel):
+    """The probability that was compared with a threshold, and the stage that gave it."""
+
+    probability: float
+    threshold: float
+    decided_by: Stage
+
+
+class RowDetails(BaseModel):
+    """The texts that were read from a row, and how its prediction was decided."""
+
+    inputs: Annotated[dict[str, str], Field(description="After `data.templates`. Offsets refer to the last of them.")]
+    decision: DecisionDetails | None
 
 
 def form_fields(task: AnyTask) -> list[str]:
@@ -125,6 +141,7 @@ def _response_model(task: AnyTask) -> type[BaseModel]:
         warnings=(list[list[RowWarning]], Field(description="A list for each row, in the order of `predictions`.")),
         alternatives=(list[list[Alternative]], Field(None, description="With `alternatives`.")),
         explanations=(list[Explanation], Field(None, description="With `explain`.")),
+        details=(list[RowDetails], Field(None, description="With `details`.")),
         unreadable=(list[int], Field(None, description="The indexes of the rows with the warning `unreadable`.")),
         **own,
     )

@@ -22,6 +22,8 @@ from gen.utils.console import log
 GRACE_SECONDS = 5  # for accepted requests to finish
 _CLOSE_SECONDS = 1  # for clients that are still sending a request or reading a response
 _THREAD_SECONDS = 2  # for a prediction to reach its next yield point
+# A short request gives up Python's lock at each call of a library, and waits this long to get it back from a long one.
+_SWITCH_SECONDS = 0.0005
 
 
 class HttpServer(uvicorn.Server):
@@ -71,8 +73,11 @@ def serve(runs: ChosenRuns, host: str, port: int, limits: Limits, allows_explain
     # The port is bound before the model is loaded, so that a port in use is reported at once.
     with _bind(host, port) as listener:
         predictor = runs.load()
-        service = Service(predictor, f"gen-{runs.digest()[:8]}", allows_explain)
+        service = Service(predictor, runs.name, f"gen-{runs.digest()[:8]}", allows_explain)
         predictor.warm_up()
+        # A full collection would walk all that has been loaded, and stop every request meanwhile. So would the exit.
+        gc.freeze()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         server = HttpServer(service, limits, is_loopback(host), token)
         # uvicorn raises the signal again once it has finished, which would make a clean stop look like a kill.
         signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
@@ -85,8 +90,6 @@ def serve(runs: ChosenRuns, host: str, port: int, limits: Limits, allows_explain
         # Python would wait for the thread, whose result nobody will read.
         sys.stderr.flush()
         os._exit(0)
-    # As Python exits, it would spend seconds looking for garbage among the objects of torch and transformers.
-    gc.freeze()
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -15,11 +15,12 @@ from gen.errors import GenError, suggest
 from gen.inference.predictions import Asked, described
 from gen.inference.predictor import Predictor
 from gen.io.values import JSON, JSON_ERRORS, fault_of
-from gen.serving.admission import HttpError
 from gen.serving.batching import RequestBatcher
 from gen.serving.label_studio import LabelingConfig, StudioRequest
 from gen.serving.metrics import ServerMetrics
-from gen.serving.schema import PredictRequest, RequestDecoding
+from gen.serving.refusals import HttpError, refusing
+from gen.serving.schema import PredictRequest, RequestDecoding, form_fields
+from gen.serving.workload import count_tokens, worker_count
 from gen.types import Item, Outcome
 from gen.utils.console import Counts
 from templates.scoring.yielding import yield_point
@@ -28,14 +29,16 @@ ModelT = TypeVar("ModelT", bound=BaseModel)
 Result = tuple[Item[Any], Outcome[Any]]
 
 _BODY_HINT = 'Send a JSON object such as {"rows": [{...}, {...}]}.'
+_BAD_BODY = "the body is not a JSON object with the keys that /openapi.json describes."
 _LOG_INTERVAL_SECONDS = 60
 
 
 class ParsedRequest(NamedTuple):
-    """The rows of a request, the predictor for them, and a function that makes the response from their results."""
+    """The rows of a request with their tokens and their predictor, and a function that makes the response."""
 
     predictor: Predictor
     rows: Sequence[Any]
+    tokens: Sequence[int]
     respond: Callable[[Sequence[Result]], dict[str, Any]]
 
 
@@ -55,29 +58,33 @@ class Service:
 
     Args:
         predictor: The run.
+        name: The name that the page shows.
         version: The name under which Label Studio lists its predictions.
         allows_explain: Whether a request may ask for the neighbours and the model's input, which hold training targets.
     """
 
-    def __init__(self, predictor: Predictor, version: str, allows_explain: bool = False) -> None:
+    def __init__(self, predictor: Predictor, name: str, version: str, allows_explain: bool = False) -> None:
         self.task = predictor.task
+        self.name = name
         self.version = version
         self.allows_explain = allows_explain
         self.metrics = ServerMetrics()
-        self.batcher = RequestBatcher(self.predict, lambda row: sum(map(len, row.input_texts().values())))
+        self.batcher = RequestBatcher(self.predict, worker_count(predictor))
         self._predictor = predictor
         self._predictor_for = lru_cache(16)(self._vary_predictor)
         self._reader = RowReader(predictor.task)
+        self._bad_row = f"the row cannot be read. This run needs the fields {', '.join(form_fields(self.task))}."
         self._counts = Counts()
         self._counts_lock = Lock()
         self._last_logged = monotonic()
 
-    def parse(self, body: bytes) -> ParsedRequest:
+    def parse(self, body: bytes, max_rows: int) -> ParsedRequest:
         """Check a body of `POST /predict`, which is in our own format or in Label Studio's."""
         fields = parse_json(body)
-        if "tasks" in fields and "rows" not in fields:
-            return self._parse_label_studio(fields)
-        return self._parse_rows(fields)
+        key = "tasks" if "tasks" in fields and "rows" not in fields else "rows"
+        if isinstance(fields.get(key), list) and len(fields[key]) > max_rows:
+            raise HttpError(413, f"a request may have {max_rows:,} {key}. Send fewer at a time, or raise --max-rows.")
+        return self._parse_label_studio(fields) if key == "tasks" else self._parse_rows(fields)
 
     def predict(self, predictor: Predictor, rows: Sequence[Any]) -> list[Result]:
         """Predict one batch of rows."""
@@ -107,35 +114,49 @@ class Service:
                 "explain: this server does not allow it, because explanations show training targets. "
                 "Leave it out, or start the server with `gen serve --explain`.",
             )
-        _check_values(request.rows, "rows")
         decoding = request.decoding
         if request.alternatives:
             decoding = decoding.model_copy(update={"n_best": request.alternatives})
-        predictor = self._predictor_for(decoding)
-        rows = self._reader.objects(request.rows, gold=False)
-        predictor.check_readable(rows)
+        with refusing("this run does not take the request's `alternatives` or `decoding`."):
+            predictor = self._predictor_for(decoding)
+        with refusing(self._bad_row):
+            _check_values(request.rows, "rows")
+            rows = self._reader.objects(request.rows, gold=False)
         alternatives = decoding.n_best or self.task.config.decoding.n_best or 0
         asked = Asked(alternatives=alternatives, explain=request.explain)
-        return ParsedRequest(predictor, rows, partial(_response, predictor, asked))
+        return _readable_request(predictor, rows, partial(_response, predictor, asked, request.details))
 
     def _parse_label_studio(self, fields: dict[str, Any]) -> ParsedRequest:
         request = _validate(StudioRequest, fields)
-        _check_values([task.data for task in request.tasks], "tasks")
         config = LabelingConfig(self.task, request.label_config)
-        rows = self._reader.rows_of(config.records(request), gold=False)
-        self._predictor.check_readable(rows)
+        with refusing(self._bad_row):
+            _check_values([task.data for task in request.tasks], "tasks")
+            rows = self._reader.rows_of(config.records(request), gold=False)
 
         def respond(results: Sequence[Result]) -> dict[str, Any]:
-            return {"results": [config.prediction(item.row, outcome, self.version) for item, outcome in results]}
+            predictions = [
+                config.prediction(task.data, item.row, outcome) | {"model_version": self.version}
+                for task, (item, outcome) in zip(request.tasks, results, strict=True)
+            ]
+            return {"results": predictions}
 
-        return ParsedRequest(self._predictor, rows, respond)
+        return _readable_request(self._predictor, rows, respond)
 
     def _vary_predictor(self, decoding: RequestDecoding) -> Predictor:
         settings = decoding.model_dump(exclude_none=True)
         return self._predictor.varied(settings.pop("n_best", 0), settings)
 
 
-def _response(predictor: Predictor, asked: Asked, results: Sequence[Result]) -> dict[str, Any]:
+def _readable_request(
+    predictor: Predictor, rows: Sequence[Any], respond: Callable[[Sequence[Result]], dict[str, Any]]
+) -> ParsedRequest:
+    """Return the request, unless the model cannot read most of its rows."""
+    with refusing("the model's tokenizer cannot read most of the rows. They may be in another language."):
+        predictor.check_readable(rows)
+    return ParsedRequest(predictor, rows, count_tokens(predictor, rows), respond)
+
+
+def _response(predictor: Predictor, asked: Asked, has_details: bool, results: Sequence[Result]) -> dict[str, Any]:
     """Return the content of the response to a request with `rows`."""
     rows = [described(predictor.task, item, outcome, asked) for item, outcome in results]
     response: dict[str, Any] = {
@@ -152,11 +173,19 @@ def _response(predictor: Predictor, asked: Asked, results: Sequence[Result]) -> 
         response["explanations"] = [
             {"model_input": row["model_input"], "neighbours": row["neighbours"]} for row in rows
         ]
+    if has_details:
+        response["details"] = [_details(item, outcome) for item, outcome in results]
     if unreadable := [index for index, row in enumerate(rows) if "unreadable" in row["warnings"]]:
         response["unreadable"] = unreadable
     return response
 
 
+def _details(item: Item[Any], outcome: Outcome[Any]) -> dict[str, Any]:
+    """Return the texts that were read from a row, and how its prediction was decided."""
+    return {"inputs": item.row.input_texts(), "decision": outcome.decision and outcome.decision._asdict()}
+
+
+@refusing(_BAD_BODY)
 def parse_json(body: bytes) -> dict[str, Any]:
     """Return the JSON object in a body."""
     try:
@@ -176,6 +205,7 @@ def _check_values(values: Sequence[Any], name: str) -> None:
             raise GenError(f"{name}[{index}]: {fault}")
 
 
+@refusing(_BAD_BODY)
 def _validate(model: type[ModelT], fields: dict[str, Any]) -> ModelT:
     try:
         return model.model_validate(fields)

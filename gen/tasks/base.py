@@ -207,6 +207,10 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
         """Return the names and numbers of a generated text that its source lacks. `gen compare` reports them."""
         raise NotImplementedError
 
+    def span_labels(self) -> Sequence[str]:
+        """Return the labels that a span of a prediction can have. The server's page gives each a colour."""
+        return ()
+
     def plain_use(self, model_type: str) -> PlainUse | None:
         """Return how transformers alone gives this run's predictions, if it can. The model card shows it."""
         return None

@@ -31,7 +31,7 @@ from gen.tasks.match.config import NO_ENCODER, MatchConfig
 from gen.tasks.match.ditto import read_ditto
 from gen.tasks.match.rows import MatchPrediction, MatchRow, guess_pairs
 from gen.tasks.match.rules import RULES
-from gen.types import Item, Outcome, Retrieved, truncation_warning
+from gen.types import Decision, Item, Outcome, Retrieved, Stage, truncation_warning
 from gen.utils.console import log, share_of
 from retrieval.documents import Document
 
@@ -104,7 +104,10 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         return fmean(labels) - 0.5 if labels else 0
 
     def _outcome(self, row: MatchRow, evidence: Judgement, model_input: str = "") -> Outcome[MatchPrediction]:
-        return Outcome(self.decide(row, evidence), model_input, evidence)
+        prediction = self.decide(row, evidence)
+        stage: Stage = "cheap_scorer" if evidence.log_odds is None else "model"
+        decision = Decision(prediction.score or 0, self._decider.threshold, stage)
+        return Outcome(prediction, model_input, evidence, decision=decision)
 
     def decide(self, row: MatchRow, evidence: Judgement) -> MatchPrediction:
         decider = self._decider
@@ -184,7 +187,10 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
     def combine(self, row: MatchRow, votes: Sequence[Vote[MatchPrediction, Self]]) -> Outcome[MatchPrediction]:
         score = sum(vote.weight * (vote.outcome.prediction.score or 0) for vote in votes)
         threshold = sum(vote.weight * vote.task._decider.threshold for vote in votes)
-        return Outcome(MatchPrediction(match=score > threshold, score=score), votes[0].outcome.model_input)
+        stages = {vote.outcome.decision.decided_by for vote in votes if vote.outcome.decision}
+        decision = Decision(score, threshold, "model" if "model" in stages else "cheap_scorer")
+        prediction = MatchPrediction(match=score > threshold, score=score)
+        return Outcome(prediction, votes[0].outcome.model_input, decision=decision)
 
     def claims(self, row: MatchRow, prediction: MatchPrediction) -> list[Claim]:
         score = prediction.score or 0

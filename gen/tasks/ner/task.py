@@ -166,6 +166,9 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
             raise GenError("--report needs the text of each row. Give rows as `gen generate` writes them.")
         return report_page(rows, predictions, metrics, self.config.language)
 
+    def span_labels(self) -> list[str]:
+        return list(self.config.ner.labels)
+
     def annotation(self, row: NerRow, prediction: list[EntitySpan]) -> Annotation:
         return Annotation(row.text, [entity.model_dump() for entity in prediction])
 

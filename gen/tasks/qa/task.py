@@ -27,7 +27,7 @@ from gen.tasks.qa.layouts import ANSWER, ANSWER_SPANS, MRQA
 from gen.tasks.qa.report import report_page
 from gen.tasks.qa.rows import Answer, QaRow, guess_answers
 from gen.tasks.qa.squad import read_squad
-from gen.types import Item, Metrics, Outcome, truncation_warning
+from gen.types import Decision, Item, Metrics, Outcome, truncation_warning
 from gen.utils.console import log
 from gen.utils.prefetch import prepared
 from gen.utils.sequences import in_chunks
@@ -97,7 +97,7 @@ class Qa(Task[QaRow, Answer, QaConfig]):
                 model_input = "\n".join(window.text for window in row_windows)
                 is_question_truncated = any(window.is_question_truncated for window in row_windows)
                 warnings = truncation_warning(reading.was_stopped or is_question_truncated)
-                outcomes.append(Outcome(self.decide(row, reading), model_input, reading, warnings))
+                outcomes.append(self._outcome(self.measurements, row, reading, model_input).with_warnings(warnings))
             job.advance(len(rows))
         return outcomes
 
@@ -175,7 +175,7 @@ class Qa(Task[QaRow, Answer, QaConfig]):
             bias=sum(vote.weight * (vote.task.measurements.bias or 0) for vote in votes),
             threshold=sum(vote.weight * no_answer_threshold(vote.task.measurements) for vote in votes),
         )
-        return Outcome(self._decide_with(mean, row, reading), votes[0].outcome.model_input, reading)
+        return self._outcome(mean, row, reading, votes[0].outcome.model_input)
 
     def ranking_settings(self, count: int) -> dict[str, Any]:
         return {"qa.n_best": count}
@@ -209,6 +209,13 @@ class Qa(Task[QaRow, Answer, QaConfig]):
     def _takes_whole_context(self, row: QaRow) -> bool:
         """Return whether `qa.whole_context_for` answers the row without the model."""
         return self.config.qa.takes_whole_context(row.question)
+
+    def _outcome(self, measured: Measurements, row: QaRow, reading: Reading, model_input: str) -> Outcome[Answer]:
+        threshold = no_answer_threshold(measured)
+        decision = (
+            Decision(0, threshold, "rule") if self._takes_whole_context(row) else Decision(reading.none, threshold)
+        )
+        return Outcome(self._decide_with(measured, row, reading), model_input, reading, decision=decision)
 
     def _decide_with(self, measured: Measurements, row: QaRow, reading: Reading) -> Answer:
         return answer_from(reading, row, self.config.qa, measured, self.config.language)

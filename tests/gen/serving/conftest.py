@@ -12,12 +12,13 @@ from gen.serving.service import Service
 
 
 @contextmanager
-def serving(*runs, token=None, limits=(2**20, 256), overrides=(), explain=False):
-    predictor = ChosenRuns(runs, [], overrides).load()
-    service = Service(predictor, "gen-test", explain)
-    server = HttpServer(service, Limits(*limits), True, token)
+def serving(*runs, token=None, overrides=(), explain=False, port=0, **limits):
+    chosen = ChosenRuns(runs, [], overrides)
+    service = Service(chosen.load(), chosen.name, "gen-test", explain)
+    server = HttpServer(service, Limits(2**20, 256, 10_000, 300)._replace(**limits), True, token)
     with socket.socket(proto=socket.IPPROTO_TCP) as listener:
-        listener.bind(("127.0.0.1", 0))
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(("127.0.0.1", port))
         listener.listen()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         (thread := Thread(target=server.run, args=([listener],))).start()

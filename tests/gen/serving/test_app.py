@@ -143,32 +143,75 @@ def test_a_request_may_set_safe_keys_which_change_no_other_request(serve, run_fo
     assert before["predictions"] != wanted
 
 
-@pytest.mark.parametrize(
-    ("body", "message"),
-    [
-        ({"rows": [ROWS[0], {"body": "bal"}]}, r"rows\[1]: no field 'article'.* Add the field"),
-        ({"rows": [{"article": ["bal", 3, {}]}]}, r"rows\[0]: field 'article' holds"),
-        ({"rows": [7]}, r"rows\[0] is a"),
-        ({"rows": [{"article": "\ud83d"}]}, r"rows\[0]: .*surrogate"),
-        ({"rows": [{"article": "東京で開催"}]}, "cannot read this data"),
-        ({"rows": "bal"}, "rows: "),
-        ({"row": []}, "rows: Field required"),
-        ({"rows": [], "decoding": {"num_beams": 5000}}, "decoding.num_beams: .* 10"),
-        ({"rows": [], "decoding": {"engine": "x"}}, "decoding.engine: a request cannot set this"),
-        ({"rows": [], "decoding": {"temperature": 0.5}}, "do not go together"),
-        ([], "not an object"),
-        (b"{", "not valid JSON"),
-        (b"[" * 100_000, "not valid JSON"),
-        (b'{"rows": [{"article": "\xe9"}]}', "not UTF-8"),
-    ],
-    ids=lambda each: repr(each)[:30],
-)
-def test_a_bad_request_is_told_the_place_and_the_remedy(serve, run_folder, tmp_path, monkeypatch, body, message):
+BAD_REQUESTS = [
+    ({"rows": [ROWS[0], {"secret": "bal"}]}, r"rows\[1]: no field 'article'.* Add the field"),
+    ({"rows": [{"article": ["secret", 3, {}]}]}, r"rows\[0]: field 'article' holds"),
+    ({"rows": [7]}, r"rows\[0] is a"),
+    ({"rows": [{"article": "\ud83d"}]}, r"rows\[0]: .*surrogate"),
+    ({"rows": [{"article": "東京で開催"}]}, "cannot read this data"),
+    ({"rows": "secret"}, "rows: "),
+    ({"row": []}, "rows: Field required"),
+    ({"rows": [], "secret": 1}, "secret: a request cannot set this"),
+    ({"rows": [], "decoding": {"num_beams": 5000}}, "decoding.num_beams: .* 10"),
+    ({"rows": [], "decoding": {"engine": "x"}}, "decoding.engine: a request cannot set this"),
+    ({"rows": [], "decoding": {"temperature": 0.5}}, "do not go together"),
+    ({"tasks": [], "label_config": "<secret"}, "labeling config is not valid"),
+    ([], "not an object"),
+    (b"{secret", "not valid JSON"),
+    (b"[" * 100_000, "not valid JSON"),
+    (b'{"rows": [{"article": "\xe9"}]}', "not UTF-8"),
+]
+
+
+def test_a_bad_request_is_told_the_place_and_the_remedy_and_is_logged_without_its_text(
+    serve, run_folder, tmp_path, monkeypatch, caplog
+):
     # A run that another test has converted would check its decoding only when it gets a row.
     monkeypatch.setenv("GEN_CACHE", str(tmp_path))
-    answer = serve(run_folder).post("/predict", content=body if isinstance(body, bytes) else json.dumps(body))
-    assert answer.status_code == 422
-    assert re.search(message, answer.json()["error"])
+    monkeypatch.setattr("gen.serving.refusals._REPEAT_SECONDS", 0)
+    client = serve(run_folder)
+    for body, message in BAD_REQUESTS:
+        answer = client.post("/predict", content=body if isinstance(body, bytes) else json.dumps(body))
+        assert answer.status_code == 422
+        assert re.search(message, answer.json()["error"])
+    assert caplog.text.count("Refused a request with status 422") == len(BAD_REQUESTS)
+    assert "rows[1]: the row cannot be read. This run needs the fields article." in caplog.text
+    assert not re.search("secret|東", caplog.text)
+
+
+def test_a_refusal_that_repeats_is_logged_once_and_then_counted(serve, run_folder, monkeypatch, caplog):
+    client = serve(run_folder, token="sesame", body_bytes=100)
+    for _ in range(3):
+        assert predict(client, []).status_code == 401
+        assert client.post("/predict", content=b" " * 101, auth=("", "sesame")).status_code == 413
+    assert re.findall(r"status (\d+)", caplog.text) == ["401", "413"]
+    assert "raise --max-bytes" in caplog.text
+    monkeypatch.setattr("gen.serving.refusals._REPEAT_SECONDS", 0)
+    predict(client, [])
+    assert "2 earlier ones were not logged" in caplog.text
+
+
+def test_too_many_rows_are_refused_before_any_is_read(serve, run_folder):
+    client = serve(run_folder, rows=3)
+    assert predict(client, ROWS[:3]).status_code == 200
+    for key in ("rows", "tasks"):
+        answer = client.post("/predict", json={key: [{}] * 4})
+        assert answer.status_code == 413
+        assert f"may have 3 {key}" in answer.json()["error"]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize(("task", "setting"), [("match", "match.threshold"), ("qa", "qa.no_answer_threshold")])
+def test_details_give_the_probability_and_the_threshold_that_decided(serve, run_of, task, setting, count):
+    run, rows = run_of(task)
+    client = serve(*[run] * count, overrides=[f"{setting}=0.3"])
+    answer = predict(client, rows, details=True).json()
+    assert is_valid(client.get("/openapi.json").json(), "Response", answer)
+    for prediction, details in zip(answer["predictions"], answer["details"], strict=True):
+        decision = details["decision"]
+        assert decision["threshold"] == pytest.approx(0.3)
+        assert (decision["probability"] > 0.3) == (prediction["match"] if task == "match" else not prediction["text"])
+        assert decision["decided_by"] == "model"
 
 
 def test_settings_that_a_task_lacks_are_refused(serve, run_of):
@@ -207,7 +250,7 @@ def raw(client, head, body=b""):
     ("head", "body"), [("Content-Length: 999999999", b""), ("Transfer-Encoding: chunked", b"fffff\r\n" + b" " * 2000)]
 )
 def test_a_large_body_is_refused_before_it_has_all_been_sent(serve, run_folder, head, body):
-    with raw(serve(run_folder, limits=(1000, 8)), head, body) as connection:
+    with raw(serve(run_folder, body_bytes=1000), head, body) as connection:
         assert connection.recv(12) == b"HTTP/1.1 413"
 
 
@@ -228,7 +271,7 @@ def test_requests_are_batched_and_one_that_fails_fails_no_other_and_is_not_logge
 
 
 def test_a_full_queue_refuses_and_clients_that_left_cost_nothing_and_free_their_places(serve, run_folder, held):
-    client, body = serve(run_folder, limits=(1000, 3)), json.dumps({"rows": [{"article": "gone"}]}).encode()
+    client, body = serve(run_folder, requests=3), json.dumps({"rows": [{"article": "gone"}]}).encode()
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(predict, client, ROWS[:1])
         until(lambda: held.batches)

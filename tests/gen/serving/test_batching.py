@@ -1,4 +1,4 @@
-"""The scheduler alone. Its rows are strings, and `test_long_requests.py` has it with real models."""
+"""The scheduler alone. A row is a string whose tokens are words. `test_long_requests.py` has it with real models."""
 
 import asyncio
 from threading import Event
@@ -33,11 +33,15 @@ class Model:
         assert await asyncio.to_thread(self.started[row].wait, 30)
 
 
-def run(model, scenario):
+def run(model, scenario, workers=1):
     async def main():
-        batcher = RequestBatcher(model.predict, len)
+        batcher = RequestBatcher(model.predict, workers)
         worker = asyncio.create_task(batcher.work())
-        await scenario(lambda *rows: asyncio.create_task(batcher.results("run", rows)))
+
+        def send(*rows):
+            return asyncio.create_task(batcher.results("run", rows, [len(row.split()) for row in rows]))
+
+        await scenario(send)
         worker.cancel()
 
     asyncio.run(main())
@@ -117,3 +121,31 @@ def test_a_request_is_split_by_rows_and_by_size_and_keeps_its_order():
 
     run(model, scenario)
     assert list(map(len, model.batches)) == [128, 2, 1, 1]
+
+
+def test_short_requests_share_only_a_small_batch():
+    model = Model()
+
+    async def scenario(send):
+        await asyncio.gather(*(send("word " * 900) for _ in range(10)))
+
+    run(model, scenario)
+    assert list(map(len, model.batches)) == [4, 4, 2]
+
+
+def test_workers_predict_the_parts_of_a_request_at_once_and_keep_their_order():
+    rows = [f"{'part ' * 10_000}{'!' * number}" for number in range(3)]
+    model = Model(*rows[:2])
+
+    async def scenario(send):
+        request = send(*rows)
+        await model.has_started(rows[0])
+        await model.has_started(rows[1])
+        assert await send(SHORT) == [len(SHORT)]
+        model.released[rows[1]].set()
+        await asyncio.wait([request], timeout=0.05)
+        assert [rows[2]] not in model.batches  # a request never has more parts under way than there are workers
+        model.released[rows[0]].set()
+        assert await request == list(map(len, rows))
+
+    run(model, scenario, workers=2)

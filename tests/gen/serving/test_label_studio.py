@@ -5,8 +5,8 @@ import pytest
 import gen
 
 
-def labeling(control, options=""):
-    return f'<View><Text name="doc" value="$body"/><{control} name="tag" toName="doc">{options}</{control}></View>'
+def labeling(control, options="", shown='Text value="$body"'):
+    return f'<View><{shown} name="doc"/><{control} name="tag" toName="doc">{options}</{control}></View>'
 
 
 def results(client, data, config):
@@ -45,6 +45,66 @@ def test_entities_get_the_projects_names_and_labels(serve, run_of):
     first = next(each for each in answer["results"] if each["result"])
     assert first["result"][0].items() >= {"from_name": "tag", "to_name": "doc", "type": "labels"}.items()
     assert (first["model_version"], 0 < first["score"] <= 1) == ("gen-test", True)
+
+
+def spans(answer):
+    return [[(value["start"], value["end"], value["text"]) for value in own] for own in values(answer)]
+
+
+def test_the_text_is_the_one_that_the_project_shows(serve, run_of):
+    run, rows = run_of("ner")
+    client = serve(run)
+    wanted = spans(results(client, [{"body": row["text"]} for row in rows], labeling("Labels")))
+    assert any(wanted)
+    layouts = {
+        "$doc.body": lambda text: {"doc": {"body": text}},
+        "$doc.pages[1]": lambda text: {"doc": {"pages": ["other", text]}},
+        "$a.b": lambda text: {"a.b": text},
+        "$本文-1": lambda text: {"本文-1": text},
+        "$start $rest": lambda text: dict(zip(["start", "rest"], text.split(" ", 1), strict=True)),
+    }
+    kept = [index for index, row in enumerate(rows) if " " in row["text"]]
+    for value, layout in layouts.items():
+        data = [layout(rows[index]["text"]) | {"text": "other"} for index in kept]
+        answer = results(client, data, labeling("Labels", shown=f'Text value="{value}"'))
+        assert spans(answer) == [wanted[index] for index in kept], value
+
+
+def test_with_a_template_the_offsets_refer_to_the_text_that_is_shown(serve, run_of):
+    run, rows = run_of("ner")
+    overrides = ["data.templates={text: '{title} {body}'}"]
+    data = [{"title": rows[0]["text"], "body": row["text"]} for row in rows[1:]]
+    client = serve(run, overrides=overrides)
+    found = spans(results(client, data, labeling("Labels")))
+    skipped = len(rows[0]["text"]) + 1
+    assert any(found)
+    assert found == [
+        [(span["start"] - skipped, span["end"] - skipped, span["text"]) for span in own if span["start"] >= skipped]
+        for own in gen.load(run, overrides).predict(data)
+    ]
+    other = [row | {"shown": row["body"] + " ."} for row in data]
+    found = spans(results(client, other, labeling("Labels", shown='Text value="$shown"')))
+    assert any(found)
+    assert all(
+        row["shown"][start:end] == text for row, own in zip(other, found, strict=True) for start, end, text in own
+    )
+
+
+@pytest.mark.parametrize(
+    ("task", "control", "shown", "named"),
+    [
+        ("ner", "Labels", 'Text valueType="url"', 'valueType="url"'),
+        ("classify", "Choices", 'Text valueType="url"', 'valueType="url"'),
+        ("ner", "Labels", "HyperText", "<HyperText>"),
+        ("qa", "Labels", "Paragraphs", "<Paragraphs>"),
+    ],
+)
+def test_an_object_without_plain_text_is_refused_by_name_and_logged(serve, run_of, caplog, task, control, shown, named):
+    client = serve(run_of(task)[0])
+    config = labeling(control, shown=f'{shown} value="$text"')
+    assert named in client.post("/setup", json={"schema": config}).json()["error"]
+    assert named in results(client, [{"text": "bal", "question": "red"}], config)["error"]
+    assert named in caplog.text
 
 
 def test_an_answer_gets_the_projects_label(serve, run_of):

@@ -10,7 +10,7 @@ from gen.decoding.engines.plain import PlainEngine
 from gen.decoding.engines.translator import TranslatorEngine
 from templates.scoring import running
 from templates.scoring.device import LIMITS
-from templates.text.tokens import LiteralTokenizer
+from templates.text import windows
 from tests.gen.serving.test_app import counted, predict, raw, until
 from tests.release.test_3701067 import nearly
 
@@ -97,6 +97,18 @@ def test_work_stops_after_the_present_batch_when_the_client_leaves(serve, run_of
     assert predict(client, rows).status_code == 200
 
 
+def test_a_request_that_takes_too_long_is_refused_and_its_work_stops(serve, run_of, hold):
+    run, rows = run_of("ner")
+    client = serve(run, seconds=0.5)
+    calls = hold()
+    answer = predict(client, long_rows(rows, "text"))
+    assert answer.status_code == 504
+    assert "raise --max-seconds" in answer.json()["error"]
+    calls.released.set()
+    assert client.service.batcher.wait_until_idle(30)
+    assert calls.count <= 1
+
+
 def test_ctranslate2_answers_in_between_and_stops_too(serve, run_folder, hold):
     client = serve(run_folder, overrides=["decoding={engine: ctranslate2, batch_size: 4}"])
     rows = [{"article": "bal ban"}]
@@ -124,7 +136,7 @@ def test_the_preparation_of_a_long_text_stops_when_the_client_leaves(serve, run_
     client = serve(run)
     text = f"{rows[0]['text']}\n\n" * 1000
     assert predict(client, [{"text": text[:200]}]).status_code == 200  # which builds the recognizer
-    calls = hold([(LiteralTokenizer, "encode")])
+    calls = hold([(windows, "tokenized_words")])
     send_and_leave(client, [{"text": text}], calls)
     assert calls.count == 1
 

@@ -1,24 +1,20 @@
+import re
 import shutil
+from itertools import pairwise
+from threading import Event
 from typing import get_args
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import gen
+from gen.inference.predictor import Predictor
 from gen.types import RowWarning
 from tests import toy
 
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no browser: install chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic", "--no-proxy-server"])
 
 
 @pytest.fixture
@@ -30,7 +26,8 @@ def open_page(browser, serve):
     expect.set_options(timeout=30_000)
 
     def visit(*runs, **options):
-        url = str(serve(*runs, **options).base_url)
+        page.client = serve(*runs, **options)
+        url = str(page.client.base_url)
         page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
         page.goto(url)
         return page
@@ -67,6 +64,26 @@ def test_an_answer_is_highlighted_in_its_context_beside_others(open_page, run_of
     fill_in(page := open_page(run), row["question"], row["context"])
     expect(page.locator("#prediction mark")).to_have_text(answer["text"] + "answer")
     assert page.locator("#alternatives tr").count() > 2
+    expect(page.locator("#scores")).to_contain_text("Probability of this answer")
+    row = next(row for row, answer in zip(rows, gen.load(run).predict(rows), strict=True) if not answer["text"])
+    for name in ("question", "context"):
+        page.get_by_label(name).fill(row[name])
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#prediction")).to_have_text("No answer")
+    expect(page.locator("#scores")).to_have_text(re.compile("^Probability that there is no answer: .* threshold"))
+
+
+def test_entities_in_a_filled_template_are_highlighted_with_a_colour_for_each_label(open_page, run_of):
+    run, rows = run_of("ner")
+    overrides = ["data.templates={text: '{title} {body}'}"]
+    rows = [{"title": first["text"], "body": second["text"]} for first, second in pairwise(rows)]
+    predictions = zip(rows, gen.load(run, overrides).predict(rows), strict=True)
+    row, found = next((row, found) for row, found in predictions if len({entity["label"] for entity in found}) == 2)
+    fill_in(page := open_page(run, overrides=overrides), *row.values())
+    marks = page.locator("#prediction mark")
+    expect(marks).to_have_text([entity["text"] + entity["label"] for entity in found])
+    hues = marks.evaluate_all("marks => marks.map(mark => Number(getComputedStyle(mark).getPropertyValue('--hue')))")
+    assert max(hues) - min(hues) == 180
 
 
 def test_a_text_comes_with_its_alternatives_and_neighbours(open_page, run_folder, cli, tmp_path):
@@ -116,11 +133,64 @@ def test_enter_during_japanese_input_sends_nothing_and_a_refusal_is_shown(open_p
     assert {rows[0]["text"] for rows in sent} == {"東京"}
 
 
-def test_the_page_asks_for_the_token(open_page, run_of):
-    page = open_page(run_of("match")[0], token="sesame")
-    for token in ("wrong", "sesame"):
+def stop_server(page):
+    page.client.server.should_exit = True
+    page.client.server_thread.join()
+
+
+def test_the_page_keeps_the_text_while_the_server_stops_and_comes_back_with_a_token(open_page, serve, run_of):
+    run, _ = run_of("match")
+    page = open_page(run)
+    expect(page.get_by_role("heading", level=1)).to_have_text(run.name)
+    stop_server(page)
+    fill_in(page, *toy.PEOPLE[:2])
+    expect(page.locator("#error")).to_contain_text("The server does not answer")
+
+    serve(run, token="sesame合言葉", port=page.client.base_url.port)
+    page.get_by_role("button", name="Predict").click()
+    expect(page.locator("#error")).to_contain_text("This server needs a token")
+    messages = {"wrong": "^That is not the token.$", "ｓesame": "full-width", "sesame合言葉": "^$"}
+    for token, message in messages.items():
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
-        expect(page.locator("#error")).to_have_text("That is not the token." if token == "wrong" else "")
-    fill_in(page, *toy.PEOPLE[:2])
-    expect(page.locator("#prediction")).to_contain_text("atch (")
+        expect(page.locator("#error")).to_have_text(re.compile(message))
+    expect(page.get_by_label("Token")).to_be_hidden()
+    expect(page.get_by_label("left")).to_have_value(toy.PEOPLE[0])
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#prediction")).to_contain_text("atch")
+
+
+def test_the_page_asks_for_the_token_before_it_shows_the_run(open_page, run_of):
+    page = open_page(run_of("match")[0], token="sesame")
+    expect(page.get_by_label("Token")).to_be_focused()
+    assert page.locator("textarea").count() == 0
+    page.keyboard.insert_text("sesame")
+    page.keyboard.press("Enter")
+    expect(page.locator("textarea")).to_have_count(2)
+
+
+def test_a_slow_prediction_shows_that_it_is_working_and_is_scrolled_to(open_page, run_of, monkeypatch):
+    page = open_page(run_of("classify")[0])
+    page.set_viewport_size({"width": 320, "height": 260})
+    released = Event()
+    outcomes = Predictor.outcomes
+    monkeypatch.setattr(Predictor, "outcomes", lambda *arguments: released.wait(30) and outcomes(*arguments))
+    page.get_by_label("text").fill("bal\n" * 10)
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("status")).to_have_text("Predicting…")
+    expect(page.get_by_role("status")).to_be_in_viewport()
+    released.set()
+    expect(page.locator("#prediction")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#scores")).to_contain_text("Probability of this label")
+    expect(page.get_by_role("status", include_hidden=True)).to_be_empty()
+
+
+def test_records_stand_side_by_side_and_the_deciding_stage_is_named(open_page, unpacked):
+    overrides = ["match={threshold: 0.4, band_low: 0.4, band_high: 0.4}"]
+    page = open_page(unpacked("67c8ba8") / "match-encoder/run", overrides=overrides, explain=True)
+    fill_in(page, "ban", "bar", "2", "9")
+    expect(page.locator("#scores")).to_have_text(re.compile("^Probability of a match: .* 0.40. Decided by the cheap"))
+    assert page.locator("details").count() == 0  # the model saw nothing
+    boxes = {name: page.get_by_label(name).bounding_box() for name in ("left_name", "right_name", "left_cost")}
+    assert boxes["left_name"]["y"] == boxes["right_name"]["y"] < boxes["left_cost"]["y"]
+    assert boxes["left_name"]["x"] == boxes["left_cost"]["x"] < boxes["right_name"]["x"]
