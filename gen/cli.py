@@ -23,7 +23,7 @@ app = Typer(
 
 _INTERRUPTED = 130  # the status that typer gives for Ctrl-C
 
-_OUTPUT_FORMATS = "For spans: conll, doccano, label-studio, or entities for one row each."
+_OUTPUT_FORMATS = "For spans: conll, doccano, label-studio, entities for one row each, or masked to hide them."
 
 Overrides = Annotated[list[str] | None, Argument(metavar="KEY.PATH=VALUE", help="Overrides of config keys.")]
 ConfigFile = Annotated[Path, Option(metavar="FILE", help="The YAML file.")]

@@ -124,6 +124,18 @@ def test_the_question_and_matching_examples_run(manual, t5, tmp_path, monkeypatc
     manual.run_examples(cli, page)
 
 
+def test_the_extraction_examples_run(tmp_path, monkeypatch, cli):
+    manual = Manual.of_today()
+    monkeypatch.chdir(tmp_path)
+    table = manual.blocks("extract.md", "csv")[0]
+    for name in ("train.csv", "test.csv"):
+        Path(name).write_text(table, encoding="utf-8")
+    model = toy.save_xlm_roberta(tmp_path, set(table) - set("\n\u3000 "))
+    Path("invoices.yaml").write_text(re.sub("model: .*", f"model: {model}", manual.blocks("extract.md", "yaml")[0]))
+    manual.run_examples(cli, "extract.md")
+    assert "prediction_amount_score" in read_rows("filled.csv")[0]
+
+
 def test_the_dedupe_examples_run(tmp_path, monkeypatch, cli):
     manual = Manual.of_today()
     monkeypatch.chdir(tmp_path)

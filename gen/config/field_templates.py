@@ -1,7 +1,7 @@
 """`data.templates`: a text with the names of columns in braces. Unlike `str.format`, it evaluates nothing."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 _PART = re.compile(r"\{\{|\}\}|\{(?P<column>[^{}]+)\}|(?P<stray>[{}])")
 
@@ -16,6 +16,15 @@ def checked_template(template: str) -> str:
 
 def columns_of(template: str) -> list[str]:
     return [part["column"] for part in _PART.finditer(template) if part["column"]]
+
+
+def template_of(columns: Sequence[str], *, named: bool = True) -> str:
+    """Return a template that has each column on a line, after its name if `named`.
+
+    >>> template_of(["title", "body"]), template_of(["title", "body"], named=False)
+    ('title: {title}\\nbody: {body}', '{title}\\n{body}')
+    """
+    return "\n".join(f"{column}: {{{column}}}" if named else f"{{{column}}}" for column in columns)
 
 
 def filled(template: str, texts: Mapping[str, str]) -> str:

@@ -28,7 +28,8 @@ from gen.errors import GenError
 _COUNTRY_CODES = {"jp": "ja", "cn": "zh", "kr": "ko"}
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
+    """Let one value stand for a list of one."""
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -51,12 +52,12 @@ def _check_encodings(given: str | dict[str, str]) -> str | dict[str, str]:
 
 
 Language = Annotated[str, AfterValidator(_check_language)]
-Paths = Annotated[list[Path], BeforeValidator(_as_list), Field(min_length=1)]
+Paths = Annotated[list[Path], BeforeValidator(as_list), Field(min_length=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Tokens = Annotated[int, Field(ge=4)]
 Name = Annotated[str, Field(min_length=1)]
-HeadKind = Literal["labels", "spans", "answer", "pair"]
+HeadKind = Literal["labels", "spans", "fields", "answer", "pair"]
 
 
 class Section(BaseModel):
@@ -76,12 +77,13 @@ class Section(BaseModel):
 
 
 class Data(Section):
-    train: Annotated[list[Path], BeforeValidator(_as_list)] = []  # only a model that is not trained needs none
-    weights: Annotated[list[Annotated[float, Field(gt=0, le=100)]], BeforeValidator(_as_list)] | None = None
+    train: Annotated[list[Path], BeforeValidator(as_list)] = []  # only a model that is not trained needs none
+    weights: Annotated[list[Annotated[float, Field(gt=0, le=100)]], BeforeValidator(as_list)] | None = None
     dev: Paths | None = None
     test: Paths | None = None
     fields: dict[str, str] = {}
     templates: dict[str, Annotated[str, AfterValidator(checked_template)]] = {}
+    columns: Annotated[list[Name], BeforeValidator(as_list)] | None = None  # of a table with no header
     format: str | None = None
     encoding: Annotated[str | dict[str, str], AfterValidator(_check_encodings)] = "utf-8"  # for all files, or for each
     hold_out: Share = 0.1
@@ -185,7 +187,7 @@ class Lora(Section):
     r: NonNegativeInt = 0
     lora_alpha: PositiveInt | None = None
     lora_dropout: Share = 0
-    target_modules: Annotated[list[Name], BeforeValidator(_as_list)] = []
+    target_modules: Annotated[list[Name], BeforeValidator(as_list)] = []
 
 
 class Training(Section):
@@ -227,7 +229,7 @@ class Training(Section):
     save_minutes: PositiveFloat = 5
     save_total_limit: PositiveInt = 2
     logging_steps: PositiveInt = 50
-    report_to: Annotated[list[str], BeforeValidator(_as_list)] = []
+    report_to: Annotated[list[str], BeforeValidator(as_list)] = []
 
     @field_validator("report_to")
     @classmethod

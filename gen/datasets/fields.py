@@ -1,8 +1,9 @@
 """Converts records to a task's typed rows, through `data.fields` and `data.templates`."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from reprlib import repr as short_repr
-from typing import Generic
+from typing import Any, Generic
 
 from pydantic import AliasChoices, BaseModel, ValidationError
 
@@ -11,14 +12,16 @@ from gen.errors import GenError
 from gen.io.layouts import Fields
 from gen.io.records import BadRow, Record
 from gen.io.values import as_text, number_as_text
-from gen.tasks.base import RowT
+from gen.tasks.base import AnyTask, FillsColumns, RowT
 from gen.tasks.rows import is_blank
+from gen.utils.console import say_once
 
 
 class FieldMap(Generic[RowT]):
     """Reads the `needed` fields of a row type; the others keep their defaults and may hold anything in the file.
 
-    The `optional` fields are read where a row has them, unless they are renamed to nothing.
+    The `optional` fields are read where a row has them, unless they are renamed to nothing. A field in `gathered` maps
+    the names of several columns to their cells.
     """
 
     def __init__(
@@ -28,15 +31,18 @@ class FieldMap(Generic[RowT]):
         renamed: Mapping[str, str],
         optional: Collection[str] = (),
         templates: Mapping[str, str] | None = None,
+        gathered: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self._row_type = row_type
+        self._gathered = {field: columns for field, columns in (gathered or {}).items() if field in needed}
+        needed = [field for field in needed if field not in self._gathered]
         # What other tools call a field. These are tried where the task's own name is.
         self._synonyms = {field: names_of(row_type, field) for field in needed}
         self._templates = {field: template for field, template in (templates or {}).items() if field in needed}
         # None stands for a field's template.
         self._names = {field: None if field in self._templates else renamed.get(field, field) for field in needed}
         template_columns = (column for template in self._templates.values() for column in columns_of(template))
-        self._used_columns = {*renamed.values(), *template_columns}
+        self._used_columns = {*renamed.values(), *template_columns, *chain(*(gathered or {}).values())}
         self._optional = {
             field: name
             for field in optional
@@ -52,6 +58,8 @@ class FieldMap(Generic[RowT]):
         names are used.
         """
         decided = self._names if strict else None
+        unseen = dict.fromkeys(chain(*self._gathered.values()))
+        last = None
         for record in records:
             if isinstance(record, BadRow):
                 yield record
@@ -64,12 +72,25 @@ class FieldMap(Generic[RowT]):
                 yield BadRow(str(error), record.fields)
             else:
                 decided = names
+                last = record
+                for field in self._gathered if unseen else ():
+                    cells = _cells(fields, field)
+                    unseen = {column: None for column in unseen if column not in cells}
                 yield record, row
+        if last and unseen:
+            self._report_unseen(list(unseen), last)
 
     def row(self, record: Record) -> RowT:
         """Convert one record, which may use the file's field names or the task's."""
         fields = self._row_type.reshaped(record.fields)
         return self._row(record.place, fields, self._names_in(fields))
+
+    def _report_unseen(self, columns: Sequence[str], last: Record) -> None:
+        """Report the gathered columns that no row of a file has. A JSON row may leave out those that are empty."""
+        if len(columns) == sum(map(len, self._gathered.values())):
+            raise _missing(last.place, columns[0], last.fields, "correct the fields that the config lists")
+        source = last.place.rpartition(", ")[0] or last.place
+        say_once(f"No row of {source} has the field {', '.join(map(repr, columns))}. It counts as empty in every row.")
 
     def _names_in(self, fields: Fields) -> dict[str, str | None]:
         """Return the column to read for each field, or None for its template.
@@ -102,6 +123,12 @@ class FieldMap(Generic[RowT]):
                 raise _missing(location, name, fields, f"name the right one with data.fields.{field}=NAME")
             names[field] = found
         values = {field: fields[name] for field, name in names.items()} | from_templates
+        for field, columns in self._gathered.items():
+            if not columns:
+                present = ", ".join(map(repr, fields))
+                raise GenError(f"{location}: the config lists no `fields` to fill in. Choose among {present}.")
+            cells = _cells(fields, field)
+            values[field] = {column: cells.get(column) for column in columns}
         for field in self._row_type.input_fields:
             if field in values and values[field] is None:  # as pandas and JSON give an empty cell
                 values[field] = ""
@@ -110,9 +137,16 @@ class FieldMap(Generic[RowT]):
         except ValidationError as error:
             problem = error.errors()[0]
             path = [names.get(str(key), key) if depth == 0 else key for depth, key in enumerate(problem["loc"])]
+            path = path[1:] if path and path[0] in self._gathered else path
             holds = f"field {'.'.join(map(str, path))!r} holds {short_repr(problem['input'])}. " if path else ""
             reason = problem["msg"].removeprefix("Value error, ")
             raise GenError(f"{location}: {holds}{reason}. Mend or remove the row.") from error
+
+
+def _cells(fields: Fields, field: str) -> Mapping[str, Any]:
+    """Return where a gathered field's columns are: in the record, or in that field if gen wrote the record."""
+    cells = fields.get(field)
+    return cells if isinstance(cells, dict) else fields
 
 
 def _fill_template(location: str, fields: Fields, field: str, template: str) -> str:
@@ -134,6 +168,11 @@ def _fill_template(location: str, fields: Fields, field: str, template: str) -> 
 def _missing(location: str, name: str, fields: Fields, remedy: str) -> GenError:
     present = ", ".join(map(repr, fields)) or "none"
     return GenError(f"{location}: no field {name!r}; it has {present}. Add the field, or {remedy}.")
+
+
+def gathered_columns(task: AnyTask) -> dict[str, Sequence[str]]:
+    """Return the columns that make up a task's gold field, if it fills in several."""
+    return {task.row_type.gold_fields[0]: task.filled_columns()} if isinstance(task, FillsColumns) else {}
 
 
 def names_of(row_type: type[BaseModel], field: str) -> list[str]:

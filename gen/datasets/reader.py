@@ -1,21 +1,23 @@
 """Reads rows from files and from Python objects, for every task and command."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import filterfalse
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any, Generic, Literal
 
 from gen.config.field_templates import columns_of
 from gen.config.schema import Config
-from gen.datasets.fields import FieldMap, names_of
+from gen.datasets.fields import FieldMap, gathered_columns, names_of
 from gen.errors import GenError
 from gen.io.formats import FORMATS, format_of
 from gen.io.layouts import Wanted, laid_out
-from gen.io.objects import Rows, read_objects
+from gen.io.objects import Rows, dataset_class_names, read_objects
+from gen.io.parquet import class_names
 from gen.io.records import BadRow, BadRows, DataFile, Format, Record, Records
 from gen.io.tables import normalised_name
 from gen.tasks.base import RowT, Task
 from gen.tasks.rows import RetrievingRow
+from gen.utils.console import say_once
 
 SplitName = Literal["train", "dev", "test", "corpus"]
 
@@ -53,9 +55,10 @@ class RowReader(Generic[RowT]):
 
     def objects(self, rows: Rows, *, gold: bool) -> list[RowT]:
         """Read rows from Python objects. If the task has one input field, a row to predict may be a plain text."""
-        field, *others = self.task.row_type.input_fields
+        field, *others = self.task.input_fields
         text_field = None if others or gold else field
-        return self.rows_of(read_objects(rows, expected=self._expected(), text_field=text_field), gold=gold)
+        records = read_objects(rows, expected=self._expected(), text_field=text_field)
+        return self.rows_of(records, gold=gold, classes=dataset_class_names(rows))
 
     def is_one_row(self, series: Any) -> bool:
         """Return whether a pandas Series is a row of a table, whose index has field names, and not a column."""
@@ -65,9 +68,11 @@ class RowReader(Generic[RowT]):
         names = dict.fromkeys(name for name in series.index if isinstance(name, str))
         return not expected.isdisjoint(map(normalised_name, self.task.row_type.reshaped(names)))
 
-    def rows_of(self, records: Iterable[Record], *, gold: bool) -> list[RowT]:
-        """Convert records to rows. A bad record raises an error."""
-        laid_out = self._laid_out(records, self._source(Path("rows"), ()), gold)
+    def rows_of(
+        self, records: Iterable[Record], *, gold: bool, classes: Mapping[str, Sequence[str]] | None = None
+    ) -> list[RowT]:
+        """Convert records to rows. A bad record raises an error. `classes` names the numbers of some columns."""
+        laid_out = self._laid_out(records, self._source(Path("rows"), ())._replace(class_names=classes or {}), gold)
         return list(map(self._fields(gold).row, BadRows().without(laid_out)))
 
     def file(self, path: Path) -> Iterator[tuple[Record, RowT]]:
@@ -88,7 +93,9 @@ class RowReader(Generic[RowT]):
             for record, row in self.file(path):
                 is_empty = False
                 yield number, record, row
-        if is_empty:
+        if is_empty and split == "test" and any(next(self.records(path, gold=False), None) for path in paths):
+            say_once("No row of data.test is labelled, so there are no test scores.")
+        elif is_empty:
             raise GenError(f"{section}.{split} has no rows: {', '.join(map(str, paths))}. Name a file with data.")
 
     def table(self, path: Path, wanted: Collection[str]) -> Iterator[Record]:
@@ -112,22 +119,33 @@ class RowReader(Generic[RowT]):
             return self._laid_out(read_objects(self._given[path], str(path), self._expected()), source, gold)
         return self._laid_out(self.format(path).read(source), source, gold)
 
+    def stored_records(self, path: Path) -> Records:
+        """Read the records of a file as its format gives them, before any layout."""
+        return self.format(path).read(self._source(path, self._expected()))
+
+    def laid_out(self, records: Iterable[Record | BadRow], path: Path) -> Records:
+        """Convert some of those records to gold records with the task's fields."""
+        return self._laid_out(records, self._source(path, self._expected()), gold=True)
+
     def _laid_out(self, records: Iterable[Record | BadRow], source: DataFile, gold: bool) -> Records:
         """Convert records in another tool's layout to records with the task's fields."""
-        wanted = Wanted(source, gold, self.task.config.data.fields, self.task.row_type.input_fields[-1])
+        row = self.task.row_type
+        wanted = Wanted(source, gold, self.task.config.data.fields, row.input_fields[-1], row.gold_fields[0])
         return laid_out(records, self.task.layouts, wanted)
 
     def _fields(self, gold: bool) -> FieldMap[RowT]:
         """Return the map from a record's columns to the input fields, and with `gold` also to the gold fields."""
         row = self.task.row_type
         scope = self._scope()
-        needed = [*row.input_fields]
-        optional = [*row.optional_input_fields]
+        needed = [*self.task.input_fields]
+        optional = [field for field in row.optional_input_fields if field not in needed]
         if gold:
             needed += row.gold_fields
             optional += row.optional_gold_fields
         data = self.task.config.data
-        return FieldMap(row, [*needed, *scope], scope | data.fields, optional, data.templates)
+        return FieldMap(
+            row, [*needed, *scope], scope | data.fields, optional, data.templates, gathered_columns(self.task)
+        )
 
     def _scope(self) -> dict[str, str]:
         """Return the columns that `retrieval.same` and `retrieval.earlier` name, by the field that they fill."""
@@ -139,9 +157,10 @@ class RowReader(Generic[RowT]):
         """Return every column name that the task may read."""
         task = self.task
         row = self.task.row_type
-        task_fields = (*row.input_fields, *row.gold_fields, *row.optional_gold_fields)
+        task_fields = (*task.input_fields, *row.gold_fields, *row.optional_gold_fields)
         names = [name for field in task_fields for name in names_of(row, field)]
         names += (column for template in task.config.data.templates.values() for column in columns_of(template))
+        names += chain(*gathered_columns(task).values())
         return [*names, *self._scope().values(), *filter(None, task.config.data.fields.values())]
 
     def format(self, path: Path) -> Format:
@@ -150,4 +169,13 @@ class RowReader(Generic[RowT]):
 
     def _source(self, path: Path, expected: Collection[str]) -> DataFile:
         data = self.task.config.data
-        return DataFile(path, data.encoding_of(path), expected, data.format is not None, self.task.config)
+        text_field = self.task.row_type.input_fields[-1]
+        return DataFile(
+            path,
+            data.encoding_of(path),
+            expected,
+            data.format is not None,
+            self.task.config,
+            data.fields.get(text_field) or text_field,
+            dataset_class_names(self._given[path]) if path in self._given else class_names(path),
+        )

@@ -41,8 +41,14 @@ class ChosenRuns:
 
     def __init__(self, paths: Sequence[Path], weights: Sequence[float], overrides: Sequence[str]) -> None:
         self.name = " + ".join(path.absolute().name for path in paths)  # as the server's page shows it
+        self._given = (paths, weights, overrides)
         with recording_inputs() as self.inputs:
             self._open(paths, weights, overrides)
+
+    def with_defaults(self, defaults: Sequence[str]) -> ChosenRuns:
+        """Return the same runs with more overrides, over which the user's own win."""
+        paths, weights, overrides = self._given
+        return ChosenRuns(paths, weights, [*defaults, *overrides])
 
     def _open(self, paths: Sequence[Path], weights: Sequence[float], overrides: Sequence[str]) -> None:
         weights = weights or [1] * len(paths)

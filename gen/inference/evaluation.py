@@ -11,18 +11,18 @@ from pydantic_core import to_jsonable_python
 
 from gen.config.field_templates import columns_of
 from gen.config.schema import Probability
-from gen.datasets.fields import FieldMap
+from gen.datasets.fields import FieldMap, gathered_columns
 from gen.datasets.items import listed
 from gen.datasets.reader import RowReader
 from gen.errors import GenError, suggest
 from gen.inference.output_rows import CONFIDENCE_FIELD, REVIEW_FIELD, WARNINGS_FIELD, prediction_fields
 from gen.inference.review import ALWAYS_REVIEWED, Reviewer, confidence_of
-from gen.io.flat import ENTITY_FIELDS, unflat, with_entities_gathered
+from gen.io.flat import ENTITY_FIELDS, record_fields, unflat, with_entities_gathered, with_record
 from gen.io.output import write_rows
 from gen.io.records import BadRow, Record
 from gen.io.values import Text, from_cell, number_as_text
 from gen.metrics.review import DevResults
-from gen.tasks.base import AnyTask, Task
+from gen.tasks.base import AnyTask, FillsColumns, Task
 from gen.types import Item, Metrics, Outcome, Retrieved, RowWarning
 
 
@@ -172,12 +172,17 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
     if get_origin(task.prediction_type) is list and good and unflat("prediction", good[0].fields, ENTITY_FIELDS):
         bad = [record for record in records if isinstance(record, BadRow)]
         records = [*bad, *with_entities_gathered(good)]
+    if isinstance(task, FillsColumns):
+        records = [_with_record(record) if isinstance(record, Record) else record for record in records]
+        predicted_columns = (name for record in good for name in record_fields("prediction", record.fields))
+        task = task.with_filled_columns(task.filled_columns() or list(dict.fromkeys(predicted_columns)))
     reshaped = [row_type.reshaped(record.fields) for record in records if isinstance(record, Record)]
     templates = task.config.data.templates
     columns = {name: {name, renamed.get(name), *columns_of(templates.get(name, ""))} for name in row_type.input_fields}
     # An input field is read only if every row has a column for it.
     inputs = [name for name, accepted in columns.items() if all(accepted & values.keys() for values in reshaped)]
-    fields = FieldMap(row_type, [*row_type.gold_fields, *inputs], renamed, row_type.optional_gold_fields, templates)
+    needed = [*row_type.gold_fields, *inputs]
+    fields = FieldMap(row_type, needed, renamed, row_type.optional_gold_fields, templates, gathered_columns(task))
     has_inputs = len(inputs) == len(row_type.input_fields)
     adapter = TypeAdapter(Text if task.prediction_type is str else task.prediction_type)
 
@@ -190,7 +195,10 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
             return record, row, task.blank_prediction()
         try:
             value = unflat("prediction", record.fields, prediction_fields(task)) or record.fields["prediction"]
-            return record, row, adapter.validate_python(value if task.prediction_type is str else from_cell(value))
+            value = value if task.prediction_type is str else from_cell(value)
+            if prediction_fields(task) and not isinstance(value, dict):  # another tool's label, with no score
+                value = {prediction_fields(task)[0]: value}
+            return record, row, adapter.validate_python(value)
         except ValidationError as error:
             reason = error.errors()[0]["msg"].removeprefix("Value error, ")
             return BadRow(f"{record.place}: field 'prediction': {reason}. {remedy}", record.fields)
@@ -212,6 +220,10 @@ def _column(records: Sequence[Record], name: str, adapter: TypeAdapter[list[Any]
         return adapter.validate_python([record.fields.get(name) for record in records])
     except ValidationError:
         return []
+
+
+def _with_record(record: Record) -> Record:
+    return record._replace(fields=with_record("prediction", record.fields))
 
 
 def _neighbours(records: Sequence[Record]) -> list[list[Retrieved]]:

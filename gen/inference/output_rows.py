@@ -9,23 +9,27 @@ from pydantic_core import to_jsonable_python
 from gen.datasets.fields import names_of
 from gen.datasets.items import listed
 from gen.errors import GenError, suggest
+from gen.inference.masked_rows import masked_row
 from gen.inference.predictions import alternatives_of
 from gen.io.annotations.conll import CONLL, as_conll, write_conll
 from gen.io.annotations.label_studio import as_label_studio, write_array
+from gen.io.annotations.masking import as_masked_line, write_masked_lines
 from gen.io.annotations.spans import SPAN_NAMES
 from gen.io.annotations.tools import as_doccano
 from gen.io.encoders import with_added
-from gen.io.flat import ENTITY_FIELDS, flat, flat_names
+from gen.io.flat import ENTITY_FIELDS, flat, flat_names, flat_record
 from gen.io.output import CONVERTERS, Converter, is_table
 from gen.io.parallel import has_parallel_ending, write_lines
+from gen.io.plain_text import ENDINGS
 from gen.io.records import DataFile, ending
-from gen.tasks.base import Annotates, AnyTask, Ranks
+from gen.tasks.base import Annotates, AnyTask, FillsColumns, Masks, Ranks
 from gen.types import Item, Outcome
 
 CONFIDENCE_FIELD = "confidence"
 REVIEW_FIELD = "needs_review"
 UNREADABLE_FIELD = "unreadable"
 WARNINGS_FIELD = "warnings"
+MASKED = "masked"
 _ANNOTATIONS: dict[str, Converter | None] = {"conll": write_conll, "doccano": None, "label-studio": write_array}
 
 
@@ -61,7 +65,10 @@ class OutputRows:
         self._explain = explain
         writes_text = task.prediction_type is str and not (format or is_begun)
         self.is_plain_lines = writes_text and has_parallel_ending(DataFile(path, config=task.config))
+        if format == MASKED:
+            self.is_plain_lines = ending(path) in ENDINGS
         self._flat = prediction_fields(task) if is_table(path) else []
+        self._record = task.filled_columns() if is_table(path) and isinstance(task, FillsColumns) else []
         self._is_table = is_table(path)
         self._has_warnings = True
         self._confidence = [CONFIDENCE_FIELD] if task.has_confidence else []
@@ -69,7 +76,8 @@ class OutputRows:
         self.alternatives = alternatives
         self._alternative_count = alternatives or task.config.decoding.n_best or 0
         self._check(path)
-        by_ending = write_lines if self.is_plain_lines else CONVERTERS.get(ending(path))
+        line_writer = write_masked_lines if format == MASKED else write_lines
+        by_ending = line_writer if self.is_plain_lines else CONVERTERS.get(ending(path))
         self.converter = _ANNOTATIONS.get(self.format or "", by_ending)
         self._alternatives = ["alternatives"] if self._alternative_count else []
         self._details = [*self._alternatives, *(["neighbours", "model_input"] if explain else [])]
@@ -83,7 +91,14 @@ class OutputRows:
     def columns(self) -> list[str]:
         """The columns that are added to those of the input."""
         fields = ENTITY_FIELDS if self.format == "entities" else self._flat or ["prediction"]
-        return [*flat_names("prediction", fields), WARNINGS_FIELD, *self._confidence, *self._review, *self._details]
+        names = flat_record("prediction", None, self._record) or flat_names("prediction", fields)
+        return [
+            *([] if self.format == MASKED else names),
+            WARNINGS_FIELD,
+            *self._confidence,
+            *self._review,
+            *self._details,
+        ]
 
     def continue_table(self, columns: Sequence[str]) -> None:
         """Keep the columns of an output that an earlier release began: it may lack the newer ones."""
@@ -108,8 +123,17 @@ class OutputRows:
             details = {"alternatives": alternatives_of(self._task, outcome, self._alternative_count)} | details
         details = dict.fromkeys(self._review, outcome.needs_review) | details
         details = dict.fromkeys(self._confidence, outcome.confidence) | details
-        if self.format == "entities":
+        if self.format == MASKED and isinstance(self._task, Masks):
+            annotation = self._task.annotation(item.row, outcome.prediction)
+            if self.is_plain_lines:
+                yield as_masked_line(annotation, fields, self._task.config.language)
+                return
+            fields = masked_row(self._task, fields, annotation)
+            added: list[dict[str, Any]] = [{}]
+        elif self.format == "entities":
             added = [flat("prediction", span | {"row": number}, ENTITY_FIELDS) for span in prediction or [{}]]
+        elif self._record:
+            added = [flat_record("prediction", prediction, self._record)]
         else:
             added = [flat("prediction", prediction, self._flat) if self._flat else {"prediction": prediction}]
         yield from (with_added(fields, columns | self._warnings(outcome) | details | more) for columns in added)
@@ -143,7 +167,7 @@ class OutputRows:
         return (as_doccano if self.format == "doccano" else as_label_studio)(annotation, others)
 
     def _check(self, path: Path) -> None:
-        known = [*_ANNOTATIONS, "entities"]
+        known = [*_ANNOTATIONS, "entities", MASKED]
         task = self._task
         if self.alternatives and not isinstance(task, Ranks):
             raise GenError(f"the task {task.config.task} has no alternatives. Leave out --alternatives.")
@@ -160,7 +184,10 @@ class OutputRows:
             return
         if self.format not in known:
             raise GenError(f"--output-format: unknown format {self.format!r}; {suggest(self.format, known)}")
-        if not isinstance(task, Annotates) or (self.format == "entities" and prediction_fields(task)):
+        if self.format == MASKED and self._explain:
+            raise GenError("--explain would show what --output-format masked hides. Leave it out.")
+        can_write = isinstance(task, Masks if self.format == MASKED else Annotates)
+        if not can_write or (self.format == "entities" and prediction_fields(task)):
             raise GenError(f"--output-format {self.format} is not for the task {task.config.task}. Leave it out.")
         if self.format in _ANNOTATIONS and (is_table(path) or self._explain):
             raise GenError(f"--output-format {self.format} is no table, and has no --explain. Use .json or .txt.")

@@ -62,6 +62,15 @@ class PairPrediction(TypedDict):
     score: float
 
 
+class FieldPrediction(TypedDict):
+    """Describes the value of one field of `extract`. It is the text from `start` to `end`, or a label with neither."""
+
+    value: str
+    start: int | None
+    end: int | None
+    score: float
+
+
 class Alternative(TypedDict):
     """Holds one of the ranked candidates for a row, with its score."""
 

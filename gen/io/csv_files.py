@@ -2,13 +2,14 @@
 
 import csv
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gen.errors import GenError
+from gen.io.headers import names_without_header
 from gen.io.lines import Line, read_lines, record_of
 from gen.io.records import LONGEST_ROW, DataFile, Records, ending, too_long
 from gen.io.tables import (
@@ -47,19 +48,26 @@ def read_csv(source: DataFile, separators: str = _ANY_SEPARATOR, quoted: bool = 
     else:
         separator, titles = _dialect(start, separators, quoted, source)
     rows = _rows(chain(start, lines), separator, quoted)
-    if not (head := list(islice(rows, titles + 1))):
+    if names := names_without_header(source, [row.cells for row in _rows(start, separator, quoted) if row.cells]):
+        head = []
+        is_ours = False
+        restore: Callable[[str], str] = str
+    elif head := list(islice(rows, titles + 1)):
+        for line in chain.from_iterable(row.lines for row in head):
+            line.checked()
+        header = _cells(head[-1])
+        is_ours = is_written_by_gen(header, has_mark)
+        restore = unguarded if is_ours else str
+        names = column_names(head[-1].lines[0].place, list(map(restore, header)), source.expected, titles)
+    else:
         return
-    for line in chain.from_iterable(row.lines for row in head):
-        line.checked()
-    header = _cells(head[-1])
-    is_ours = is_written_by_gen(header, has_mark)
-    restore = unguarded if is_ours else str
-    names = column_names(head[-1].lines[0].place, list(map(restore, header)), source.expected, titles)
-    may_be_plain = separator == "\t" and not (is_ours or source.is_format_given or '"' in head[-1].lines[0].text)
+    first_line = head[-1].lines[0] if head else start[0]
+    may_be_plain = separator == "\t" and not (is_ours or source.is_format_given or '"' in first_line.text)
+    named_by = "the header" if head else "data.columns"
     for row in rows:
         if may_be_plain and len(names) > 1:
             _check_not_plain(row, len(names))
-        yield record_of(row.lines, _fields, names, row._replace(cells=list(map(restore, row.cells))))
+        yield record_of(row.lines, _fields, names, row._replace(cells=list(map(restore, row.cells))), named_by)
 
 
 def is_own_table(path: Path) -> bool:
@@ -74,7 +82,7 @@ def is_own_table(path: Path) -> bool:
 
 
 def _own_separator(path: Path) -> str:
-    return SEPARATORS.get(ending(path), ",")
+    return SEPARATORS.get(ending(path), "\t" if ending(path) == ".txt" else ",")
 
 
 def _header(line: Line, separator: str) -> list[str]:
@@ -88,7 +96,9 @@ def _dialect(start: Sequence[Line], separators: str, quoted: bool, source: DataF
     own = _own_separator(source.path) if len(separators) > 1 else separators
     # Under the header of a single column, values with a comma or a semicolon would pass for a table under a title.
     believed = [each for each in separators if fits[each].named or each == own or _splits(heads[each])]
-    separator = max(believed, key=lambda each: fits[each][:-1])
+    # Without a header, texts that all have two commas would otherwise beat the one tab of a `.tsv`.
+    is_tab = {separator: separator == own == "\t" for separator in believed}
+    separator = max(believed, key=lambda other: (*fits[other][:3], is_tab[other], fits[other].width))
     found, head = fits[separator], heads[separator]
     if found.header and not (found.named or _splits(head)) and any(cell.startswith(" ") for cell in head[found.header]):
         raise GenError(
@@ -144,10 +154,10 @@ def _cells(row: _Row) -> list[str]:
     return row.cells
 
 
-def _fields(names: Sequence[str], row: _Row) -> dict[str, str]:
+def _fields(names: Sequence[str], row: _Row, named_by: str) -> dict[str, str]:
     cells = _cells(row)
     if any(names[len(cells) :]) or any(cells[len(names) :]):
         raise GenError(
-            f"{row.lines[0].place}: {counted(len(cells), 'cell[|s]')}, but the header has {len(names)}. {QUOTING}"
+            f"{row.lines[0].place}: {counted(len(cells), 'cell[|s]')}, but {named_by} has {len(names)}. {QUOTING}"
         )
     return by_name(names, cells)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from gen.io.records import Record
+from gen.io.values import from_cell
 
 ENTITY_FIELDS = ("text", "label", "start", "end", "score", "row")  # the last counts the input's rows, from 1
 
@@ -29,6 +30,40 @@ def unflat(name: str, row: Mapping[str, Any], fields: Sequence[str]) -> dict[str
         return None
     values = {field: row[each] for field, each in zip(fields, names, strict=True)}
     return {field: None if value == "" and field != fields[0] else value for field, value in values.items()}
+
+
+def flat_record(name: str, record: Mapping[str, Any] | None, fields: Sequence[str]) -> dict[str, Any]:
+    """Return a record of scored values as two columns for each field.
+
+    >>> flat_record("prediction", {"date": {"value": "May 5", "score": 0.9}}, ["date"])
+    {'prediction_date': 'May 5', 'prediction_date_score': 0.9}
+    """
+    columns = dict[str, Any]()
+    for field in fields:
+        scored = (record or {}).get(field) or {}
+        columns[f"{name}_{field}"] = scored.get("value")
+        columns[f"{name}_{field}_score"] = scored.get("score")
+    return columns
+
+
+def record_fields(name: str, row: Mapping[str, Any]) -> list[str]:
+    """Return the fields of the record that a row holds, under `name` or as `flat_record` writes it."""
+    if isinstance(record := from_cell(row.get(name)), dict):
+        return list(record)
+    fields = [column.removeprefix(f"{name}_") for column in row if column.startswith(f"{name}_")]
+    return [field for field in fields if not (field.endswith("_score") and field.removesuffix("_score") in fields)]
+
+
+def with_record(name: str, row: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return a row with the record that its flat columns stand for, if it has such columns."""
+    if name in row or not (fields := record_fields(name, row)):
+        return row
+    record = dict[str, Any]()
+    for field in fields:
+        value = row[f"{name}_{field}"]
+        score = row.get(f"{name}_{field}_score")
+        record[field] = None if value in (None, "") else {"value": value, "score": None if score == "" else score}
+    return {**row, name: record}
 
 
 def with_entities_gathered(records: Iterable[Record]) -> Iterator[Record]:

@@ -19,6 +19,7 @@ class Wanted(NamedTuple):
     gold: bool
     renamed: Mapping[str, str]  # `data.fields`
     text_field: str = "text"  # the task's name for the text that spans lie in
+    gold_field: str = "target"  # the task's name for its first gold field
 
     def name(self, field: str) -> str:
         """The name under which a field is looked for."""
@@ -27,6 +28,10 @@ class Wanted(NamedTuple):
     @property
     def text(self) -> str:
         return self.name(self.text_field)
+
+    @property
+    def answer(self) -> str:
+        return self.name(self.gold_field)
 
 
 class LeftOut(Exception):

@@ -35,6 +35,17 @@ def read_lines(source: DataFile, *, verbatim: bool = False) -> Iterator[Line]:
     return whole(read_pieces(source, verbatim=verbatim))
 
 
+def read_text(source: DataFile) -> str:
+    """Return a whole file as it is, and refuse one that is over the limit of a row."""
+    parts = []
+    size = 0
+    for line in read_lines(source, verbatim=True):
+        if (size := size + len(line.text)) > LONGEST_ROW:
+            raise too_long(source.name)
+        parts.append(line.checked())
+    return "".join(parts)
+
+
 def whole(pieces: Iterable[Line]) -> Iterator[Line]:
     for piece in pieces:
         if len(piece.text) > LONGEST_ROW:

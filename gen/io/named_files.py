@@ -5,6 +5,7 @@ from pathlib import Path
 from gen.config.schema import Config
 from gen.io.annotations.brat import brat_files
 from gen.io.parallel import has_parallel_ending, possible_partners
+from gen.io.plain_text import text_files
 from gen.io.records import DataFile
 from gen.utils.inputs import protect_input
 
@@ -23,7 +24,7 @@ def protect_data_file(source: DataFile) -> None:
 
 def with_partners(source: DataFile) -> list[Path]:
     """Return the path of a data file, and those of the files that would be read with it."""
-    partners = brat_files(source)
+    partners = brat_files(source) + (text_files(source.path) if source.path.is_dir() else [])
     given_format = source.config.data.format if source.config else None
     if given_format == "parallel" or has_parallel_ending(source):
         partners += possible_partners(source)

@@ -5,6 +5,7 @@ from reprlib import repr as short_repr
 from typing import Any
 
 from gen.errors import GenError
+from gen.io.parquet import class_names_in
 from gen.io.records import Record
 from gen.io.tables import column_names
 from gen.io.values import plain
@@ -31,6 +32,12 @@ def read_objects(
         if not isinstance(fields, Mapping):
             raise GenError(f"{name}[{position}] is a {type(fields).__name__}, and a row has named fields. {_REMEDY}")
         yield Record(f"{name}[{position}]", {key: plain(value) for key, value in fields.items()})
+
+
+def dataset_class_names(rows: Rows) -> dict[str, list[str]]:
+    """Return the names for the numbers in each `ClassLabel` column of a `datasets.Dataset`."""
+    features: Any = getattr(rows, "features", None) if hasattr(rows, "column_names") else None
+    return class_names_in(features.to_dict()) if hasattr(features, "to_dict") else {}
 
 
 def is_frame(value: Any) -> bool:

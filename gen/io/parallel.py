@@ -16,7 +16,7 @@ from gen.utils.inputs import protect_input
 
 _SIDES = {".src": (".tgt", ".trg"), ".source": (".target",)}
 _LINE_BREAKS = re.compile(r"[\r\n]+")
-_JSON_START = re.compile(r'\s*(\[\s*$|\[?\s*{\s*")')
+JSON_START = re.compile(r'\s*(\[\s*$|\[?\s*{\s*")')
 _NOT_LANGUAGES = {".gz", ".md", ".py", ".sh", ".db", ".ts", ".so", ".pl", ".ps", ".ml"}
 
 
@@ -137,7 +137,7 @@ def is_parallel(source: DataFile) -> bool:
     if not (has_parallel_ending(source) and source.path.is_file()):
         return False
     first = next((line.text for line in read_pieces(source) if line.text.strip()), "")
-    return not _JSON_START.match(first)
+    return not JSON_START.match(first)
 
 
 PARALLEL = Format(read_parallel, recognises=is_parallel, names_its_fields=True)

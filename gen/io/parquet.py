@@ -59,20 +59,33 @@ def _check_sizes(source: DataFile, metadata: Any) -> None:
 
 
 @lru_cache(8)
-def _features(path: Path, _changed: int) -> Any:
+def _stored_class_names(path: Path, _changed: int) -> dict[str, list[str]]:
     from pyarrow.parquet import read_schema
 
-    return json.loads((read_schema(path).metadata or {})[b"huggingface"])["info"]["features"]
-
-
-def class_names(path: Path, column: str) -> list[str]:
-    """Return the names for the numbers in a column's lists, if Hugging Face's `datasets` wrote that into the file."""
-    if path.suffix.lower() not in (".parquet", ".pq"):
-        return []
     with suppress(OSError, ValueError, LookupError, TypeError):
-        feature = _features(path, path.stat().st_mtime_ns)[column]
-        return list((feature[0] if isinstance(feature, list) else feature["feature"])["names"])
-    return []
+        return class_names_in(json.loads((read_schema(path).metadata or {})[b"huggingface"])["info"]["features"])
+    return {}
+
+
+def class_names(path: Path) -> dict[str, list[str]]:
+    """Return the names for the numbers in each column, if Hugging Face's `datasets` wrote them into the file."""
+    if path.suffix.lower() not in (".parquet", ".pq") or not path.is_file():
+        return {}
+    return _stored_class_names(path, path.stat().st_mtime_ns)
+
+
+def class_names_in(features: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Return the names of each `ClassLabel`, or list of them, among the `features` of a dataset as JSON.
+
+    >>> class_names_in({"text": {"dtype": "string"}, "label": {"names": ["no", "yes"]}})
+    {'label': ['no', 'yes']}
+    """
+    names = {}
+    for column, feature in features.items():
+        inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        if isinstance(inner, dict) and isinstance(inner.get("names"), list):
+            names[column] = inner["names"]
+    return names
 
 
 def write_parquet(rows: Callable[[], Iterable[Mapping[str, Any]]], file: BinaryIO) -> None:

@@ -1,6 +1,6 @@
 """What every format reads, and what it gives: the user's fields as they are, before any task looks at them."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,6 +25,8 @@ class DataFile(NamedTuple):
     expected: Collection[str] = ()  # field names, by which a table's header is known
     is_format_given: bool = False
     config: Any = None  # of the job, for a layout that has settings
+    text_field: str = "text"  # the name under which a line or a file of plain text is given
+    class_names: Mapping[str, Sequence[str]] = {}  # by column, as Hugging Face's `datasets` stores them
 
     @property
     def name(self) -> str:

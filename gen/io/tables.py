@@ -101,4 +101,6 @@ def unguarded(cell: str) -> str:
 def is_written_by_gen(header: Collection[str], has_mark: bool) -> bool:
     """Whether the header has a column that a command adds. In any other table, an apostrophe is the user's."""
     added = ("prediction", "neighbours", "cluster", "link") if has_mark else ("prediction", "neighbours")
-    return any(name in header for name in added) or all(name in header for name in ("left_row", "right_row", "label"))
+    has_record = any(name.startswith("prediction_") and f"{name}_score" in header for name in header)
+    has_pairs = all(name in header for name in ("left_row", "right_row", "label"))
+    return any(name in header for name in added) or has_record or has_pairs

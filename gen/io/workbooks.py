@@ -12,6 +12,7 @@ from xml.parsers.expat import ParserCreate
 from zipfile import ZipFile
 
 from gen.errors import GenError
+from gen.io.headers import names_without_header
 from gen.io.records import LARGEST_UNSTREAMED, LONGEST_ROW, BadRow, DataFile, Record, Records, too_long, unreadable
 from gen.io.tables import HEAD_ROWS, Fit, by_name, column_names, fit, is_empty
 from gen.utils.console import say_once
@@ -19,6 +20,10 @@ from gen.utils.inputs import register_input
 
 _ASKS_FOR_CALCULATION = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
 _ANNOTATION_PART = re.compile(r"xl/(comments|threadedComments|media/|drawings/[^/]*\.xml)")
+_ERROR = "e"  # the type of a cell such as #N/A or #DIV/0!
+# Excel escapes only these: what XML cannot hold, and the underscore of a text that looks like an escape.
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
+_ESCAPED_UNDERSCORE = b"_x005F_"
 _PADDING = re.compile(r"0[0 -]*0")
 
 
@@ -96,8 +101,12 @@ def _reading(source: DataFile) -> Iterator[None]:
 def _records(source: DataFile, sheet: Any, titles: int, is_calculated: bool) -> Records:
     markup = _Markup(sheet, is_calculated)
     place = f"{source.name}, sheet {sheet.title!r}, row"
-    header = next(islice(_rows(source, sheet), titles, None))
-    names = column_names(f"{place} {header.number}", header.cells, source.expected, titles)
+    head = list(islice(_rows(source, sheet), max(HEAD_ROWS, titles + 1)))
+    width = max(len(row.cells) for row in head)
+    header = _Row(0, [])
+    if not (names := names_without_header(source, [row.cells + [""] * (width - len(row.cells)) for row in head])):
+        header = head[titles]
+        names = column_names(f"{place} {header.number}", header.cells, source.expected, titles)
     merged: dict[int, tuple[int, str]] = {}  # by column: the last row of its merged cell, and the value
     for number, cells in islice(_all_rows(source, sheet), header.number, None):
         for column, last in markup.merged.get(number, []):
@@ -173,7 +182,23 @@ def _open(source: DataFile, *, formulas: bool = False) -> Any:
     from openpyxl import load_workbook
 
     with warnings.catch_warnings(action="ignore"):  # of styles and drawings
-        return load_workbook(source.path, read_only=True, data_only=not formulas)
+        book = load_workbook(source.path, read_only=True, data_only=not formulas)
+    if strings := _escaped_strings(source):
+        for sheet in book.worksheets:
+            sheet._shared_strings = strings
+    return book
+
+
+def _escaped_strings(source: DataFile) -> list[str]:
+    """Return a workbook's shared strings as they are stored, if openpyxl would take an escape out of any."""
+    from openpyxl.cell.text import Text
+    from openpyxl.xml.functions import fromstring
+
+    with ZipFile(source.path) as archive:
+        stored = next((archive.read(name) for name in archive.namelist() if name.endswith("sharedStrings.xml")), b"")
+    if _ESCAPED_UNDERSCORE not in stored:
+        return []
+    return [Text.from_tree(node).content for node in fromstring(stored) if node.tag.endswith("}si")]
 
 
 def _fit(source: DataFile, sheet: Any) -> Fit:
@@ -187,7 +212,7 @@ def _rows(source: DataFile, sheet: Any) -> Iterator[_Row]:
 def _all_rows(source: DataFile, sheet: Any) -> Iterator[_Row]:
     sheet.reset_dimensions()  # some programs state too few rows
     for number, row in enumerate(sheet.rows, start=1):
-        cells = [_text(cell.value, cell.number_format) for cell in row]
+        cells = ["" if cell.data_type == _ERROR else _text(cell.value, cell.number_format) for cell in row]
         if sum(map(len, cells)) > LONGEST_ROW:
             raise too_long(f"{source.name}, sheet {sheet.title!r}, row {number}")
         yield _Row(number, cells)
@@ -196,11 +221,9 @@ def _all_rows(source: DataFile, sheet: Any) -> Iterator[_Row]:
 def _text(value: Any, number_format: str | None = None) -> str:
     """Return a cell's value as text.
 
-    >>> [_text(value) for value in (None, 7.0, True, datetime(2020, 1, 5), "a_x000D_")]
-    ['', '7', 'TRUE', '2020-01-05', 'a\\r']
+    >>> [_text(value) for value in (None, 7.0, True, datetime(2020, 1, 5), "a_x000D_", "img_x1024_y768")]
+    ['', '7', 'TRUE', '2020-01-05', 'a\\r', 'img_x1024_y768']
     """
-    from openpyxl.utils.escape import unescape
-
     match value:
         case None:
             return ""
@@ -210,7 +233,7 @@ def _text(value: Any, number_format: str | None = None) -> str:
             return _padded(int(value), number_format or "")
         case datetime():
             return (value.date() if value.time() == time() else value).isoformat()
-    return str(unescape(str(value)))
+    return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), str(value))
 
 
 def _padded(number: int, number_format: str) -> str:

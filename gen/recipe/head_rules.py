@@ -32,11 +32,12 @@ _LAYERS = {
 _USEFUL_EPOCHS = 5
 _FEWEST_TRAINED_LAYERS = 2
 _SMALL_WIDTH = 512
-_HEAD_RATES = {"labels": 1e-3, "spans": 3e-4, "answer": 3e-4, "pair": 1e-4}
+_HEAD_RATES = {"labels": 1e-3, "spans": 3e-4, "fields": 3e-4, "answer": 3e-4, "pair": 1e-4}
 # In a short training, labels and answers gain more from the first fit than from fine-tuning.
 FIRST_FITS = {
     "labels": FirstFit(0.6, 20_000),
     "spans": FirstFit(0.1, 2000),
+    "fields": FirstFit(0.1, 2000),
     "answer": FirstFit(0.4, 1500),
     "pair": FirstFit(0.08, 2000),
 }

@@ -79,7 +79,7 @@ def form_fields(task: AnyTask) -> list[str]:
     retrieval = task.config.retrieval
     names = [
         name
-        for field in task.row_type.input_fields
+        for field in task.input_fields
         for name in (
             columns_of(data.templates[field]) if field in data.templates else [data.fields.get(field) or field]
         )

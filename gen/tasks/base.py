@@ -103,6 +103,11 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     def predict(self, items: Sequence[Item[RowT]], generator: Generator, job: Job) -> list[Outcome[PredictionT]]:
         """Return one outcome for each item, in order. No row is blank. Several threads may call this at once."""
 
+    @property
+    def input_fields(self) -> tuple[str, ...]:
+        """The fields that every row needs: those of the row type, and any optional one that the config asks for."""
+        return self.row_type.input_fields
+
     def metric(self) -> Metric[Any, Any]:
         """Return the metric that scores predictions."""
         return self.metric_type()
@@ -331,6 +336,29 @@ class Annotates(Protocol):
 
     def annotation(self, row: Any, prediction: Any) -> Annotation:
         """Return a row's text with its predicted spans."""
+
+
+@runtime_checkable
+class Masks(Annotates, Protocol):
+    """A task whose spans `--output-format masked` can replace by their labels."""
+
+    def masking_overrides(self) -> list[str]:
+        """Return the overrides with which it misses fewer spans, at the price of more false ones."""
+
+
+@runtime_checkable
+class FillsColumns(Protocol):
+    """A task that predicts several columns of a table.
+
+    Its row's gold field maps their names to their cells. Its prediction maps them to None, or to an object with a
+    `value` and a `score`.
+    """
+
+    def filled_columns(self) -> Sequence[str]:
+        """Return the names of the columns."""
+
+    def with_filled_columns(self, columns: Sequence[str]) -> Self:
+        """Return the task for these columns. A file of predictions can then be scored without a config."""
 
 
 class Linkage(NamedTuple):

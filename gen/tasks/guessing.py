@@ -1,4 +1,4 @@
-"""Describes the first rows of a file, so that a task can tell whether the file is of its kind."""
+"""Describes a sample of the rows of a file, so that a task can tell whether the file is of its kind."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -7,11 +7,17 @@ from typing import Any, NamedTuple
 
 import regex
 
-from gen.io.entries import as_entry, entry_text
+from gen.config.field_templates import columns_of, template_of
+from gen.io.entries import as_entry, entry_text, is_row_id
 from templates.ner.verbalizer import spelled
 
-_NOT_TEXT = regex.compile(r"(?i:(^|[\W_])(id|uuid|url|date|time|index))$|\p{Ll}I[Dd]$")
+_NOT_TEXT = regex.compile(r"(?i:(^|[\W_])(id|uuid|url|date|time|index|file|filename|path))$|\p{Ll}I[Dd]$")
 _MIN_FRACTION = 0.9  # of the rows, for a property to count as true of a column
+# Words in the name of a column that is a part of the input.
+_INPUT_WORDS = regex.compile(
+    r"\b(instruction|input|prefix|prompt|system|context|passage|question|query|指示|入力|文脈|質問)s?\b"
+)
+_CHOICE_WORDS = regex.compile(r"\b(choice|option|ending|sol|選択肢) ?(\d+|[a-e])\b|^[a-e]$")
 
 
 class Guess(NamedTuple):
@@ -26,13 +32,29 @@ class Guess(NamedTuple):
     reason: str
     sections: Mapping[str, str] = {}  # to add to the config, each as YAML
     writes: str | None = None  # a field that may be in another language than the input
+    templates: Mapping[str, str] = {}  # of the fields that are built from several columns
+    filled: Sequence[str] = ()  # gold columns that `sections` names
+
+    def input_columns(self, field: str) -> list[str]:
+        """Return the columns from which a field is read."""
+        return columns_of(self.templates[field]) if field in self.templates else [self.fields[field]]
+
+    def used_columns(self) -> set[str]:
+        """Return all columns that the config reads."""
+        return {*self.filled, *(column for field in self.fields for column in self.input_columns(field))}
 
 
 class Columns:
-    """Answers questions about the columns of a sample of rows."""
+    """Answers questions about the columns of a sample of rows.
 
-    def __init__(self, rows: Sequence[Mapping[str, Any]]) -> None:
+    Args:
+        rows: the sample, in the order of the file.
+        is_task_given: whether the user has named the task, which then need not leave a file to other tasks.
+    """
+
+    def __init__(self, rows: Sequence[Mapping[str, Any]], *, is_task_given: bool = False) -> None:
         self.rows = rows
+        self.is_task_given = is_task_given
         self.names = list(dict.fromkeys(name for row in rows for name in row))
 
     def named(self, *wanted: str) -> str | None:
@@ -71,6 +93,33 @@ class Columns:
         worded = [name for name in names if self.mostly(name, _is_text) and regex.search(r"\p{L}", self.joined(name))]
         return sorted(worded, key=self.length, reverse=True)
 
+    def choices(self) -> list[str]:
+        """Return the columns that hold the options of a multiple-choice question, such as `choice0` and `choice1`."""
+        names = [name for name in self.names if _CHOICE_WORDS.search(spelled(name))]
+        return names if len(names) > 1 and len(self.texts(*names)) > 0 else []
+
+    def with_all_inputs(self, guess: Guess, field: str) -> Guess:
+        """Return the guess with a template for an input field, if the names of unused columns show more input."""
+        unused = [name for name in self.names if name not in guess.used_columns() and self._is_plain(name)]
+        choices = [name for name in self.choices() if name in unused or name == guess.fields[field]]
+        more = [name for name in unused if _INPUT_WORDS.search(spelled(name)) and self.has_words(name)]
+        if not (more or choices) or self.named("messages", "conversations"):
+            return guess
+        names = sorted({guess.fields[field], *more, *choices}, key=self.names.index)
+        return guess._replace(templates={**guess.templates, field: template_of(names, named=bool(choices))})
+
+    def unused_texts(self, guess: Guess) -> list[str]:
+        """Return the columns with words that the guess leaves out, unless the columns that it reads repeat them."""
+        used = guess.used_columns()
+        unused = [name for name in self.names if name not in used and self.has_words(name)]
+        unused = [name for name in unused if not (is_row_id(name) or _NOT_TEXT.search(name))]
+        inputs = [name for name in used if name in self.names]
+        return [name for name in unused if not any(self._is_always_within(name, whole) for whole in inputs)]
+
+    def has_words(self, name: str) -> bool:
+        """Return whether any cell of a column is a text with a letter."""
+        return any(isinstance(cell := row.get(name), str) and regex.search(r"\p{L}", cell) for row in self.rows)
+
     def joined(self, name: str) -> str:
         """Return all values of a column as one text."""
         return " ".join(self._text(row, name) for row in self.rows)
@@ -78,6 +127,14 @@ class Columns:
     def row_texts(self, *names: str) -> list[str]:
         """Return the text of these columns for each row."""
         return [" ".join(self._text(row, name) for name in names) for row in self.rows]
+
+    def _is_plain(self, name: str) -> bool:
+        """Return whether a template can take a column: every row has it, and it holds no list or record."""
+        is_nameable = not {"{", "}"} & set(name)
+        return is_nameable and all(name in row and not isinstance(row[name], list | dict) for row in self.rows)
+
+    def _is_always_within(self, part: str, whole: str) -> bool:
+        return all(self._text(row, part) in self._text(row, whole) for row in self.rows)
 
     def _text(self, row: Mapping[str, Any], name: str) -> str:
         return entry_text(as_entry(row.get(name)), names=False)

@@ -85,7 +85,7 @@ def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:
     for key in flat:
         if key.startswith("data.fields.") and (field := key.removeprefix("data.fields.")) not in fields:
             yield f"{key}: {name} has no such field (the task's name goes on the left); {suggest(field, fields)}"
-        texts = (*task.row_type.input_fields, *task.row_type.gold_fields)
+        texts = (*task.row_type.input_fields, *task.row_type.optional_template_fields, *task.row_type.gold_fields)
         if key.startswith("data.templates.") and (field := key.split(".")[2]) not in texts:
             yield f"{key}: {name} has no such field (the task's name goes on the left); {suggest(field, texts)}"
     if (format := str(flat.get("data.format", "jsonl"))) not in task.formats:

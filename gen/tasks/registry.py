@@ -7,6 +7,7 @@ from gen.config.schema import Config
 from gen.errors import GenError
 from gen.tasks.base import AnyTask, Task
 from gen.tasks.classify.task import Classify
+from gen.tasks.extract.task import Extract
 from gen.tasks.match.task import Match
 from gen.tasks.ner.task import Ner
 from gen.tasks.qa.task import Qa
@@ -15,7 +16,14 @@ from gen.tasks.seq2seq.task import Seq2Seq
 GROUP = "gen.tasks"
 MATCHING_TASK = "match"
 # `gen init` asks the last one first, so those that fit the most files come first.
-_BUILT_IN: dict[str, type[AnyTask]] = {"seq2seq": Seq2Seq, "classify": Classify, "ner": Ner, "qa": Qa, "match": Match}
+_BUILT_IN: dict[str, type[AnyTask]] = {
+    "seq2seq": Seq2Seq,
+    "classify": Classify,
+    "ner": Ner,
+    "qa": Qa,
+    "match": Match,
+    "extract": Extract,
+}
 
 
 class _Registry(Mapping[str, type[AnyTask]]):

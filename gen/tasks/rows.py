@@ -81,6 +81,7 @@ class Row(BaseModel):
     gold_fields: ClassVar[tuple[str, ...]]
     optional_input_fields: ClassVar[tuple[str, ...]] = ()
     optional_gold_fields: ClassVar[tuple[str, ...]] = ()
+    optional_template_fields: ClassVar[tuple[str, ...]] = ()  # optional input fields that `data.templates` may build
 
     @classmethod
     def reshaped(cls, fields: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -11,15 +11,17 @@ from gen.datasets.input import Input
 from gen.datasets.reader import RowReader
 from gen.errors import GenError, writing
 from gen.inference.chosen_runs import ChosenRuns
-from gen.inference.output_rows import UNREADABLE_FIELD, OutputRows
+from gen.inference.output_rows import MASKED, UNREADABLE_FIELD, OutputRows
 from gen.inference.resumable import ResumableOutput, is_being_replaced
 from gen.io.encoders import RowEncoder, Rows
 from gen.io.files import Files
 from gen.io.output import REMEDY, beside, convert, is_unfinished, opened
 from gen.io.parallel import PARALLEL, read_sources
+from gen.io.plain_text import TEXT_LINES, read_exact_lines
 from gen.io.records import Flags, Format, Record, is_stream
 from gen.io.side_file import SideFile
 from gen.models import processes
+from gen.tasks.base import Masks
 from gen.utils.prefetch import prepared
 
 
@@ -30,6 +32,14 @@ class _OpenFiles(NamedTuple):
     append: Callable[[Sequence[Record], Rows], object]
     add_column: Callable[[str], None]
     done: int = 0  # rows that an earlier job wrote
+
+
+class _ExactLineReader(RowReader[Any]):
+    """Reads plain text with its line breaks, so that the masked text keeps them."""
+
+    def format(self, path: Path) -> Format:
+        found = super().format(path)
+        return found._replace(read=read_exact_lines) if found == TEXT_LINES else found
 
 
 class _EveryLineReader(RowReader[Any]):
@@ -44,6 +54,8 @@ def generate(
     runs: ChosenRuns, input: Path, output: Path, format: str | None, explain: bool, flags: Flags, alternatives: int = 0
 ) -> None:
     """Predict each row of the input, and write it with its prediction. An unfinished output is resumed."""
+    if format == MASKED and isinstance(runs.task, Masks):
+        runs = runs.with_defaults(runs.task.masking_overrides())
     is_begun = is_unfinished(output) and not flags.overwrite
     written = OutputRows(runs.task, output, format, explain, is_begun=is_begun, alternatives=alternatives)
     if written.is_plain_lines and flags.skip:
@@ -81,7 +93,8 @@ def _open_files(runs: ChosenRuns, input: Path, output: Path, written: OutputRows
     """Claim the output and check the input. When the block ends without an error, the output is completed."""
     with runs.files(flags) as files:
         bad_rows = _claim_output(files, output, written, flags)
-        reader_type = _EveryLineReader if written.is_plain_lines else RowReader
+        line_reader = _ExactLineReader if written.format == MASKED else _EveryLineReader
+        reader_type = line_reader if written.is_plain_lines else RowReader
         source = Input(reader_type(runs.task, bad_rows), input, written.columns)
         if is_stream(output) and not written.converter:
             if not is_stream(input):

@@ -4,33 +4,43 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from ruamel.yaml import YAML
 
 from gen.datasets.reader import RowReader
+from gen.datasets.sampling import Sampler
 from gen.errors import AmbiguousFileError, GenError, InputConflictError, suggest
 from gen.io.files import Files
+from gen.io.headers import NoHeaderError
 from gen.io.named_files import protect_data_file
 from gen.io.output import write_text
 from gen.io.parallel import PARALLEL, language_of, partner_of
-from gen.io.records import BadRow, DataFile, Flags, Record, ending, is_stream
+from gen.io.records import DataFile, Flags, ending, is_stream
 from gen.recipe.budget import CPU_MINUTES, Hardware, minutes_for
 from gen.recipe.default_models import FileSample, pick_model
 from gen.recipe.language import detect_language, detect_translation
-from gen.recipe.stats import ENOUGH_ROWS
 from gen.tasks.base import AnyTask, Task
 from gen.tasks.guessing import Columns, Guess
-from gen.tasks.loading import bare_task
-from gen.tasks.registry import TASKS
+from gen.tasks.loading import bare_task, load_config
+from gen.tasks.registry import TASKS, task_for
 from gen.utils.console import captured, counted, log, say_once
 from gen.utils.rendering import render_text
 from retrieval.words import primary_language
 
-_SAMPLE_ROWS = ENOUGH_ROWS
-_MOST_COUNTED_ROWS = 200_000  # no choice of a model depends on more
 _SIBLINGS = {"dev": ("dev", "valid", "validation", "val"), "test": ("test",)}
-_SETTINGS = ("task", "language", "target_language", "data.encoding", "data.format", "device", "training.minutes")
+_READING_KEYS = ("data.encoding", "data.format", "data.columns")
+_SETTINGS = ("task", "language", "target_language", *_READING_KEYS, "device", "training.minutes")
+
+
+class _Match(NamedTuple):
+    """Holds the task that fits a file, with the sampled columns, the task's guess and the number of rows."""
+
+    task: AnyTask
+    columns: Columns
+    guess: Guess
+    rows: int
 
 
 def init(data: Path, output: Path, overrides: Sequence[str], flags: Flags) -> None:
@@ -70,7 +80,12 @@ def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Se
     """Guess the settings for a file, write them as a config, and log what was assumed."""
     names = _candidate_tasks(given)
     with captured():  # each task that is tried says how it would read the file
-        task, columns, guess = _find_task(data, names, overrides)
+        try:
+            task, columns, guess, rows = _find_task(data, names, overrides)
+        except NoHeaderError as error:
+            task, columns, guess, rows = _find_task(
+                data, names, [*overrides, f"data.columns={json.dumps(error.names)}"]
+            )
     say_once.cache_clear()  # so that the chosen task logs it again, when the first row is read
     for path in [data, *_siblings(data).values()]:
         protect_data_file(DataFile(path, config=task.config))
@@ -78,12 +93,19 @@ def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Se
     language = given.get("language") or _named_language(task, data) or detect_language(inputs)
     written = given.get("target_language") or _written_language(task, data, columns, guess, language)
     sample = _file_sample(task, columns, guess, inputs, language, bool(written))
-    model, why_model = _model(task, sample._replace(rows=_count_rows(task, data, sample.rows)))
+    model, why_model = _model(task, sample._replace(rows=rows))
+    renamed = {field: name for field, name in guess.fields.items() if field not in guess.templates}
+    # An optional field is named even under its own name, so that the config shows that it is read.
+    needed = (*task.row_type.input_fields, *task.row_type.gold_fields)
+    renamed = {field: name for field, name in renamed.items() if field != name or field not in needed}
+    optional = (*task.row_type.optional_input_fields, *task.row_type.optional_gold_fields)
+    unused = [name for name in columns.unused_texts(guess) if name not in optional]
     sections = dict(guess.sections) | ({"device": task.config.device} if "device" in given else {})
     if given_reading_keys := {key.partition(".")[2] for key in map(_short_key, given) if key in task.reading_keys}:
         section = task.config.task
         dumped = task.config.model_dump(mode="json", include={section: given_reading_keys})
-        sections[section] = json.dumps(dumped[section])
+        guessed = json.loads(sections[section]) if guess.filled else {}
+        sections[section] = json.dumps(guessed | dumped[section], ensure_ascii=False)
     text = render_text(
         "workflows/init.yaml",
         {"yaml": _yaml},
@@ -97,21 +119,40 @@ def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Se
         why_language="as given" if "language" in given else f"guessed from {counted(len(columns.rows), 'row[|s]')}",
         output=Path("runs", data.name.partition(".")[0] or "first"),
         train=data,
-        others=_siblings(data),
-        reading={key.removeprefix("data."): value for key, value in given.items() if key.startswith("data.")},
-        fields={field: name for field, name in guess.fields.items() if field != name},
+        others={split: path for split, path in _siblings(data).items() if _has_gold(task, path)},
+        reading={key.removeprefix("data."): given[key] for key in ("data.encoding", "data.format") if key in given},
+        columns=task.config.data.columns,
+        fields=renamed,
+        templates=guess.templates,
+        unused=unused,
         names=columns.names,
         sections=sections,
         minutes=task.config.training.minutes,
         cpu_minutes=CPU_MINUTES,
     )
     write_text(output, text)
-    fields = ", ".join(f"{field} from {name!r}" for field, name in guess.fields.items())
-    log.info(f"Assumed task {task.config.task} in language {language}, with {fields}. Edit whatever is wrong.")
-    renamed = {field: name for field, name in guess.fields.items() if field != name}
+    if task.config.data.columns and "data.columns" not in given:
+        log.info(f"{data} seems to have no header, so data.columns names its columns.")
+    origins = [f"{field} from {' and '.join(map(repr, guess.input_columns(field)))}" for field in guess.fields]
+    origins += [f"the fields {', '.join(map(repr, guess.filled))}"] if guess.filled else []
+    log.info(
+        f"Assumed task {task.config.task} in language {language}, with {', '.join(origins)}. Edit whatever is wrong."
+    )
+    if unused:
+        log.warning(
+            f"The model will not see the text in {', '.join(map(repr, unused))}. To make a column a part of the "
+            "input, add it in data.templates."
+        )
     with suppress(GenError):  # `gen check` will report this error
-        _, row = next(RowReader(task.replaced(config=task.config.updated({"data.fields": renamed}))).file(data))
+        _, row = next(RowReader(task_for(load_config(YAML(typ="safe", pure=True).load(text)))).file(data))
         log.info(f"The first row is read as {json.dumps(row.in_brief(), ensure_ascii=False)}")
+
+
+def _has_gold(task: AnyTask, path: Path) -> bool:
+    """Return whether a dev or test file has any labelled row. `gen check` reports a file that cannot be read."""
+    with suppress(GenError), captured():
+        return next(RowReader(task).records(path), None) is not None
+    return True
 
 
 def _file_sample(
@@ -125,14 +166,6 @@ def _file_sample(
     return FileSample(language, rows, tokens, len(columns.counts(label)) if label else 0, is_translation)
 
 
-def _count_rows(task: AnyTask, data: Path, sampled: int) -> int:
-    """Return the number of rows in a file, of which `sampled` were read. A very large file is not read to its end."""
-    if sampled < _SAMPLE_ROWS:
-        return sampled
-    with captured():
-        return sum(1 for _ in islice(RowReader(task).records(data), _MOST_COUNTED_ROWS))
-
-
 def _model(task: AnyTask, sample: FileSample) -> tuple[str, str]:
     """Return the default model for the task, the data and the device, and the reason for it."""
     from gen.models.devices import pick_device
@@ -143,13 +176,14 @@ def _model(task: AnyTask, sample: FileSample) -> tuple[str, str]:
     return pick_model(task.default_models(sample), sample, minutes_for(config, device), hardware)
 
 
-def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> tuple[AnyTask, Columns, Guess]:
+def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> _Match:
     """Return the task that fits the file, with the file's columns and the task's guess.
 
     The tasks are asked in reverse order, because the first one accepts any two text columns.
     """
     # Each message is paired with whether its task has a format for this file, rather than just trying JSON.
     problems = []
+    sampler = Sampler(data)
     for name in reversed(names):
         has_format = False
         guess = None
@@ -159,7 +193,9 @@ def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> tu
                 raise GenError(f"the task {name} cannot be guessed from a file. Write its config by hand.")
             format = RowReader(task).format(data)
             has_format = format != task.formats["jsonl"] or ending(data) in (*format.endings, ".json")
-            columns, bad = _sample(task, data)
+            sample, bad = sampler.sample(RowReader(task))
+            rows = [task.row_type.reshaped(record.fields) for record in sample.records]
+            columns = Columns(rows, is_task_given=len(names) == 1)
             guess = task.guess(columns) if columns.rows else None
         except (AmbiguousFileError, InputConflictError):
             raise
@@ -169,7 +205,7 @@ def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> tu
         if guess and bad:
             raise GenError(bad[0].message)
         if guess:
-            return task, columns, guess
+            return _Match(task, columns, guess, sample.count)
         problems.append((has_format, bad[0].message if bad else _nothing_to_learn(data, columns, task)))
     _, message = max(reversed(problems), key=lambda problem: problem[0])
     raise GenError(message)
@@ -188,13 +224,6 @@ def _nothing_to_learn(data: Path, columns: Columns, task: AnyTask) -> str:
     )
 
 
-def _sample(task: AnyTask, data: Path) -> tuple[Columns, list[BadRow]]:
-    """Read the first rows of a file, and return their columns and the bad rows."""
-    read = list(islice(RowReader(task).records(data), _SAMPLE_ROWS))
-    rows = [task.row_type.reshaped(record.fields) for record in read if isinstance(record, Record)]
-    return Columns(rows), [record for record in read if isinstance(record, BadRow)]
-
-
 def _named_language(task: AnyTask, path: Path | None) -> str | None:
     """Return the language code that ends the name of a parallel text file, or None for any other file."""
     return language_of(path) if path and RowReader(task).format(path) == PARALLEL else None
@@ -207,13 +236,13 @@ def _written_language(task: AnyTask, data: Path, columns: Columns, guess: Guess,
     named = _named_language(task, data) and _named_language(task, partner_of(DataFile(data, config=task.config)))
     if named:
         return named if primary_language(named) != primary_language(language) else None
-    sources = columns.row_texts(guess.fields[task.row_type.input_fields[0]])
+    sources = columns.row_texts(*guess.input_columns(task.row_type.input_fields[0]))
     return detect_translation(sources, columns.row_texts(guess.fields[guess.writes]), language)
 
 
 def _input_columns(task: AnyTask, guess: Guess) -> list[str]:
     """Return the file's columns for the task's input fields, last field first."""
-    return [guess.fields[field] for field in reversed(task.row_type.input_fields)]
+    return [column for field in reversed(task.row_type.input_fields) for column in guess.input_columns(field)]
 
 
 def _siblings(data: Path) -> dict[str, Path]:

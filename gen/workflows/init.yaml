@@ -19,6 +19,18 @@ data:
 {% for key, value in reading.items() %}
   {{ key }}: {{ value | yaml }}
 {% endfor %}
+{% if columns is not none %}
+  columns: [{{ columns | yaml }}]   # the file has {{ "no" if columns else "a" }} header
+{% endif %}
+{% if templates %}
+  templates:   # fields that are built from several columns
+{% for field, template in templates.items() %}
+    {{ field }}: {{ template | yaml }}
+{% endfor %}
+{% endif %}
+{% if unused %}
+  # The text in {{ unused | yaml }} is not used. Add it in `templates` to make it a part of the input.
+{% endif %}
 {% if fields %}
   fields:   # the task's name, then the file's. It has {{ names | yaml }}
 {% for field, name in fields.items() %}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from gen.errors import GenError, InputConflictError
 from gen.io.annotations.spans import Entity, with_true_offsets
-from gen.io.lines import Line, read_lines
-from gen.io.records import LONGEST_ROW, BadRow, DataFile, Format, Record, Records, too_long
+from gen.io.lines import Line, read_lines, read_text
+from gen.io.records import BadRow, DataFile, Format, Record, Records
 from gen.io.tables import BYTE_ORDER_MARK
 
 _ENTITY = re.compile(r"T\S*\t(\S+) (\d{1,9} \d{1,9}(?:;\d{1,9} \d{1,9})*)\t(.*?)[\r\n]*", re.DOTALL)
@@ -20,7 +20,7 @@ def read_brat(source: DataFile) -> Records:
         texts, spans = (source._replace(path=path.with_suffix(suffix)) for suffix in (".txt", ".ann"))
         lines = [line for line in read_lines(spans) if line.text.strip()]
         try:
-            text = _text(texts)
+            text = read_text(texts)
             yield Record(spans.name, {"file": texts.path.name, **_document(text, list(_entities(lines)))})
         except InputConflictError:
             raise
@@ -37,16 +37,6 @@ def brat_files(source: DataFile) -> list[Path]:
 
 def _documents(source: DataFile) -> list[Path]:
     return sorted(source.path.rglob("*.ann")) if source.path.is_dir() else [source.path]
-
-
-def _text(source: DataFile) -> str:
-    parts = []
-    size = 0
-    for line in read_lines(source, verbatim=True):
-        if (size := size + len(line.text)) > LONGEST_ROW:
-            raise too_long(source.name)
-        parts.append(line.checked())
-    return "".join(parts)
 
 
 def _entities(lines: list[Line]) -> Iterator[tuple[Line, Entity]]:

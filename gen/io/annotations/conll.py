@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, dropwhile, pairwise
+from itertools import chain, dropwhile, groupby, pairwise
 from statistics import mode
 from typing import Any, BinaryIO
 
@@ -12,11 +12,14 @@ from gen.io.annotations.columns import TokenColumns, find_columns
 from gen.io.annotations.spans import Annotation
 from gen.io.annotations.tokens import TAG, TAG_NAMES, entities_of, joined, tagged_spans
 from gen.io.lines import Line, read_lines, record_of
+from gen.io.plain_text import first_lines, is_plain_text
 from gen.io.records import LONGEST_ROW, DataFile, Format, Records, too_long
 from templates.text.words import split_words
 
 _SPACES = " \t\r\n"  # not str.split's: a word may be, or hold, an ideographic or no-break space
 _HEAD_CHARACTERS = 2**20  # from which the columns are told
+_NEARLY_ALL = 0.9
+_FEWEST_TOKENS = 2  # in the mean sentence of a file with no tags
 _NOTE = re.compile(r"# ?(text|question)(_json)? = ?(.*?)\r?\n?", re.DOTALL)
 _COMMENT = re.compile(r"#(\s|$|#|begin |end )|#\S* = ")
 
@@ -36,6 +39,35 @@ def read_conll(source: DataFile) -> Records:
     for sentence in _sentences(chain(head, lines), columns):
         if any(not _is_comment(line, columns) or _NOTE.fullmatch(line.text) for line in sentence):
             yield record_of(sentence, _sentence, sentence, columns)
+
+
+def is_token_file(source: DataFile) -> bool:
+    """Return whether a `.txt` has one token on each line, and not running text.
+
+    Its lines have tags or, failing that, are single words in sentences between empty lines.
+    """
+    if not is_plain_text(source):
+        return False
+    lines = [Line("", text) for text in first_lines(source)]
+    if source.config.token_columns or any(line.text.startswith(("-DOCSTART-", "# text")) for line in lines):
+        return True
+    rows = [_cells(line) for line in lines if not (_is_break(line) or _COMMENT.match(line.text))]
+    if not rows:
+        return False
+    # In running text, `I` and `O` are words, and lines differ in their number of words.
+    width = mode(map(len, rows))
+    tagged = [row for row in rows if len(row) > 1 and any(map(_is_clear_tag, row if len(row) == width else row[-1:]))]
+    if 2 * len(tagged) > len(rows):
+        return True
+    words = [row[-1] for row in rows if len(row) == 1 or (len(row) == 2 and row[0].isdecimal())]
+    single = sum(word.isascii() or len(split_words(word, "ja")) <= 1 for word in words)
+    sentences = sum(not is_break for is_break, _ in groupby(map(_is_break, lines)))
+    is_parted = any(map(_is_break, lines))
+    return is_parted and single >= _NEARLY_ALL * len(rows) and len(rows) >= _FEWEST_TOKENS * sentences
+
+
+def _is_clear_tag(cell: str) -> bool:
+    return cell in ("O", "B") or bool(TAG.fullmatch(cell) and len(cell) > 2 and cell[0].isupper())
 
 
 def _sentences(lines: Iterable[Line], columns: TokenColumns) -> Iterator[list[Line]]:

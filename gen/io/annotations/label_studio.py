@@ -1,13 +1,16 @@
 """Label Studio's exports (JSON, JSON-MIN and CSV), and the pre-annotations that it imports."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, BinaryIO
+from operator import itemgetter
+from typing import Any, BinaryIO, TypeVar
 
 from gen.errors import GenError
 from gen.io.annotations.spans import SPAN_NAMES, Annotation, Entity, with_spans, with_true_offsets
 from gen.io.layouts import Fields, Layout, LeftOut, Wanted
 from gen.io.values import as_json, from_cell
 from gen.utils.console import say_once
+
+T = TypeVar("T")
 
 _ABOUT_THE_ANNOTATION = {"annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
 _UNANNOTATED = "[it has|they have] no annotation, or only cancelled ones"
@@ -18,12 +21,19 @@ def _is_task(fields: Fields, _: Wanted) -> bool:
 
 
 def _from_task(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
-    (task,) = records
+    data, done = task_parts(records[0])
+    ways = [
+        [result["value"] for result in annotation["result"] if _is_span(result.get("value"))] for annotation in done
+    ]
+    yield _row(data, done, ways, wanted)
+
+
+def task_parts(task: Fields) -> tuple[Fields, list[Fields]]:
+    """Return the data of a task in a JSON export, and its annotations that were not cancelled."""
     # An export always has the first key. Its predictions are a model's, and nobody has checked them.
     key = next(name for name in ("annotations", "completions", "predictions") if name in task)
-    done = [each for each in task[key] or [] if not (each.get("was_cancelled") or each.get("skipped"))]
-    ways = [[result["value"] for result in each["result"] if _is_span(result.get("value"))] for each in done]
-    yield _row({"id": task["id"], **task["data"]} if "id" in task else task["data"], done, ways, wanted)
+    done = [given for given in task[key] or [] if not (given.get("was_cancelled") or given.get("skipped"))]
+    return {"id": task["id"], **task["data"]} if "id" in task else task["data"], done
 
 
 def _is_flat(fields: Fields, wanted: Wanted) -> bool:
@@ -41,11 +51,22 @@ def _task_of(fields: Fields) -> object:
 
 
 def _from_flat(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
-    """These have a record for each annotation, so a task with two annotators stands twice."""
-    done = [each for each in records if each.get("annotation_id", True) not in (None, "") and not _is_cancelled(each)]
-    own = {name: value for name, value in records[0].items() if name not in _ABOUT_THE_ANNOTATION}
+    own, done = flat_parts(records)
     data = {name: value for name, value in own.items() if not _flat_spans({name: value})}
     yield _row(data, done, list(map(_flat_spans, done)), wanted)
+
+
+def flat_parts(records: Sequence[Fields]) -> tuple[Fields, list[Fields]]:
+    """Return the same for JSON-MIN or CSV. These have a record for each annotation, so a task may stand twice."""
+    done = [
+        given for given in records if given.get("annotation_id", True) not in (None, "") and not _is_cancelled(given)
+    ]
+    return without_annotator(records[0]), done
+
+
+def without_annotator(fields: Fields) -> dict[str, Any]:
+    """Return a record of JSON-MIN or CSV without the columns that say who annotated it, and when."""
+    return {name: value for name, value in fields.items() if name not in _ABOUT_THE_ANNOTATION}
 
 
 def _is_cancelled(fields: Fields) -> bool:
@@ -62,23 +83,29 @@ def _is_span(value: Any) -> bool:
 
 
 def _row(data: Fields, annotations: Sequence[Fields], ways: Sequence[Sequence[Fields]], wanted: Wanted) -> Fields:
+    text = text_of(data, annotations, wanted)
+    if not annotations:
+        return with_spans(data, text, None, wanted)
+    entities = [sorted(_entities(way), key=itemgetter("start", "end", "label")) for way in ways]
+    return with_spans(data, text, with_true_offsets(text, chosen(annotations, entities, wanted)), wanted)
+
+
+def text_of(data: Fields, annotations: Sequence[Fields], wanted: Wanted) -> str:
+    """Return the text that a task's annotations are about. If gold is wanted and it has none, it is left out."""
     if wanted.gold and not annotations:
         raise LeftOut(_UNANNOTATED)
     texts = {name: value for name, value in data.items() if isinstance(value, str)}
     if not texts:
         raise GenError("its data has no text.")
-    name = next(
-        (each for each in (wanted.text, "text") if each in texts), max(texts, key=lambda each: len(texts[each]))
-    )
-    if not annotations:
-        return with_spans(data, texts[name], None, wanted)
-    entities = [sorted(_entities(way), key=lambda each: (each["start"], each["end"], each["label"])) for way in ways]
-    if any(each != entities[0] for each in entities):
+    return next((texts[name] for name in (wanted.text, "text") if name in texts), max(texts.values(), key=len))
+
+
+def chosen(annotations: Sequence[Fields], results: Sequence[T], wanted: Wanted) -> T:
+    """Return the result of the annotation that is marked as the ground truth, or else of the latest."""
+    if any(result != results[0] for result in results):
         say_once(f"{wanted.source.name}: where annotators differ, the ground truth is read, or else the latest.")
-    ranks = [
-        (bool(each.get("ground_truth")), str(each.get("updated_at", "")), at) for at, each in enumerate(annotations)
-    ]
-    return with_spans(data, texts[name], with_true_offsets(texts[name], entities[max(ranks)[-1]]), wanted)
+    ranks = [(bool(given.get("ground_truth")), str(given.get("updated_at", ""))) for given in annotations]
+    return results[max(range(len(ranks)), key=lambda index: (ranks[index], index))]
 
 
 def _entities(values: Iterable[Fields]) -> Iterator[Entity]:

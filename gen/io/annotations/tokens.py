@@ -10,7 +10,6 @@ import regex
 from gen.errors import AmbiguousFileError, GenError
 from gen.io.annotations.spans import SPAN_NAMES, Entity, with_spans
 from gen.io.layouts import Fields, Layout, Wanted, named
-from gen.io.parquet import class_names
 from gen.io.values import from_cell, number_as_text
 from retrieval.words import SPACED, UNSPACED
 
@@ -124,7 +123,7 @@ def _names(given: Sequence[Any], field: str, wanted: Wanted) -> Sequence[str]:
     if not any(str(number_as_text(each)).isdecimal() for each in given):
         return ["O"]
     setting = wanted.source.config and wanted.source.config.tag_names
-    return class_names(wanted.source.path, field) or setting or ()
+    return wanted.source.class_names.get(field) or setting or ()
 
 
 def _tags(given: Sequence[Any], field: str, wanted: Wanted) -> list[str]:

@@ -4,12 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from gen.errors import GenError
-from gen.io.annotations.spans import SPAN_NAMES, Annotation, counted_in, utf16_starts, with_spans
+from gen.io.annotations.spans import SPAN_NAMES, Annotation, Entity, counted_in, utf16_starts, with_spans
 from gen.io.layouts import Fields, Layout, LeftOut, Wanted
 from gen.io.values import from_cell
+from gen.utils.console import say_once
+from templates.text.words import split_words
 
 _DECISIONS = ("accept", "reject", "ignore")
 _UNITS = {"offsets": "utf-16"}  # doccano counts as JavaScript does, and gives back any field that it does not know
+_SPAN_KEYS = ("entities", "label", "labels")
+_DOCCANO_KEYS = ("Comments", "relations", "id")
+_EDGES = ("start", "end")
 
 
 def _is_prodigys(fields: Fields, wanted: Wanted) -> bool:
@@ -41,6 +46,49 @@ def _from_doccano(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
     yield with_spans(fields, fields["text"], counted_in(utf16_starts(fields["text"]), entities), wanted)
 
 
+def _may_be_doccanos(fields: Fields, wanted: Wanted) -> bool:
+    return wanted.gold and "text" in fields and "offsets" not in fields and bool(fields.keys() & _SPAN_KEYS)
+
+
+def _in_characters(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
+    """Correct the offsets of doccano's own export, in which an emoji counts as two. The file does not say so.
+
+    Spans that were imported into doccano keep their offsets, so each row is read in the way that splits fewer words.
+    If that does not decide, a row with doccano's other keys is taken to count as doccano does.
+    """
+    (fields,) = records
+    text = fields.get("text")
+    key = next((key for key in _SPAN_KEYS if key in fields), "")
+    given = _doccano_spans(fields.get(key)) if isinstance(text, str) and max(text, default="") > "\uffff" else []
+    if not given or not isinstance(text, str):
+        yield fields
+        return
+    starts = utf16_starts(text)
+    moved = counted_in(starts, given)
+    edges = {edge for word in split_words(text, "ja") for edge in word}
+    as_given = sum(span[edge] not in edges for span in given for edge in _EDGES)
+    as_moved = sum(span[edge] not in edges for span in moved for edge in _EDGES)
+    is_possible = all(span[edge] in starts for span in given for edge in _EDGES)
+    is_doccanos = bool(fields.keys() & _DOCCANO_KEYS)
+    if moved != given and is_possible and (as_moved < as_given or (as_moved == as_given and is_doccanos)):
+        say_once(f"{wanted.source.name}: some offsets count an emoji as two, as doccano does. They are corrected.")
+        spans = [[span["start"], span["end"], span["label"]] for span in moved]
+        fields = {**fields, key: spans, "offsets": "characters"}
+    yield fields
+
+
+def _doccano_spans(cell: Any) -> list[Entity]:
+    """Return the spans of a cell if they all have one of doccano's two shapes, and otherwise none."""
+    spans = []
+    for span in given if isinstance(given := from_cell(cell), list) else [None]:
+        match span:
+            case [int(start), int(end), label] | {"start_offset": int(start), "end_offset": int(end), "label": label}:
+                spans.append({"start": start, "end": end, "label": label})
+            case _:
+                return []
+    return spans
+
+
 def as_doccano(annotation: Annotation, others: Fields) -> dict[str, Any]:
     starts = utf16_starts(annotation.text)
     spans = [[starts[each["start"]], starts[each["end"]], each["label"]] for each in annotation.entities]
@@ -49,3 +97,4 @@ def as_doccano(annotation: Annotation, others: Fields) -> dict[str, Any]:
 
 PRODIGY = Layout("Prodigy's rows", _is_prodigys, _from_prodigy)
 DOCCANO = Layout("doccano's rows", lambda fields, _: fields.get("offsets") == _UNITS["offsets"], _from_doccano)
+DOCCANO_EXPORT = Layout("", _may_be_doccanos, _in_characters)

@@ -15,7 +15,8 @@ class HeadConfig(PreTrainedConfig):
 
     Args:
         encoder: the encoder's own config.
-        kind: `labels` of a text, labelled `spans`, the `answer` to a question, or whether a `pair` matches.
+        kind: `labels` of a text, labelled `spans`, the `fields` of a record, the `answer` to a question, or whether
+            a `pair` matches.
         labels: the labels, in the order of their scores.
         separator_id: the token that ends the first text of a pair.
         is_fitted: whether the head needs no first fit, because it has had one or came with the checkpoint.

@@ -12,6 +12,7 @@ from gen.copying.model import without_pooler
 from gen.models.heads.answers import AnswerHead
 from gen.models.heads.base import Head, HeadBatch, mean_state
 from gen.models.heads.config import HeadConfig
+from gen.models.heads.fields import FieldHead
 from gen.models.heads.frozen import FrozenLayers
 from gen.models.heads.labels import LabelHead
 from gen.models.heads.pairs import PairHead
@@ -22,6 +23,7 @@ from gen.types import HeadInput
 _HEADS: dict[str, Callable[[HeadConfig], Head]] = {
     "labels": LabelHead,
     "spans": SpanHead,
+    "fields": FieldHead,
     "answer": AnswerHead,
     "pair": PairHead,
 }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel
 
+from gen.io.annotations.classes import CLASS_FORMATS
 from gen.metrics.labels import MacroF1
 from gen.metrics.measurements import Measurements
 from gen.recipe.default_models import MULTILINGUAL_MINILM, DefaultModel, FileSample
@@ -16,6 +17,7 @@ from gen.recipe.stats import MANY_LABELS
 from gen.tasks.base import Claim, Objective, Task, Vote
 from gen.tasks.classify.blend import MODEL_ALONE, Blend, fit_blend, probabilities
 from gen.tasks.classify.config import ClassifyConfig
+from gen.tasks.classify.layouts import LAYOUTS
 from gen.tasks.classify.ngrams import NgramModel
 from gen.tasks.classify.rows import ClassifyRow, ClassPrediction, guess_labels
 from gen.tasks.classify.rules import DATA_RULES, RULES
@@ -70,6 +72,8 @@ class LabelScores(NamedTuple):
 class Classify(Task[ClassifyRow, ClassPrediction, ClassifyConfig]):
     config_type = ClassifyConfig
     row_type = ClassifyRow
+    formats = CLASS_FORMATS
+    layouts = LAYOUTS
     prediction_type = ClassPrediction
     metric_type = MacroF1
     data_rules = DATA_RULES

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from gen.io.annotations.classes import class_label_layout
 from gen.io.entries import Entry, entry_text
 from gen.io.formats import FORMATS
 from gen.io.records import Format
@@ -50,6 +51,7 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
     prediction_type = MatchPrediction
     metric_type = BinaryF1
     fitted_type = CheapStage
+    layouts = (class_label_layout(keeps_numbers=lambda *_: True),)
     formats = FORMATS | {"ditto": Format(read_ditto, (), (".txt",), names_its_fields=True)}
     rules = RULES
     english_models = (_CROSS_ENCODER, ROBERTA._replace(least_examples=50_000))
@@ -60,7 +62,7 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
     prediction_cost = 1.1
 
     def guess(self, columns: Columns) -> Guess | None:
-        return guess_pairs(columns)
+        return None if columns.choices() and not columns.is_task_given else guess_pairs(columns)
 
     def fit(self, items: Sequence[Item[MatchRow]]) -> CheapStage:
         """Train the cheap scorer, if the cascade is on and there are enough pairs of both labels."""

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from gen.errors import GenError
 from gen.io.annotations.brat import BRAT
-from gen.io.annotations.conll import CONLL
+from gen.io.annotations.conll import CONLL, is_token_file
 from gen.io.annotations.label_studio import LABEL_STUDIO, LABEL_STUDIO_FLAT
 from gen.io.annotations.spans import Annotation
 from gen.io.annotations.tokens import TOKEN_LISTS, TOKEN_ROWS
-from gen.io.annotations.tools import DOCCANO, PRODIGY
+from gen.io.annotations.tools import DOCCANO, DOCCANO_EXPORT, PRODIGY
 from gen.io.csv_files import read_csv
 from gen.io.formats import FORMATS
 from gen.io.json_files import read_json
+from gen.io.plain_text import FOLDER, TEXT_LINES
 from gen.io.records import Format
 from gen.metrics.base import Statistics
 from gen.metrics.calibration import tuning_needs
@@ -53,6 +54,7 @@ _BART = DefaultModel(
     why="its decoder knows the words of the labels, which helps with few rows",
 )
 _CHARACTERS_PER_MISSED_ENTITY = 2000
+_MASKING_THRESHOLD = 0.1
 _ROWS_AT_ONCE = {"fast": 512, "exhaustive": 8}  # the progress bar advances after each chunk
 
 
@@ -88,10 +90,12 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
         "jsonl": FORMATS["jsonl"]._replace(read=_read_json),
         "json": Format(_read_json),
         "tsv": Format(read_csv),
-        "conll": CONLL._replace(likely_endings=(".txt", ".tsv")),
         "brat": BRAT,
+        "conll": CONLL._replace(likely_endings=(".tsv",), recognises=is_token_file),
+        "text": TEXT_LINES,
+        "folder": FOLDER,
     }
-    layouts = (LABEL_STUDIO, LABEL_STUDIO_FLAT, DOCCANO, PRODIGY, TOKEN_LISTS, TOKEN_ROWS)
+    layouts = (LABEL_STUDIO, LABEL_STUDIO_FLAT, DOCCANO, DOCCANO_EXPORT, PRODIGY, TOKEN_LISTS, TOKEN_ROWS)
     prediction_cost = 1.1
     reading_keys = ("ner.columns", "ner.tags")
     data_rules = (keep_scarce_rows,)
@@ -171,6 +175,10 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
 
     def annotation(self, row: NerRow, prediction: list[EntitySpan]) -> Annotation:
         return Annotation(row.text, [entity.model_dump() for entity in prediction])
+
+    def masking_overrides(self) -> list[str]:
+        """Keep unlikely spans, and those that overlap a better one, so that no end of a name stays visible."""
+        return [f"ner.threshold={min(self.config.ner.threshold, _MASKING_THRESHOLD)}", "ner.nested=true"]
 
     def _model_input(self, text: str) -> str:
         """Return a text in the form that the model reads, for `--explain`."""

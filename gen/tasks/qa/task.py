@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from gen.io.annotations.conll import CONLL
 from gen.io.annotations.label_studio import LABEL_STUDIO, LABEL_STUDIO_FLAT
 from gen.io.annotations.spans import Annotation
-from gen.io.annotations.tools import DOCCANO
+from gen.io.annotations.tools import DOCCANO, DOCCANO_EXPORT
 from gen.io.formats import FORMATS
 from gen.io.records import Format
 from gen.metrics.answers import AnswerOverlap
@@ -51,7 +51,7 @@ class Qa(Task[QaRow, Answer, QaConfig]):
     prediction_type = Answer
     metric_type = AnswerOverlap
     formats = FORMATS | {"squad": Format(read_squad, (), (".json",), names_its_fields=True), "conll": CONLL}
-    layouts = (MRQA, LABEL_STUDIO, LABEL_STUDIO_FLAT, DOCCANO, ANSWER_SPANS)
+    layouts = (MRQA, LABEL_STUDIO, LABEL_STUDIO_FLAT, DOCCANO, DOCCANO_EXPORT, ANSWER_SPANS)
     rules = rules.RULES
     english_models = _READERS
     hub_tag = "question-answering"

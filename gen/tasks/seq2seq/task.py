@@ -9,8 +9,8 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from gen.io.chat import CHAT
-from gen.io.formats import FORMATS
 from gen.io.parallel import PARALLEL
+from gen.io.plain_text import TEXT_FORMATS
 from gen.metrics.generation import TextScores
 from gen.metrics.measurements import Measurements
 from gen.recipe.default_models import FLAN_BASE, DefaultModel
@@ -48,7 +48,7 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
     prediction_type = str
     metric_type = TextScores
     fitted_type = Fitted
-    formats = FORMATS | {"parallel": PARALLEL}
+    formats = TEXT_FORMATS | {"parallel": PARALLEL}
     layouts = (CHAT, LISTS)
     data_rules = (retrieve_short_targets,)
     rules = RULES
@@ -160,7 +160,7 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         if not (source and target and source != target and columns.joined(target).strip()):
             return None
         reason = "the rows are two texts, and fit no other task"
-        return Guess({"source": source, "target": target}, reason, writes="target")
+        return columns.with_all_inputs(Guess({"source": source, "target": target}, reason, writes="target"), "source")
 
     def baselines(self, items: Sequence[Item[Seq2SeqRow]]) -> dict[str, list[str]]:
         language, baselines = self.config.language, {}

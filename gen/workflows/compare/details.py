@@ -126,4 +126,6 @@ def _case(comparison: Comparison, result: Result, seed: int, row: int, change: f
 def _as_text(prediction: object) -> str:
     if prediction is None:
         return ""
+    if isinstance(prediction, dict):
+        return ", ".join(f"{field}: {value}" for field, value in prediction.items() if value)
     return ", ".join(map(str, prediction)) if isinstance(prediction, list) else str(prediction)

@@ -1,0 +1,1 @@
+"""The task `extract`, which fills in the columns of a table from a text."""

@@ -1,0 +1,91 @@
+"""Defines a text with the values of its fields, and the prediction for one."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
+
+from gen.io.layouts import Fields, Layout, LeftOut, Wanted
+from gen.io.values import Text, as_text, number_as_text
+from gen.tasks.rows import Row, is_blank
+
+
+def as_value(cell: Any) -> str:
+    """Return a cell as the text of a value, which is empty for an absent field.
+
+    >>> [as_value(cell) for cell in (" Acme ", 1200.0, None, True, ["Acme"], [])]
+    ['Acme', '1200', '', 'true', 'Acme', '']
+    """
+    if isinstance(cell, list) and len(cell) <= 1:
+        cell = cell[0] if cell else None
+    if isinstance(cell, list | dict):
+        raise ValueError("A field has one value. To find several values of one kind, use the task ner")
+    text = as_text(number_as_text(cell)).strip()
+    return "" if is_blank(text) else text
+
+
+Value = Annotated[Text, BeforeValidator(as_value)]
+
+
+class ExtractRow(Row):
+    """Holds a text, what else the model may read, and the gold value of each field."""
+
+    input_fields = ("text",)
+    gold_fields = ("values",)
+    optional_input_fields = ("context",)
+    optional_template_fields = ("context",)
+
+    text: Text = ""
+    context: Annotated[Text, BeforeValidator(lambda cell: "" if cell is None else cell)] = ""
+    values: dict[str, Value] = Field(default={})
+
+    def input_texts(self) -> dict[str, str]:
+        return {"text": self.text} | ({"context": self.context} if self.context else {})
+
+    def is_blank(self) -> bool:
+        return is_blank(self.text)
+
+    def filled(self) -> dict[str, str]:
+        """Return the values of the fields that are not absent."""
+        return {field: value for field, value in self.values.items() if value}
+
+    def gold_text(self) -> str:
+        return ", ".join(f"{field}: {value}" for field, value in self.filled().items())
+
+    def gold_labels(self) -> list[str]:
+        return list(self.filled())
+
+
+class FieldValue(BaseModel):
+    """Holds the predicted value of one field. It is `text[start:end]`, or a label, which has no offsets."""
+
+    value: Text
+    start: int | None = None
+    end: int | None = None
+    score: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_plain_value(cls, given: Any) -> Any:
+        """Accept another tool's prediction, which is only the value."""
+        return given if isinstance(given, dict | BaseModel) else {"value": given}
+
+    def __str__(self) -> str:
+        return self.value
+
+
+FieldValues = dict[str, FieldValue | None]
+
+
+def _skips_empty_rows(fields: Fields, wanted: Wanted) -> bool:
+    return wanted.gold and wanted.source.config.extract.empty_rows == "unlabelled" and "values" not in fields
+
+
+def _unless_empty(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
+    cells = (records[0].get(field) for field in wanted.source.config.extract.fields)
+    if all(cell in (None, []) or is_blank(str(cell)) for cell in cells):
+        raise LeftOut("no field is filled in (extract.empty_rows)")
+    yield records[0]
+
+
+WITHOUT_UNLABELLED = Layout("", _skips_empty_rows, _unless_empty)

@@ -1,0 +1,152 @@
+import csv
+import json
+import random
+
+import pandas as pd
+import pytest
+
+import gen
+from gen.inference.folds_folder import FoldsFolder
+from gen.tasks.extract.metric import FieldF1
+from gen.tasks.extract.rows import ExtractRow, FieldValue
+from tests import toy
+
+pytestmark = pytest.mark.slow
+
+FIELDS = ["person", "地名", "amount", "kind"]
+
+
+def rows(count, seed=0):
+    """Only `asked` tells whether a number is the amount. The label `kind` says whether there is a person."""
+    rng = random.Random(seed)
+    made = []
+    for _ in range(count):
+        person = rng.choice(["", rng.choice(toy.PEOPLE)])
+        city = rng.choice(["", *toy.CITIES])
+        amount = rng.randint(1, 9)
+        asked = rng.choice(["red", "blue"])
+        parts = [
+            part for part in (person, city and f"{city}です。", f"{amount}.0", *rng.sample(toy.FILLERS, 2)) if part
+        ]
+        gold = [person.upper(), city, amount if asked == "red" else None, "someone" if person else "nobody"]
+        made.append(
+            {"text": " ".join(rng.sample(parts, len(parts))), "asked": asked, **dict(zip(FIELDS, gold, strict=True))}
+        )
+    return made
+
+
+@pytest.fixture(scope="module")
+def bert(tmp_path_factory):
+    return toy.save_bert(tmp_path_factory.mktemp("bert"))
+
+
+def settings(bert, folder, train):
+    config = toy.settings(bert, folder, train) | {"task": "extract", "language": "ja", "extract": {"fields": FIELDS}}
+    config["data"]["fields"] = {"context": "asked"}
+    return config | {"decoding": {}, "lengths": {"source": 32}}
+
+
+@pytest.fixture(scope="module")
+def run(bert, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("extract")
+    learning = ["training.max_steps=150", "training.batch_size=16", "training.learning_rate=0.01", "data.hold_out=0.2"]
+    gen.train(settings(bert, folder, rows(400)), learning)
+    return folder / "run"
+
+
+def test_spans_labels_and_absent_fields_are_learned_without_offsets(run):
+    test = rows(40, seed=1)
+    loaded = gen.load(run)
+    scores = loaded.evaluate(test)
+    assert list(scores["by_field"]) == FIELDS
+    assert all(field["f1"] > 90 for field in scores["by_field"].values())
+    for row, prediction in zip(test, loaded.predict(test), strict=True):
+        kind = prediction.pop("kind")
+        assert (kind["start"], kind["end"]) == (None, None)
+        assert all(
+            row["text"][found["start"] : found["end"]] == found["value"] for found in filter(None, prediction.values())
+        )
+
+
+def test_a_long_text_is_read_whole_and_a_blank_one_is_not_read(run):
+    text = " ".join([*toy.FILLERS * 8, toy.PEOPLE[0], toy.FILLERS[0]])
+    given = [{"text": text, "asked": "blue " * 20}, {"text": " ", "asked": "red"}]
+    long, blank = gen.load(run, ["lengths.source=16", "extract.max_words=2"]).predict(given, scores=True)
+    assert long["prediction"]["person"]["start"] == text.index(toy.PEOPLE[0])
+    assert (long["warnings"], blank["warnings"], blank["prediction"]) == (["truncated"], ["blank"], None)
+    with pytest.raises(gen.GenError, match="no field 'asked'"):
+        gen.load(run).predict({"text": text})
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.jsonl"])
+def test_an_output_scores_as_the_run_does_even_without_the_run(cli, run, tmp_path, name):
+    test = toy.write_jsonl(tmp_path / "test.jsonl", [*rows(20, seed=2), rows(1)[0] | {"text": ""}])
+    assert cli("generate", "--run", run, "--input", test, "--output", tmp_path / name).status == 0
+    expected = cli("evaluate", "--run", run, "--input", test, "--report", tmp_path / "errors.html").json
+    assert cli("evaluate", "--run", run, "--predictions", tmp_path / name).json == expected
+    assert cli("evaluate", "--task", "extract", "--predictions", tmp_path / name).json["f1"] == expected["f1"]
+    assert "Row 21: missed" in (tmp_path / "errors.html").read_text(encoding="utf-8")
+    if name == "out.csv":
+        header = next(csv.reader((tmp_path / name).read_text(encoding="utf-8-sig").splitlines()))
+        assert header[6:-1] == [f"prediction_{field}{end}" for field in FIELDS for end in ("", "_score")]
+
+
+def test_review_counts_the_doubt_about_an_absent_field(run):
+    row = {"text": " ".join(toy.FILLERS[:3]), "asked": "blue"}
+    result = gen.load(run, ["review.threshold=0.5"]).predict(row, scores=True)
+    assert [field for field, found in result["prediction"].items() if found] == ["kind"]
+    assert 0.5 < result["confidence"] < result["prediction"]["kind"]["score"]
+    assert result["needs_review"] is False
+
+
+def test_an_ensemble_of_one_run_twice_predicts_as_that_run(run):
+    test = rows(10, seed=3)
+    for alone, twice in zip(gen.load(run).predict(test), gen.load([run, run]).predict(test), strict=True):
+        assert twice == {field: found and pytest.approx(found) for field, found in alone.items()}
+
+
+def test_folds_and_compare_score_the_fields(cli, bert, tmp_path):
+    config = settings(bert, tmp_path, rows(40)) | {"training": {"max_steps": 1, "head_examples": 0}}
+    (tmp_path / "c.yaml").write_text(json.dumps(config))
+    assert set(cli("train", "--config", tmp_path / "c.yaml", "--folds=2").json["mean"]) == set(FieldF1.names)
+    assert list(toy.read_jsonl(FoldsFolder(tmp_path / "run").predictions)[0]["prediction"]) == FIELDS
+    more = ["data.hold_out=0.2", f"output={tmp_path / 'arms'}"]
+    compared = gen.compare(config, {"extract.max_words": [1, 4]}, more, seeds=1, report=tmp_path / "compare.html")
+    assert len(compared) == 2
+
+
+def test_values_that_are_not_in_the_text_are_counted_and_bad_fields_refused(bert, tmp_path):
+    train = rows(30)
+    train[0]["person"] = train[1]["person"] = "Zed"
+    config = settings(bert, tmp_path, train)
+    report = gen.check(config)
+    assert any("2 values of person are not in their texts, such as 'Zed'" in note for note in report["notes"])
+    assert report["choices"]["extract.labels"]["value"] == {"kind": ["nobody", "someone"]}
+    assert "no training row has a value for 'price'" in gen.check(config, ["extract.fields=[person, price]"])["refused"]
+    with pytest.raises(gen.GenError, match="no field 'price'; it has 'text'"):
+        gen.check(config, ["extract.fields=[price]"])
+    config = settings(bert, tmp_path, [row | {"person": f"note {number}x"} for number, row in enumerate(train)])
+    assert "only 0% of the values of 'person'" in gen.check(config)["refused"]
+
+
+def test_rows_that_are_not_filled_in_yet_are_not_learned_as_empty(cli, bert, tmp_path):
+    table = [row | {"person": row["text"].split()[0], "amount": row["text"].split()[-1]} for row in rows(120)]
+    frame = pd.DataFrame(table, columns=["text", "person", "amount"])
+    frame.loc[40:, ["person", "amount"]] = None
+    frame.to_excel(tmp_path / "sheet.xlsx", index=False)
+    assert '"empty_rows": "unlabelled"' in cli("init", tmp_path / "sheet.xlsx").out
+    config = settings(bert, tmp_path, []) | {"data": {"train": str(tmp_path / "sheet.xlsx")}}
+    fields = "extract.fields=[person, amount]"
+    assert "add extract.empty_rows=unlabelled" in gen.check(config, [fields])["refused"]
+    assert gen.check(config, [fields, "extract.empty_rows=unlabelled"])["rows_in_training_files"] == 40
+
+
+def test_a_wrong_value_is_false_and_missed_and_an_absent_one_is_neither():
+    gold = [{"total": "1200", "date": ""}, {"total": "7", "date": "2024-03-05"}, {"total": "", "date": ""}]
+    predicted = [{"total": "$1,200.00"}, {"total": "8", "date": "5 Mar 2024"}, {"date": "today"}]
+    scores = FieldF1("en").evaluate(
+        [ExtractRow(text="8", values=values) for values in gold],
+        [{field: FieldValue(value=value) for field, value in record.items()} for record in predicted],
+    )
+    assert [scores[name] for name in (*FieldF1.names, "not_in_text")] == [50, 66.67, 57.14, 33.33, 1]
+    assert scores["by_field"]["date"]["f1"] == 66.67

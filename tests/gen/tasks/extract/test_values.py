@@ -1,0 +1,42 @@
+import pytest
+
+from gen.tasks.extract.values import ValueFinder, same_value
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "found"),
+    [
+        ("From ＡＣＭＥ\n ltd, to Acme Ltd.", "Acme Ltd", ["ＡＣＭＥ\n ltd", "Acme Ltd"]),
+        ("ｶﾞｽ会社の佐藤 花子です", "ガス会社", ["ｶﾞｽ会社"]),
+        ("ｶﾞｽ会社の佐藤 花子です", "佐藤花子", ["佐藤 花子"]),
+        ("ガス", "カ", []),
+        ("Annual, Joanne", "Ann", []),
+        ("Total RM57.80 at 7pm", "57.8", ["57.80"]),
+        ("Total RM57.80 at 7pm", "7", ["7"]),
+        ("1.50 or 8:15 or 1 2", "50", []),
+        ("1.50 or 8:15 or 1 2", "12", []),
+        ("1.50 or 8:15 or 1 2", "8", []),
+        ("a table for seven", "7", ["seven"]),
+        ("$1.5 million", "1500000", ["1.5 million"]),
+        ("合計 １万２０００円", "¥12,000", ["１万２０００"]),
+        ("差額は▲1,200円", "-1200", ["▲1,200"]),
+        ("due on Tuesday, March 5th, 2024 at 9", "2024-03-05", ["March 5th, 2024"]),
+        ("発行日は令和6年3月5日です", "2024/3/5", ["令和6年3月5日"]),
+        ("発行日２０２４年３月５日、期限", "2024-03-05", ["２０２４年３月５日"]),
+        ("DATE:28/01/18 10:15", "2018-01-28", ["28/01/18"]),
+        ("05/03/2024", "2024-03-05", ["05/03/2024"]),
+        ("15 March 2024", "2024-03-05", []),
+    ],
+)
+def test_a_value_is_found_in_any_spelling_but_not_inside_another(text, value, found):
+    language = "en" if text.isascii() else "ja"
+    assert [text[start:end] for start, end in ValueFinder(text, language).places(value)] == found
+    assert all(same_value(value, spelling, language) for spelling in found)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("$5", "€5"), ("5", "-5"), ("1.50", "150"), ("8", "8:00"), ("03/05/2024", "05/03/2024"), ("A.B", "AB"), ("0", "")],
+)
+def test_different_values_stay_different(first, second):
+    assert not same_value(first, second, "en")
