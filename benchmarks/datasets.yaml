@@ -95,6 +95,25 @@ tweets:
   dev: data/tweets/dev.csv
   test: data/tweets/test.csv
   metric: jaccard
+bookings:
+  title: Five fields of restaurant bookings
+  task: extract
+  train: data/bookings/train.csv
+  dev: data/bookings/dev.csv
+  test: data/bookings/test.csv
+  minutes: 5
+bookings-200:
+  title: Five fields of restaurant bookings, 200 rows
+  task: extract
+  train: data/bookings/train-200.csv
+  test: data/bookings/test.csv
+  minutes: 2
+receipts:
+  title: Four fields of scanned receipts (SROIE)
+  task: extract
+  train: data/receipts/train.jsonl
+  dev: data/receipts/dev.jsonl
+  test: data/receipts/test.jsonl
 amazon-google:
   title: Amazon and Google product pairs
   task: match

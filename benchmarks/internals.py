@@ -58,7 +58,9 @@ class Corpus:
 
 def inputs_of(rows: Sequence[Row]) -> list[dict[str, Any]]:
     """Return rows as `Run.predict` takes them, without their gold fields."""
-    return [row.model_dump(include=set(row.input_fields)) for row in rows]
+    return [
+        row.model_dump(include={*row.input_fields, *row.optional_template_fields}, exclude_unset=True) for row in rows
+    ]
 
 
 def command(*arguments: object) -> None:
@@ -72,6 +74,14 @@ def answer_span(row: Row) -> tuple[int, int] | None:
 
     found = locate(row)
     return (found.start, found.end) if found else None
+
+
+def value_in_text(text: str, value: str, language: str) -> str | None:
+    """Return a field's value as its text spells it: empty if the field is absent, and None if the text lacks it."""
+    from gen.tasks.extract.values import ValueFinder
+
+    places = ValueFinder(text, language).places(value)
+    return text[slice(*places[0])] if places else None if value else ""
 
 
 def has_bf16(device: str) -> bool:

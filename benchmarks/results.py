@@ -46,6 +46,7 @@ class Options:
     learning_rate: float | None = None
     settings: tuple[str, ...] = ()
     usual_rate: bool = False
+    baseline_minutes: float | None = None
 
 
 class Trained(NamedTuple):
@@ -117,7 +118,7 @@ def train_baseline(method: str, prepared: Prepared, options: Options, seed: int)
     fit = getattr(import_module(module), name)
     corpus = Corpus(prepared.config, prepared.overrides)
     language = corpus.config.language
-    minutes = corpus.config.training.minutes
+    minutes = options.baseline_minutes or corpus.config.training.minutes
     assert minutes
     model = None
     if baseline.models:
@@ -155,6 +156,11 @@ def measure_run(data: DataSet, method: str, options: Options, seed: int) -> Resu
         trained.predict(test[:WARM_UP_ROWS])
         seconds, predictions = timed(trained.predict, test)
     is_timed = method == GEN or BASELINES[method].learning_rates
+    shortened = options.baseline_minutes if is_timed and method != GEN else None
+    notes = [
+        options.usual_rate and trained.learning_rate and "no other rate was tried",
+        shortened and "less time than gen",
+    ]
     return Result(
         data=data.title,
         task=corpus.config.task,
@@ -163,7 +169,7 @@ def measure_run(data: DataSet, method: str, options: Options, seed: int) -> Resu
         scores=[corpus.score(test, predictions, data.metric)],
         model=trained.model,
         learning_rate=trained.learning_rate,
-        minutes=(options.minutes or data.minutes) if is_timed else None,
+        minutes=(shortened or options.minutes or data.minutes) if is_timed else None,
         test_rows=len(test),
         training_seconds=trained.seconds,
         rows_per_second=len(test) / max(seconds, 1e-6),
@@ -172,7 +178,7 @@ def measure_run(data: DataSet, method: str, options: Options, seed: int) -> Resu
         cores=threads(),
         commit=commit(),
         date=datetime.now(UTC).date().isoformat(),
-        note="no other rate was tried" if options.usual_rate and trained.learning_rate else None,
+        note=", ".join(note for note in notes if isinstance(note, str)) or None,
     )
 
 
@@ -215,7 +221,7 @@ def chosen_data_sets(given: argparse.Namespace, names: Sequence[str], options: O
     for data in own:
         digests = [sha256(path.read_bytes()).digest() for path in (data.train, data.dev, data.test) if path]
         chosen[f"{data.title} ({sha256(b''.join(digests)).hexdigest()[:8]})"] = data
-    given_options = vars(replace(options, usual_rate=False))  # which a result's note records
+    given_options = vars(replace(options, usual_rate=False, baseline_minutes=None))  # which a result's note records
     changed = [f"{key}={value}" for key, value in given_options.items() if value != getattr(Options, key)]
     return {", ".join([name, *changed]): data for name, data in chosen.items()}
 
@@ -241,6 +247,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--model", help="a checkpoint in place of each method's own")
     parser.add_argument("--learning-rate", type=positive(float), help="one rate in place of each method's own")
     parser.add_argument("--usual-rate", action="store_true", help="train each baseline once, at its usual rate")
+    parser.add_argument("--baseline-minutes", type=positive(float), help="less time for each baseline, with a note")
     parser.add_argument("--again", action="store_true", help="run the cells again that another commit measured")
     return parser.parse_intermixed_args(arguments)
 
@@ -249,7 +256,14 @@ def main(arguments: Sequence[str]) -> None:
     given = parse(arguments)
     settings = tuple(word for word in given.names if "=" in word)
     options = Options(
-        given.minutes, given.test_rows, given.train_rows, given.model, given.learning_rate, settings, given.usual_rate
+        given.minutes,
+        given.test_rows,
+        given.train_rows,
+        given.model,
+        given.learning_rate,
+        settings,
+        given.usual_rate,
+        given.baseline_minutes,
     )
     data_sets = chosen_data_sets(given, [word for word in given.names if word not in settings], options)
     methods = {name: score_tables.methods_of(task_of(data, options)) for name, data in data_sets.items()}

@@ -58,6 +58,13 @@ BASELINES = {
     "answer-head": Baseline(
         "qa", "encoder with a new answer head", "span_baselines.fine_tuned_reader", _ENCODERS, (1e-4, 5e-5, 2e-4)
     ),
+    "question-per-field": Baseline(
+        "extract",
+        "`task: qa`, one question per field",
+        "span_baselines.question_per_field",
+        ("deepset/tinyroberta-squad2", _ENCODERS[1]),
+        (3e-5, 1e-5, 1e-4),
+    ),
     "boosted-trees": Baseline("match", "boosted trees", "simple_baselines.boosted_trees"),
     "cross-encoder": Baseline(
         "match", "cross-encoder", "fine_tuned_baselines.cross_encoder", _ENCODERS, (5e-5, 2e-5, 1e-4)

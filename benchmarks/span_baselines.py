@@ -1,4 +1,4 @@
-"""The baselines that find spans: a token tagger and a span scorer for entities, and a reader for questions."""
+"""The baselines that find spans: a tagger and a span scorer for entities, and readers for questions and fields."""
 
 import re
 from collections import defaultdict
@@ -7,11 +7,13 @@ from dataclasses import replace
 from itertools import cycle, islice
 from random import Random
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from weakref import finalize
 
 import torch
 from fine_tuned_baselines import BATCH_SIZE, economise, fine_tune
-from internals import Row, answer_span, split_words
+from internals import Row, answer_span, split_words, value_in_text
 from measuring import clock
 from simple_baselines import DEVICE, Predict, Problem, batches_by_length, for_prediction, map_batches
 from torch.nn import functional
@@ -25,6 +27,8 @@ from transformers import (
     DataCollatorForTokenClassification,
     DataCollatorWithPadding,
 )
+
+import gen
 
 IGNORED = -100
 WINDOW_TOKENS = 384
@@ -397,3 +401,36 @@ def fine_tuned_reader(problem: Problem) -> Predict:
     reader.fit(problem)
     for_prediction(reader.model)
     return reader.predict
+
+
+def question_per_field(problem: Problem) -> Predict:
+    """Train gen's task `qa` on one question for each field. Its answers are the values as the texts spell them."""
+    fields = list(problem.train[0].values)
+
+    def questions(rows: Sequence[Row]) -> list[dict[str, str]]:
+        return [
+            {"question": f"{row.context} What is the {field.replace('_', ' ')}?".strip(), "context": row.text}
+            for row in rows
+            for field in fields
+        ]
+
+    answers = [
+        value_in_text(row.text, row.values[field], problem.language) for row in problem.train for field in fields
+    ]
+    asked = zip(questions(problem.train), answers, strict=True)
+    data = {"train": [question | {"answer": answer} for question, answer in asked if answer is not None], "hold_out": 0}
+    folder = TemporaryDirectory()
+    settings = {"task": "qa", "model": problem.model, "language": problem.language, "seed": problem.seed}
+    training = {"minutes": problem.minutes, "learning_rate": problem.learning_rate}
+    run = gen.train(settings | {"output": folder.name, "data": data, "training": training})
+
+    def predict(rows: Sequence[Row]) -> list[Any]:
+        found = iter(run.predict(questions(rows)))
+        return [{field: _as_value(next(found)) for field in fields} for _ in rows]
+
+    finalize(predict, folder.cleanup)
+    return predict
+
+
+def _as_value(answer: dict[str, Any] | None) -> dict[str, Any] | None:
+    return {"value": answer["text"]} if answer and answer["text"] else None

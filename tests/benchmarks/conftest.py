@@ -19,4 +19,7 @@ def corpus_for():
     """Return a function that makes the reader and the metric of a task."""
     from internals import Corpus
 
-    return lambda task: Corpus({"task": task, "model": "", "output": "", "data": {"train": ""}})
+    overrides = {"extract": ["extract.fields=place"]}
+    return lambda task: Corpus(
+        {"task": task, "model": "", "output": "", "data": {"train": ""}}, overrides.get(task, ())
+    )

@@ -39,6 +39,10 @@ def place_rows(count, seed):
     return toy.question_rows(2 * count, seed)[1::2]
 
 
+def place_field_rows(count, seed):
+    return [{"text": row["context"], "place": row["answer"]} for row in place_rows(count // 2, seed)]
+
+
 def colour_rows(count, seed):
     """The target is the colour of the source's last word."""
     return [
@@ -70,6 +74,7 @@ LEARNED = [
     slow("token-tagger", toy.entity_rows, 70),
     slow("span-scorer", toy.entity_rows, 90),
     slow("squad-fine-tuned", place_rows, 90),
+    slow("question-per-field", place_field_rows, 80),
     ("boosted-trees", same_name_rows, 95),
     slow("cross-encoder", person_pair_rows, 90),
 ]
