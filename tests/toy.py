@@ -50,6 +50,7 @@ COLOURS = ["red", "green", "blue", "black", "white", "pink", "grey", "brown"]
 QUICK_LEARNING = ["training.max_steps=200", "training.learning_rate=0.01", "training.dropout=0"]
 PEOPLE, PLACES, FILLERS = WORDS[:8], WORDS[8:16], WORDS[16:30]
 CITIES, WEATHER = ["東京", "大阪", "京都", "札幌", "福岡", "横浜"], ["大雨", "大雪", "強風"]
+FIELDS = ["person", "地名", "amount", "kind"]
 _JAPANESE = "".join(CITIES + WEATHER) + "で「」。は地名です固有表現ではありません"
 _LETTERS = string.ascii_letters + string.digits + ".,:#|/>_-"
 _TEXT = [" " + " ".join(WORDS + COLOURS)] * 20 + [" ".join(_LETTERS)]
@@ -85,6 +86,23 @@ def question_rows(count, seed=0):
         question, label = [("red", "PER"), ("blue", "LOC")][number % 2]
         answers = [row["text"][each["start"] : each["end"]] for each in row["entities"] if each["label"] == label]
         made.append({"question": question, "context": row["text"], "answer": answers})
+    return made
+
+
+def record_rows(count, seed=0):
+    """Only `asked` tells whether a number is the amount. The label `kind` says whether there is a person."""
+    rng = random.Random(seed)
+    made = []
+    for _ in range(count):
+        person = rng.choice(["", rng.choice(PEOPLE)])
+        city = rng.choice(["", *CITIES])
+        amount = rng.randint(1, 9)
+        asked = rng.choice(["red", "blue"])
+        parts = [part for part in (person, city and f"{city}です。", f"{amount}.0", *rng.sample(FILLERS, 2)) if part]
+        gold = [person.upper(), city, amount if asked == "red" else None, "someone" if person else "nobody"]
+        made.append(
+            {"text": " ".join(rng.sample(parts, len(parts))), "asked": asked, **dict(zip(FIELDS, gold, strict=True))}
+        )
     return made
 
 
@@ -153,6 +171,12 @@ def settings(model, folder, train=None):
         "training": {"max_steps": 2, "batch_size": 8, "learning_rate": 3e-3, "bf16": False},
         "decoding": {"num_beams": 1},
     }
+
+
+def record_settings(model, folder, train):
+    config = settings(model, folder, train) | {"task": "extract", "language": "ja", "extract": {"fields": FIELDS}}
+    config["data"]["fields"] = {"context": "asked"}
+    return config | {"decoding": {}, "lengths": {"source": 32}}
 
 
 def save_t5(folder, layers=1, classes=(T5Config, T5ForConditionalGeneration), extra_ids=4, **pieces):

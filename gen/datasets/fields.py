@@ -88,7 +88,7 @@ class FieldMap(Generic[RowT]):
     def _report_unseen(self, columns: Sequence[str], last: Record) -> None:
         """Report the gathered columns that no row of a file has. A JSON row may leave out those that are empty."""
         if len(columns) == sum(map(len, self._gathered.values())):
-            raise _missing(last.place, columns[0], last.fields, "correct the fields that the config lists")
+            raise _missing(last.place, columns[0], last.fields, "correct the config's list of fields")
         source = last.place.rpartition(", ")[0] or last.place
         say_once(f"No row of {source} has the field {', '.join(map(repr, columns))}. It counts as empty in every row.")
 
@@ -124,9 +124,6 @@ class FieldMap(Generic[RowT]):
             names[field] = found
         values = {field: fields[name] for field, name in names.items()} | from_templates
         for field, columns in self._gathered.items():
-            if not columns:
-                present = ", ".join(map(repr, fields))
-                raise GenError(f"{location}: the config lists no `fields` to fill in. Choose among {present}.")
             cells = _cells(fields, field)
             values[field] = {column: cells.get(column) for column in columns}
         for field in self._row_type.input_fields:
@@ -172,7 +169,11 @@ def _missing(location: str, name: str, fields: Fields, remedy: str) -> GenError:
 
 def gathered_columns(task: AnyTask) -> dict[str, Sequence[str]]:
     """Return the columns that make up a task's gold field, if it fills in several."""
-    return {task.row_type.gold_fields[0]: task.filled_columns()} if isinstance(task, FillsColumns) else {}
+    if not isinstance(task, FillsColumns):
+        return {}
+    if not (columns := task.filled_columns()):
+        raise GenError(f"name the columns to fill in, as in '{task.config.task}.fields=[company, date]'.")
+    return {task.row_type.gold_fields[0]: columns}
 
 
 def names_of(row_type: type[BaseModel], field: str) -> list[str]:

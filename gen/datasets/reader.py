@@ -1,7 +1,7 @@
 """Reads rows from files and from Python objects, for every task and command."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, filterfalse
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, Generic, Literal
 
@@ -15,7 +15,7 @@ from gen.io.objects import Rows, dataset_class_names, read_objects
 from gen.io.parquet import class_names
 from gen.io.records import BadRow, BadRows, DataFile, Format, Record, Records
 from gen.io.tables import normalised_name
-from gen.tasks.base import RowT, Task
+from gen.tasks.base import FillsColumns, RowT, Task
 from gen.tasks.rows import RetrievingRow
 from gen.utils.console import say_once
 
@@ -160,7 +160,7 @@ class RowReader(Generic[RowT]):
         task_fields = (*task.input_fields, *row.gold_fields, *row.optional_gold_fields)
         names = [name for field in task_fields for name in names_of(row, field)]
         names += (column for template in task.config.data.templates.values() for column in columns_of(template))
-        names += chain(*gathered_columns(task).values())
+        names += task.filled_columns() if isinstance(task, FillsColumns) else ()
         return [*names, *self._scope().values(), *filter(None, task.config.data.fields.values())]
 
     def format(self, path: Path) -> Format:

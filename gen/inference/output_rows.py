@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 from pydantic_core import to_jsonable_python
 
@@ -187,7 +187,7 @@ class OutputRows:
         if self.format == MASKED and self._explain:
             raise GenError("--explain would show what --output-format masked hides. Leave it out.")
         can_write = isinstance(task, Masks if self.format == MASKED else Annotates)
-        if not can_write or (self.format == "entities" and prediction_fields(task)):
+        if not can_write or (self.format == "entities" and get_origin(task.prediction_type) is not list):
             raise GenError(f"--output-format {self.format} is not for the task {task.config.task}. Leave it out.")
         if self.format in _ANNOTATIONS and (is_table(path) or self._explain):
             raise GenError(f"--output-format {self.format} is no table, and has no --explain. Use .json or .txt.")

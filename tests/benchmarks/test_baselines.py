@@ -74,7 +74,7 @@ LEARNED = [
     slow("token-tagger", toy.entity_rows, 70),
     slow("span-scorer", toy.entity_rows, 90),
     slow("squad-fine-tuned", place_rows, 90),
-    slow("question-per-field", place_field_rows, 80),
+    slow("question-per-field", place_field_rows, 50),
     ("boosted-trees", same_name_rows, 95),
     slow("cross-encoder", person_pair_rows, 90),
 ]

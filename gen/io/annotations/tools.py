@@ -59,8 +59,9 @@ def _in_characters(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
     (fields,) = records
     text = fields.get("text")
     key = next((key for key in _SPAN_KEYS if key in fields), "")
-    given = _doccano_spans(fields.get(key)) if isinstance(text, str) and max(text, default="") > "\uffff" else []
-    if not given or not isinstance(text, str):
+    given = plain_spans(fields.get(key)) if isinstance(text, str) and max(text, default="") > "\uffff" else []
+    is_our_shape = given and any(isinstance(span, dict) and "start" in span for span in from_cell(fields[key]))
+    if not given or is_our_shape or not isinstance(text, str):
         yield fields
         return
     starts = utf16_starts(text)
@@ -77,12 +78,14 @@ def _in_characters(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
     yield fields
 
 
-def _doccano_spans(cell: Any) -> list[Entity]:
-    """Return the spans of a cell if they all have one of doccano's two shapes, and otherwise none."""
+def plain_spans(cell: Any) -> list[Entity]:
+    """Return the spans of a cell if they all are triples or objects with offsets and a label, and otherwise none."""
     spans = []
     for span in given if isinstance(given := from_cell(cell), list) else [None]:
         match span:
             case [int(start), int(end), label] | {"start_offset": int(start), "end_offset": int(end), "label": label}:
+                spans.append({"start": start, "end": end, "label": label})
+            case {"start": int(start), "end": int(end), "label": label}:
                 spans.append({"start": start, "end": end, "label": label})
             case _:
                 return []

@@ -1,11 +1,9 @@
 """Defines a text with the values of its fields, and the prediction for one."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from gen.io.layouts import Fields, Layout, LeftOut, Wanted
 from gen.io.values import Text, as_text, number_as_text
 from gen.tasks.rows import Row, is_blank
 
@@ -75,17 +73,3 @@ class FieldValue(BaseModel):
 
 
 FieldValues = dict[str, FieldValue | None]
-
-
-def _skips_empty_rows(fields: Fields, wanted: Wanted) -> bool:
-    return wanted.gold and wanted.source.config.extract.empty_rows == "unlabelled" and "values" not in fields
-
-
-def _unless_empty(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
-    cells = (records[0].get(field) for field in wanted.source.config.extract.fields)
-    if all(cell in (None, []) or is_blank(str(cell)) for cell in cells):
-        raise LeftOut("no field is filled in (extract.empty_rows)")
-    yield records[0]
-
-
-WITHOUT_UNLABELLED = Layout("", _skips_empty_rows, _unless_empty)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from math import prod
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from gen.errors import GenError
+from gen.io.annotations.spans import Annotation
 from gen.io.plain_text import TEXT_FORMATS
 from gen.metrics.calibration import tuning_needs
 from gen.metrics.measurements import Measurements
@@ -16,9 +18,10 @@ from gen.tasks.base import Claim, Objective, Task, Vote
 from gen.tasks.extract.choosing import THRESHOLD, Evidence, FieldOption, choose
 from gen.tasks.extract.config import ExtractConfig
 from gen.tasks.extract.guessing import guess_fields
+from gen.tasks.extract.layouts import LAYOUTS
 from gen.tasks.extract.metric import FieldF1
 from gen.tasks.extract.report import report_page
-from gen.tasks.extract.rows import WITHOUT_UNLABELLED, ExtractRow, FieldValue, FieldValues
+from gen.tasks.extract.rows import ExtractRow, FieldValue, FieldValues
 from gen.tasks.extract.rules import DATA_RULES, RULES
 from gen.tasks.guessing import Columns, Guess
 from gen.types import Item, Metrics, Outcome, truncation_warning
@@ -41,7 +44,7 @@ class Extract(Task[ExtractRow, FieldValues, ExtractConfig]):
     prediction_type = FieldValues
     metric_type = FieldF1
     formats = TEXT_FORMATS
-    layouts = (WITHOUT_UNLABELLED,)
+    layouts = LAYOUTS
     reading_keys = ("extract.fields", "extract.empty_rows")
     prediction_cost = 1.1
     data_rules = DATA_RULES
@@ -129,6 +132,14 @@ class Extract(Task[ExtractRow, FieldValues, ExtractConfig]):
 
     def report(self, rows: Sequence[ExtractRow], predictions: Sequence[FieldValues], metrics: Metrics) -> str:
         return report_page(rows, predictions, metrics, self.config)
+
+    def annotation(self, row: ExtractRow, prediction: FieldValues | None) -> Annotation:
+        spans = [
+            {"start": found.start, "end": found.end, "text": found.value, "label": field, "score": found.score}
+            for field, found in (prediction or {}).items()
+            if found and found.start is not None
+        ]
+        return Annotation(row.text, sorted(spans, key=itemgetter("start")))
 
     def combine(self, row: ExtractRow, votes: Sequence[Vote[FieldValues, Self]]) -> Outcome[FieldValues]:
         """Choose from the weighted mean of the runs' probabilities, and calibrate a score as the runs would."""

@@ -108,7 +108,7 @@ def test_a_run_of_a_comparison_is_shared_with_its_reranker_and_large_index(uploa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", ["seq2seq", "copying", "classify", "ner", "qa", "match"])
+@pytest.mark.parametrize("task", ["seq2seq", "copying", "classify", "ner", "qa", "match", "extract"])
 def test_a_run_of_each_task_is_shared_without_the_files_beside_it(upload, run_of, tmp_path, task):
     run, rows = run_of(task)
     folder = shutil.copytree(run, tmp_path / "run")

@@ -11,8 +11,8 @@ from tests import toy
 
 pytestmark = pytest.mark.slow
 
-EMPTY = {"seq2seq": "", "classify": None, "ner": [], "qa": None, "match": None}
-FIELD = {"seq2seq": "source", "classify": "text", "ner": "text", "qa": "context", "match": "left"}
+EMPTY = {"seq2seq": "", "classify": None, "ner": [], "qa": None, "match": None, "extract": None}
+FIELD = {"seq2seq": "source", "classify": "text", "ner": "text", "qa": "context", "match": "left", "extract": "text"}
 NO_GOLD = {"ner": {"entities": []}, "qa": {"answer": []}}
 BLANKS = ["", " ", "\u3000\n", "\u200b\ufeff"]
 

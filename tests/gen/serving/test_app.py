@@ -20,7 +20,7 @@ from tests.release.test_3701067 import nearly
 
 pytestmark = pytest.mark.slow
 
-TASKS = ["seq2seq", "classify", "ner", "qa", "match"]
+TASKS = ["seq2seq", "classify", "ner", "qa", "match", "extract"]
 ROWS = [{"article": row["source"]} for row in toy.rows(12, seed=3)]
 
 

@@ -1,6 +1,5 @@
 import csv
 import json
-import random
 
 import pandas as pd
 import pytest
@@ -13,26 +12,7 @@ from tests import toy
 
 pytestmark = pytest.mark.slow
 
-FIELDS = ["person", "地名", "amount", "kind"]
-
-
-def rows(count, seed=0):
-    """Only `asked` tells whether a number is the amount. The label `kind` says whether there is a person."""
-    rng = random.Random(seed)
-    made = []
-    for _ in range(count):
-        person = rng.choice(["", rng.choice(toy.PEOPLE)])
-        city = rng.choice(["", *toy.CITIES])
-        amount = rng.randint(1, 9)
-        asked = rng.choice(["red", "blue"])
-        parts = [
-            part for part in (person, city and f"{city}です。", f"{amount}.0", *rng.sample(toy.FILLERS, 2)) if part
-        ]
-        gold = [person.upper(), city, amount if asked == "red" else None, "someone" if person else "nobody"]
-        made.append(
-            {"text": " ".join(rng.sample(parts, len(parts))), "asked": asked, **dict(zip(FIELDS, gold, strict=True))}
-        )
-    return made
+FIELDS = toy.FIELDS
 
 
 @pytest.fixture(scope="module")
@@ -40,22 +20,13 @@ def bert(tmp_path_factory):
     return toy.save_bert(tmp_path_factory.mktemp("bert"))
 
 
-def settings(bert, folder, train):
-    config = toy.settings(bert, folder, train) | {"task": "extract", "language": "ja", "extract": {"fields": FIELDS}}
-    config["data"]["fields"] = {"context": "asked"}
-    return config | {"decoding": {}, "lengths": {"source": 32}}
-
-
-@pytest.fixture(scope="module")
-def run(bert, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("extract")
-    learning = ["training.max_steps=150", "training.batch_size=16", "training.learning_rate=0.01", "data.hold_out=0.2"]
-    gen.train(settings(bert, folder, rows(400)), learning)
-    return folder / "run"
+@pytest.fixture
+def run(run_of):
+    return run_of("extract")[0]
 
 
 def test_spans_labels_and_absent_fields_are_learned_without_offsets(run):
-    test = rows(40, seed=1)
+    test = toy.record_rows(40, seed=1)
     loaded = gen.load(run)
     scores = loaded.evaluate(test)
     assert list(scores["by_field"]) == FIELDS
@@ -80,7 +51,9 @@ def test_a_long_text_is_read_whole_and_a_blank_one_is_not_read(run):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.jsonl"])
 def test_an_output_scores_as_the_run_does_even_without_the_run(cli, run, tmp_path, name):
-    test = toy.write_jsonl(tmp_path / "test.jsonl", [*rows(20, seed=2), rows(1)[0] | {"text": ""}])
+    test = toy.write_jsonl(
+        tmp_path / "test.jsonl", [*toy.record_rows(20, seed=2), toy.record_rows(1)[0] | {"text": ""}]
+    )
     assert cli("generate", "--run", run, "--input", test, "--output", tmp_path / name).status == 0
     expected = cli("evaluate", "--run", run, "--input", test, "--report", tmp_path / "errors.html").json
     assert cli("evaluate", "--run", run, "--predictions", tmp_path / name).json == expected
@@ -100,13 +73,25 @@ def test_review_counts_the_doubt_about_an_absent_field(run):
 
 
 def test_an_ensemble_of_one_run_twice_predicts_as_that_run(run):
-    test = rows(10, seed=3)
+    test = toy.record_rows(10, seed=3)
     for alone, twice in zip(gen.load(run).predict(test), gen.load([run, run]).predict(test), strict=True):
         assert twice == {field: found and pytest.approx(found) for field, found in alone.items()}
 
 
+@pytest.mark.parametrize(("format", "name"), [("label-studio", "out.json"), ("doccano", "out.jsonl")])
+def test_pre_annotations_read_back_as_filled_rows(cli, run, tmp_path, format, name):
+    test = [{"text": f"😀 {row['text']}", "asked": row["asked"]} for row in toy.record_rows(10, seed=4)]
+    command = ["generate", "--run", run, "--input", toy.write_jsonl(tmp_path / "in.jsonl", test)]
+    assert cli(*command, "--output", tmp_path / name, "--output-format", format).status == 0
+    scores = cli("evaluate", "--run", run, "--input", tmp_path / name).json["by_field"]
+    assert [scores[field]["f1"] for field in FIELDS] == [100, 100, 100, 0]
+    assert "is not for the task" in cli(*command, "--output=-", "--output-format=entities").error
+
+
 def test_folds_and_compare_score_the_fields(cli, bert, tmp_path):
-    config = settings(bert, tmp_path, rows(40)) | {"training": {"max_steps": 1, "head_examples": 0}}
+    config = toy.record_settings(bert, tmp_path, toy.record_rows(40)) | {
+        "training": {"max_steps": 1, "head_examples": 0}
+    }
     (tmp_path / "c.yaml").write_text(json.dumps(config))
     assert set(cli("train", "--config", tmp_path / "c.yaml", "--folds=2").json["mean"]) == set(FieldF1.names)
     assert list(toy.read_jsonl(FoldsFolder(tmp_path / "run").predictions)[0]["prediction"]) == FIELDS
@@ -116,26 +101,30 @@ def test_folds_and_compare_score_the_fields(cli, bert, tmp_path):
 
 
 def test_values_that_are_not_in_the_text_are_counted_and_bad_fields_refused(bert, tmp_path):
-    train = rows(30)
+    train = toy.record_rows(30)
     train[0]["person"] = train[1]["person"] = "Zed"
-    config = settings(bert, tmp_path, train)
+    config = toy.record_settings(bert, tmp_path, train)
     report = gen.check(config)
     assert any("2 values of person are not in their texts, such as 'Zed'" in note for note in report["notes"])
     assert report["choices"]["extract.labels"]["value"] == {"kind": ["nobody", "someone"]}
     assert "no training row has a value for 'price'" in gen.check(config, ["extract.fields=[person, price]"])["refused"]
     with pytest.raises(gen.GenError, match="no field 'price'; it has 'text'"):
         gen.check(config, ["extract.fields=[price]"])
-    config = settings(bert, tmp_path, [row | {"person": f"note {number}x"} for number, row in enumerate(train)])
+    config = toy.record_settings(
+        bert, tmp_path, [row | {"person": f"note {number}x"} for number, row in enumerate(train)]
+    )
     assert "only 0% of the values of 'person'" in gen.check(config)["refused"]
 
 
 def test_rows_that_are_not_filled_in_yet_are_not_learned_as_empty(cli, bert, tmp_path):
-    table = [row | {"person": row["text"].split()[0], "amount": row["text"].split()[-1]} for row in rows(120)]
+    table = [
+        row | {"person": row["text"].split()[0], "amount": row["text"].split()[-1]} for row in toy.record_rows(120)
+    ]
     frame = pd.DataFrame(table, columns=["text", "person", "amount"])
     frame.loc[40:, ["person", "amount"]] = None
     frame.to_excel(tmp_path / "sheet.xlsx", index=False)
     assert '"empty_rows": "unlabelled"' in cli("init", tmp_path / "sheet.xlsx").out
-    config = settings(bert, tmp_path, []) | {"data": {"train": str(tmp_path / "sheet.xlsx")}}
+    config = toy.record_settings(bert, tmp_path, []) | {"data": {"train": str(tmp_path / "sheet.xlsx")}}
     fields = "extract.fields=[person, amount]"
     assert "add extract.empty_rows=unlabelled" in gen.check(config, [fields])["refused"]
     assert gen.check(config, [fields, "extract.empty_rows=unlabelled"])["rows_in_training_files"] == 40
