@@ -14,14 +14,19 @@ _TAGGERS = local()
 
 
 def surfaces(text: str) -> list[str]:
-    return [token.surface for token in tokens(text)]
+    """Return the words of a text as they are spelled. This is faster than reading them from `tokens`."""
+    return [word for piece in _pieces(text) for word in tagger("-Owakati").parse(piece).split()]
 
 
 def tokens(text: str) -> Iterator[Any]:
-    """The tokens of a text. Each is valid only until the next piece is tagged, so read it before the next."""
-    text = " ".join(text.replace("\0", " ").split())  # MeCab stops reading at a NUL
-    for piece in textwrap.wrap(text, _PIECE_LENGTH, break_on_hyphens=False):
+    """Yield the tokens of a text. Each is valid only until the next piece is tagged, so read it before the next."""
+    for piece in _pieces(text):
         yield from tagger()(piece)
+
+
+def _pieces(text: str) -> list[str]:
+    text = " ".join(text.replace("\0", " ").split())  # MeCab stops reading at a NUL
+    return [text] if len(text) <= _PIECE_LENGTH else textwrap.wrap(text, _PIECE_LENGTH, break_on_hyphens=False)
 
 
 def tagger(options: str = "") -> Any:
