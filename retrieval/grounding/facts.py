@@ -43,6 +43,7 @@ class Facts(BaseModel, frozen=True):
         name_pairs: The pairs of words by which a name in lower case is recognised.
         name_markers: Words that follow a name. They reveal one that is made of common words, as in `general mills inc`.
         unmarked: Common words that may also stand before such a marker.
+        opening_names: Common words that are a name if a text without capitals starts with them.
         supplies_addresses: Whether targets mostly have addresses that their sources lack, such as help pages.
         shortens_codes: Whether targets often have only a part of a code of their source.
         version: 1 for a run that stored the pieces of addresses, and did not learn `shortens_codes`.
@@ -67,6 +68,7 @@ class Facts(BaseModel, frozen=True):
     name_pairs: Digests = frozenset()
     name_markers: Digests = frozenset()
     unmarked: Digests = frozenset()
+    opening_names: Digests = frozenset()
     supplies_addresses: bool = False
     shortens_codes: bool = False
     version: int = 1
@@ -118,7 +120,8 @@ class Facts(BaseModel, frozen=True):
             rare_pairs=_digests(rare_pairs),
             name_pairs=_digests(name_pairs),
             name_markers=_digests(markers),
-            unmarked=_digests(usage.common_before(markers)),
+            unmarked=_digests(usage.unmarked_words(markers)),
+            opening_names=_digests(usage.opening_names() - names - style),
             supplies_addresses=usage.supplies_addresses(),
             shortens_codes=usage.shortens_codes(),
             version=_VERSION,
@@ -160,6 +163,8 @@ class Facts(BaseModel, frozen=True):
         """Return the names, numbers and addresses of a text that the source lacks."""
         words = target_words(text, self.language)
         in_names = self._marked_names(text, words, source)
+        if words and words[0].form == "unknown" and word_digest(words[0].text) in self.opening_names:
+            in_names.add(words[0].start)
         for adjacent in pairwise(words if self.name_pairs else ()):
             if _is_pair_in(self.name_pairs, *adjacent):
                 in_names.update(word.start for word in adjacent if self._is_rare(word, source))
@@ -177,7 +182,7 @@ class Facts(BaseModel, frozen=True):
                 (0 < length < _MAX_MARKED_WORDS or word_digest(following.text) in self.name_markers)
                 and word.form in ("unknown", "capital")
                 and not text[word.end : following.start].strip(" -")
-                and not any(word_digest(word.text) in own for own in (self.style, self.name_markers, self.unmarked))
+                and not any(word_digest(word.text) in own for own in (self.style, self.unmarked))
             )
             if may_be_name and not self._is_supported(word, source):
                 starts.add(word.start)

@@ -37,6 +37,8 @@ _CUSTOMER_ROW_FRACTION = 0.1  # of all rows, that may be about one customer
 _PARTIAL_CODE_RATIO = 0.1  # to the targets with a whole code, from which it is usual to shorten codes
 _MIN_NAMES_BEFORE_MARKER = 20  # different ones
 _MARKER_NAME_FRACTION = 0.85  # of the words before it
+_OPENING_NAME_FRACTION = 0.5  # of the targets
+_NAME_PART_FRACTION = 1 / 3  # of the targets that copy a word
 _CAPITALISES_NOUNS = ("de", "lb")
 _IDENTIFIER = re.compile(r"[a-z]*(?:\d-?){4,}[a-z\d]*")
 _FIRST_KANJI = "一"
@@ -211,10 +213,31 @@ class Usage:
             and len(names) >= _MARKER_NAME_FRACTION * (len(names) + len(self._common_before[word]))
         }
 
-    def common_before(self, markers: set[str]) -> set[str]:
-        """Return the common words that stand before these markers more than once, as in `Acme unit buys`."""
-        counts = Counter(word for marker in markers for word in self._common_before[marker])
-        return {word for word, count in counts.items() if count > 1}
+    def unmarked_words(self, markers: set[str]) -> set[str]:
+        """Return the words that are no part of a name where they stand before these markers.
+
+        Those are common words, as in `Acme unit buys`, and the markers that are not parts of names themselves.
+        """
+        common = Counter(word for marker in markers for word in self._common_before[marker])
+        names = Counter(word for marker in markers for word in self._names_before[marker])
+        usually_common = {word for word, count in common.items() if count > max(names[word], 1)}
+        return usually_common | {marker for marker in markers if not names[marker]}
+
+    def opening_names(self) -> set[str]:
+        """Return the words that are a name at the start of a target without capitals, such as `general`.
+
+        There are none unless most targets start with a name. Those words are often copied from one with a capital.
+        """
+        openers = (target.words[0] for target in self._targets if target.words)
+        names = sum(
+            word.form == "unknown" and word.text in self._proper and self._is_capitalised(word.text) for word in openers
+        )
+        if len(self._rows) < _LARGE_FILE_ROWS or names <= _OPENING_NAME_FRACTION * len(self._rows):
+            return set()
+        capitalised = Counter(word for words in self._names_before.values() for word in words)
+        common = Counter(word for words in self._common_before.values() for word in words)
+        often = (word for word, count in capitalised.items() if count >= _NAME_PART_FRACTION * (count + common[word]))
+        return self._proper.intersection(often)
 
     def is_style(self, word: str, is_whole_file: bool) -> bool:
         """Tell whether a word is house style: many unrelated targets have it, and their sources mostly do not."""
