@@ -194,6 +194,7 @@ class Training(Section):
     epochs: NonNegativeFloat = 3
     max_steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
+    max_rows: PositiveInt | None = None
     batch_size: PositiveInt = 16
     gradient_accumulation_steps: PositiveInt = 1
     learning_rate: PositiveFloat | None = None

@@ -56,10 +56,11 @@ def head(context: RuleContext[Any]) -> Choices:
         raise GenError(f"training.head needs an encoder, and {config.model} has a decoder. Remove the setting.")
     if config.training.start_weight and not context.model.family.has_head:
         raise GenError("training.start_weight needs an encoder with training.head. Remove the setting.")
-    if kept and not (context.model.family.has_head and architecture.has_plain_layers):
+    has_new_top = context.model.family.has_head or (config.generates and architecture.has_new_decoder)
+    if kept and not (has_new_top and architecture.has_plain_layers):
         raise GenError(
-            "training.keep_layers needs training.head, and an encoder such as BERT, RoBERTa or MPNet. "
-            "Remove the setting."
+            "training.keep_layers needs training.head or a task that generates text, and an encoder such as BERT, "
+            "RoBERTa or MPNet. Remove the setting."
         )
     if kept and kept > architecture.layers:
         raise GenError(f"training.keep_layers is {kept}, but {config.model} has {architecture.layers}. Lower it.")

@@ -1,6 +1,7 @@
 """Rules for the training itself, which every task gets after its own."""
 
 from math import inf
+from statistics import fmean
 from typing import Any
 
 from gen.config.choices import Choice
@@ -9,6 +10,12 @@ from gen.recipe.stats import ENOUGH_ROWS
 
 _LONG_SOURCE = 90  # tokens
 _DEEP_ENCODER = 12  # layers
+_DEEP_WRITER = 6  # encoder layers, in a model that generates text
+_SHORT_TRAINING = 8000  # examples
+_FEW_EXAMPLES = 2000
+_RARE_CHARACTERS = 0.01  # the fraction of the targets that have an added character
+_SPARE_ROWS = 4  # times the estimated number of examples. Frozen layers and a faster machine both allow more
+_FEWEST_SAMPLED_ROWS = 4000
 _FROZEN_FRACTIONS = {2000: 2 / 3, 8000: 1 / 2, inf: 1 / 3}  # by the most examples that the time allows
 _LONG_TRAINING = 100_000  # examples
 _FEWEST_STEPS = 100  # that few rows get, in up to this many epochs:
@@ -26,6 +33,23 @@ def int8_trial(context: RuleContext[Any]) -> Choices:
         yield Choice("decoding.allow_int8", False, why)
 
 
+def shallow_encoder(context: RuleContext[Any]) -> Choices:
+    """Drop most layers of an encoder whose new decoder would otherwise see too few examples to learn to write."""
+    training = context.config.training
+    architecture = context.model.architecture
+    can_drop = context.config.generates and architecture.has_new_decoder and architecture.has_plain_layers
+    if not (can_drop and context.is_compute_bound and architecture.layers >= _DEEP_ENCODER):
+        return
+    if context.affordable_examples >= _FEW_EXAMPLES or context.affordable_epochs >= 0.5:
+        return
+    kept = training.keep_layers or min(max(architecture.layers // 3, training.freeze_layers + 1), architecture.layers)
+    why = "The time is short. The new decoder gains more from further examples than from the encoder's top layers."
+    yield Choice("training.keep_layers", kept, why)
+    if training.freeze_embeddings is not False:
+        yield Choice("training.freeze_layers", kept - 1, "Training only the top layer gives the decoder more steps.")
+    yield Choice("training.batch_size", 4, "The new decoder needs many steps, and small batches give more of them.")
+
+
 def batch_size(context: RuleContext[Any]) -> Choices:
     """Use larger batches on a GPU, and smaller ones for long inputs on a CPU."""
     if context.hardware.device == "cuda" and context.data.count >= 10 * ENOUGH_ROWS:
@@ -34,6 +58,23 @@ def batch_size(context: RuleContext[Any]) -> Choices:
     elif context.is_compute_bound and context.mean_source_length > _LONG_SOURCE:
         why = "The inputs are long, so small batches keep the CPU busy and give more steps."
         yield Choice("training.batch_size", 8, why)
+    elif context.is_compute_bound and context.config.generates and _is_short(context):
+        yield Choice("training.batch_size", 8, "The time is short, and small batches give more steps.")
+
+
+def _is_short(context: RuleContext[Any]) -> bool:
+    return context.affordable_examples < _SHORT_TRAINING and context.affordable_epochs < 3
+
+
+def max_rows(context: RuleContext[Any]) -> Choices:
+    """Prepare only a sample of the rows for generation, if the time allows far fewer examples than there are."""
+    needed = max(_SPARE_ROWS * context.affordable_examples, _FEWEST_SAMPLED_ROWS)
+    if context.config.generates and context.config.is_trained and needed < context.data.count:
+        why = (
+            f"The time allows about {round(context.affordable_examples, -1):,.0f} training examples, so only a random "
+            "sample of the rows is tokenized. Retrieval and grounding use all rows."
+        )
+        yield Choice("training.max_rows", int(round(needed, -2)), why)
 
 
 def family_settings(context: RuleContext[Any]) -> Choices:
@@ -52,11 +93,12 @@ def frozen_layers(context: RuleContext[Any]) -> Choices:
     """Freeze the lowest layers of a deep encoder if time is short."""
     training = context.config.training
     family = context.model.family
-    layers = context.model.architecture.freezable_layers
-    if not context.is_compute_bound or layers < _DEEP_ENCODER or context.affordable_epochs >= 6:
+    layers = training.keep_layers or context.model.architecture.freezable_layers
+    is_deep = layers >= (_DEEP_WRITER if context.config.generates and _is_short(context) else _DEEP_ENCODER)
+    if not context.is_compute_bound or not is_deep or context.affordable_epochs >= 6:
         return
     # Freezing layers freezes the embeddings below them too.
-    must_train_embeddings = context.config.tokenizer.added_characters and family.writes_with_embeddings
+    must_train_embeddings = family.writes_with_embeddings and _writes_added_characters(context)
     if must_train_embeddings or training.lora.r or training.freeze_embeddings is False:
         return
     examples = context.affordable_examples
@@ -66,6 +108,15 @@ def frozen_layers(context: RuleContext[Any]) -> Choices:
         "steps, which helps more than training every layer."
     )
     yield Choice("training.freeze_layers", family.layers_to_freeze(layers, fraction), why)
+
+
+def _writes_added_characters(context: RuleContext[Any]) -> bool:
+    """Return whether the training will teach the model to write a character that its tokenizer lacked."""
+    added = set(context.config.tokenizer.added_characters or "")
+    if not (added and context.config.generates and _is_short(context)):
+        return bool(added)
+    targets = (row.gold_text() for row in context.data.sample)
+    return fmean(not added.isdisjoint(target) for target in targets) >= _RARE_CHARACTERS
 
 
 def dropout(context: RuleContext[Any]) -> Choices:
@@ -102,7 +153,9 @@ def epochs(context: RuleContext[Any]) -> Choices:
 
 TRAINING_RULES = (
     int8_trial,
+    shallow_encoder,
     batch_size,
+    max_rows,
     family_settings,
     frozen_embeddings,
     frozen_layers,

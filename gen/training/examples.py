@@ -15,9 +15,10 @@ from gen.decoding.generator import Generator
 from gen.errors import GenError
 from gen.models.tokenization import tokenizer_state
 from gen.tasks.base import AnyTask, Objective
+from gen.types import Item
 from gen.utils.cache import cached
 from gen.utils.console import Transcript, log
-from gen.utils.sequences import in_chunks, open_arrow, write_arrow
+from gen.utils.sequences import LazySequence, in_chunks, open_arrow, write_arrow
 
 _EXCLUDED_FROM_CACHE_KEY = {"output", "device", "training", "decoding"}
 _UPDATES_PER_POOL = 50  # the examples of this many updates are sorted by length together
@@ -35,6 +36,16 @@ class Examples:
             raise GenError("data.train has nothing to learn from: all its texts are empty. Check data.fields.")
 
 
+def trained_items(splits: Splits) -> Sequence[Item[Any]]:
+    """Return the items that the weights are trained on: all training items, or a sample of `training.max_rows`."""
+    items = splits.training_items()
+    count = splits.config.training.max_rows
+    if not count or count >= len(items):
+        return items
+    sample = random.Random(splits.config.seed).sample(range(len(items)), count)
+    return LazySequence(sorted(sample), items.__getitem__)
+
+
 def store_examples(splits: Splits, objective: Objective[Any], generator: Generator, task: AnyTask) -> Path:
     """Return the cache folder of the training examples, and tokenise them if it is new.
 
@@ -43,7 +54,7 @@ def store_examples(splits: Splits, objective: Objective[Any], generator: Generat
     lengths = list[int]()
 
     def measured() -> Iterator[Any]:
-        for example in objective.examples(splits.training_items(), "train"):
+        for example in objective.examples(trained_items(splits), "train"):
             lengths.append(objective.length(example))
             yield example
 
@@ -58,7 +69,8 @@ def store_examples(splits: Splits, objective: Objective[Any], generator: Generat
     code = Path(getfile(type(splits.task))).read_text(encoding="utf-8")  # a task may come from another package
     settings = task.config.model_dump(mode="json", exclude=_EXCLUDED_FROM_CACHE_KEY)
     fitted = task.fitted and task.fitted.model_dump(mode="json")
-    folder, is_new = cached("examples", [settings, fitted, splits.identity, model, code], fill)
+    max_rows = task.config.training.max_rows
+    folder, is_new = cached("examples", [settings, max_rows, fitted, splits.identity, model, code], fill)
     if not is_new:
         log.info(f"The training examples are read from {folder}.")
         for level, message in json.loads((folder / "messages.json").read_bytes()):

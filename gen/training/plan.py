@@ -22,11 +22,11 @@ from gen.tasks.base import AnyTask
 from gen.training.arguments import steps_and_evaluations
 from gen.training.clock import Deadline
 from gen.training.costs import Probe, seconds_to_predict
-from gen.training.examples import Examples, store_examples
+from gen.training.examples import Examples, store_examples, trained_items
 from gen.training.head_start import HeadStart
 from gen.training.job import TrainingJob
 from gen.training.schedule import Costs, Timing, schedule
-from gen.training.scoring import trial_rows
+from gen.training.scoring import fits_trial, trial_rows
 from gen.training.trainable import SAVING_MEMORY, cache_bytes, cached_saving, prepared
 from gen.types import Item
 from gen.utils.console import log
@@ -36,6 +36,8 @@ _FEW_STEPS = 20  # timing would add a large part to so short a training
 _MOST_REVISION = 4  # times the planned steps
 _OVER_BUDGET = 1.1
 _TOLERANCE = 0.04  # the fraction of the budget by which the steps may take longer than planned
+# Generated text needs few dev rows for its reranker. So without the trial of int8, it gets this part of the scoring time.
+_SCORING_WITHOUT_TRIAL = 0.55
 _BLENDING_TIME = 0.08  # the fraction of the budget for choosing `training.start_weight`
 _BLENDING_PASSES = 2
 _FEWEST_BLENDING_ROWS = 32
@@ -196,7 +198,7 @@ class Plan:
         """Time a few steps, and return the costs with the time that scoring and blending may take."""
         with within_memory(SAVING_MEMORY):
             probe = Probe(self.predictor, self.objective, self.examples)
-            costs = probe.costs(len(self._job.splits.training_items()), len(self.dev_items), self._scored_rows())
+            costs = probe.costs(len(trained_items(self._job.splits)), len(self.dev_items), self._scored_rows())
         blending = _BLENDING_PASSES * costs.row * self._blending_rows(costs.row)
         saving = cached_saving(self.predictor.model, self.config.training, self.examples.lengths.sum())
         return costs._replace(scoring=self._capped(costs.scoring), blending=blending, cached_saving=saving)
@@ -205,7 +207,10 @@ class Plan:
         """Return the seconds for scoring, given those for all rows. Beyond a limit, only a sample is scored."""
         whole_rows = len(self._scored.get(self._whole_split or "", ())) + self._job.budget.later_rows
         whole = scoring * whole_rows / max(self._scored_rows(), 1)
-        return whole + min(scoring - whole, self._job.scoring_seconds())
+        limit = self._job.scoring_seconds()
+        if self.config.generates and not fits_trial(scoring / max(self._scored_rows(), 1), limit):
+            limit *= _SCORING_WITHOUT_TRIAL
+        return whole + min(scoring - whole, limit)
 
     def _blending_rows(self, row_seconds: float) -> int:
         if not self.config.training.head or self.config.training.start_weight is not None:
@@ -224,7 +229,7 @@ class Plan:
             return 0
         count = self._head.examples_needed(config, len(self.examples.all))
         if not self._is_dry_run:
-            fitted = self._head.fit(config, self._job.splits.training_items(), self.objective, self.examples.all)
+            fitted = self._head.fit(config, trained_items(self._job.splits), self.objective, self.examples.all)
             self.predictor.task = self.predictor.task.replaced(fitted=fitted)
         return count
 

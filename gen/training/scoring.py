@@ -77,6 +77,11 @@ def trial_rows(predictor: Predictor, dev_rows: int) -> int:
     return min(dev_rows, _MOST_ROWS) if is_undecided and is_faster and dev_rows >= _FEWEST_ROWS else 0
 
 
+def fits_trial(row_seconds: float, seconds: float) -> bool:
+    """Return whether the smallest trial of int8 fits that time, if one row takes `row_seconds` without int8."""
+    return _FEWEST_ROWS * row_seconds <= _TRIAL_TIME * seconds
+
+
 def scored_in_time(
     predictor: Predictor, items: ScoredItems, seconds: float, whole_split: str | None = None
 ) -> tuple[Predictor, dict[str, Predicted]]:

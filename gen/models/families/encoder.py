@@ -21,6 +21,7 @@ from gen.copying import CopyingConfig, CopyingModel
 from gen.models.families.base import Architecture, Family, Framing, TrainingSources
 from gen.models.families.losses import summed_cross_entropy, whole_logits
 from gen.models.heads import HeadConfig, HeadModel
+from gen.models.layers import keep_lowest_layers
 from gen.types import TargetExample
 from templates.scoring.scorer import target_log_probs
 
@@ -53,6 +54,8 @@ class Encoder(Family):
         if _has_decoder(checkpoint.config):
             return checkpoint
         encoder = checkpoint.encoder if isinstance(checkpoint, HeadModel) else checkpoint
+        if config.training.keep_layers:
+            keep_lowest_layers(encoder, config.training.keep_layers)
         settings: dict[str, Any] = {} if dropout is None else {"dropout": dropout}
         settings["standardises"] = bool(config.training.standardise_encoder)
         return CopyingModel.from_encoder(encoder, tokenizer, reads_pairs=config.reads_pairs, **settings)

@@ -19,7 +19,7 @@ from retrieval.grounding.words import SourceText
 # More rows than these add little.
 _FACT_ROWS = 50_000
 _COUNTED_ROWS = 20_000
-_GATE_ROWS = 2000
+_GATE_ROWS = 1000
 _SELECTOR_ROWS = 2000
 _DROPOUT = 0.1  # the fraction of training rows that go without their neighbours, or without their limit
 _HINT_FRACTION = 0.25  # of the training rows get a length hint derived from their target

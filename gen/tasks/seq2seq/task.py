@@ -13,7 +13,7 @@ from gen.io.parallel import PARALLEL
 from gen.io.plain_text import TEXT_FORMATS
 from gen.metrics.generation import TextScores
 from gen.metrics.measurements import Measurements
-from gen.recipe.default_models import FLAN_BASE, DefaultModel
+from gen.recipe.default_models import FLAN_BASE, MULTILINGUAL_MINILM, DefaultModel
 from gen.tasks.base import PlainUse, Split, Task, Vote
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.objectives import PairObjective
@@ -34,6 +34,8 @@ from retrieval.words import split_words
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
 
+# These are the weights of the four layers that a short training keeps.
+_SHALLOW_XLM_ROBERTA = DefaultModel("FacebookAI/xlm-roberta-base", 28e6, least_examples=800)
 _SOURCE_NAMES = ["article", "document", "input", "body", "text", "本文", "記事"]
 _TARGET_NAMES = ["target", "headline", "summary", "output", "title", "label", "見出し", "要約", "タイトル"]
 # As parts of a name, such as `source_text`.
@@ -53,8 +55,8 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
     data_rules = (retrieve_short_targets,)
     rules = RULES
     english_models = (DefaultModel("google-t5/t5-small", 44e6), FLAN_BASE)
+    multilingual_models = (MULTILINGUAL_MINILM, _SHALLOW_XLM_ROBERTA)
     hub_tag = "text-generation"
-    prediction_cost = 3.5
     measured_keys: ClassVar[dict[str, str]] = {"quality_weights": "seq2seq.quality_weights", "rerank": "seq2seq.rerank"}
 
     def metric(self) -> TextScores:

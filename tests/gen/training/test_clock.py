@@ -92,7 +92,9 @@ def test_only_a_sample_of_a_large_dev_and_test_is_scored_and_the_scores_say_so(c
     gen.train(config, ["training.max_steps=null", "training.minutes=1", "training.eval_steps=0"])
     assert clock.now == pytest.approx(60, rel=0.1)
     metrics = json.loads((tmp_path / "run/metrics.json").read_bytes())
-    assert [(50 <= own["rows"] < 200, own["sampled_from"]) for own in metrics.values()] == [(True, 1000), (True, 2000)]
+    assert [(20 <= own["rows"] < 200, own["sampled_from"]) for own in metrics.values()] == [(True, 1000), (True, 2000)]
+    assert metrics["dev"]["rows"] >= 50
+    assert load_config(tmp_path / "run/config.yaml").training.max_steps >= 0.9 * 60
     assert "of the 2,000 test rows were scored" in (tmp_path / "run/train.log").read_text()
 
 

@@ -36,6 +36,18 @@ def test_no_gradient_has_to_pass_through_frozen_layers(save, tmp_path):
     assert [output.requires_grad for output in outputs] == [False]
 
 
+@pytest.mark.slow
+def test_a_copying_model_is_trained_and_saved_with_its_kept_layers_on_a_sample_of_the_rows(tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    settings = ["training.keep_layers=2", "training.freeze_layers=1", "training.max_rows=10", "retrieval.k=1"]
+    run = gen.train(toy.settings(toy.save_bert(folder, layers=3), tmp_path), settings)
+    assert len(run.model.encoder.encoder.layer) == 2
+    assert "train: 10 examples" in (tmp_path / "run/train.log").read_text()
+    rows = toy.rows(20)
+    neighbours = {found["neighbours"][0]["row"] for found in run.predict(rows, explain=True)}
+    assert len(neighbours) > 10
+
+
 def test_more_layers_than_there_are_is_refused(config):
     with pytest.raises(GenError, match="freeze_layers is 2, but the encoder has 1"):
         gen.train(config, ["training.freeze_layers=2"])

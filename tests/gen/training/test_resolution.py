@@ -33,11 +33,11 @@ def encoder(tmp_path_factory):
 def resolved(t5, tmp_path):
     """The resolved config for a model of a real size, on one core without bf16. No weights are needed for that."""
 
-    def of(task, rows, *overrides, model=t5, hardware=ONE_CORE):
+    def of(task, rows, *overrides, model=t5, hardware=ONE_CORE, layers=12):
         settings = {"task": task, "model": str(model), "output": str(tmp_path / "run"), "device": "cpu"}
         config = load_config(settings | {"data": {"train": toy.write_jsonl(tmp_path / "rows.jsonl", rows)}}, overrides)
         info = describe_model(config)
-        info = info._replace(architecture=info.architecture._replace(width=768, layers=12, freezable_layers=12))
+        info = info._replace(architecture=info.architecture._replace(width=768, layers=layers, freezable_layers=layers))
         return resolve(config, DatasetStats(read_rows(RowReader(task_for(config))).train), info, hardware)
 
     return of
@@ -81,6 +81,32 @@ def test_targets_that_repeat_a_phrase_may_do_so_but_not_loop(chosen, t5):
 def test_what_the_user_sets_wins_also_where_it_is_the_default(chosen):
     given = {"retrieval.k": 0, "lengths.source": 256, "seq2seq.lowercase_source": "false", "training.freeze_layers": 0}
     assert chosen("seq2seq", articles(), *(f"{key}={value}" for key, value in given.items())).keys().isdisjoint(given)
+
+
+@pytest.mark.slow
+def test_a_short_training_of_a_small_writer_gets_more_steps_and_prepares_fewer_rows(chosen):
+    rows = toy.rows(4100)
+    savings = {"training.batch_size": 8, "training.freeze_layers": 2, "training.max_rows": 4000}
+    assert chosen("seq2seq", rows, "training.minutes=0.2", layers=6).items() >= savings.items()
+    assert chosen("seq2seq", rows[:200], "training.minutes=600", layers=6).keys().isdisjoint(savings)
+
+
+@pytest.mark.parametrize(("rows_with_it", "is_frozen"), [(1, True), (20, False)])
+def test_embeddings_are_trained_if_targets_often_have_an_added_character(chosen, rows_with_it, is_frozen):
+    rows = toy.rows(200)
+    rows[:rows_with_it] = [row | {"target": "bal §"} for row in rows[:rows_with_it]]
+    found = chosen("seq2seq", rows, "training.minutes=0.1")
+    assert "§" in found["tokenizer.added_characters"]
+    assert ("training.freeze_layers" in found) == is_frozen
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept", "frozen"),
+    [([], 4, 3), (["training.freeze_layers=6"], 7, None), (["training.minutes=600"], None, None)],
+)
+def test_an_encoder_that_learns_to_write_in_little_time_keeps_few_layers(chosen, encoder, settings, kept, frozen):
+    found = chosen("seq2seq", toy.rows(200), "training.minutes=0.05", *settings, model=encoder)
+    assert (found.get("training.keep_layers"), found.get("training.freeze_layers")) == (kept, frozen)
 
 
 @pytest.mark.slow
@@ -184,6 +210,7 @@ def test_few_rows_get_steps_enough_and_many_get_those_that_fit():
         ("en", 30, "cpu", "t5-small"),
         ("en", 30, "cuda", "flan-t5-base"),
         ("ja", 1, "cpu", "MiniLM"),
+        ("ja", 10, "cpu", "xlm"),
         ("ja", 60, "cpu", "xlm"),
     ],
 )
