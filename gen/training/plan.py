@@ -36,7 +36,7 @@ _FEW_STEPS = 20  # timing would add a large part to so short a training
 _MOST_REVISION = 4  # times the planned steps
 _OVER_BUDGET = 1.1
 _TOLERANCE = 0.04  # the fraction of the budget by which the steps may take longer than planned
-# Generated text needs few dev rows for its reranker. So without the trial of int8, it gets this part of the scoring time.
+# The part of the scoring time that generated text gets if the trial of int8 does not fit. Its reranker needs few rows.
 _SCORING_WITHOUT_TRIAL = 0.55
 _BLENDING_TIME = 0.08  # the fraction of the budget for choosing `training.start_weight`
 _BLENDING_PASSES = 2
