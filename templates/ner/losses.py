@@ -13,7 +13,6 @@ from templates.ner.choices import Choices, TokenChoice
 from templates.ner.examples import SpanLabels
 from templates.ner.spans import Place
 from templates.scoring.device import padded, to_device
-from templates.scoring.scorer import path_log_probs
 from templates.scoring.trie import Prefix
 from templates.text.tokens import Tokens
 
@@ -63,7 +62,7 @@ def paper_loss(choices: Choices, labels_of: Sequence[SpanLabels], ratio: float, 
     count = min(max(int(ratio * len(paths) + rng.random()), 1), len(wrong))
     paths += [suffixes.prefix(window, tokens + suffixes.none.tokens) for window, tokens in rng.sample(wrong, count)]
     # With nothing to teach, a zero that still has a gradient.
-    return -path_log_probs(choices.decoder, paths).sum() if paths else choices.start_logits()[0, 0] * 0
+    return -choices.decoder.path_log_probs(paths).sum() if paths else choices.start_logits()[0, 0] * 0
 
 
 def _start_loss(choices: Choices, labels_of: Sequence[SpanLabels], logits: Tensor, unmarked: float) -> Tensor:

@@ -2,21 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, starmap
 from math import exp
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
 from templates.ner.choices import Choices
 from templates.ner.settings import RecognizerSettings
 from templates.ner.spans import CandidateSpans, Place, VotedSpan
-from templates.scoring.scorer import path_log_probs
+from templates.scoring.scorer import path_totals
 from templates.scoring.yielding import yield_point
 from templates.text.tokens import Tokens
 
 # How much the proposal counts beside the label's probability.
 _PROPOSAL_WEIGHT = 0.25
-_TEMPLATES_AT_ONCE = 512
 KNOWN_LABEL = 10  # times the odds of any other, has the label that a dictionary gives
 
 
@@ -91,22 +92,26 @@ def _label_probabilities(choices: Choices, names: list[tuple[int, Tokens]]) -> I
 
 
 def exhaustive_search(choices: Choices, settings: RecognizerSettings) -> Iterator[ScoredSpan]:
+    """Score every span in every template, and yield the spans for which a label beats the template for none."""
     suffixes = choices.suffixes
+    suffix_tokens = np.array([len(suffix.tokens) for suffix in suffixes.all])
+    suffix_lengths = np.array([suffix.length for suffix in suffixes.all])
     queue = ((window, tokens) for window, spans in enumerate(choices.spans) for tokens in sorted(spans.places))
-    while chunk := list(islice(queue, max(_TEMPLATES_AT_ONCE // len(suffixes.all), 1))):
+    size = max(choices.decoder.paths_at_once // len(suffixes.all), 1)
+    started = []
+    while chunk := list(islice(queue, size)):
         yield_point()
-        paths = [suffixes.prefix(window, tokens + suffix.tokens) for window, tokens in chunk for suffix in suffixes.all]
-        log_probs = iter(path_log_probs(choices.decoder, paths).tolist())
-        for window, tokens in chunk:
-            shared = len(suffixes.prefix(window, tokens)) - 2
-            scores = {
-                suffix.label: sum(islice(log_probs, shared + len(suffix.tokens)))
-                / (shared + suffix.length if settings.normalize else 1)
-                for suffix in suffixes.all
-            }
-            if (label := max(scores, key=scores.__getitem__)) is not None:
+        prefixes = list(starmap(suffixes.prefix, chunk))
+        paths = [prefix + suffix.tokens for prefix in prefixes for suffix in suffixes.all]
+        shared = np.fromiter(map(len, prefixes), np.int64)[:, None] - 2
+        started.append((chunk, shared, choices.decoder.path_log_probs(paths)))
+    for chunk, shared, log_probs in started:
+        totals = path_totals(log_probs, (shared + suffix_tokens).ravel()).reshape(len(chunk), -1)
+        scores = totals / (shared + suffix_lengths) if settings.normalize else totals
+        for (window, tokens), best, score in zip(chunk, scores.argmax(axis=1), scores.max(axis=1), strict=True):
+            if (label := suffixes.all[best].label) is not None:
                 places = choices.spans[window].places[tokens]
-                yield from (ScoredSpan(window, place, label, exp(scores[label])) for place in places)
+                yield from (ScoredSpan(window, place, label, exp(score)) for place in places)
 
 
 def vote(spans: CandidateSpans, scored_spans: Iterable[ScoredSpan], voters: int, nested: bool) -> Iterator[VotedSpan]:

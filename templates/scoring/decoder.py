@@ -1,17 +1,16 @@
 """What a model expects after each of many prefixes. Subclasses say how the model is run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from templates.scoring.device import padded, to_device, unpadded
+from templates.scoring.device import limits, padded, to_device, unpadded
 from templates.scoring.trie import Prefix
 
-LOGITS_AT_ONCE = 2**24
 _MOST_ROWS = 32
 
 
@@ -20,12 +19,18 @@ class PrefixDecoder(ABC):
 
     def __init__(self, model: Any) -> None:
         self._model, self._device = model, model.device
+        self.paths_at_once = limits(self._device).paths_at_once
         head = model.get_output_embeddings()
         self._width = head.weight.shape[0] if head else model.config.vocab_size
 
     def log_probs(self, prefixes: Sequence[Prefix], tokens: Sequence[int]) -> Tensor:
         """The log-probability of each token after its prefix, out of the whole vocabulary."""
         return self._pick(prefixes, np.array(tokens)[:, None], vocabulary=None)[:, 0]
+
+    def path_log_probs(self, paths: Sequence[Prefix]) -> Tensor:
+        """Return the log-probability of every token after the decoder's start, one path after another."""
+        steps = [(path[:end], path[end]) for path in paths for end in range(2, len(path))]
+        return self.log_probs([prefix for prefix, _ in steps], [token for _, token in steps])
 
     def logits(self, prefixes: Sequence[Prefix], options: Sequence[Sequence[int]]) -> Tensor:
         """(prefixes, options): the logits of each prefix's own options, padded with minus infinity."""
@@ -42,15 +47,24 @@ class PrefixDecoder(ABC):
         distinct = sorted(set(prefixes))
         rank_of = dict(zip(distinct, range(len(distinct)), strict=True))
         ranks = np.fromiter(map(rank_of.__getitem__, prefixes), np.int64)
-        order = ranks.argsort(kind="stable")
-        ranks, picks, done = ranks[order], [], 0
-        rows, wanted = self._tensor(ranks), self._tensor(columns[order])
-        for logits in self._read(distinct, vocabulary):
-            part = slice(*ranks.searchsorted([done, done + len(logits)]).tolist())
-            scores = logits.float().log_softmax(dim=1) if vocabulary is None else logits.float()
-            picks.append(scores[rows[part, None] - done, wanted[part]])
+        return self._gather(self._read(distinct, vocabulary), ranks, columns, normalises=vocabulary is None)
+
+    def _gather(self, parts: Iterable[Tensor], rows: np.ndarray, columns: np.ndarray, normalises: bool) -> Tensor:
+        """Return the values at `rows` and `columns` of a matrix of logits that comes in parts."""
+        order = rows.argsort(kind="stable")
+        sorted_rows = rows[order]
+        wanted_rows = self._tensor(sorted_rows)
+        wanted_columns = self._tensor(columns[order])
+        picks = []
+        done = 0
+        for logits in parts:
+            part = slice(*sorted_rows.searchsorted([done, done + len(logits)]).tolist())
+            scores = logits.log_softmax(dim=1, dtype=torch.float32) if normalises else logits.float()
+            picks.append(scores[wanted_rows[part, None] - done, wanted_columns[part]])
             done += len(logits)
-        return torch.cat(picks)[self._tensor(order.argsort())]
+        restored = np.empty_like(order)
+        restored[order] = np.arange(len(order))
+        return torch.cat(picks)[self._tensor(restored)]
 
     def _tensor(self, values: Sequence[Any] | np.ndarray) -> Tensor:
         return to_device(values, self._device)
@@ -90,7 +104,7 @@ class PlainDecoder(PrefixDecoder):
             else:
                 rows.append([prefix])
         row_logits = max(map(len, prefixes)) * self._width
-        size = max(min(4 * LOGITS_AT_ONCE // row_logits, _MOST_ROWS), 1)
+        size = max(min(4 * limits(self._device).logits // row_logits, _MOST_ROWS), 1)
         return (rows[start : start + size] for start in range(0, len(rows), size))
 
 

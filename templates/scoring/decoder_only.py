@@ -105,10 +105,10 @@ class PromptTreeDecoder(TreeDecoder):
     def _masks(self, sees: Tensor, distances: Tensor) -> Tensor | dict[str, Tensor]:
         """Return the attention mask, or one for each type of layer if only some layers have a sliding window."""
         config = self._model.config.get_text_config()
-        full = additive(sees, self._model.dtype)
+        full = additive(sees[None], self._model.dtype)
         if not (window := getattr(config, "sliding_window", None)):
             return full
-        sliding = additive(sees & (distances < window), self._model.dtype)
+        sliding = additive(sees[None] & (distances < window), self._model.dtype)
         has_types = getattr(config, "layer_types", None)
         return {"full_attention": full, "sliding_attention": sliding} if has_types else sliding
 

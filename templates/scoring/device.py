@@ -10,17 +10,29 @@ from torch import Tensor
 
 
 class BatchLimits(NamedTuple):
-    """A node attends over the tokens of its whole group and over all nodes that are kept, if only to mask them."""
+    """The sizes of the batches on a device.
+
+    A node attends over all nodes and source tokens that it is decoded with, if only to mask them. On a CPU these limits
+    keep that below a fifth of its other work. A GPU's cost is the number of its calls.
+    """
 
     encoder_tokens: int
+    # For a search that goes level by level:
     group_tokens: int
     nodes_at_once: int
     kept_nodes: int  # past this many it is cheaper to start again
+    # For scoring in one pass:
+    paths_at_once: int = 1024
+    row_nodes: int = 384
+    rows_at_once: int = 1
+    logits: int = 2**24
 
 
-# On a CPU the masked attention then costs a fifth of a node's other work. A GPU's cost is the number of its calls.
-LIMITS = {"cpu": BatchLimits(1024, 1024, 512, 1536), "cuda": BatchLimits(16384, 4096, 2048, 6144)}
-_OTHER = BatchLimits(4096, 1024, 512, 1536)
+LIMITS = {
+    "cpu": BatchLimits(1024, 1024, 512, 1536),
+    "cuda": BatchLimits(16384, 4096, 2048, 6144, paths_at_once=8192, row_nodes=256, rows_at_once=64, logits=2**27),
+}
+_OTHER = BatchLimits(4096, 1024, 512, 1536, rows_at_once=8)
 
 
 def limits(device: torch.device) -> BatchLimits:

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from functools import cache
 from inspect import signature
 from threading import get_ident
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding
 from transformers import EncoderDecoderCache
 
 _RELATIVE_POSITIONS, _LEARNED_POSITIONS = ("t5", "mt5"), ("bart", "mbart")
@@ -24,23 +25,30 @@ def reads_trees(model: Any) -> bool:
     return takes_any_mask and not recomputes
 
 
-def decode(
-    model: Any, tokens: Tensor, self_mask: Tensor, encoded: Tensor, cross_mask: Tensor, past: EncoderDecoderCache
-) -> Tensor:
-    """The states of the new nodes `tokens`, within `positions`.
+class Nodes(NamedTuple):
+    """The tokens that a decoder is to read, in rows. A row may hold any trees, of any sources."""
 
-    `self_mask` is (new nodes, all nodes) and `cross_mask` is (new nodes, source tokens).
-    """
+    tokens: Tensor  # (rows, new nodes)
+    new_depths: Tensor  # (rows or 1, new nodes)
+    depths: Tensor  # (rows or 1, all nodes), which include those in the cache
+    deepest: int
+    sees: Tensor  # (rows, new nodes, all nodes): true for the node itself and its ancestors
+    reads: Tensor  # (rows, new nodes or 1, source tokens): true for the tokens of the node's own source
+
+
+def decode(model: Any, nodes: Nodes, encoded: Tensor, past: EncoderDecoderCache | None) -> Tensor:
+    """Return (rows, new nodes, width): the decoder's states, given (rows, source tokens, width) from the encoder."""
     decoder = model.get_decoder()
-    output = decoder(
-        input_ids=tokens[None],
-        attention_mask=additive(self_mask, encoded.dtype),
-        encoder_hidden_states=encoded[None],
-        encoder_attention_mask=additive(cross_mask, encoded.dtype),
-        use_cache=True,
-        **{cache_argument(decoder): past},
-    )
-    states: Tensor = output.last_hidden_state[0]  # (new nodes, width)
+    with _depths_as_positions(model, nodes):
+        output = decoder(
+            input_ids=nodes.tokens,
+            attention_mask=additive(nodes.sees, encoded.dtype),
+            encoder_hidden_states=encoded,
+            encoder_attention_mask=additive(nodes.reads, encoded.dtype),
+            use_cache=past is not None,
+            **{cache_argument(decoder): past},
+        )
+    states: Tensor = output.last_hidden_state
     scaled = model.config.model_type == "t5" and model.config.scale_decoder_outputs
     return states * model.config.d_model**-0.5 if scaled else states
 
@@ -63,8 +71,8 @@ def logits(model: Any, states: Tensor, vocabulary: Tensor | None) -> Tensor:
 
 
 def additive(allowed: Tensor, dtype: torch.dtype) -> Tensor:
-    """A mask to add to the scores. Eager attention would misread a boolean one."""
-    return torch.zeros_like(allowed, dtype=dtype).masked_fill_(~allowed, torch.finfo(dtype).min)[None, None]
+    """Turn a (rows, queries, keys) mask into one that is added to the scores, as eager attention needs."""
+    return torch.zeros_like(allowed, dtype=dtype).masked_fill_(~allowed, torch.finfo(dtype).min)[:, None]
 
 
 def cache_argument(module: nn.Module) -> str:
@@ -78,18 +86,25 @@ def _cache_argument(forward: Callable[..., Any]) -> str:
 
 
 @contextmanager
-def positions(model: Any, new_depths: Tensor, depths: Tensor, deepest: int) -> Iterator[None]:
-    """Has the decoder take depths for its positions. The new nodes are the last of all."""
-    decoder, thread = model.get_decoder(), get_ident()
-    if model.config.model_type in _LEARNED_POSITIONS:
-        module, given = decoder.embed_positions, {"position_ids": new_depths}
+def _depths_as_positions(model: Any, nodes: Nodes) -> Iterator[None]:
+    """Make the decoder take the nodes' depths for their positions."""
+    decoder = model.get_decoder()
+    thread = get_ident()  # another thread may be using the same model
+    has_table = model.config.model_type in _LEARNED_POSITIONS
+    if has_table:
+        module = decoder.embed_positions
+        given = {"position_ids": nodes.new_depths.flatten()}
     else:
-        module, size = decoder.block[0].layer[0].SelfAttention, deepest + 1
-        given = {"position_bias": module.compute_bias(size, size)[:, :, new_depths][..., depths]}
+        module = decoder.block[0].layer[0].SelfAttention
+        by_distance = module.compute_bias(nodes.deepest + 1, 1)[0, :, :, 0].T
+        distances = (nodes.new_depths[:, :, None] - nodes.depths[:, None]).clamp(min=0)
+        given = {"position_bias": embedding(distances, by_distance).permute(0, 3, 1, 2).contiguous()}
 
     def give(_: nn.Module, args: Any, kwargs: dict[str, Any] | None = None) -> Any:
-        # Another thread may be using the same model.
         return (args, (kwargs or {}) | given) if get_ident() == thread else None
 
-    with module.register_forward_pre_hook(give, with_kwargs=True):
+    def in_rows(_: nn.Module, args: Any, output: Tensor) -> Tensor | None:
+        return output.view(*nodes.new_depths.shape, -1) if has_table and get_ident() == thread else None
+
+    with module.register_forward_pre_hook(give, with_kwargs=True), module.register_forward_hook(in_rows):
         yield

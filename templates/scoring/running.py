@@ -10,25 +10,37 @@ from templates.scoring.decoder import PlainDecoder, PlainPointingDecoder, Prefix
 from templates.scoring.decoder_only import PlainPromptDecoder, PromptTreeDecoder, is_decoder_only, reads_prompt_trees
 from templates.scoring.device import limits
 from templates.scoring.families import reads_trees
+from templates.scoring.one_pass import OnePassDecoder
 from templates.scoring.tree import OfferedDecoder, OffersTree, Points, TreeDecoder, encode
 from templates.scoring.yielding import yield_point
 from templates.text.chat import ChatFormat
 
 
 def decoders(
-    model: Any, sources: Sequence[Sequence[int]], tree: bool, meanwhile: Callable[[list[int]], object] | None = None
+    model: Any,
+    sources: Sequence[Sequence[int]],
+    tree: bool,
+    meanwhile: Callable[[list[int]], object] | None = None,
+    *,
+    in_one_pass: bool = False,
 ) -> Iterator[tuple[list[int], PrefixDecoder]]:
-    """Groups of sources of like length: their positions, and a decoder that numbers them from 0.
+    """Yield groups of sources of similar length: their indexes, and a decoder that numbers them from 0.
 
-    The encoder may take several groups at once. `meanwhile` gets their positions, while a GPU is still at it.
     There is a yield point before each batch of the encoder, and before each further group of that batch.
+
+    Args:
+        model: any model that `Scorer` takes, or a copying model.
+        sources: the token ids of each source.
+        tree: whether shared starts of prefixes are decoded once.
+        meanwhile: gets the indexes of each batch of the encoder, while a GPU is still working on it.
+        in_one_pass: whether the caller asks for all prefixes at once, so that the decoder need not keep them.
     """
-    kind, sizes = _tree_decoder(model) if tree else None, limits(model.device)
+    kind = _tree_decoder(model, in_one_pass) if tree else None
+    sizes = limits(model.device)
+    group_tokens = sizes.encoder_tokens if kind is OnePassDecoder else sizes.group_tokens
     without_encoder = _decoder_of_sources(model, tree)
-    order = sorted(range(len(sources)), key=lambda position: -len(sources[position]))
-    for batch in _within(sizes.encoder_tokens, order, sources):
-        yield_point()
-        groups = list(_within(sizes.group_tokens, batch, sources))
+    for batch in encoder_batches(model, sources):
+        groups = list(_within(group_tokens, batch, sources))
         tokens = [sum(len(sources[position]) for position in group) for group in groups]
         encoded = encode(model, [sources[position] for position in batch]).split(tokens) if kind else ()
         if meanwhile:
@@ -38,6 +50,14 @@ def decoders(
                 yield_point()
             own = [sources[position] for position in group]
             yield group, kind(model, own, encoded[number]) if kind else without_encoder(model, own)
+
+
+def encoder_batches(model: Any, sources: Sequence[Sequence[int]]) -> Iterator[list[int]]:
+    """Yield the indexes of the sources in batches, longest first. There is a yield point before each."""
+    order = sorted(range(len(sources)), key=lambda position: -len(sources[position]))
+    for batch in _within(limits(model.device).encoder_tokens, order, sources):
+        yield_point()
+        yield batch
 
 
 def _within(tokens: int, longest_first: list[int], sources: Sequence[Sequence[int]]) -> Iterator[list[int]]:
@@ -54,10 +74,12 @@ def _decoder_of_sources(model: Any, tree: bool) -> Callable[[Any, list[Sequence[
     return PlainPointingDecoder if isinstance(model, Points) else PlainDecoder
 
 
-def _tree_decoder(model: Any) -> type[TreeDecoder] | None:
+def _tree_decoder(model: Any, in_one_pass: bool) -> type[TreeDecoder | OnePassDecoder] | None:
     if isinstance(model, OffersTree):
         return OfferedDecoder
-    return TreeDecoder if reads_trees(model) else None
+    if not reads_trees(model):
+        return None
+    return OnePassDecoder if in_one_pass else TreeDecoder
 
 
 def chat_format(model: Any, tokenizer: Any) -> ChatFormat | None:

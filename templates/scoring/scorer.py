@@ -1,10 +1,12 @@
 """Computes how likely a language model finds each candidate text, given a source."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import (
@@ -19,10 +21,9 @@ from transformers import (
 from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.decoder_only import is_decoder_only
 from templates.scoring.running import chat_format, decoders, positions, predicting, start_token
-from templates.scoring.trie import Prefix
-from templates.text.tokens import LiteralTokenizer, with_byte_fallback
+from templates.text.tokens import LiteralTokenizer, token_ids, with_byte_fallback
 
-_CANDIDATES_AT_ONCE, _MOST_CANDIDATES = 512, 1_000_000
+_MOST_CANDIDATES = 1_000_000
 _HUB_OPTIONS = ("cache_dir", "local_files_only", "revision", "subfolder", "token", "trust_remote_code")
 
 
@@ -107,34 +108,40 @@ class Scorer:
         scores = [[0.0] * len(texts) for texts in candidates]
         source_ids = self._encode(sources, "text")
         with predicting(self.model):
-            for group, decoder in decoders(self.model, source_ids, self._tree):
+            for group, decoder in decoders(self.model, source_ids, self._tree, in_one_pass=True):
                 group_ids = [source_ids[source] for source in group]
                 # In the order of their texts, so that candidates with a common start fall in one chunk.
                 queue = (
-                    (number, text, place)
+                    (number, candidates[source][index], index)
                     for number, source in enumerate(group)
-                    for text, place in sorted((text, place) for place, text in enumerate(candidates[source]))
+                    for index in sorted(range(len(candidates[source])), key=candidates[source].__getitem__)
                 )
-                while chunk := list(islice(queue, _CANDIDATES_AT_ONCE)):
-                    numbers, texts, places = zip(*chunk, strict=True)
-                    log_probs = self._token_log_probs(decoder, group_ids, numbers, texts)
-                    for number, place, tokens in zip(numbers, places, log_probs, strict=True):
-                        scores[group[number]][place] = sum(tokens) / (len(tokens) if normalize else 1)
+                started = []
+                while chunk := list(islice(queue, decoder.paths_at_once)):
+                    numbers, texts, indexes = zip(*chunk, strict=True)
+                    started.append((numbers, indexes, *self._token_log_probs(decoder, group_ids, numbers, texts)))
+                # The results are read last, so that a GPU works on one chunk while the next is tokenized.
+                for numbers, indexes, log_probs, lengths in started:
+                    totals = path_totals(log_probs, lengths) / (lengths if normalize else 1)
+                    for number, index, total in zip(numbers, indexes, totals.tolist(), strict=True):
+                        scores[group[number]][index] = total
         return scores
 
     def _token_log_probs(
         self, decoder: PrefixDecoder, source_ids: Sequence[list[int]], sources: Sequence[int], texts: Sequence[str]
-    ) -> Iterator[list[float]]:
-        """Return the log-probabilities of each text's tokens. `sources` has each text's index in `source_ids`."""
+    ) -> tuple[Tensor, np.ndarray]:
+        """Return the log-probabilities of all tokens of the texts, and each text's number of tokens.
+
+        `sources` has each text's index in `source_ids`.
+        """
         targets = self._encode(texts, "text_target")
         pairs = list(zip(sources, targets, strict=True))
         if self._chat:
             self._check_total_lengths(texts, (len(source_ids[source]) + len(ids) for source, ids in pairs))
-            log_probs = path_log_probs(decoder, ((source, self._chat.start, *ids) for source, ids in pairs))
+            log_probs = decoder.path_log_probs([(source, self._chat.start, *ids) for source, ids in pairs])
         else:
             log_probs = target_log_probs(self.model, decoder, pairs)
-        values = iter(log_probs.tolist())
-        return (list(islice(values, len(ids))) for ids in targets)
+        return log_probs, np.fromiter(map(len, targets), np.int64)
 
     def _check_total_lengths(self, candidates: Sequence[str], lengths: Iterable[int]) -> None:
         """Refuse a candidate that does not fit after its source in a decoder-only model."""
@@ -151,8 +158,7 @@ class Scorer:
             frame = literal.source_frame if side == "text" else literal.target_frame
             encoded = [frame.around(encoding.ids) for encoding in literal.encode(map(_with_line_feeds, texts))]
         else:
-            given: dict[str, Any] = {side: list(texts)}
-            encoded = self.tokenizer(**given, verbose=False)["input_ids"] if len(texts) else []
+            encoded = token_ids(self.tokenizer, texts, side)
         limit = positions(self.model)
         for text, ids in zip(texts, encoded, strict=True):
             if limit and len(ids) > limit:
@@ -165,11 +171,12 @@ def _with_line_feeds(text: str) -> str:
 
 
 def target_log_probs(model: Any, decoder: PrefixDecoder, targets: Iterable[tuple[int, list[int]]]) -> Tensor:
-    """The log-probability of every token of the targets, each of which comes with its source's number."""
-    return path_log_probs(decoder, ((source, start_token(model, ids), *ids) for source, ids in targets))
+    """Return the log-probability of every token of the targets, each of which comes with the index of its source."""
+    # Only the last token of a target can affect the token that the decoder starts with.
+    start_before = cache(lambda last: start_token(model, [last]))
+    return decoder.path_log_probs([(source, start_before(ids[-1]), *ids) for source, ids in targets])
 
 
-def path_log_probs(decoder: PrefixDecoder, paths: Iterable[Prefix]) -> Tensor:
-    """The log-probability of every token after the decoder's start, path after path."""
-    steps = [(path[:end], path[end]) for path in paths for end in range(2, len(path))]
-    return decoder.log_probs([prefix for prefix, _ in steps], [token for _, token in steps])
+def path_totals(log_probs: Tensor, lengths: np.ndarray) -> np.ndarray:
+    """Return the sum of each path's log-probabilities, given the number that each path has."""
+    return np.add.reduceat(log_probs.cpu().numpy().astype(float), lengths.cumsum() - lengths)

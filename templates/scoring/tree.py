@@ -14,7 +14,7 @@ from torch import Tensor
 from transformers import DynamicCache, EncoderDecoderCache
 
 from templates.scoring import families
-from templates.scoring.decoder import LOGITS_AT_ONCE, PrefixDecoder
+from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.device import limits, padded, to_device, unpadded
 from templates.scoring.trie import Prefix, Trie
 
@@ -39,7 +39,7 @@ class TreeDecoder(PrefixDecoder):
     def _read(self, prefixes: list[Prefix], vocabulary: Tensor | None) -> Iterator[Tensor]:
         width, size = self._width if vocabulary is None else len(vocabulary), self._limits.nodes_at_once
         for start in range(0, len(prefixes), size):
-            for states in self._states_of(prefixes[start : start + size]).split(LOGITS_AT_ONCE // width):
+            for states in self._states_of(prefixes[start : start + size]).split(self._limits.logits // width):
                 yield self._logits(states, vocabulary)
 
     def _states_of(self, prefixes: list[Prefix]) -> Tensor:
@@ -58,8 +58,10 @@ class TreeDecoder(PrefixDecoder):
         self._states.append(self._decode(tokens, self._tensor(self._trie.depths), self_mask, cross_mask))
 
     def _decode(self, tokens: Tensor, depths: Tensor, self_mask: Tensor, cross_mask: Tensor) -> Tensor:
-        with families.positions(self._model, depths[-len(tokens) :], depths, max(self._trie.depths)):
-            return families.decode(self._model, tokens, self_mask, self._encoded, cross_mask, self._cache)
+        new_depths = depths[None, -len(tokens) :]
+        deepest = max(self._trie.depths)
+        nodes = families.Nodes(tokens[None], new_depths, depths[None], deepest, self_mask[None], cross_mask[None])
+        return families.decode(self._model, nodes, self._encoded[None], self._cache)[0]
 
     def _logits(self, states: Tensor, vocabulary: Tensor | None) -> Tensor:
         return families.logits(self._model, states, vocabulary)

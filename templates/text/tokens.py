@@ -163,6 +163,18 @@ def _is_settled(encoding: Any, count: int, size: int) -> bool:
     return bool(words[-1] - words[count - 1] > 1)
 
 
+def token_ids(tokenizer: Any, texts: Sequence[str], side: str) -> list[list[int]]:
+    """Return the ids that a tokenizer gives texts as its argument `side`, which is `text` or `text_target`.
+
+    Its backend is called directly if it has one, because the Python around that takes most of the time.
+    """
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        return list(tokenizer(**{side: list(texts)}, verbose=False)["input_ids"]) if len(texts) else []
+    frame = _frame(tokenizer(**{side: "a"}, return_special_tokens_mask=True))  # this also turns padding off
+    encodings = tokenizer.backend_tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)
+    return [frame.around(encoding.ids) for encoding in encodings]
+
+
 def frames_of(tokenizer: Any) -> tuple[Frame, Frame]:
     """Those of a source and of a target."""
     source = _frame(tokenizer("a", return_special_tokens_mask=True))

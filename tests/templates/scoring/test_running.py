@@ -8,8 +8,9 @@ from tests import toy
 
 
 @pytest.mark.slow
-def test_an_encoder_batch_of_many_groups_gives_the_plain_scores(untrained, tokenizer, monkeypatch):
-    monkeypatch.setitem(LIMITS, "cpu", BatchLimits(encoder_tokens=120, group_tokens=30, nodes_at_once=7, kept_nodes=20))
+def test_batches_of_many_small_rows_give_the_plain_scores(untrained, tokenizer, monkeypatch):
+    small = BatchLimits(120, group_tokens=30, nodes_at_once=7, kept_nodes=20, row_nodes=9, rows_at_once=3)
+    monkeypatch.setitem(LIMITS, "cpu", small)
     sources = [row["source"] for row in toy.rows(14)]
     candidates, batches = [[row["target"] for row in toy.rows(3, seed)] for seed in range(14)], []
     with untrained.get_encoder().register_forward_hook(lambda *given: batches.append(len(given[2][0]))):

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer, BertConfig, BertModel, PegasusConfig, PegasusForConditionalGeneration
 
 from templates import Scorer
-from templates.scoring import families, tree
+from templates.scoring import families
+from templates.scoring.device import LIMITS
 from tests import toy
 
 pytestmark = pytest.mark.slow
@@ -34,9 +35,9 @@ def decoded(monkeypatch):
     """How many nodes each pass of the tree decoded, and how many it could see."""
     passes, decode = [], families.decode
 
-    def counted(model, tokens, depths, *rest):
-        passes.append((len(tokens), len(depths)))
-        return decode(model, tokens, depths, *rest)
+    def counted(model, nodes, *rest, **named):
+        passes.append((nodes.tokens.numel(), nodes.depths.shape[1]))
+        return decode(model, nodes, *rest, **named)
 
     monkeypatch.setattr(families, "decode", counted)
     return passes
@@ -68,7 +69,7 @@ def test_a_source_is_encoded_once_and_a_prefix_decoded_once(untrained, tokenizer
 
 
 def test_any_number_of_candidates_is_scored_in_bounded_pieces(untrained, tokenizer, decoded, monkeypatch):
-    monkeypatch.setattr(tree, "LOGITS_AT_ONCE", 100 * len(tokenizer))
+    monkeypatch.setitem(LIMITS, "cpu", LIMITS["cpu"]._replace(logits=100 * len(tokenizer)))
     candidates, rows = many_candidates(800), []
     with untrained.get_output_embeddings().register_forward_hook(lambda _, __, logits: rows.append(len(logits))):
         scores = Scorer(untrained, tokenizer).score("bal ban", candidates)
