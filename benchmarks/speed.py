@@ -3,6 +3,7 @@
   python benchmarks/speed.py generation RUN FILE   free text, against model.generate and plain CTranslate2
   python benchmarks/speed.py start RUN FILE        from the command to the first prediction
   python benchmarks/speed.py head RUN FILE         labels, entities or answers, against a plain head on the same layers
+  python benchmarks/speed.py templates RUN FILE    entities by templates, against the search that goes token by token
   python benchmarks/speed.py serving RUN FILE      gen serve, against the same run in Python
 
 FILE has labelled rows, of which the first are used. With OMP_NUM_THREADS=1, `generation` and `head` use CPU time.
@@ -31,6 +32,7 @@ from internals import Corpus, Row, inputs_of
 from measuring import Line, print_table, threads, timed
 from simple_baselines import DEVICE, Predict, Problem, for_prediction, frozen_encoder, map_batches
 from span_baselines import Reader, Tagger
+from waits import counted
 
 import gen
 
@@ -167,6 +169,22 @@ def head(run: str, rows: Sequence[Row], encoder: str | None = None) -> Iterator[
         yield Line(f"{config.task}, {name}", f"a head on {problem.model}", result)
 
 
+def templates(run: str, rows: Sequence[Row]) -> Iterator[Line]:
+    """Compare the two fast searches of one run. The search without a proposer has its own default threshold."""
+    corpus = corpus_of(run)
+    inputs = inputs_of(rows)
+    seconds = []
+    details = []
+    for settings in ([], ["ner.proposer=false", "ner.threshold=0.5"]):
+        predict = gen.load(run, settings).predict
+        taken, predictions = warmed_up(predict, inputs)
+        with counted() as calls:
+            predict(inputs)
+        seconds.append(taken)
+        details.append(f"F1 {corpus.score(rows, predictions):.1f} with {calls.kernels / len(rows):.0f} calls a row")
+    yield Line("with the proposer", "without it", f"{ratio(len(rows), *seconds)}; {' and '.join(details)}")
+
+
 @contextmanager
 def server(run: str) -> Iterator[int]:
     """Start `gen serve` on a free port of this machine, and yield the port."""
@@ -268,7 +286,7 @@ def serving(run: str, rows: Sequence[Row], requests: int) -> Iterator[Line]:
 
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=["generation", "start", "head", "serving"])
+    parser.add_argument("benchmark", choices=["generation", "start", "head", "templates", "serving"])
     parser.add_argument("run")
     parser.add_argument("file")
     parser.add_argument("--rows", type=int, default=300)
@@ -279,6 +297,7 @@ def main(arguments: Sequence[str]) -> None:
         "generation": generation,
         "start": start,
         "head": partial(head, encoder=given.encoder),
+        "templates": templates,
         "serving": partial(serving, requests=given.requests),
     }
     rows = corpus_of(given.run).read(given.file)[: given.rows]

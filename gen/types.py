@@ -17,7 +17,6 @@ Metrics = dict[str, Any]  # a JSON object, printed as it is
 Loss = Any  # a scalar that the trainer can differentiate. A task only passes it on
 RowWarning = Literal["blank", "truncated", "unsupported", "unreadable"]
 Stage = Literal["model", "cheap_scorer", "rule"]  # what decided a row
-UNTAUGHT = -100  # the target of a span that is neither right nor wrong
 
 
 class Retrieved(NamedTuple):

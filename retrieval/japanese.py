@@ -5,9 +5,6 @@ from collections.abc import Iterator
 from threading import local
 from typing import Any
 
-import fugashi
-import ipadic
-
 # MeCab's path cost overflows on very long input, which crashes the process.
 _PIECE_LENGTH = 10_000
 _TAGGERS = local()
@@ -32,5 +29,8 @@ def _pieces(text: str) -> list[str]:
 def tagger(options: str = "") -> Any:
     """This thread's own tagger, since its tokens point into its last result."""
     if options not in (own := vars(_TAGGERS)):
+        import fugashi
+        import ipadic
+
         own[options] = fugashi.GenericTagger(f"{ipadic.MECAB_ARGS} {options}")
     return own[options]

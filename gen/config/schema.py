@@ -344,6 +344,11 @@ class Config(Section):
         return self.head_kind is not None
 
     @property
+    def proposed_spans(self) -> tuple[list[str], bool]:
+        """The labels for which a model with a decoder proposes spans, and whether those spans may overlap."""
+        return [], False
+
+    @property
     def token_columns(self) -> Any:
         """The `word` and `tag` columns of a file with one token on each line, if the task lets the user name them."""
         return None

@@ -13,7 +13,7 @@ from gen.errors import GenError
 from gen.models import processes
 from gen.models.devices import pick_device, training_precision
 from gen.models.families import family_of
-from gen.models.heads import HeadModel
+from gen.models.heads import HeadModel, proposer
 from gen.models.heads.frozen import FrozenLayers
 from gen.models.layers import freezable_layers, has_plain_layers, shares_layer_weights
 from gen.models.memory import free_memory
@@ -132,6 +132,8 @@ def with_adapters(model: PreTrainedModel, settings: Lora) -> Any:
     targets = settings.target_modules or "all-linear"
     alpha = settings.lora_alpha or 2 * settings.r
     config = LoraConfig(r=settings.r, lora_alpha=alpha, lora_dropout=settings.lora_dropout, target_modules=targets)
+    if hasattr(model, proposer.NAME):
+        config.modules_to_save = [proposer.NAME]
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft corrects this itself, for GPT-2's layers

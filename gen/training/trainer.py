@@ -151,17 +151,17 @@ class GenTrainer(Trainer):
         return is_early and any(own.early_stopping_patience_counter >= own.early_stopping_patience for own in stoppers)
 
     def create_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
-        """Create the optimiser, with a separate learning rate for the decoder if one is set."""
+        """Create the optimiser, with separate groups for the modules that have a learning rate of their own."""
         optimizer = super().create_optimizer(*args, **kwargs)
-        if rate := self._training.decoder_learning_rate:
-            model: Any = self._unwrapped
-            decoder = self._predictor.generator.backbone.family.output_stack(model)
-            decoder_weights = set(decoder.parameters()) - set(model.get_input_embeddings().parameters())
+        model: Any = self._unwrapped
+        family = self._predictor.generator.backbone.family
+        for module, rate in family.own_rates(model, self._predictor.task.config).items():
+            own_weights = set(module.parameters()) - set(model.get_input_embeddings().parameters())
             for group in list(optimizer.param_groups):
                 weights = group["params"]
-                group["params"] = [weight for weight in weights if weight not in decoder_weights]
-                in_decoder = [weight for weight in weights if weight in decoder_weights]
-                optimizer.add_param_group(group | {"params": in_decoder, "lr": rate})
+                group["params"] = [weight for weight in weights if weight not in own_weights]
+                in_module = [weight for weight in weights if weight in own_weights]
+                optimizer.add_param_group(group | {"params": in_module, "lr": rate})
         return optimizer
 
     def create_scheduler(self, num_training_steps: int, optimizer: torch.optim.Optimizer | None = None) -> Any:

@@ -7,7 +7,8 @@
 No choice needs the whole vocabulary, and a token that leaves no choice costs nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from math import exp
 from typing import NamedTuple
 
 from torch import Tensor
@@ -28,32 +29,62 @@ class Choices:
     """The choices of one group of windows under one template set."""
 
     def __init__(self, decoder: PrefixDecoder, spans: Sequence[CandidateSpans], suffixes: Suffixes) -> None:
-        self.decoder, self.spans, self.suffixes = decoder, spans, suffixes
-        self.first_tokens = [list(candidates.next_tokens[()]) for candidates in spans]
-        self._vocabularies = [
-            sorted(suffixes.deciding_tokens.union(*() if each.points else each.tokens)) for each in spans
-        ]
+        self.decoder = decoder
+        self.spans = spans
+        self.suffixes = suffixes
+        self._vocabularies: dict[int, list[int]] = {}
 
-    def start_logits(self) -> Tensor:
-        """(windows, first tokens): the log-odds that an entity starts with the token; minus infinity as padding."""
-        prefixes = [self.suffixes.prefix(window) for window in range(len(self.spans))]
-        logits = self.decoder.logits(prefixes, [[self.suffixes.end, *tokens] for tokens in self.first_tokens])
-        return logits[:, 1:] - logits[:, :1]
+    def start(self, window: int) -> TokenChoice:
+        """The options are the end of the text, and then the first tokens of the candidates."""
+        return TokenChoice(self.suffixes.prefix(window), [self.suffixes.end, *self.spans[window].first_tokens])
+
+    def start_odds(self) -> list[dict[int, float]]:
+        """Return for each window the log-odds that an entity starts with each of its tokens."""
+        rows = self.logits(list(map(self.start, range(len(self.spans))))).tolist()
+        return [
+            {token: logit - end for token, logit in zip(spans.first_tokens, logits, strict=False)}
+            for spans, (end, *logits) in zip(self.spans, rows, strict=True)
+        ]
 
     def go_on(self, window: int, read: Tokens) -> TokenChoice:
         """A model that points can only go on to the next place."""
         spans = self.spans[window]
-        following = spans.next_tokens.get(read, ()) if spans.points else ()
+        if window not in self._vocabularies:
+            self._vocabularies[window] = sorted(
+                self.suffixes.deciding_tokens.union(*() if spans.points else spans.tokens)
+            )
+        following = spans.next_tokens(read) if spans.points else ()
         return TokenChoice(self.suffixes.prefix(window, read), [*self._vocabularies[window], *following])
 
     def branch_point(self, window: int, span: Tokens, read: Tokens) -> TokenChoice:
         return TokenChoice(self.suffixes.prefix(window, span + read), self.suffixes.options[read])
 
-    def log_probs(self, choices: Sequence[TokenChoice]) -> Tensor:
-        """(choices, options)"""
+    def branch_points(self, window: int, name: Tokens) -> list[TokenChoice]:
+        """Return the choices after a span's name that decide its label."""
+        return [self.branch_point(window, name, read) for read in self.suffixes.options]
+
+    def label_probabilities(self, rows: Iterator[dict[int, float]]) -> dict[str, float]:
+        """Take one span's `branch_points` from the rows of `by_token`, and return the probability of each label.
+
+        They add up to the probability that the span is an entity.
+        """
+        after = {read: next(rows) for read in self.suffixes.options}
+        return {
+            label: exp(sum(after[tokens[:point]][tokens[point]] for point in points))
+            for label, tokens, _, points in self.suffixes.all
+            if label is not None
+        }
+
+    def end_probability(self, log_probs: dict[int, float]) -> float:
+        """Return the probability that a span ends, given the row of its last `go_on`."""
+        return sum(exp(log_probs[token]) for token in self.suffixes.first_tokens)
+
+    def logits(self, choices: Sequence[TokenChoice]) -> Tensor:
+        """Return (choices, options), padded with minus infinity."""
         prefixes, options = zip(*choices, strict=True)
-        return self.decoder.logits(prefixes, options).log_softmax(dim=1)
+        return self.decoder.logits(prefixes, options)
 
     def by_token(self, choices: Sequence[TokenChoice]) -> list[dict[int, float]]:
-        rows = self.log_probs(choices).tolist() if choices else []
+        """Return for each choice the log-probability of each of its options."""
+        rows = self.logits(choices).log_softmax(dim=1).tolist() if choices else []
         return [dict(zip(choice.options, row, strict=False)) for choice, row in zip(choices, rows, strict=True)]

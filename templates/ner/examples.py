@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from random import Random
 
+from templates.ner.dictionary import Dictionary
 from templates.ner.spans import CandidateSpans, LabelledSpan, Place, overlapping
+from templates.text.tokens import Tokens
 from templates.text.windows import Splitter, Window
 from templates.text.words import Word, split_words
 
@@ -24,55 +27,79 @@ class NerExample:
 def examples_of(
     splitter: Splitter, text: str, gold_spans: Sequence[LabelledSpan], hits: Sequence[LabelledSpan]
 ) -> Iterator[NerExample]:
-    """The windows of a text, which hold each hit whole and as words of its own."""
+    """Return the windows of a text, which hold each hit of a dictionary whole and as words of its own."""
     longest = max((len(split_words(text[start:end], splitter.language)) for start, end, _ in hits), default=0)
     splitter = replace(splitter, max_words=max(splitter.max_words, longest))
     unbroken = [Word(span.start, span.end) for span in (*gold_spans, *hits)]
-    windows = list(splitter.windows(text, unbroken, {edge for hit in hits for edge in hit[:2]}))
+    windows = splitter.windows(text, unbroken, {edge for hit in hits for edge in hit[:2]})
     stretches = [(window.words[0].start, window.words[-1].end) for window in windows]
     return map(NerExample, windows, overlapping(stretches, gold_spans), overlapping(stretches, hits))
 
 
+def unlabelled_examples(
+    splitter: Splitter, texts: Sequence[str], dictionary: Dictionary
+) -> Iterator[tuple[int, NerExample]]:
+    """Yield the windows of many texts, each with the index of its text. They are tokenized in batches."""
+    hits = [list(dictionary.hits(text)) for text in texts]
+    without_hits = iter(splitter.windows_of([text for text, own in zip(texts, hits, strict=True) if not own]))
+    for index, (text, own) in enumerate(zip(texts, hits, strict=True)):
+        if own:
+            yield from ((index, example) for example in examples_of(splitter, text, (), own))
+        else:
+            yield from ((index, NerExample(window, ())) for window in next(without_hits))
+
+
 class SpanLabels:
+    """Says which candidate spans of a window are right and which are wrong. Some are neither."""
+
     def __init__(self, spans: CandidateSpans, gold_spans: Sequence[LabelledSpan]) -> None:
         self.spans = spans
-        by_offsets = {spans.offsets(place): place for place in spans.at}
-        reached = {span: by_offsets[span[:2]] for span in gold_spans if span[:2] in by_offsets}
+        reached = {span: place for span in gold_spans if (place := spans.place_of(span)) and place in spans}
         self._places = list(reached.values())
         # One place for each name.
         by_name = {(spans.name(place), span.label): place for span, place in reached.items()}
         self.right = [(place, label) for (_, label), place in by_name.items()]
-        self.right_starts = {spans.at[place][0] for place in self._places}
+        self.right_starts = {spans.tokens[place.start][0] for place in self._places}
         # Part of an entity that cannot be taught is neither right nor wrong.
         unsure = [
             place
             for span in gold_spans
             if span not in reached
-            for (start, end), place in by_offsets.items()
-            if start < span.end and span.start < end
+            for place in spans.at
+            if spans.offsets(place)[0] < span.end and span.start < spans.offsets(place)[1]
         ]
-        not_wrong = {
-            each for place in (*unsure, *self._places) for each in spans.names(spans.at[place])[spans.name(place)]
+        self._not_wrong = {
+            namesake
+            for place in (*unsure, *self._places)
+            for namesake in spans.names(spans.tokens_at(place))[spans.name(place)]
         }
-        self.wrong = {place: tokens for place, tokens in spans.at.items() if place not in not_wrong}
-        first_words = (tokens for place, tokens in self.wrong.items() if place.end - place.start == 1)
-        self.wrong_starts = {tokens[0] for tokens in first_words} - self.right_starts
+        wrong_words = (word for word in spans.window.starts if (word, word + 1) not in self._not_wrong)
+        self.wrong_starts = {spans.tokens[word][0] for word in wrong_words} - self.right_starts
+
+    @cached_property
+    def wrong(self) -> list[Tokens]:
+        """The tokens of every wrong span."""
+        return [tokens for place, tokens in self.spans.at.items() if place not in self._not_wrong]
+
+    def is_wrong(self, place: Place) -> bool:
+        return place in self.spans and place not in self._not_wrong
 
     def hard_negatives(self, rng: Random) -> Iterator[Place]:
         """For each entity, a wrong span whose edge lies a word or two from its own, and one with the same words."""
         for start, end in self._places:
             slipped = [Place(start + left, end + right) for left, right in _SHIFTS]
-            for near in (slipped, self.spans.places[self.spans.at[Place(start, end)]]):
-                if misses := [place for place in near if place in self.wrong]:
+            for near in (slipped, self.spans.places_with(self.spans.tokens_at(Place(start, end)))):
+                if misses := list(filter(self.is_wrong, near)):
                     yield rng.choice(misses)
-        yield from (place for place in self.spans.known if place in self.wrong)
+        yield from filter(self.is_wrong, self.spans.known)
 
     def false_start(self, token: int, rng: Random) -> Place:
         """A wrong span that starts with the token. It is most often short, or ends where an entity does."""
         ends = {place.end for place in self._places}
+        starts = (word for word in self.spans.window.starts if self.spans.tokens[word][0] == token)
+        places = (Place(start, start + size) for start in starts for size in range(1, _LONGEST_FALSE_START + 1))
         weights = {
             place: 1 if place.end in ends else 2.5 ** (place.start + 1 - place.end)
-            for place, tokens in self.wrong.items()
-            if tokens[0] == token and place.end - place.start <= _LONGEST_FALSE_START
+            for place in filter(self.is_wrong, places)
         }
         return rng.choices(list(weights), list(weights.values()))[0]

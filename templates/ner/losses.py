@@ -11,6 +11,7 @@ from torch.nn.functional import logsigmoid
 
 from templates.ner.choices import Choices, TokenChoice
 from templates.ner.examples import SpanLabels
+from templates.ner.proposals import Proposals
 from templates.ner.spans import Place
 from templates.scoring.device import padded, to_device
 from templates.scoring.trie import Prefix
@@ -22,22 +23,53 @@ _RANDOM_STARTS = 0.5  # per window
 Step = tuple[TokenChoice, int]  # with the token to choose
 
 
-def choice_loss(choices: Choices, labels_of: Sequence[SpanLabels], unmarked: float, rng: Random) -> Tensor:
-    """Teaches the choices that the fast search makes, on the entities and on the mistakes nearest to hand."""
-    starts = choices.start_logits()
-    right, wrong = list[Step](), list[list[Step]]()
-    for window, (span_labels, logits) in enumerate(zip(labels_of, starts.tolist(), strict=True)):
+def choice_loss(
+    choices: Choices,
+    labels_of: Sequence[SpanLabels],
+    mistakes: Sequence[Sequence[Place]],
+    unmarked: float,
+    rng: Random,
+) -> Tensor:
+    """Teach the choices of the fast search on the entities, on spans near them, and on each window's `mistakes`."""
+    right = list[Step]()
+    wrong = list[list[Step]]()
+    for window, (span_labels, places) in enumerate(zip(labels_of, mistakes, strict=True)):
         right += [step for place, label in span_labels.right for step in _entity_steps(choices, window, place, label)]
-        odds = dict(zip(choices.first_tokens[window], logits, strict=False))
-        wrong += [_none_steps(choices, window, name) for name in _negatives(span_labels, odds, rng)]
+        names = dict.fromkeys(map(span_labels.spans.name, [*places, *span_labels.hard_negatives(rng)]))
+        wrong += [_none_steps(choices, window, name) for name in names]
 
-    loss = _start_loss(choices, labels_of, starts, unmarked)
-    if steps := right + [step for span in wrong for step in span]:
-        columns = to_device([[choice.options.index(token)] for choice, token in steps], starts.device)
-        log_probs = choices.log_probs([choice for choice, _ in steps]).gather(1, columns)[:, 0]
+    starts = list(map(choices.start, range(len(labels_of))))
+    steps = right + [step for span in wrong for step in span]
+    start_logits, logits = choices.logits([*starts, *(choice for choice, _ in steps)]).tensor_split([len(starts)])
+    loss = _start_loss(labels_of, start_logits, unmarked)
+    if steps:
+        columns = to_device([[choice.options.index(token)] for choice, token in steps], logits.device)
+        log_probs = logits.log_softmax(dim=1).gather(1, columns)[:, 0]
         none = log_probs[len(right) :].view(len(wrong), len(choices.suffixes.none.branch_points)).sum(dim=1)
         loss = loss - log_probs[: len(right)].sum() - _unannotated(none, unmarked).sum()
     return loss
+
+
+def false_starts(choices: Choices, labels_of: Sequence[SpanLabels], rng: Random) -> list[list[Place]]:
+    """Return for each window some wrong spans, most of them with a first token that the decoder now likes."""
+    mistakes = []
+    for span_labels, odds in zip(labels_of, choices.start_odds(), strict=True):
+        starts = [token for _, token in sorted((-odds[token], token) for token in span_labels.wrong_starts)]
+        count = _mistake_count(span_labels)
+        picked = starts[:count] + _now_and_then(starts[count:], rng)
+        mistakes.append([span_labels.false_start(token, rng) for token in picked])
+    return mistakes
+
+
+def false_proposals(proposals: Proposals, labels_of: Sequence[SpanLabels], rng: Random) -> list[list[Place]]:
+    """Return for each window the wrong spans that the proposer now likes best, and sometimes a random one."""
+    enough = max(_mistake_count(span_labels) + len(span_labels.right) for span_labels in labels_of)
+    mistakes = []
+    for span_labels, places in zip(labels_of, proposals.ranked(enough), strict=True):
+        likeliest = list(filter(span_labels.is_wrong, places))[: _mistake_count(span_labels)]
+        tokens = _now_and_then(sorted(span_labels.wrong_starts), rng)
+        mistakes.append(likeliest + [span_labels.false_start(token, rng) for token in tokens])
+    return mistakes
 
 
 def writing_loss(choices: Choices, labels_of: Sequence[SpanLabels], rng: Random) -> Tensor | float:
@@ -49,7 +81,7 @@ def writing_loss(choices: Choices, labels_of: Sequence[SpanLabels], rng: Random)
     steps = [(path[:end], path[end]) for path in _entity_paths(choices, labels_of) for end in range(2, len(path))]
     for window, span_labels in enumerate(labels_of):
         if span_labels.wrong:
-            path = suffixes.prefix(window, rng.choice(list(span_labels.wrong.values())) + suffixes.none.tokens)
+            path = suffixes.prefix(window, rng.choice(span_labels.wrong) + suffixes.none.tokens)
             first = len(path) - len(suffixes.none.tokens) + min(suffixes.none.branch_points)
             steps += [(path[:end], path[end]) for end in range(first, len(path))]
     return -choices.decoder.log_probs(*zip(*steps, strict=True)).sum() if steps else 0.0
@@ -58,20 +90,24 @@ def writing_loss(choices: Choices, labels_of: Sequence[SpanLabels], rng: Random)
 def paper_loss(choices: Choices, labels_of: Sequence[SpanLabels], ratio: float, rng: Random) -> Tensor:
     """Every token of the entities' templates, and of `ratio` times as many random other spans'."""
     suffixes, paths = choices.suffixes, _entity_paths(choices, labels_of)
-    wrong = [(window, tokens) for window, span_labels in enumerate(labels_of) for tokens in span_labels.wrong.values()]
+    wrong = [(window, tokens) for window, span_labels in enumerate(labels_of) for tokens in span_labels.wrong]
     count = min(max(int(ratio * len(paths) + rng.random()), 1), len(wrong))
     paths += [suffixes.prefix(window, tokens + suffixes.none.tokens) for window, tokens in rng.sample(wrong, count)]
     # With nothing to teach, a zero that still has a gradient.
-    return -choices.decoder.path_log_probs(paths).sum() if paths else choices.start_logits()[0, 0] * 0
+    return -choices.decoder.path_log_probs(paths).sum() if paths else choices.logits([choices.start(0)])[0, 0] * 0
 
 
-def _start_loss(choices: Choices, labels_of: Sequence[SpanLabels], logits: Tensor, unmarked: float) -> Tensor:
-    signs = [
-        [(token in span_labels.right_starts) - (token in span_labels.wrong_starts) for token in tokens]
-        for span_labels, tokens in zip(labels_of, choices.first_tokens, strict=True)
-    ]
-    sign = padded(signs, 0)
-    right, wrong = (logits.flatten()[to_device(np.flatnonzero(sign == each), logits.device)] for each in (1, -1))
+def _start_loss(labels_of: Sequence[SpanLabels], logits: Tensor, unmarked: float) -> Tensor:
+    """Return the loss of the logits of `Choices.start`."""
+    signs = padded(
+        [
+            [(token in labels.right_starts) - (token in labels.wrong_starts) for token in labels.spans.first_tokens]
+            for labels in labels_of
+        ],
+        0,
+    )
+    odds = (logits[:, 1 : 1 + signs.shape[1]] - logits[:, :1]).flatten()
+    right, wrong = (odds[to_device(np.flatnonzero(signs == sign), logits.device)] for sign in (1, -1))
     return -logsigmoid(right).sum() - _unannotated(logsigmoid(-wrong), unmarked).sum()
 
 
@@ -85,20 +121,19 @@ def _unannotated(not_entity: Tensor, unmarked: float) -> Tensor:
     return torch.logaddexp(not_entity + log(1 - unmarked), torch.full_like(not_entity, log(unmarked)))
 
 
-def _negatives(span_labels: SpanLabels, odds: dict[int, float], rng: Random) -> list[Tokens]:
-    starts = sorted(span_labels.wrong_starts, key=lambda token: (-odds[token], token))
-    count = max(_FALSE_STARTS, len(span_labels.spans.window.starts) // _WORDS_PER_FALSE_START)
-    picked, others = starts[:count], starts[count:]
-    if others and rng.random() < _RANDOM_STARTS:
-        picked.append(rng.choice(others))
-    false_starts = [span_labels.false_start(token, rng) for token in picked]
-    return list(dict.fromkeys(map(span_labels.spans.name, [*false_starts, *span_labels.hard_negatives(rng)])))
+def _mistake_count(span_labels: SpanLabels) -> int:
+    return max(_FALSE_STARTS, len(span_labels.spans.window.starts) // _WORDS_PER_FALSE_START)
+
+
+def _now_and_then(tokens: Sequence[int], rng: Random) -> list[int]:
+    """Return one random token, or none."""
+    return [rng.choice(tokens)] if tokens and rng.random() < _RANDOM_STARTS else []
 
 
 def _entity_steps(choices: Choices, window: int, place: Place, label: str) -> Iterator[Step]:
     """Those of its proposal, and then those of its label, which follow its name."""
     suffix, spans = choices.suffixes.of[label], choices.spans[window]
-    span, name, deciding = spans.at[place], spans.name(place), suffix.tokens[: max(suffix.branch_points) + 1]
+    span, name, deciding = spans.tokens_at(place), spans.name(place), suffix.tokens[: max(suffix.branch_points) + 1]
     for read, token in enumerate((*span[1:], deciding[0]), start=1):
         yield choices.go_on(window, span[:read]), token
     for read in range(name == span, len(deciding)):
@@ -115,7 +150,7 @@ def _none_steps(choices: Choices, window: int, span: Tokens) -> list[Step]:
 def _entity_paths(choices: Choices, labels_of: Sequence[SpanLabels]) -> list[Prefix]:
     suffixes = choices.suffixes
     return [
-        suffixes.prefix(window, span_labels.spans.at[place] + suffixes.of[label].tokens)
+        suffixes.prefix(window, span_labels.spans.tokens_at(place) + suffixes.of[label].tokens)
         for window, span_labels in enumerate(labels_of)
         for place, label in span_labels.right
     ]

@@ -2,8 +2,9 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,20 +13,38 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from templates.ner import losses
 from templates.ner.choices import Choices
 from templates.ner.dictionary import Dictionary
-from templates.ner.examples import NerExample, SpanLabels, examples_of
-from templates.ner.search import exhaustive_search, fast_search, vote
+from templates.ner.examples import NerExample, SpanLabels, examples_of, unlabelled_examples
+from templates.ner.proposal_search import proposal_floor, proposal_search
+from templates.ner.proposals import Proposals, proposer_of
+from templates.ner.search import ScoredSpan, exhaustive_search, fast_search, vote
 from templates.ner.settings import RecognizerSettings
 from templates.ner.spans import BY_TOKENS, CandidateSpans, Entity, LabelledSpan, Naming, VotedSpan, select
 from templates.ner.suffixes import Suffixes
 from templates.scoring.decoder import PrefixDecoder
-from templates.scoring.running import chat_format, decoders, positions, predicting, start_token
-from templates.scoring.tree import Points
+from templates.scoring.running import (
+    chat_format,
+    decoders,
+    encoder_batches,
+    one_pass_decoder,
+    positions,
+    predicting,
+    start_token,
+)
+from templates.scoring.tree import Points, encode_rows
 from templates.scoring.yielding import yield_point
 from templates.text.tokens import LiteralTokenizer
 from templates.text.windows import SMALLEST_WINDOW, Splitter
 
-_SEARCHES = {"fast": fast_search, "exhaustive": exhaustive_search}
 _WRITING_SHARE = 0.125  # of the batches
+
+
+class _Group(NamedTuple):
+    """Windows that have been encoded together."""
+
+    indexes: list[int]
+    decoder: PrefixDecoder
+    spans: list[CandidateSpans]
+    proposals: Proposals | None = None
 
 
 class Recognizer:
@@ -61,6 +80,7 @@ class Recognizer:
         defaults = dict.fromkeys(("places", "context", "line_breaks"), settings.get("loss") != "paper")
         self._settings = RecognizerSettings.model_validate({"labels": labels, **defaults, **settings}).filled(language)
         self._dictionary = Dictionary(dictionary)
+        self._proposer = None if self._settings.proposer is False else proposer_of(model)
         chat = chat_format(model, tokenizer)
         literal = LiteralTokenizer(tokenizer, chat.frames if chat else None)
         literal.check_copies()
@@ -85,7 +105,7 @@ class Recognizer:
             joins_sentences=bool(self._settings.context),
             line_break=line_break if self._settings.line_breaks else None,
             keeps_added_spaces=self._naming.first_place is None,
-            before_sentence=yield_point,
+            before_batch=yield_point,
         )
 
     def find(self, texts: Sequence[str]) -> list[list[Entity]]:
@@ -99,17 +119,20 @@ class Recognizer:
         """
         if isinstance(texts, str):
             raise TypeError("texts must be a list of strings; put a single text in a list.")
-        settings, search = self._settings, _SEARCHES[self._settings.search]
-        owned = [(number, example) for number, text in enumerate(texts) for example in self.lessons(text, ())]
+        settings = self._settings
+        owned = list(unlabelled_examples(self._splitter, texts, self._dictionary))
         found: list[list[VotedSpan]] = [[] for _ in texts]
+        is_exhaustive = settings.search == "exhaustive"
         with predicting(self.model):
-            for group, decoder, spans in self._groups([example for _, example in owned]):
+            for group in self._groups([example for _, example in owned], in_one_pass=is_exhaustive):
+                search = self._search(group.proposals)
                 scored_spans = defaultdict(list)
                 for suffixes in self._sets:
-                    for scored in search(Choices(decoder, spans, suffixes), settings):
+                    for scored in search(Choices(group.decoder, group.spans, suffixes), settings):
                         scored_spans[scored.window].append(scored)
                 for window, given in scored_spans.items():
-                    found[owned[group[window]][0]] += vote(spans[window], given, len(self._sets), settings.nested)
+                    text_index, _ = owned[group.indexes[window]]
+                    found[text_index] += vote(group.spans[window], given, len(self._sets), settings.nested)
         return [select(text, candidates, settings.nested) for text, candidates in zip(texts, found, strict=True)]
 
     def lessons(self, text: str, entities: Iterable[tuple[int, int, str]]) -> list[NerExample]:
@@ -143,32 +166,53 @@ class Recognizer:
         Returns:
             The mean loss of the examples.
         """
-        settings, terms = self._settings, list[Tensor]()
+        settings = self._settings
+        terms = list[Tensor]()
         rng = random.Random(random.random() if self.model.training else 0)
-        for group, decoder, spans in self._groups(batch):
+        for indexes, decoder, spans, proposals in self._groups(batch, in_one_pass=settings.loss == "paper"):
             choices = Choices(decoder, spans, rng.choice(self._sets))
-            labels_of = [
-                SpanLabels(each, batch[position].gold_spans) for each, position in zip(spans, group, strict=True)
-            ]
+            labels_of = [SpanLabels(own, batch[index].gold_spans) for own, index in zip(spans, indexes, strict=True)]
             if settings.loss == "paper":
                 terms.append(losses.paper_loss(choices, labels_of, settings.negative_ratio, rng))
+                continue
+            if proposals:
+                mistakes = losses.false_proposals(proposals, labels_of, rng)
+                terms.append(proposals.loss(settings.unmarked))
             else:
-                terms.append(losses.choice_loss(choices, labels_of, settings.unmarked, rng))
-                if self.model.training and rng.random() < _WRITING_SHARE:
-                    terms[-1] = terms[-1] + losses.writing_loss(choices, labels_of, rng)
+                mistakes = losses.false_starts(choices, labels_of, rng)
+            terms.append(losses.choice_loss(choices, labels_of, mistakes, settings.unmarked, rng))
+            if self.model.training and rng.random() < _WRITING_SHARE:
+                terms[-1] = terms[-1] + losses.writing_loss(choices, labels_of, rng)
         return torch.stack(terms).sum() / len(batch)
 
-    def _groups(self, batch: Sequence[NerExample]) -> Iterator[tuple[list[int], PrefixDecoder, list[CandidateSpans]]]:
-        sources, longest = [self._frame.around(example.window.ids()) for example in batch], self._settings.max_words
-        spans: dict[int, CandidateSpans] = {}
+    def _search(self, proposals: Proposals | None) -> Callable[[Choices, RecognizerSettings], Iterator[ScoredSpan]]:
+        if self._settings.search == "exhaustive":
+            return exhaustive_search
+        if proposals is None:
+            return fast_search
+        return partial(proposal_search, proposals=proposals.likely(proposal_floor(self._settings)))
 
-        def prepare(positions: list[int]) -> None:
-            spans.update(
-                {at: CandidateSpans(batch[at].window, longest, self._naming, batch[at].known) for at in positions}
-            )
+    def _groups(self, batch: Sequence[NerExample], in_one_pass: bool = False) -> Iterator[_Group]:
+        """Encode the windows, and yield them in groups of similar length."""
+        model = self.model
+        max_words = self._settings.max_words
+        sources = [self._frame.around(example.window.ids()) for example in batch]
 
-        for group, decoder in decoders(self.model, sources, self._tree, prepare):
-            yield group, decoder, list(map(spans.pop, group))
+        def candidates(indexes: list[int]) -> list[CandidateSpans]:
+            return [
+                CandidateSpans(batch[index].window, max_words, self._naming, batch[index].known) for index in indexes
+            ]
+
+        if self._proposer is None or in_one_pass:
+            for indexes, decoder in decoders(model, sources, self._tree, in_one_pass=in_one_pass):
+                yield _Group(indexes, decoder, candidates(indexes))
+            return
+        for indexes in encoder_batches(model, sources):
+            own = [sources[index] for index in indexes]
+            states, is_token = encode_rows(model, own)
+            examples = [batch[index] for index in indexes]
+            proposals = Proposals(self._proposer, examples, states, is_token, max_words, len(self._frame.before))
+            yield _Group(indexes, one_pass_decoder(model, own, states, self._tree), candidates(indexes), proposals)
 
 
 def _naming(model: Any, tokenizer: LiteralTokenizer) -> Naming:

@@ -1,9 +1,9 @@
-"""The searches for entities. The fast one grows likely prefixes into proposals, and labels those alone."""
+"""The searches for entities that need no proposer. The fast one grows likely prefixes, and labels those alone."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice, starmap
-from math import exp
+from math import exp, tanh
 from statistics import fmean
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class ScoredSpan(NamedTuple):
     score: float
 
 
-class Proposal(NamedTuple):
+class Prefixed(NamedTuple):
     window: int
     tokens: Tokens
     probability: float
@@ -40,15 +40,17 @@ def fast_search(choices: Choices, settings: RecognizerSettings) -> Iterator[Scor
     proposed = {
         each[:2]: each.probability for each in _propose(choices, max(settings.prune, hopeless) if settings.prune else 0)
     }
-    proposed |= {(window, spans.at[place]): 1 for window, spans in enumerate(choices.spans) for place in spans.known}
+    proposed |= {
+        (window, spans.tokens_at(place)): 1 for window, spans in enumerate(choices.spans) for place in spans.known
+    }
     named = {
         (window, name): (places, probability)
         for (window, tokens), probability in proposed.items()
         for name, places in choices.spans[window].names(tokens).items()
     }
-    for ((window, _), (places, probability)), labels in zip(
-        named.items(), _label_probabilities(choices, list(named)), strict=True
-    ):
+    rows = iter(choices.by_token([choice for window, name in named for choice in choices.branch_points(window, name)]))
+    for (window, _), (places, probability) in named.items():
+        labels = choices.label_probabilities(rows)
         score = probability**_PROPOSAL_WEIGHT * sum(labels.values()) ** (1 - _PROPOSAL_WEIGHT)
         for place in places if score > settings.threshold else ():
             known = choices.spans[window].known.get(place, ())
@@ -56,13 +58,12 @@ def fast_search(choices: Choices, settings: RecognizerSettings) -> Iterator[Scor
             yield ScoredSpan(window, place, max(odds, key=odds.__getitem__), score)
 
 
-def _propose(choices: Choices, floor: float) -> Iterator[Proposal]:
+def _propose(choices: Choices, floor: float) -> Iterator[Prefixed]:
     """Every span with a probability of `floor` or more. That only falls as a prefix grows, so none is missed."""
-    starts = zip(choices.first_tokens, choices.start_logits().sigmoid().tolist(), strict=True)
     grown = [
-        Proposal(window, (token,), probability)
-        for window, (tokens, probabilities) in enumerate(starts)
-        for token, probability in zip(tokens, probabilities, strict=False)
+        Prefixed(window, (token,), (1 + tanh(log_odds / 2)) / 2)  # the sigmoid
+        for window, odds in enumerate(choices.start_odds())
+        for token, log_odds in odds.items()
     ]
     while likely := [prefix for prefix in grown if prefix.probability >= floor]:
         yield_point()
@@ -70,25 +71,11 @@ def _propose(choices: Choices, floor: float) -> Iterator[Proposal]:
         following = choices.by_token([choices.go_on(window, tokens) for window, tokens, _ in likely])
         for (window, tokens, probability), log_probs in zip(likely, following, strict=True):
             spans = choices.spans[window]
-            ended = probability * sum(exp(log_probs[token]) for token in choices.suffixes.first_tokens)
-            if tokens in spans.places and ended >= floor:
-                yield Proposal(window, tokens, ended)
-            for token in spans.next_tokens.get(tokens, ()):
-                grown.append(Proposal(window, (*tokens, token), probability * exp(log_probs[token])))
-
-
-def _label_probabilities(choices: Choices, names: list[tuple[int, Tokens]]) -> Iterator[dict[str, float]]:
-    """The probability of each label. They add up to the probability that the span is an entity."""
-    suffixes = choices.suffixes
-    points = [choices.branch_point(window, name, read) for window, name in names for read in suffixes.options]
-    rows = iter(choices.by_token(points))
-    for _ in names:
-        after = {read: next(rows) for read in suffixes.options}
-        yield {
-            label: exp(sum(after[tokens[:place]][tokens[place]] for place in places))
-            for label, tokens, _, places in suffixes.all
-            if label is not None
-        }
+            ended = probability * choices.end_probability(log_probs)
+            if ended >= floor and spans.places_with(tokens):
+                yield Prefixed(window, tokens, ended)
+            for token in spans.next_tokens(tokens):
+                grown.append(Prefixed(window, (*tokens, token), probability * exp(log_probs[token])))
 
 
 def exhaustive_search(choices: Choices, settings: RecognizerSettings) -> Iterator[ScoredSpan]:
@@ -96,7 +83,9 @@ def exhaustive_search(choices: Choices, settings: RecognizerSettings) -> Iterato
     suffixes = choices.suffixes
     suffix_tokens = np.array([len(suffix.tokens) for suffix in suffixes.all])
     suffix_lengths = np.array([suffix.length for suffix in suffixes.all])
-    queue = ((window, tokens) for window, spans in enumerate(choices.spans) for tokens in sorted(spans.places))
+    queue = (
+        (window, tokens) for window, spans in enumerate(choices.spans) for tokens in sorted(set(spans.at.values()))
+    )
     size = max(choices.decoder.paths_at_once // len(suffixes.all), 1)
     started = []
     while chunk := list(islice(queue, size)):
@@ -110,7 +99,7 @@ def exhaustive_search(choices: Choices, settings: RecognizerSettings) -> Iterato
         scores = totals / (shared + suffix_lengths) if settings.normalize else totals
         for (window, tokens), best, score in zip(chunk, scores.argmax(axis=1), scores.max(axis=1), strict=True):
             if (label := suffixes.all[best].label) is not None:
-                places = choices.spans[window].places[tokens]
+                places = choices.spans[window].places_with(tokens)
                 yield from (ScoredSpan(window, place, label, exp(score)) for place in places)
 
 
@@ -123,9 +112,9 @@ def vote(spans: CandidateSpans, scored_spans: Iterable[ScoredSpan], voters: int,
     taken = {place for place, _ in elected}
     # Tokens are proposed for all their places. In "Ann Lee ... Lee said", "Lee" must not break up the first name.
     inside = {place for place in taken if any(_holds(other, place) for other in taken)}
-    on_their_own = {spans.at[place] for place in taken - inside}
+    on_their_own = {spans.tokens_at(place) for place in taken - inside}
     for (place, label), votes in elected.items():
-        if nested or place not in inside or spans.at[place] not in on_their_own:
+        if nested or place not in inside or spans.tokens_at(place) not in on_their_own:
             yield VotedSpan(len(votes), fmean(votes), *spans.offsets(place), label)
 
 

@@ -44,6 +44,7 @@ class RecognizerSettings(BaseModel):
     max_words: Annotated[int, Field(ge=1, le=MOST_WORDS)] = 12
     nested: bool = False
     search: Literal["fast", "exhaustive"] = "fast"
+    proposer: bool | None = None  # by default, the model's is used if it has one
     threshold: Share = 0.5
     prune: Share = 0.005
     normalize: bool = True

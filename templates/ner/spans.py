@@ -4,7 +4,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from functools import cached_property
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 from templates.text.tokens import Tokens
@@ -66,56 +67,107 @@ BY_TOKENS = Naming()
 
 
 class CandidateSpans:
-    """The spans of a window. Each is proposed by its tokens, and then labelled under its name."""
+    """The spans of a window. Each is proposed by its tokens, and then labelled under its name.
+
+    Attributes:
+        tokens: those of each word or, for a model that points, their positions.
+        known: the labels that a dictionary gives some places.
+    """
 
     def __init__(
         self, window: Window, max_words: int, naming: Naming = BY_TOKENS, known: Iterable[LabelledSpan] = ()
     ) -> None:
-        self.window, self._brackets, self.points = window, naming.brackets, naming.first_place is not None
+        self.window = window
+        self.points = naming.first_place is not None
         self.tokens = window.tokens if naming.first_place is None else list(window.positions(naming.first_place))
-        self.at: dict[Place, Tokens] = {}
-        self.places: dict[Tokens, list[Place]] = defaultdict(list)
-        self.next_tokens: dict[Tokens, dict[int, None]] = defaultdict(dict)  # ordered sets
-        self._names: dict[Tokens, dict[Tokens, list[Place]]] = defaultdict(dict)
-        for start in window.starts:
-            for end in range(start + 1, min(start + max_words, len(window.words)) + 1):
-                self._add(Place(start, end), self.at.get(Place(start, end - 1), ()), self.tokens[end - 1])
-        self.known: dict[Place, set[str]] = defaultdict(set)  # the labels that a dictionary gives
+        self.known: dict[Place, set[str]] = {}
+        self._max_words = max_words
+        self._brackets = naming.brackets
+        self._places: dict[Tokens, list[Place]] = {}
         for span in known:
-            start, end = (bisect_left(window.words, (edge,)) for edge in span[:2])
-            if start in window.starts and start < end and self.offsets(place := Place(start, end)) == span[:2]:
-                self.known[place].add(span.label)
-                if place not in self.at:
-                    self._add(place, (), chain.from_iterable(self.tokens[start:end]))
+            if place := self.place_of(span):
+                self.known.setdefault(place, set()).add(span.label)
+
+    def __contains__(self, place: Place) -> bool:
+        last_end = min(place.start + self._max_words, len(self.tokens))
+        return (place.start in self.window.starts and place.start < place.end <= last_end) or place in self.known
+
+    @cached_property
+    def at(self) -> dict[Place, Tokens]:
+        """The tokens of every candidate. Listing them is slow, so a search with a proposer does without."""
+        at: dict[Place, Tokens] = {}
+        for start in self.window.starts:
+            for end, tokens in enumerate(accumulate(self.tokens[start : start + self._max_words]), start=start + 1):
+                at[Place(start, end)] = tokens
+        return at | {place: self.tokens_at(place) for place in self.known}
+
+    @cached_property
+    def _words_by_first_token(self) -> dict[int, list[int]]:
+        words = defaultdict(list)
+        for word in self.window.starts:
+            words[self.tokens[word][0]].append(word)
+        return words
+
+    @property
+    def first_tokens(self) -> list[int]:
+        """The distinct tokens with which a candidate starts."""
+        return list(self._words_by_first_token)
+
+    def place_of(self, span: LabelledSpan) -> Place | None:
+        """Return the words that have exactly a span's offsets, if it starts in this window."""
+        start, end = (bisect_left(self.window.words, (edge,)) for edge in span[:2])
+        place = Place(start, end)
+        return place if start in self.window.starts and start < end and self.offsets(place) == span[:2] else None
 
     def offsets(self, place: Place) -> tuple[int, int]:
         return self.window.words[place.start].start, self.window.words[place.end - 1].end
 
+    def tokens_at(self, place: Place) -> Tokens:
+        return tuple(chain.from_iterable(self.tokens[place.start : place.end]))
+
+    def places_with(self, tokens: Tokens) -> list[Place]:
+        """Return the candidates that have exactly these tokens."""
+        if tokens not in self._places:
+            reached = self._reaching(tokens, len(tokens))
+            self._places[tokens] = [place for place, own in reached if own == tokens and place in self]
+        return self._places[tokens]
+
+    def next_tokens(self, tokens: Tokens) -> list[int]:
+        """Return the distinct tokens that follow these in some candidate."""
+        following = (
+            own[len(tokens)]
+            for place, own in self._reaching(tokens, len(tokens) + 1)
+            if place in self or any(name.start == place.start and name.end > place.end for name in self.known)
+        )
+        return list(dict.fromkeys(following))
+
     def name(self, place: Place) -> Tokens:
-        """Its tokens and, if they stand elsewhere too, as many of the words before it as tell the places apart."""
-        tokens = self.at[place]
-        if not self._brackets or len(others := self.places[tokens]) == 1:
+        """Return its tokens and, if they stand elsewhere too, as many of the words before as tell the places apart."""
+        tokens = self.tokens_at(place)
+        if not self._brackets or len(others := self.places_with(tokens)) == 1:
             return tokens
         for count in range(1, _MOST_WORDS_BEFORE + 1):
             before = self.tokens[max(place.start - count, 0) : place.start]
-            others = [each for each in others if self.tokens[max(each.start - count, 0) : each.start] == before]
+            others = [other for other in others if self.tokens[max(other.start - count, 0) : other.start] == before]
             if len(others) == 1:
                 break
         return (*tokens, *self._brackets[0], *chain.from_iterable(before), *tokens, *self._brackets[1])
 
     def names(self, tokens: Tokens) -> dict[Tokens, list[Place]]:
-        """The places that have these tokens, by their names."""
-        if tokens not in self._names:
-            for place in self.places[tokens]:
-                self._names[tokens].setdefault(self.name(place), []).append(place)
-        return self._names[tokens]
+        """Return the places that have these tokens, by their names."""
+        names: dict[Tokens, list[Place]] = {}
+        for place in self.places_with(tokens):
+            names.setdefault(self.name(place), []).append(place)
+        return names
 
-    def _add(self, place: Place, tokens: Tokens, more: Iterable[int]) -> None:
-        for token in more:
-            self.next_tokens[tokens][token] = None
-            tokens += (token,)
-        self.at[place] = tokens
-        self.places[tokens].append(place)
+    def _reaching(self, tokens: Tokens, count: int) -> Iterator[tuple[Place, Tokens]]:
+        """Yield the shortest runs of words that begin with these tokens and have at least `count`, with all theirs."""
+        for start in self._words_by_first_token.get(tokens[0], ()):
+            for end, own in enumerate(accumulate(self.tokens[start : start + count]), start=start + 1):
+                if len(own) >= count:
+                    if own[: len(tokens)] == tokens:
+                        yield Place(start, end), own
+                    break
 
 
 def count_unreachable(text: str, gold_spans: Sequence[LabelledSpan], language: str, max_words: int) -> dict[str, int]:

@@ -9,7 +9,7 @@ from templates.ner.settings import ARTICLE, LABEL, SPAN, TemplateSet
 from templates.ner.verbalizer import article
 from templates.scoring.trie import Prefix
 from templates.text.tokens import LiteralTokenizer, Tokens, one_line
-from templates.text.windows import word_tokens
+from templates.text.windows import Sentence, word_tokens
 from templates.text.words import Word
 
 
@@ -66,7 +66,7 @@ def _tokens(tokenizer: LiteralTokenizer, *parts: str) -> list[Tokens]:
         for number, (part, (start, end)) in enumerate(zip(parts, edges, strict=True))
         if one_line(part)
     }
-    tokens = dict(zip(words, word_tokens(tokenizer, text, list(words.values())), strict=True))
+    tokens = dict(zip(words, word_tokens(tokenizer, [Sentence(text, list(words.values()))])[0], strict=True))
     return [tokens.get(number, ()) for number in range(len(parts))]
 
 

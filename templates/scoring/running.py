@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from templates.scoring.decoder import PlainDecoder, PlainPointingDecoder, PrefixDecoder
 from templates.scoring.decoder_only import PlainPromptDecoder, PromptTreeDecoder, is_decoder_only, reads_prompt_trees
 from templates.scoring.device import limits
 from templates.scoring.families import reads_trees
 from templates.scoring.one_pass import OnePassDecoder
-from templates.scoring.tree import OfferedDecoder, OffersTree, Points, TreeDecoder, encode
+from templates.scoring.tree import OfferedDecoder, OffersTree, Points, TreeDecoder, encode_rows, end_to_end
 from templates.scoring.yielding import yield_point
 from templates.text.chat import ChatFormat
 
@@ -20,7 +21,6 @@ def decoders(
     model: Any,
     sources: Sequence[Sequence[int]],
     tree: bool,
-    meanwhile: Callable[[list[int]], object] | None = None,
     *,
     in_one_pass: bool = False,
 ) -> Iterator[tuple[list[int], PrefixDecoder]]:
@@ -32,7 +32,6 @@ def decoders(
         model: any model that `Scorer` takes, or a copying model.
         sources: the token ids of each source.
         tree: whether shared starts of prefixes are decoded once.
-        meanwhile: gets the indexes of each batch of the encoder, while a GPU is still working on it.
         in_one_pass: whether the caller asks for all prefixes at once, so that the decoder need not keep them.
     """
     kind = _tree_decoder(model, in_one_pass) if tree else None
@@ -42,14 +41,20 @@ def decoders(
     for batch in encoder_batches(model, sources):
         groups = list(_within(group_tokens, batch, sources))
         tokens = [sum(len(sources[position]) for position in group) for group in groups]
-        encoded = encode(model, [sources[position] for position in batch]).split(tokens) if kind else ()
-        if meanwhile:
-            meanwhile(batch)
+        rows = [sources[position] for position in batch]
+        encoded = end_to_end(encode_rows(model, rows)[0], rows).split(tokens) if kind else ()
         for number, group in enumerate(groups):
             if number:
                 yield_point()
             own = [sources[position] for position in group]
             yield group, kind(model, own, encoded[number]) if kind else without_encoder(model, own)
+
+
+def one_pass_decoder(model: Any, sources: Sequence[Sequence[int]], states: Tensor, tree: bool) -> PrefixDecoder:
+    """Return a decoder for an encoder-decoder's sources, whose `states` are from `encode_rows`."""
+    if tree and reads_trees(model):
+        return OnePassDecoder(model, sources, end_to_end(states, sources))
+    return PlainDecoder(model, sources)
 
 
 def encoder_batches(model: Any, sources: Sequence[Sequence[int]]) -> Iterator[list[int]]:
@@ -105,8 +110,10 @@ def predicting(model: torch.nn.Module) -> Iterator[None]:
     """Turns dropout and gradients off. A model that was training goes on doing so afterwards."""
     was_training = model.training
     try:
-        with torch.no_grad():
+        if was_training:  # a change of mode visits every module, which takes milliseconds
             model.eval()
+        with torch.no_grad():
             yield
     finally:
-        model.train(was_training)
+        if was_training:
+            model.train()

@@ -173,10 +173,10 @@ def _with_line_feeds(text: str) -> str:
 def target_log_probs(model: Any, decoder: PrefixDecoder, targets: Iterable[tuple[int, list[int]]]) -> Tensor:
     """Return the log-probability of every token of the targets, each of which comes with the index of its source."""
     # Only the last token of a target can affect the token that the decoder starts with.
-    start_before = cache(lambda last: start_token(model, [last]))
-    return decoder.path_log_probs([(source, start_before(ids[-1]), *ids) for source, ids in targets])
+    start_before = cache(lambda *last: start_token(model, last))
+    return decoder.path_log_probs([(source, start_before(*ids[-1:]), *ids) for source, ids in targets])
 
 
 def path_totals(log_probs: Tensor, lengths: np.ndarray) -> np.ndarray:
     """Return the sum of each path's log-probabilities, given the number that each path has."""
-    return np.add.reduceat(log_probs.cpu().numpy().astype(float), lengths.cumsum() - lengths)
+    return np.bincount(np.repeat(np.arange(len(lengths)), lengths), log_probs.cpu().numpy(), len(lengths))

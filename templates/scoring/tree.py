@@ -19,12 +19,17 @@ from templates.scoring.device import limits, padded, to_device, unpadded
 from templates.scoring.trie import Prefix, Trie
 
 
-def encode(model: Any, sources: Sequence[Sequence[int]]) -> Tensor:
-    """(tokens, width): the encoder's states of the sources, end to end."""
-    ids, is_token = padded(sources, model.config.pad_token_id or 0), unpadded(sources)
-    mask = None if is_token.all() else to_device(is_token, model.device)
-    states: Tensor = model.get_encoder()(input_ids=to_device(ids, model.device), attention_mask=mask).last_hidden_state
-    return states.flatten(0, 1).index_select(0, to_device(np.flatnonzero(is_token), model.device))
+def encode_rows(model: Any, sources: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+    """Return the encoder's (sources, tokens, width) states, and a mask of the tokens that are not padding."""
+    ids = to_device(padded(sources, model.config.pad_token_id or 0), model.device)
+    is_token = to_device(unpadded(sources), model.device)
+    mask = is_token if len(set(map(len, sources))) > 1 else None
+    return model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state, is_token
+
+
+def end_to_end(states: Tensor, sources: Sequence[Sequence[int]]) -> Tensor:
+    """Return (tokens, width): the states of `encode_rows` without their padding."""
+    return states.flatten(0, 1).index_select(0, to_device(np.flatnonzero(unpadded(sources)), states.device))
 
 
 class TreeDecoder(PrefixDecoder):

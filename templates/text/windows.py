@@ -4,12 +4,14 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, compress, islice, pairwise
+from typing import NamedTuple
 
-from templates.text.tokens import LiteralTokenizer, Tokens
+from templates.text.tokens import Encoding, LiteralTokenizer, Tokens
 from templates.text.words import Word, split_sentences, split_words
 
 SMALLEST_WINDOW = 8  # tokens
+_SENTENCES_AT_ONCE = 256
 _LINE_BREAK = re.compile("[\n\r\u2028\u2029]")
 
 
@@ -28,6 +30,8 @@ class Window:
         return range(self.first_start, self.last_start + 1)
 
     def ids(self) -> list[int]:
+        if not self.marks:
+            return list(chain.from_iterable(self.tokens))
         marked = ((self.marks[word], *own) if word in self.marks else own for word, own in enumerate(self.tokens))
         return list(chain.from_iterable(marked))
 
@@ -47,22 +51,42 @@ class Splitter:
     joins_sentences: bool = False
     line_break: int | None = None  # the token that stands for one
     keeps_added_spaces: bool = True  # which give a name the same tokens wherever it stands
-    before_sentence: Callable[[], object] = lambda: None  # a book takes seconds to tokenize, so it may need pauses
+    before_batch: Callable[[], object] = lambda: None  # a book takes seconds to tokenize, so it may need pauses
 
-    def windows(self, text: str, unbroken: Sequence[Word] = (), edges: Collection[int] = ()) -> Iterator[Window]:
-        """No sentence ends inside one of the `unbroken` stretches, and no word goes past one of the `edges`."""
+    def windows(self, text: str, unbroken: Sequence[Word] = (), edges: Collection[int] = ()) -> list[Window]:
+        """Split a text. No sentence ends inside one of the `unbroken` stretches, and no word crosses the `edges`."""
+        sentences = split_sentences(text, _cut(split_words(text, self.language), edges), unbroken)
+        return self._windows([text], ((0, words) for words in sentences))[0]
+
+    def windows_of(self, texts: Sequence[str]) -> list[list[Window]]:
+        """Split many texts, which is faster than calling `windows` for each."""
         sentences = (
-            self._tokenized(text, words)
-            for words in split_sentences(text, _cut(split_words(text, self.language), edges), unbroken)
+            (index, words)
+            for index, text in enumerate(texts)
+            for words in split_sentences(text, split_words(text, self.language))
         )
-        for part in [list(chain.from_iterable(sentences))] if self.joins_sentences else sentences:
-            yield from self._slide(text, [word for word, _ in part], [tokens for _, tokens in part])
+        return self._windows(texts, sentences)
 
-    def _tokenized(self, text: str, words: Sequence[Word]) -> list[tuple[Word, Tokens]]:
-        self.before_sentence()
-        return tokenized_words(self.tokenizer, text, words, self.keeps_added_spaces)
+    def _windows(self, texts: Sequence[str], sentences: Iterator[tuple[int, Sequence[Word]]]) -> list[list[Window]]:
+        """Return the windows of each text, given the words of each sentence with the index of its text."""
+        parts: list[list[list[tuple[Word, Tokens]]]] = [[] for _ in texts]
+        while batch := list(islice(sentences, _SENTENCES_AT_ONCE)):
+            self.before_batch()
+            given = [Sentence(texts[index], words) for index, words in batch]
+            for (index, _), words in zip(batch, tokenized(self.tokenizer, given, self.keeps_added_spaces), strict=True):
+                if self.joins_sentences and parts[index]:
+                    parts[index][0] += words
+                elif words:
+                    parts[index].append(words)
+        return [
+            [window for part in own for window in self._slide(text, *map(list, zip(*part, strict=True)))]
+            for text, own in zip(texts, parts, strict=True)
+        ]
 
     def _slide(self, text: str, words: list[Word], tokens: list[Tokens]) -> Iterator[Window]:
+        if self.line_break is None and sum(map(len, tokens)) <= self.size:
+            yield Window(words, tokens, 0, len(words) - 1)
+            return
         marks = {
             number: self.line_break
             for number, (word, following) in enumerate(pairwise(words), start=1)
@@ -89,38 +113,65 @@ def _cut(words: list[Word], edges: Collection[int]) -> list[Word]:
     return [Word(*part) for each in cuts for part in pairwise(each)]
 
 
-def tokenized_words(
-    tokenizer: LiteralTokenizer, text: str, words: Sequence[Word], keeps_added_spaces: bool
-) -> list[tuple[Word, Tokens]]:
-    """Return each word with its tokens. A token for a space that the text lacks is kept only if that is asked for."""
-    tokenized = []
-    for word, tokens in zip(words, word_tokens(tokenizer, text, words), strict=True):
-        is_added = tokens[1:] and tokens[0] == tokenizer.space_id and not text[word.start - 1 : word.start].isspace()
+class Sentence(NamedTuple):
+    """Some words, and the whole text that their offsets point into."""
+
+    text: str
+    words: Sequence[Word]
+
+
+def tokenized(
+    tokenizer: LiteralTokenizer, sentences: Sequence[Sentence], keeps_added_spaces: bool
+) -> list[list[tuple[Word, Tokens]]]:
+    """Return each sentence's words with their tokens. A token for a space that the text lacks is kept only if asked."""
+    space = None if keeps_added_spaces else tokenizer.space_id
+    found = []
+    for (text, words), all_tokens in zip(sentences, word_tokens(tokenizer, sentences), strict=True):
+        own = []
         # A tokenizer may drop a character altogether; such a word can be inside a span, but not its edge.
-        if tokens:
-            tokenized.append((word, tokens[1:] if is_added and not keeps_added_spaces else tokens))
-    return tokenized
+        for word, tokens in compress(zip(words, all_tokens, strict=True), all_tokens):
+            is_added = tokens[0] == space and tokens[1:] and not text[word.start - 1 : word.start].isspace()
+            own.append((word, tokens[1:] if is_added else tokens))
+        found.append(own)
+    return found
 
 
-def word_tokens(tokenizer: LiteralTokenizer, text: str, words: Sequence[Word]) -> list[Tokens]:
-    """The tokens of each word, as the text is read but with a space wherever a token would join two words.
+def word_tokens(tokenizer: LiteralTokenizer, sentences: Sequence[Sentence]) -> list[list[Tokens]]:
+    """Return the tokens of each word, as a sentence is read but with a space wherever a token would join two words.
 
     The first word gets a space too, so that a name has the same tokens wherever it stands.
     """
-    spaced = [number == 0 or words[number - 1].end < word.start for number, word in enumerate(words)]
-    while True:
-        shown = [
-            (" " if has_space else "") + text[word.start : word.end]
-            for word, has_space in zip(words, spaced, strict=True)
-        ]
-        ends = list(accumulate(map(len, shown)))
-        (encoding,) = tokenizer.encode(["".join(shown)])
-        tokens: list[list[int]] = [[] for _ in words]
-        joined = set[int]()
-        for token, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
-            first = min(bisect_right(ends, start), len(words) - 1)
-            tokens[first].append(token)
-            joined.update(word for word in range(first + 1, bisect_right(ends, end - 1) + 1) if not spaced[word])
-        if not joined:
-            return list(map(tuple, tokens))
-        spaced = [has_space or number in joined for number, has_space in enumerate(spaced)]
+    spelled = [_with_spaces(*sentence) for sentence in sentences]
+    found: list[list[Tokens]] = [[] for _ in sentences]
+    pending = list(range(len(sentences)))
+    while pending:
+        encodings = tokenizer.encode("".join(spelled[index]) for index in pending)
+        unsettled = []
+        for index, encoding in zip(pending, encodings, strict=True):
+            words = spelled[index]
+            found[index], joined = _by_word(encoding, words)
+            if unspaced := {word for word in joined if not words[word].startswith(" ")}:
+                spelled[index] = [f" {word}" if number in unspaced else word for number, word in enumerate(words)]
+                unsettled.append(index)
+        pending = unsettled
+    return found
+
+
+def _with_spaces(text: str, words: Sequence[Word]) -> list[str]:
+    """Return the text of each word, after a space unless it touches the word before."""
+    pairs = pairwise([(-1, -1), *words])
+    return [" " + text[start:end] if before < start else text[start:end] for (_, before), (start, end) in pairs]
+
+
+def _by_word(encoding: Encoding, words: Sequence[str]) -> tuple[list[Tokens], list[int]]:
+    """Return the tokens of each word, and the indexes of the words that a token joins to the word before."""
+    ends = list(accumulate(map(len, words)))
+    last = len(words) - 1
+    tokens: list[Tokens] = [()] * len(words)
+    joined: list[int] = []
+    for token, (start, end) in zip(encoding.ids, encoding.offsets, strict=True):
+        word = bisect_right(ends, start, 0, last)
+        tokens[word] += (token,)
+        if end > ends[word]:
+            joined += range(word + 1, bisect_right(ends, end - 1, 0, last) + 1)
+    return tokens, joined

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import ceil
 from pathlib import Path
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,8 @@ from templates.scoring.running import decoders, start_token
 from templates.text.chat import ChatFormat
 from templates.text.tokens import Frame, frames_of
 
+_SAMPLED_EXAMPLES = 64  # or this many tokens, whichever comes first:
+_SAMPLED_TOKENS = 3000
 _BASE_WIDTH = 768
 _WEIGHTS_PER_LAYER = 12  # times the square of the width
 
@@ -58,6 +62,11 @@ class TrainingSources(NamedTuple):
     mean_length: float
     written_tokens: Callable[[], Iterable[int]]  # that the model must write even if its source lacks them
 
+    def sample(self, seed: int) -> list[list[int]]:
+        """Return enough random sources to take the mean and the deviation of an encoder's states from."""
+        enough = min(_SAMPLED_EXAMPLES, ceil(_SAMPLED_TOKENS / self.mean_length), len(self.ids))
+        return Random(seed).sample(self.ids, enough)
+
 
 class Family(ABC):
     """One way of building a model: how it is loaded, given its input, trained, scored and saved."""
@@ -68,6 +77,7 @@ class Family(ABC):
     learns_from_examples = False  # in its prompt, with no training
     supports_lora = True
     converts_to_ctranslate2 = True
+    can_propose_spans = False  # with a head on its encoder, for the decoder to score
     has_head = False  # so it scores all outputs in one pass, and writes nothing
 
     # Loading and saving
@@ -134,6 +144,11 @@ class Family(ABC):
         """Return the module that `training.decoder_learning_rate` is for."""
         stack: nn.Module = model.get_decoder()
         return stack
+
+    def own_rates(self, model: Any, config: Config) -> dict[nn.Module, float]:
+        """Return the modules that have a learning rate of their own, each with that rate."""
+        rate = config.training.decoder_learning_rate
+        return {self.output_stack(model): rate} if rate else {}
 
     def pretrained_parts(self, model: Any) -> list[nn.Module]:
         """Return the modules that hold nearly all of the arithmetic, and that may be quantised."""

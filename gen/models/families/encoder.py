@@ -1,8 +1,6 @@
 """The family of BERT, RoBERTa and other encoders, which get the copying decoder of `gen.copying`."""
 
 from collections.abc import Iterator, Sequence
-from math import ceil
-from random import Random
 from typing import Any
 
 import torch
@@ -24,10 +22,6 @@ from gen.models.heads import HeadConfig, HeadModel
 from gen.models.layers import keep_lowest_layers
 from gen.types import TargetExample
 from templates.scoring.scorer import target_log_probs
-
-# The encoder's states are standardised with statistics from this many examples or tokens, whichever comes first.
-_STANDARDISING_EXAMPLES = 64
-_STANDARDISING_TOKENS = 3000
 
 
 class Encoder(Family):
@@ -83,8 +77,7 @@ class Encoder(Family):
     def prepare_for_training(self, model: Any, sources: TrainingSources, config: Config) -> None:
         model.extend_vocabulary(sources.written_tokens())
         if config.training.standardise_encoder:
-            enough = min(_STANDARDISING_EXAMPLES, ceil(_STANDARDISING_TOKENS / sources.mean_length), len(sources.ids))
-            model.fit_standardisation(Random(config.seed).sample(sources.ids, enough))
+            model.fit_standardisation(sources.sample(config.seed))
 
     def architecture(self, model_config: PreTrainedConfig) -> Architecture:
         return super().architecture(model_config)._replace(has_new_decoder=not _has_decoder(model_config))

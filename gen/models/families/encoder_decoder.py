@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from torch import Tensor
-from transformers import AutoModelForSeq2SeqLM, PreTrainedConfig
+from torch import Tensor, nn
+from transformers import AutoModelForSeq2SeqLM, PreTrainedConfig, PreTrainedModel
 
-from gen.models.families.base import Architecture, Family
+from gen.config.schema import Config
+from gen.models.families.base import Architecture, Family, TrainingSources
 from gen.models.families.losses import summed_cross_entropy, unpadded_logits
+from gen.models.heads import proposer
 from gen.types import TargetExample
 
 T5_TYPES = frozenset({"t5", "mt5", "umt5", "longt5"})
@@ -17,6 +19,7 @@ _WITH_DECODER = 1.5  # times the encoder's cost, since targets are shorter than 
 
 class EncoderDecoder(Family):
     description = "an encoder-decoder"
+    can_propose_spans = True
 
     def accepts(self, model_config: PreTrainedConfig) -> bool:
         return bool(model_config.is_encoder_decoder)
@@ -24,11 +27,28 @@ class EncoderDecoder(Family):
     def auto_class(self, model_config: PreTrainedConfig) -> Any:
         return AutoModelForSeq2SeqLM
 
+    def assembled(
+        self, checkpoint: PreTrainedModel, tokenizer: Any, config: Config, dropout: float | None
+    ) -> PreTrainedModel:
+        proposer.load_proposer(checkpoint)
+        if checkpoint.name_or_path == config.model:  # a training starts from it
+            proposer.set_proposer(checkpoint, *config.proposed_spans)
+        return checkpoint
+
     def example_separator(self, tokenizer: Any) -> str:
         return " | "
 
     def target_loss(self, model: Any, examples: Sequence[TargetExample], padding: int, smoothing: float) -> Tensor:
         return summed_cross_entropy(model, examples, padding, smoothing, unpadded_logits)
+
+    def own_rates(self, model: Any, config: Config) -> dict[nn.Module, float]:
+        rates = super().own_rates(model, config)
+        if head := getattr(model, proposer.NAME, None):
+            rates[head] = proposer.LEARNING_RATE
+        return rates
+
+    def prepare_for_training(self, model: Any, sources: TrainingSources, config: Config) -> None:
+        proposer.fit_standardisation(model, sources.sample(config.seed))
 
     def weights_per_token(self, architecture: Architecture) -> float:
         return _WITH_DECODER * super().weights_per_token(architecture)

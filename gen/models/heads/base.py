@@ -27,9 +27,12 @@ class HeadBatch(NamedTuple):
         is_token = unpadded(sources)
         seconds = np.array([given.second or len(given.ids) for given in inputs])
         is_second = is_token & (np.arange(is_token.shape[1]) >= seconds[:, None])
-        spans = [np.insert(given.spans, 0, row, axis=1) for row, given in enumerate(inputs) if given.spans is not None]
         tensors = (to_device(array, device) for array in (padded(sources, padding), is_token, is_second))
-        return cls(*tensors, spans=to_device(np.concatenate(spans), device) if spans else None)  # type: ignore[misc]
+        batch = cls(*tensors)
+        if not (spans := {row: given.spans for row, given in enumerate(inputs) if given.spans is not None}):
+            return batch
+        rows = np.repeat(list(spans), list(map(len, spans.values())))
+        return batch._replace(spans=to_device(np.column_stack([rows, np.concatenate(list(spans.values()))]), device))
 
 
 class Head(nn.Module):

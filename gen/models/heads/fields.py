@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gen.models.heads.base import HeadBatch, mean_state
 from gen.models.heads.spans import SpanHead
-from gen.types import UNTAUGHT
+from templates.ner.window_spans import UNTAUGHT
 
 _INSIDE = 2  # the index of that role in `SpanHead.vectors`
 _SMALLEST_LOGIT = -60  # so that its exponential is above 0 in fp32

@@ -10,7 +10,8 @@ from torch.nn.functional import normalize, pad
 
 from gen.models.heads.base import Head, HeadBatch
 from gen.models.heads.config import HeadConfig
-from gen.types import UNTAUGHT, HeadInput
+from gen.types import HeadInput
+from templates.ner.window_spans import UNTAUGHT
 
 _ROLES = 5  # first, last, inside, before, after
 _ROLES_WITHIN = 3

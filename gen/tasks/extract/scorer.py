@@ -13,10 +13,10 @@ from gen.tasks.extract.choosing import Evidence, FieldOption
 from gen.tasks.extract.config import ExtractConfig
 from gen.tasks.extract.rows import ExtractRow
 from gen.tasks.extract.values import Offsets, digit_edges
-from gen.tasks.window_spans import WindowSpans
-from gen.types import UNTAUGHT, HeadExample, HeadInput
+from gen.types import HeadExample, HeadInput
 from templates.ner.examples import NerExample
 from templates.ner.verbalizer import spelled
+from templates.ner.window_spans import UNTAUGHT, WindowSpans
 from templates.text.windows import SMALLEST_WINDOW, Splitter, Window
 
 _WHOLE_TEXT = np.zeros((1, 3), dtype=int)  # the span by which a label field is scored. It comes first
@@ -82,7 +82,7 @@ class FieldScorer:
             joins_sentences=True,
             line_break=generator.traits.ends[0] if config.extract.line_breaks else None,
             keeps_added_spaces=False,
-            before_sentence=generator.pause,
+            before_batch=generator.pause,
         )
 
     def windows(self, row: ExtractRow) -> tuple[list[FieldExample], bool]:

@@ -63,6 +63,10 @@ class NerConfig(Config):
         return not self.ner.template_keys()
 
     @property
+    def proposed_spans(self) -> tuple[list[str], bool]:
+        return list(self.ner.labels) if self.ner.proposer else [], self.ner.nested
+
+    @property
     def token_columns(self) -> WordAndTag | None:
         return self.ner.columns
 

@@ -99,9 +99,19 @@ def input_form(context: Context) -> Choices:
     yield Choice("ner.line_breaks", has_line_breaks, why)
 
 
+def proposer(context: Context) -> Choices:
+    """Give a model with an encoder and a decoder a span proposer."""
+    config = context.config
+    suits = context.model.family.can_propose_spans and config.ner.loss == "choices"
+    if config.ner.proposer and not suits:
+        raise GenError("ner.proposer needs a model such as T5 or BART, and ner.loss=choices. Remove the setting.")
+    if suits and config.is_trained:
+        yield Choice("ner.proposer", True, "The encoder proposes spans, so the decoder scores only a few templates.")
+
+
 def threshold(context: Context) -> Choices:
-    """Lower the threshold of a head, whose candidates share the probability of an entity with unclear edges."""
-    if context.model.family.has_head:
+    """Lower the threshold of a span head, whose candidates share the probability of an entity with unclear edges."""
+    if context.model.family.has_head or context.config.ner.proposer:
         yield Choice("ner.threshold", _HEAD_THRESHOLD, "F1 is highest when slightly unlikely entities are kept too.")
 
 
@@ -110,4 +120,4 @@ def _crosses(row: NerRow, ends: list[int]) -> bool:
     return any(bisect_right(ends, start) < bisect_left(ends, end) for start, end, _ in row.gold_spans())
 
 
-RULES = (unused_keys, labels_and_templates, span_limits, input_form, threshold)
+RULES = (unused_keys, labels_and_templates, span_limits, input_form, proposer, threshold)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -55,7 +54,7 @@ _BART = DefaultModel(
 )
 _CHARACTERS_PER_MISSED_ENTITY = 2000
 _MASKING_THRESHOLD = 0.1
-_ROWS_AT_ONCE = {"fast": 512, "exhaustive": 8}  # the progress bar advances after each chunk
+_ROWS_AT_ONCE = {"fast": 2048, "exhaustive": 8}  # the progress bar advances after each chunk
 
 
 class EntityF1(SpanF1):
@@ -138,7 +137,7 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
 
     def decide(self, row: NerRow, evidence: Sequence[Entity]) -> list[EntitySpan]:
         calibrated = self.measurements.calibrated
-        return [EntitySpan(**asdict(entity) | {"score": calibrated(entity.score)}) for entity in evidence]
+        return [EntitySpan(**vars(entity) | {"score": calibrated(entity.score)}) for entity in evidence]
 
     def measure(self, rows: Sequence[NerRow], evidence: Sequence[Sequence[Entity]]) -> Measurements:
         """Calibrate the scores by how often predicted entities are correct."""
@@ -216,4 +215,4 @@ def elected(text: str, found: Sequence[tuple[float, list[EntitySpan]]], nested: 
             weights[span.start, span.end, span.label] += weight
             scores[span.start, span.end, span.label] += weight * (span.score or 0)
     candidates = [VotedSpan(1, scores[key], *key) for key, weight in weights.items() if round(weight, 9) >= 0.5]
-    return [EntitySpan(**asdict(entity)) for entity in select(text, candidates, nested)]
+    return [EntitySpan(**vars(entity)) for entity in select(text, candidates, nested)]

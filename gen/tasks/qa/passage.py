@@ -12,7 +12,7 @@ from typing import NamedTuple
 import regex
 
 from templates.text.tokens import LiteralTokenizer, Tokens
-from templates.text.windows import tokenized_words
+from templates.text.windows import Sentence, tokenized
 from templates.text.words import split_sentences, split_words
 
 _LETTER = regex.compile(r"(?=\S)\X")
@@ -46,8 +46,8 @@ def split_units(tokenizer: LiteralTokenizer, text: str) -> list[Unit]:
 
 def word_units(tokenizer: LiteralTokenizer, text: str, language: str) -> list[Unit]:
     """Return a unit for each word, so that no token holds parts of two words."""
-    sentences = split_sentences(text, split_words(text, language))
-    words = (word for sentence in sentences for word in tokenized_words(tokenizer, text, sentence, False))
+    sentences = [Sentence(text, words) for words in split_sentences(text, split_words(text, language))]
+    words = (word for sentence in tokenized(tokenizer, sentences, keeps_added_spaces=False) for word in sentence)
     return [Unit(*word, tokens) for word, tokens in words]
 
 

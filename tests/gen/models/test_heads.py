@@ -11,7 +11,8 @@ from gen.models.heads import HeadConfig, HeadModel
 from gen.models.heads.frozen import FrozenLayers
 from gen.models.layers import _PLAIN_STACKS, keep_lowest_layers
 from gen.training.trainable import freeze_lowest_layers
-from gen.types import UNTAUGHT, HeadInput
+from gen.types import HeadInput
+from templates.ner.window_spans import UNTAUGHT
 
 SPANS = np.array([(first, last, last - first + 1) for first in range(1, 4) for last in range(first, 4)])
 INPUTS = [

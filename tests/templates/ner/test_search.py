@@ -1,7 +1,9 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from templates.ner.search import ScoredSpan, vote
-from templates.ner.spans import CandidateSpans, VotedSpan, select
+from templates.ner.spans import CandidateSpans, LabelledSpan, VotedSpan, select
 from templates.text.windows import Window
 from templates.text.words import split_words
 
@@ -10,12 +12,12 @@ def entities(text, scored_spans, voters=1, nested=False):
     """Each word is one token: its first letter."""
     words = split_words(text, "en")
     spans = CandidateSpans(Window(words, [(ord(text[word.start]),) for word in words], 0, len(words) - 1), 3)
-    given = [
-        ScoredSpan(0, place, *scored)
-        for initials, *scored in scored_spans
-        for place in spans.places[tuple(map(ord, initials))]
+    scored = [
+        ScoredSpan(0, place, *rest)
+        for initials, *rest in scored_spans
+        for place in spans.places_with(tuple(map(ord, initials)))
     ]
-    return [(each.text, each.label) for each in select(text, vote(spans, given, voters, nested), nested)]
+    return [(each.text, each.label) for each in select(text, vote(spans, scored, voters, nested), nested)]
 
 
 @pytest.mark.parametrize(
@@ -44,3 +46,14 @@ def test_an_entity_needs_half_of_the_votes_and_more_votes_beat_a_better_score():
 def test_an_entitys_text_is_the_slice():
     (entity,) = select("😀 New  York", [VotedSpan(1, 0.7, 2, 11, "LOC")], nested=False)
     assert (entity.text, entity.score) == ("New  York", 0.7)
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=2).map(tuple), min_size=5, max_size=9))
+def test_lookups_agree_with_the_list_of_all_candidates(tokens):
+    words = split_words("a " * len(tokens), "en")
+    spans = CandidateSpans(Window(words, tokens, 0, 3), 2, known=[LabelledSpan(2, 9, "PER")])
+    for own in spans.at.values():
+        assert spans.places_with(own) == sorted(place for place, other in spans.at.items() if other == own)
+        for length in range(1, len(own) + 1):
+            longer = (other for other in spans.at.values() if other[:length] == own[:length] != other)
+            assert set(spans.next_tokens(own[:length])) == {other[length] for other in longer}

@@ -32,3 +32,10 @@ def test_every_span_is_in_exactly_one_window(tokenizer, text, size, max_words):
 def test_a_word_has_the_tokens_that_spell_it(tokenizer, words):
     (window,) = Splitter(LiteralTokenizer(tokenizer), "en", 100, 4).windows(" \t".join(words))
     assert [tokenizer.decode(list(tokens)).strip() for tokens in window.tokens] == words
+
+
+@pytest.mark.slow
+@given(texts=st.lists(st.lists(pieces, max_size=40).map("".join), max_size=5), joins=st.booleans())
+def test_many_texts_get_the_windows_that_each_gets_alone(tokenizer, texts, joins):
+    splitter = Splitter(LiteralTokenizer(tokenizer), "en", 24, 3, joins_sentences=joins)
+    assert splitter.windows_of(texts) == list(map(splitter.windows, texts))

@@ -72,3 +72,8 @@ def test_no_sentence_ends_inside_a_gold_entity():
     text = "モーニング娘。の曲"
     words = split_words(text, "ja")
     assert list(split_sentences(text, words, [Word(0, 8)])) == [words]
+
+
+@given(st.text(st.characters(max_codepoint=127)) | st.text("a1_ 'stre\t.", max_size=60) | st.just("a" * 70))
+def test_ascii_has_the_words_that_it_has_among_other_text(text):
+    assert split_words(text, "en") == split_words(f"{text} é", "en")[:-1]

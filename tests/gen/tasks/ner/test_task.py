@@ -40,6 +40,35 @@ def test_generate_and_evaluate(ner_run, cli, tmp_path):
     assert cli("evaluate", "--run", ner_run, "--run", ner_run, "--input", test).json == metrics
 
 
+@pytest.mark.parametrize("override", ["ner.prune=0", "ner.proposer=false"])
+def test_the_decoder_finds_the_same_entities_when_it_scores_more_spans(ner_run, override):
+    rows = toy.entity_rows(20, seed=1)
+    found, plain = (list(map(spans, gen.load(ner_run, given).predict(rows))) for given in ([], [override]))
+    assert found == plain != [[]] * 20
+
+
+def test_the_decoder_makes_one_pass_and_none_for_spans_that_the_proposer_is_sure_of(ner_run):
+    def passes(*overrides):
+        run = gen.load(ner_run, overrides)
+        calls = []
+        with run.model.get_decoder().register_forward_hook(lambda *_: calls.append(1)):
+            assert all(run.predict([f"{toy.FILLERS[0]} {place} {toy.FILLERS[1]}" for place in toy.PLACES[:2]]))
+        return len(calls)
+
+    assert [passes(), passes("ner.prune=0")] == [0, 1]
+    assert passes("ner.proposer=false") > 1
+
+
+def test_the_proposer_is_trained_and_kept_with_lora_and_dropped_for_another_task(ner_run, tmp_path):
+    gen.train(settings(ner_run, tmp_path, toy.entity_rows(20)), ["training.lora.r=2"])
+    gen.train(toy.settings(ner_run, tmp_path), [f"output={tmp_path / 'text'}"])
+    folders = (ner_run, tmp_path / "run", tmp_path / "text")
+    before, adapted, other = (load_file(folder / "model.safetensors") for folder in folders)
+    assert 0 < (adapted["span_proposer.vectors"] - before["span_proposer.vectors"]).abs().max() < 0.05
+    assert adapted["span_proposer.deviation"].equal(before["span_proposer.deviation"])
+    assert "span_proposer" not in str(list(other)) + (tmp_path / "text/config.json").read_text()
+
+
 def test_conll_from_stdin(ner_run, cli):
     stdin = f"{toy.FILLERS[0]} O\n{toy.PLACES[0]} B-LOC\n{toy.FILLERS[1]} O\n"
     assert cli("evaluate", "--run", ner_run, "--input", "-", "data.format=conll", stdin=stdin).json["f1"] == 100
@@ -94,6 +123,7 @@ def test_frozen_embeddings_stay_as_they_were(bart, tmp_path):
         ([{"text": "bal ban", "entities": [[0, 3, "PER"], [4, 7, "person"]]}], [], "have the same word"),
         ([{"text": "東京で大雨", "entities": [[0, 2, "LOC"]]}], ["language=en"], "cannot read this data"),
         ([{"text": "東京で大雨", "entities": [[0, 2, "LOC"]]}], [], "cannot write this data"),
+        (toy.entity_rows(5), ["ner.proposer=true", "ner.loss=paper"], "ner.proposer needs"),
         (toy.entity_rows(5), ["ner.serch=fast"], "did you mean ner.search"),
         (toy.entity_rows(5), ["ner.templates={entity: a, none: b}"], "write {span} once"),
     ],
