@@ -418,7 +418,7 @@ def question_per_field(problem: Problem) -> Predict:
         value_in_text(row.text, row.values[field], problem.language) for row in problem.train for field in fields
     ]
     asked = zip(questions(problem.train), answers, strict=True)
-    data = {"train": [question | {"answer": answer} for question, answer in asked if answer is not None], "hold_out": 0}
+    data = {"train": [question | {"answer": answer} for question, answer in asked if answer is not None]}
     folder = TemporaryDirectory()
     settings = {"task": "qa", "model": problem.model, "language": problem.language, "seed": problem.seed}
     training = {"minutes": problem.minutes, "learning_rate": problem.learning_rate}

@@ -109,7 +109,10 @@ def run_of(released, t5, tmp_path_factory):
         if task == "extract":
             folder = tmp_path_factory.mktemp(task)
             config = toy.record_settings(toy.save_bert(tmp_path_factory.mktemp("bert")), folder, toy.record_rows(400))
-            gen.train(config, ["training={max_steps: 150, batch_size: 16, learning_rate: 0.01, bf16: false}", "data.hold_out=0.2"])
+            gen.train(
+                config,
+                ["training={max_steps: 150, batch_size: 16, learning_rate: 0.01, bf16: false}", "data.hold_out=0.2"],
+            )
             return folder / "run", toy.record_rows(8, seed=1)
         if task != "classify":
             return released / task / "run", json.loads((released / task / "expected.json").read_bytes())["rows"]

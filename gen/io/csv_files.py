@@ -4,7 +4,7 @@ import csv
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from gen.io.tables import (
     is_written_by_gen,
     unguarded,
 )
-from gen.utils.console import counted
+from gen.utils.console import counted, say_once
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _ANY_SEPARATOR = ",\t;|"
@@ -48,7 +48,11 @@ def read_csv(source: DataFile, separators: str = _ANY_SEPARATOR, quoted: bool = 
     else:
         separator, titles = _dialect(start, separators, quoted, source)
     rows = _rows(chain(start, lines), separator, quoted)
-    if names := names_without_header(source, [row.cells for row in _rows(start, separator, quoted) if row.cells]):
+    first_rows = [row.cells for row in _rows(start, separator, quoted)]
+    if names := names_without_header(source, list(filter(None, first_rows[titles:]))):
+        # A row of full width above the others may be data with empty cells, so only narrower ones are titles.
+        for title in islice(rows, len(list(takewhile(lambda cells: len(cells) < len(names), first_rows[:titles])))):
+            say_once(f"{title.lines[0].place} is read as a title.")
         head = []
         is_ours = False
         restore: Callable[[str], str] = str

@@ -104,7 +104,9 @@ def _records(source: DataFile, sheet: Any, titles: int, is_calculated: bool) -> 
     head = list(islice(_rows(source, sheet), max(HEAD_ROWS, titles + 1)))
     width = max(len(row.cells) for row in head)
     header = _Row(0, [])
-    if not (names := names_without_header(source, [row.cells + [""] * (width - len(row.cells)) for row in head])):
+    if not (
+        names := names_without_header(source, [row.cells + [""] * (width - len(row.cells)) for row in head[titles:]])
+    ):
         header = head[titles]
         names = column_names(f"{place} {header.number}", header.cells, source.expected, titles)
     merged: dict[int, tuple[int, str]] = {}  # by column: the last row of its merged cell, and the value

@@ -138,6 +138,10 @@ def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Se
     log.info(
         f"Assumed task {task.config.task} in language {language}, with {', '.join(origins)}. Edit whatever is wrong."
     )
+    if guess.filled and (others := [name for name in columns.names if name not in guess.used_columns()]):
+        log.info(
+            f"Not filled in: {', '.join(map(repr, others))}. A field's values are in the text, or are a few labels."
+        )
     if unused:
         log.warning(
             f"The model will not see the text in {', '.join(map(repr, unused))}. To make a column a part of the "

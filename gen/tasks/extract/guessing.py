@@ -58,7 +58,8 @@ def guess_fields(columns: Columns, config: ExtractConfig) -> Guess | None:
         is_input = columns.names.index(name) < columns.names.index(text) or _names_fields(cells[name], spans)
         if kinds[name] is FieldKind.LABEL and spans and is_input and name not in given:
             context.append(name)
-    fields = given or [name for name in found if kinds[name] is not FieldKind.NEITHER and name not in context]
+    labels = [name for name in found if kinds[name] is FieldKind.LABEL and len(set(cells[name])) > 1]
+    fields = given or [name for name in found if kinds[name] is FieldKind.SPAN or name in set(labels) - set(context)]
     if not fields:
         return None
     settings = {"fields": fields, "empty_rows": config.extract.empty_rows or _empty_rows(cells, text, fields)}

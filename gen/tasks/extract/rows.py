@@ -1,5 +1,6 @@
 """Defines a text with the values of its fields, and the prediction for one."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
@@ -7,19 +8,21 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 from gen.io.values import Text, as_text, number_as_text
 from gen.tasks.rows import Row, is_blank
 
+_NO_VALUE = re.compile(r"[-–—―－ー]+|(?i:#?n/a)|nan|NaN|#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
+
 
 def as_value(cell: Any) -> str:
     """Return a cell as the text of a value, which is empty for an absent field.
 
-    >>> [as_value(cell) for cell in (" Acme ", 1200.0, None, True, ["Acme"], [])]
-    ['Acme', '1200', '', 'true', 'Acme', '']
+    >>> [as_value(cell) for cell in (" Acme ", 1200.0, None, True, ["Acme"], [], "N/A", "-")]
+    ['Acme', '1200', '', 'true', 'Acme', '', '', '']
     """
     if isinstance(cell, list) and len(cell) <= 1:
         cell = cell[0] if cell else None
     if isinstance(cell, list | dict):
         raise ValueError("A field has one value. To find several values of one kind, use the task ner")
     text = as_text(number_as_text(cell)).strip()
-    return "" if is_blank(text) else text
+    return "" if is_blank(text) or _NO_VALUE.fullmatch(text) else text
 
 
 Value = Annotated[Text, BeforeValidator(as_value)]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import regex
 
-from gen.linkage.normalisation import as_date, plain_text
+from gen.linkage.normalisation import as_amount, as_date, plain_text
 from retrieval.grounding.numbers import find_numbers
 from templates.text.words import is_inside_spaced_word, split_words
 
@@ -22,6 +22,7 @@ _DIGIT_EDGE = regex.compile(r"(?<=\d)(?=\p{L})|(?<=\p{L})(?=\d)")
 _INSIDE_NUMBER = regex.compile(r"(?<=\d)(?=[.,:．，：]\d)|(?<=\d[.,:．，：])(?=\d)")
 _BEFORE_NUMBER = regex.compile(r"(?P<sign>[-▲△]?) ?(?P<currency>\p{Sc}?) ?(?P<inner_sign>-?)")
 _AFTER_NUMBER = regex.compile(r" ?(?P<currency>[\p{Sc}円]?)")
+_AS_A_SPREADSHEET_WRITES = re.compile(r"-?(\d(\.\d+)?[eE][-+]\d\d?|\d{1,3}( \d{3})+[.,]\d+)")
 _SHORT_YEAR = re.compile(r"(\d\d?[-/.]\d\d?[-/.]|\d\d?[ -]?[a-z]{3,9}[ -]?)(\d\d)")
 _CENTURY_ENDS = 69  # as in POSIX: 68 is 2068, and 69 is 1969
 _LONGEST_NUMBER_OR_DATE = 60  # characters
@@ -186,6 +187,8 @@ def _folded_character(character: str) -> str:
 
 def _as_number(text: str, language: str) -> tuple[Decimal | None, str]:
     """Return the value and the currency of a text that is one number."""
+    if _AS_A_SPREADSHEET_WRITES.fullmatch(text) and (amount := as_amount(text.lower())):
+        return Decimal(amount.text), ""
     numbers = find_numbers(text, language)
     if len(numbers) != 1:
         return None, ""

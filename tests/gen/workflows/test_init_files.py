@@ -55,6 +55,7 @@ def chat(text, label):
 
 LABELLED = {
     "no-header.tsv": "".join(f"{label}\t{text}\n" for text, label in TICKETS),
+    "no-header-title.csv": "Export of May\n\n" + "".join(f"{label},{text}\n" for text, label in TICKETS),
     "no-header.txt": "".join(f"{text}\t{label}\n" for text, label in TICKETS),
     "no-header.csv": "".join(f'{number},"{text}",{label}\n' for number, (text, label) in enumerate(TICKETS)),
     "fasttext.train": "".join(f"__label__{label} {text}\n" for text, label in TICKETS),
