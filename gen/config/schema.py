@@ -310,6 +310,7 @@ class Config(Section):
     generates: ClassVar[bool] = False  # free text, which any engine can write
     steers_text: ClassVar[bool] = False  # by `decoding.max_characters` and `decoding.n_best`
     stored_files: ClassVar[tuple[str, ...]] = ()  # keys of files whose content a run keeps, and an override replaces
+    fixed_keys: ClassVar[tuple[str, ...]] = ()  # of the task's section, which no override of a run may change
     head_kind: ClassVar[HeadKind | None] = None  # the head that an encoder gets, if the task has one
     reads_pairs: ClassVar[bool] = False  # a new copying decoder is then told where the second text repeats the first
 

@@ -148,6 +148,7 @@ class RunFolder:
         unset = ("data.encoding", *stored.stored_files)
         config = load_config(self.config, [*(f"{key}=null" for key in unset), *overrides])
         restrictions = tuple(f"retrieval.{key}" for key in _RETRIEVAL_FILTERS if getattr(config.retrieval, key))
+        restrictions += stored.fixed_keys
         changes = changed_keys(stored, config)
         if fixed := [key for key in changes if key.startswith(_FIXED_BY_TRAINING + restrictions)]:
             raise GenError(f"{', '.join(fixed)}: fixed by training. Remove the override, or give it to `gen train`.")

@@ -52,8 +52,42 @@ class MacroF1(Metric[_Labelled, _Labelled]):
     def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
         labels = _by_label(sums)
         right = sum(sums.get(("right", label), 0) for label in labels)
-        macro_f1 = sum(each["f1"] for each in labels.values()) / max(len(labels), 1)
-        return {"accuracy": percent(right, rows), "macro_f1": macro_f1, "by_label": labels}
+        return {"accuracy": percent(right, rows), "macro_f1": _mean_f1(labels), "by_label": labels}
+
+
+class MultiLabelF1(Metric[Any, Any]):
+    """Micro and macro F1 of sets of labels, and the fraction of the rows whose whole set is right.
+
+    As in `MacroF1`, the macro mean is over the labels that are gold or predicted somewhere.
+    """
+
+    names = ("micro_f1", "macro_f1", "exact_match")
+    main = "micro_f1"
+    signature = "labels:multi|mean:micro+macro"
+
+    def statistics(self, row: Any, prediction: Any) -> Statistics:
+        gold = set(row.label)
+        predicted = {chosen.label for chosen in prediction.labels} if prediction else set()
+        kinds = zip(_KINDS, (gold & predicted, gold, predicted), strict=True)
+        return {(kind, label): 1 for kind, labels in kinds for label in labels} | {("exact", ""): gold == predicted}
+
+    def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
+        labels = _by_label(sums)
+        return {
+            "micro_f1": precision_recall_f1(*_totals(sums))["f1"],
+            "macro_f1": _mean_f1(labels),
+            "exact_match": percent(sums.get(("exact", ""), 0), rows),
+            "by_label": labels,
+        }
+
+
+def _mean_f1(by_label: dict[str, dict[str, float]]) -> float:
+    return sum(scores["f1"] for scores in by_label.values()) / max(len(by_label), 1)
+
+
+def _totals(sums: Statistics) -> list[float]:
+    """Return the numbers of right, gold and predicted labels."""
+    return [sum(count for (kind, _), count in sums.items() if kind == wanted) for wanted in _KINDS]
 
 
 def _by_label(sums: Statistics) -> dict[str, dict[str, float]]:
@@ -82,16 +116,11 @@ class SpanF1(Metric[Any, Any]):
         return Counter((kind, label) for kind, spans in kinds for _, _, label in spans)
 
     def scores(self, sums: Statistics, rows: float) -> dict[str, Any]:
-        return {**_with_counts(*self._totals(sums)), "by_label": _by_label(sums)}
+        return {**_with_counts(*_totals(sums)), "by_label": _by_label(sums)}
 
     def judged(self, row: Iterable[Any], prediction: Iterable[Any]) -> RowResult:
         """A row with no gold span and no predicted one is exact too, although its F1 is 0."""
-        return super().judged(row, prediction) if any(self._totals(self.statistics(row, prediction))) else _PERFECT
-
-    @staticmethod
-    def _totals(sums: Statistics) -> list[float]:
-        """Return the numbers of right, gold and predicted spans."""
-        return [sum(count for (kind, _), count in sums.items() if kind == wanted) for wanted in _KINDS]
+        return super().judged(row, prediction) if any(_totals(self.statistics(row, prediction))) else _PERFECT
 
 
 def precision_recall_f1(right: float, gold: float, predicted: float) -> dict[str, float]:

@@ -29,6 +29,8 @@ class Measurements(BaseModel):
     band_low: float | None = None  # a cascade sends scores from this to `band_high` to the model
     band_high: float | None = None
     blend: tuple[float, ...] | None = None  # the weights of several scorers
+    similarity: tuple[float, float] | None = None  # the usual range of a text's cosine with its nearest label
+    by_label: dict[str, tuple[float, float, float, float]] | None = None  # each label's weights and threshold
     quality_weights: dict[str, float] | None = None  # of the model that estimates the quality of a generated text
     rerank: StrictBool | None = None  # whether that estimate chooses the text
     allow_int8: StrictBool | None = None

@@ -22,6 +22,7 @@ class HeadConfig(PreTrainedConfig):
         is_fitted: whether the head needs no first fit, because it has had one or came with the checkpoint.
         reads_matches: whether an answer head is told where the context repeats the question.
         nested: whether a span head was trained to find spans that overlap.
+        multi_label: whether a head of labels was trained to give a text several labels, or none.
         max_position_embeddings: how many tokens the encoder can read.
     """
 
@@ -38,6 +39,7 @@ class HeadConfig(PreTrainedConfig):
         is_fitted: bool = False,
         reads_matches: bool = False,
         nested: bool = False,
+        multi_label: bool = False,
         max_position_embeddings: int = 512,
         format_version: int = FORMAT_VERSION,
         **settings: Any,
@@ -51,6 +53,7 @@ class HeadConfig(PreTrainedConfig):
         self.is_fitted = is_fitted
         self.reads_matches = reads_matches
         self.nested = nested
+        self.multi_label = multi_label
         self.max_position_embeddings = max_position_embeddings
         self.format_version = format_version
         # Left out, this would be unset in the encoder too, which then ignores its attention mask.

@@ -94,6 +94,8 @@ class HeadModel(PreTrainedModel):
         """Replace the labels and the weights of a `labels` head. Call this before an optimiser is made."""
         self.head.vectors = nn.Parameter(self._tensor(given.vectors))
         self.head.mean.data = self._tensor(given.mean)
+        self.head.set_biases(None if given.biases is None else self._tensor(given.biases))
+        self.config.multi_label = given.biases is not None
         self.config.labels = list(given.labels)
 
     def set_span_labels(self, labels: Sequence[str], word_embeddings: np.ndarray, nested: bool) -> None:

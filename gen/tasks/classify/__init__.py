@@ -1,1 +1,1 @@
-"""One label for each text."""
+"""Gives a text, or a pair of texts, one label or several."""

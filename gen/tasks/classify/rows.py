@@ -1,15 +1,18 @@
-"""A text with its label, a prediction for one, and how such a file is recognised."""
+"""Defines a text with its label or labels, and the predictions for it."""
 
 import re
-from typing import Annotated, Any
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, model_serializer, model_validator
 
-from gen.io.values import Text, number_as_text
-from gen.tasks.guessing import Columns, Guess
+from gen.errors import GenError
+from gen.io.layouts import Fields, Layout, Wanted
+from gen.io.values import Text, as_json, as_text, from_cell, looks_like_a_list, number_as_text
 from gen.tasks.rows import RetrievingRow
 
-_LABEL_NAMES = ("label", "category", "class", "intent", "topic", "sentiment", "ラベル", "カテゴリ", "分類")
+SEPARATORS = (";", "|", "#", ",", "\uff1b", "、")  # between the labels in one cell. The first that a cell has counts
+FLAGS = dict.fromkeys(("1", "true", "yes", "x"), True) | dict.fromkeys(("0", "false", "no", ""), False)
 _WHOLE_NUMBER = re.compile(r"([-+]?\d+)\.0+")
 
 
@@ -26,18 +29,86 @@ def as_label(value: Any) -> str:
     return label.lower() if label.lower() in ("true", "false") else label
 
 
+def _one_label(value: Any) -> str:
+    """Return a row's only label. It may be in a list of one."""
+    if not isinstance(listed := from_cell(value), list):
+        return as_label(value)
+    if len(listed) != 1:
+        raise ValueError("A row has one label. For several or none, set classify.multi_label: true")
+    return as_label(listed[0])
+
+
+def label_list(value: Any) -> list[str]:
+    """Return the labels in a list or a cell, sorted and each once.
+
+    >>> [label_list(value) for value in ("b#a", "C#; Go", '["a, b"]', [1.0], "C#", "", None)]
+    [['a', 'b'], ['C#', 'Go'], ['a, b'], ['1'], ['C#'], [], []]
+    """
+    value = from_cell(value)
+    if isinstance(value, str):
+        if looks_like_a_list(value):
+            raise ValueError('Write a list in a cell as JSON, such as ["a", "b"], or as a;b')
+        value = _split(value.strip())
+    elif not isinstance(value, list):
+        value = [] if value is None else [value]
+    return sorted(set(map(as_label, value)))
+
+
+def _split(cell: str) -> list[str]:
+    """Split a cell at its separator. A `#` at either end, as in `C#`, is a part of the label."""
+    for separator in SEPARATORS:
+        parts = [part.strip() for part in cell.split(separator)]
+        if len(parts) > 1 and (all(parts) or separator != "#"):
+            return list(filter(None, parts))
+    return [cell] if cell else []
+
+
+def as_flag(value: Any) -> bool | None:
+    """Return what a cell of a label's own column says, or None if it is neither a yes nor a no."""
+    return FLAGS.get(as_text(number_as_text(value)).strip().lower().removesuffix(".0"))
+
+
 Label = Annotated[Text, BeforeValidator(as_label)]
 
 
-class ClassifyRow(RetrievingRow):
+class LabelledRow(RetrievingRow):
+    """Holds a text and an optional second one. A subclass adds `label`."""
+
     input_fields = ("text",)
     gold_fields = ("label",)
+    optional_input_fields = ("examples", "text_pair")
+    optional_template_fields: ClassVar[tuple[str, ...]] = ("text_pair",)
 
     text: Text = ""
-    label: Label = ""
+    text_pair: Annotated[Text, BeforeValidator(lambda value: "" if value is None else value)] = ""
+
+    def input_texts(self) -> dict[str, str]:
+        return super().input_texts() | ({"text_pair": self.text_pair} if self.text_pair else {})
+
+    @model_serializer(mode="wrap")
+    def _without_an_absent_pair(self, serialize: Any) -> Any:
+        """Leave out a `text_pair` that the row lacks. Runs store a digest of their serialized rows."""
+        values = serialize(self)
+        if not self.text_pair and "text_pair" not in self.model_fields_set:
+            values.pop("text_pair", None)
+        return values
+
+
+class ClassifyRow(LabelledRow):
+    label: Annotated[Text, BeforeValidator(_one_label)] = ""
 
     def gold_labels(self) -> list[str]:
         return [self.label]
+
+
+class MultiLabelRow(LabelledRow):
+    label: Annotated[list[Text], BeforeValidator(label_list)] = []  # noqa: RUF012  # pydantic copies it
+
+    def gold_labels(self) -> list[str]:
+        return self.label
+
+    def gold_text(self) -> str:
+        return "; ".join(self.label)
 
 
 class ClassPrediction(BaseModel):
@@ -48,12 +119,52 @@ class ClassPrediction(BaseModel):
         return self.label
 
 
-def guess_labels(columns: Columns) -> Guess | None:
-    """Recognise one text beside a column of a few repeated values. With a second text, the job is to write that."""
-    few = [name for name in columns.names if columns.has_few_values(name)]
-    named = (name for name in map(columns.named, _LABEL_NAMES) if name in few)
-    label = next(named, few[0] if len(few) == 1 else None)
-    texts = columns.texts(*few)
-    if label and len(texts) == 1:
-        return Guess({"text": texts[0], "label": label}, "one text has one of a few values beside it")
-    return None
+class LabelSet(BaseModel):
+    """The labels that apply to a text, the likeliest first."""
+
+    cell_fields: ClassVar[tuple[str, ...]] = ("labels", "score")
+
+    labels: list[ClassPrediction]
+
+    def __str__(self) -> str:
+        return "; ".join(map(str, self.labels))
+
+    def as_cells(self) -> dict[str, str]:
+        """Return the labels and their scores as two cells of a table, in the form that a training file has.
+
+        >>> LabelSet(labels=[{"label": "b", "score": 0.9}, {"label": "a", "score": 0.61234}]).as_cells()
+        {'labels': 'b;a', 'score': '0.9;0.612'}
+        """
+        names = [chosen.label for chosen in self.labels]
+        is_plain = not any(mark in name for name in names for mark in (*SEPARATORS, "[", "{"))
+        scores = ";".join(f"{chosen.score:.3g}" for chosen in self.labels if chosen.score is not None)
+        return {"labels": ";".join(names) if is_plain else as_json(names), "score": scores}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_cells(cls, value: Any) -> Any:
+        """Also accept plain labels, as a table or another tool has them. Those get no scores."""
+        given = from_cell(value.get("labels", value) if isinstance(value, Mapping) else value)
+        if isinstance(given, list) and all(isinstance(chosen, Mapping | ClassPrediction) for chosen in given):
+            return {"labels": given}
+        return {"labels": [{"label": label} for label in label_list(given)]}
+
+
+def _label_columns(wanted: Wanted) -> list[str]:
+    config: Any = wanted.source.config
+    return list(config.classify.label_columns) if wanted.gold else []
+
+
+def _with_labels_gathered(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
+    (fields,) = records
+    labels = []
+    for column in _label_columns(wanted):
+        if column not in fields:
+            raise GenError(f"no field {column!r}, which classify.label_columns names.")
+        if (flag := as_flag(fields[column])) is None:
+            raise GenError(f"field {column!r} holds {fields[column]!r}, and classify.label_columns needs 0 or 1.")
+        labels += [column] if flag else []
+    yield {**fields, wanted.name("label"): labels}
+
+
+LABEL_COLUMNS = Layout("", lambda fields, wanted: fields.keys() & _label_columns(wanted), _with_labels_gathered)
