@@ -4,6 +4,8 @@
 #   last_rows    in place of a test file: test on this many rows at the end of train, and train on the others
 #   train_rows   train on a random sample of this many rows
 #   runs         how many trainings a score is the mean of, each with its own seed and sample
+#   whole_test   score all test rows, because a sample would hold too few of the rare labels
+#   baselines    the methods to compare with, if they are not the task's usual ones
 reuters:
   title: Reuters headlines
   task: seq2seq
@@ -36,6 +38,32 @@ topics-ja:
   dev: data/topics-ja/dev.csv
   test: data/topics-ja/test.csv
   minutes: 2
+goemotions:
+  title: Emotions, several for each text (GoEmotions)
+  task: classify
+  train: data/goemotions/train.jsonl.gz
+  dev: data/goemotions/dev.jsonl
+  test: data/goemotions/test.jsonl
+  metric: macro_f1
+  whole_test: true
+  baselines: [ngram-svm, frozen-encoder]
+chabsa:
+  title: Japanese opinions, several or none for each text (chABSA)
+  task: classify
+  train: data/chabsa/train.jsonl
+  dev: data/chabsa/dev.jsonl
+  test: data/chabsa/test.jsonl
+  minutes: 5
+  baselines: [ngram-svm, frozen-encoder]
+jsick:
+  title: Japanese sentence pairs (JSICK)
+  task: classify
+  train: data/jsick/train.jsonl
+  dev: data/jsick/dev.jsonl
+  test: data/jsick/test.jsonl
+  minutes: 5
+  whole_test: true
+  baselines: [classification-head]
 conll2003-short:
   title: CoNLL-2003 entities, in 2.5 minutes
   task: ner

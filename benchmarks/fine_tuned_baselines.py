@@ -159,6 +159,25 @@ def cross_encoder(problem: Problem) -> Predict:
     return with_tuned_threshold(score, dev)
 
 
+def classification_head(problem: Problem) -> Predict:
+    """Fine-tune an encoder with the usual classification head, on one text or a pair."""
+    labels = sorted({row.label for row in problem.train})
+    tokenizer = AutoTokenizer.from_pretrained(problem.model)
+    model = AutoModelForSequenceClassification.from_pretrained(problem.model, num_labels=len(labels))
+    economise(model, problem)
+
+    def encode(row: Row) -> Any:
+        return tokenizer(*row.input_texts().values(), truncation=True, max_length=MAX_TOKENS)
+
+    def best(batch: Any) -> Any:
+        return [{"label": labels[index]} for index in model(**batch).logits.argmax(dim=1).tolist()]
+
+    examples = [dict(encode(row), label=labels.index(row.label)) for row in problem.train]
+    fine_tune(model, examples, DataCollatorWithPadding(tokenizer), problem)
+    for_prediction(model)
+    return lambda rows: map_batches(best, tokenizer, list(map(encode, rows)))
+
+
 def seq2seq_trainer(problem: Problem) -> Predict:
     """Fine-tune an encoder-decoder with `Seq2SeqTrainer`, and generate with four beams."""
     tokenizer: Any = AutoTokenizer.from_pretrained(problem.model)

@@ -3,6 +3,7 @@
   python benchmarks/results.py                                   all named data sets, which takes many hours
   python benchmarks/results.py reuters --methods gen,lead-words  some cells
   python benchmarks/results.py --train train.csv --test test.csv your own files
+  python benchmarks/results.py banking77 --picking 400           `gen pick` beside random rows
 
 Each result is appended to a file, and a cell that is in the file is not run again. So the same command resumes.
 Arguments of the form KEY=VALUE are given to `gen init`, such as task=classify or language=ja.
@@ -33,6 +34,7 @@ import gen
 TRIALS = Path("runs/results.jsonl")
 DEV_ROWS = 500
 WARM_UP_ROWS = 4
+PICKING_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def train_gen(prepared: Prepared, options: Options) -> Trained:
     return Trained(lambda rows: run.predict(inputs_of(rows)), seconds, model)
 
 
-def train_baseline(method: str, prepared: Prepared, options: Options, seed: int) -> Trained:
+def train_baseline(method: str, prepared: Prepared, options: Options, seed: int, metric: str = "") -> Trained:
     """Train a baseline once for each of its learning rates, each for the whole time, and keep the best on dev."""
     from simple_baselines import Problem
     from transformers import set_seed
@@ -124,7 +126,9 @@ def train_baseline(method: str, prepared: Prepared, options: Options, seed: int)
     if baseline.models:
         english, multilingual = baseline.models
         model = options.model or (english if primary_language(language) == "en" else multilingual)
-    problem = Problem(corpus.split("train"), corpus.split("dev"), language, model or "", minutes, seed=seed)
+    problem = Problem(
+        corpus.split("train"), corpus.split("dev"), language, model or "", minutes, seed=seed, metric=metric
+    )
 
     def train(rate: float | None) -> Trained:
         set_seed(seed)
@@ -149,10 +153,13 @@ def measure_run(data: DataSet, method: str, options: Options, seed: int) -> Resu
         test = corpus.read(data.test) if data.test else corpus.read(data.train)[-(data.last_rows or 0) :]
         if not test:
             raise gen.GenError(f"{data.test} has no rows to score. Name a file with data.")
-        # A sample of pairs would hold too few matches, so they are all scored unless a number is asked for.
-        if corpus.config.task != "match" or options.test_rows != Options.test_rows:
+        # A sample would hold too few matches or rare labels, so all rows are scored unless a number is asked for.
+        if not (corpus.config.task == "match" or data.whole_test) or options.test_rows != Options.test_rows:
             test = sample(test, options.test_rows)
-        trained = train_gen(prepared, options) if method == GEN else train_baseline(method, prepared, options, seed)
+        if method == GEN:
+            trained = train_gen(prepared, options)
+        else:
+            trained = train_baseline(method, prepared, options, seed, data.metric or corpus.metric)
         trained.predict(test[:WARM_UP_ROWS])
         seconds, predictions = timed(trained.predict, test)
     is_timed = method == GEN or BASELINES[method].learning_rates
@@ -192,6 +199,38 @@ def measure(name: str, data: DataSet, method: str, options: Options) -> Result:
     if len(set(rates)) > 1:
         combined |= {"learning_rate": None, "note": f"learning rates {rates}"}
     return runs[0].model_copy(update=combined)
+
+
+def compare_picking(data: DataSet, options: Options, count: int) -> dict[str, float]:
+    """Return gen's score with `count` rows that `gen pick` chose in four rounds, and with as many random rows.
+
+    The training file is the pool, and its labels stand for a person's. `gen pick` does not read them.
+    """
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        corpus = prepare(data, options, 0, folder).corpus
+        rows = corpus.split("train")
+        pool = write_rows(folder / "pool.jsonl", sample(rows, options.train_rows or len(rows)))
+        test = sample(corpus.read(data.test or data.train), options.test_rows)
+
+        def train(title: str, labelled: Sequence[Row]) -> Trained:
+            own = data.model_copy(update={"train": write_rows(folder / f"{title}.jsonl", labelled), "dev": None})
+            (folder / title).mkdir()
+            return train_gen(prepare(own, replace(options, train_rows=None), 0, folder / title), options)
+
+        picked = list[Row]()
+        run = list[object]()
+        for number in range(PICKING_ROUNDS):
+            output = folder / f"picked-{number}.jsonl"
+            command("pick", "--input", pool, "--count", count // PICKING_ROUNDS, "--output", output, *run)
+            picked += corpus.read(output)
+            trained = train(f"round-{number}", picked)
+            run = ["--run", folder / f"round-{number}/run"]
+        at_random = train("random", sample(corpus.read(pool), count, seed=1))
+        return {
+            "picked": corpus.score(test, trained.predict(test)),
+            "random": corpus.score(test, at_random.predict(test)),
+        }
 
 
 def task_of(data: DataSet, options: Options) -> str:
@@ -248,6 +287,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--learning-rate", type=positive(float), help="one rate in place of each method's own")
     parser.add_argument("--usual-rate", action="store_true", help="train each baseline once, at its usual rate")
     parser.add_argument("--baseline-minutes", type=positive(float), help="less time for each baseline, with a note")
+    parser.add_argument("--picking", type=positive(int), metavar="ROWS", help="compare `gen pick` with random rows")
     parser.add_argument("--again", action="store_true", help="run the cells again that another commit measured")
     return parser.parse_intermixed_args(arguments)
 
@@ -266,7 +306,11 @@ def main(arguments: Sequence[str]) -> None:
         given.baseline_minutes,
     )
     data_sets = chosen_data_sets(given, [word for word in given.names if word not in settings], options)
-    methods = {name: score_tables.methods_of(task_of(data, options)) for name, data in data_sets.items()}
+    if given.picking:
+        for name, data in data_sets.items():
+            print(name, json.dumps(compare_picking(data, options, given.picking)))
+        return
+    methods = {name: score_tables.methods_of(task_of(data, options), data) for name, data in data_sets.items()}
     possible = list(dict.fromkeys(method for names in methods.values() for method in names))
     wanted = given.methods.split(",") if given.methods else possible
     if unknown := [method for method in wanted if method not in possible]:

@@ -18,7 +18,7 @@ from gen import GenError
 
 PUBLISHED = ROOT / "benchmarks/results.jsonl"
 GEN = "gen"
-_METRIC_TITLES = {"rouge1": "ROUGE-1", "f1": "F1", "jaccard": "Jaccard"}
+_METRIC_TITLES = {"rouge1": "ROUGE-1", "f1": "F1", "jaccard": "Jaccard", "micro_f1": "micro F1", "macro_f1": "macro F1"}
 
 
 class Baseline(NamedTuple):
@@ -29,6 +29,7 @@ class Baseline(NamedTuple):
     function: str
     models: tuple[str, str] | None = None  # for English, and for other languages
     learning_rates: tuple[float, ...] = ()  # the first is the one for a data set with no dev rows
+    is_usual: bool = True  # if not, it is run only on the data sets that list it
 
 
 _SENTENCE_ENCODERS = (
@@ -49,6 +50,14 @@ BASELINES = {
         "classify", "frozen encoder and logistic regression", "simple_baselines.frozen_encoder", _SENTENCE_ENCODERS
     ),
     "setfit": Baseline("classify", "SetFit", "fine_tuned_baselines.setfit", _SENTENCE_ENCODERS, (2e-5, 5e-5, 1e-4)),
+    "classification-head": Baseline(
+        "classify",
+        "encoder with a classification head",
+        "fine_tuned_baselines.classification_head",
+        _SENTENCE_ENCODERS,
+        (1e-4, 5e-5, 2e-4),
+        is_usual=False,
+    ),
     "token-tagger": Baseline("ner", "token tagger", "span_baselines.token_tagger", _ENCODERS, (1e-4, 5e-5, 2e-4)),
     "span-scorer": Baseline("ner", "span scorer", "span_baselines.span_scorer", _ENCODERS, (1e-4, 5e-5, 2e-4)),
     "squad-untrained": Baseline("qa", "SQuAD model, untrained", "span_baselines.untrained_reader", _READERS),
@@ -72,9 +81,10 @@ BASELINES = {
 }
 
 
-def methods_of(task: str) -> list[str]:
-    """Return the names of gen and of the task's baselines."""
-    return [GEN, *(name for name, baseline in BASELINES.items() if baseline.task == task)]
+def methods_of(task: str, data: "DataSet | None" = None) -> list[str]:
+    """Return the names of gen and of the baselines that a data set lists, or else of the task's usual ones."""
+    usual = [name for name, baseline in BASELINES.items() if baseline.task == task and baseline.is_usual]
+    return [GEN, *((data and data.baselines) or usual)]
 
 
 class DataSet(BaseModel):
@@ -92,6 +102,8 @@ class DataSet(BaseModel):
     minutes: float = 10
     train_rows: int | None = None
     runs: int = 1
+    whole_test: bool = False
+    baselines: list[str] = []
 
 
 def named_data_sets() -> dict[str, DataSet]:
@@ -193,7 +205,11 @@ def full_table(results: Results, titles: Mapping[str, str]) -> str:
 
 def _cells(results: Results, data: str) -> dict[str, Result | None]:
     task = next((result.task for result in results.values() if result.data == data), None)
-    return {method: results.get((data, method)) for method in methods_of(task)} if task else {}
+    return (
+        {method: results.get((data, method)) for method in methods_of(task, named_data_sets().get(data))}
+        if task
+        else {}
+    )
 
 
 def _metric_title(result: Result) -> str:

@@ -19,7 +19,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_recall_curve
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.svm import LinearSVC
 from transformers import AutoModel, AutoTokenizer
 
@@ -46,6 +48,7 @@ class Problem:
     learning_rate: float = 1e-4
     seed: int = 0
     layers: int | None = None  # of the encoder, if not all are kept
+    metric: str = ""  # that the predictions will be scored by
 
     @property
     def sizes(self) -> dict[str, Any]:
@@ -94,9 +97,44 @@ def ngram_svm(problem: Problem) -> Predict:
             TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
             TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", sublinear_tf=True),
         )
-    model = make_pipeline(features, LinearSVC(random_state=problem.seed))
-    model.fit([row.text for row in problem.train], [row.label for row in problem.train])
-    return lambda rows: [{"label": str(label)} for label in model.predict([row.text for row in rows])]
+    features.fit(list(map(_whole_text, problem.train)))
+    return _linear(
+        LinearSVC(random_state=problem.seed), lambda rows: features.transform(list(map(_whole_text, rows))), problem
+    )
+
+
+def _whole_text(row: Row) -> str:
+    return " ".join(row.input_texts().values())
+
+
+def _linear(model: Any, features: Callable[[Sequence[Row]], Any], problem: Problem) -> Predict:
+    """Train a linear classifier. With several labels for a text, train one for each label against the rest."""
+    if not isinstance(problem.train[0].label, list):
+        model.fit(features(problem.train), [row.label for row in problem.train])
+        return lambda rows: [{"label": str(label)} for label in model.predict(features(rows))]
+    train, dev = problem.train_and_dev()
+    binarizer = MultiLabelBinarizer()
+    models = OneVsRestClassifier(model).fit(features(train), binarizer.fit_transform([row.label for row in train]))
+    scores = models.decision_function(features(dev))
+    gold = binarizer.transform([row.label for row in dev])
+    # Macro F1 gains from a threshold for each label, and micro F1 from one for all.
+    thresholds = np.full(gold.shape[1], best_threshold(scores.ravel(), gold.ravel()))
+    for label in np.flatnonzero(gold.any(axis=0)) if problem.metric == "macro_f1" else ():
+        thresholds[label] = best_threshold(scores[:, label], gold[:, label])
+
+    def predict(rows: Sequence[Row]) -> list[Any]:
+        chosen = models.decision_function(features(rows)) >= thresholds
+        return [{"labels": list(labels)} for labels in binarizer.inverse_transform(chosen)]
+
+    return predict
+
+
+def best_threshold(scores: np.ndarray, labels: Any) -> float:
+    """Return the threshold with the best F1. It is halfway to the best score that it rejects."""
+    precision, recall, thresholds = precision_recall_curve(labels, scores)
+    f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-9)
+    best = int(f1[:-1].argmax())
+    return float(thresholds[best] + thresholds[max(best - 1, 0)]) / 2
 
 
 def frozen_encoder(problem: Problem) -> Predict:
@@ -110,12 +148,11 @@ def frozen_encoder(problem: Problem) -> Predict:
         return torch.nn.functional.normalize(sums).cpu().numpy()
 
     def embed(rows: Sequence[Row]) -> np.ndarray:
-        examples = [tokenizer(row.text, truncation=True, max_length=MAX_TOKENS) for row in rows]
+        examples = [tokenizer(_whole_text(row), truncation=True, max_length=MAX_TOKENS) for row in rows]
         return np.stack(map_batches(mean_states, tokenizer, examples))
 
     # Vectors of length 1 need much less regularisation than the default.
-    head = LogisticRegression(C=100, max_iter=1000).fit(embed(problem.train), [row.label for row in problem.train])
-    return lambda rows: [{"label": str(label)} for label in head.predict(embed(rows))]
+    return _linear(LogisticRegression(C=100, max_iter=1000), embed, problem)
 
 
 def entry_text(entry: Entry) -> str:
@@ -125,13 +162,8 @@ def entry_text(entry: Entry) -> str:
 
 def with_tuned_threshold(score: Callable[[Sequence[Row]], np.ndarray], dev: Sequence[Row]) -> Predict:
     """Turn the scores of pairs into decisions, at the threshold that has the best F1 on the dev rows."""
-    threshold = 0.5
     labels = [row.label for row in dev]
-    if any(labels):
-        precision, recall, thresholds = precision_recall_curve(labels, score(dev))
-        f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-9)
-        best = int(f1[:-1].argmax())
-        threshold = (thresholds[best] + thresholds[max(best - 1, 0)]) / 2  # halfway to the best rejected pair
+    threshold = best_threshold(score(dev), labels) if any(labels) else 0.5
     return lambda rows: [{"match": bool(value >= threshold)} for value in score(rows)]
 
 

@@ -156,6 +156,39 @@ def evaluate(
 
 
 @app.command()
+def pick(
+    input: InputFile,
+    count: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many rows to pick.")],
+    output: OutputFile,
+    run: Annotated[list[Path] | None, RUNS] = None,
+    weight: Weights = None,
+    exclude: Annotated[list[Path] | None, Option(metavar="FILE", help="Rows that are labelled already.")] = None,
+    output_format: Annotated[
+        str | None, Option(metavar="NAME", help="With --run: predictions, label-studio, doccano or conll.")
+    ] = None,
+    field: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Without --run: a column with the text [default: guessed].")
+    ] = None,
+    encoder: Annotated[
+        str | None, Option(metavar="NAME", help="Without --run: a sentence encoder, or none [default: by language].")
+    ] = None,
+    pool: Annotated[int, Option(min=1, metavar="N", help="Choose among at most so many random rows.")] = 20_000,
+    overwrite: Overwrite = False,
+    skip: Skip = False,
+    overrides: Overrides = None,
+) -> None:
+    """Write the input rows that are most worth labelling: varied ones, and with a run uncertain ones."""
+    from gen.inference.chosen_runs import ChosenRuns
+    from gen.workflows.pick.command import PickOptions, pick_uncertain, pick_varied
+
+    options = PickOptions(input, output, count, pool, exclude or [], field or [], encoder, output_format)
+    if run:
+        pick_uncertain(ChosenRuns(run, weight or [], overrides or []), options, Flags(overwrite, skip))
+    else:
+        pick_varied(options, overrides or [], Flags(overwrite, skip))
+
+
+@app.command()
 def retrieve(
     config: ConfigFile,
     output: OutputFile,

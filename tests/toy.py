@@ -120,6 +120,17 @@ def labelled_rows(count, seed=0):
     return [{"text": " ".join([*rng.sample(FILLERS, 2), rng.choice(kinds[label])]), "label": label} for label in labels]
 
 
+TAGS = {"red": PEOPLE[:5], "dark_blue": PLACES[:5], "green": COLOURS[:2]}
+
+
+def tagged_rows(count, seed=0):
+    """Each label says whether the text has one of its words."""
+    rng = random.Random(seed)
+    sets = [sorted(label for label in TAGS if rng.random() < 0.4) for _ in range(count)]
+    words = [[*rng.sample(FILLERS, 2), *(rng.choice(TAGS[label]) for label in labels)] for labels in sets]
+    return [{"text": " ".join(own), "label": labels} for own, labels in zip(words, sets, strict=True)]
+
+
 def japanese_rows():
     """For every task."""
     return [

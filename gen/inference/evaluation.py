@@ -178,12 +178,12 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
         task = task.with_filled_columns(task.filled_columns() or list(dict.fromkeys(predicted_columns)))
     reshaped = [row_type.reshaped(record.fields) for record in records if isinstance(record, Record)]
     templates = task.config.data.templates
-    columns = {name: {name, renamed.get(name), *columns_of(templates.get(name, ""))} for name in row_type.input_fields}
+    columns = {name: {name, renamed.get(name), *columns_of(templates.get(name, ""))} for name in task.input_fields}
     # An input field is read only if every row has a column for it.
     inputs = [name for name, accepted in columns.items() if all(accepted & values.keys() for values in reshaped)]
     needed = [*row_type.gold_fields, *inputs]
     fields = FieldMap(row_type, needed, renamed, row_type.optional_gold_fields, templates, gathered_columns(task))
-    has_inputs = len(inputs) == len(row_type.input_fields)
+    has_inputs = len(inputs) == len(task.input_fields)
     adapter = TypeAdapter(Text if task.prediction_type is str else task.prediction_type)
 
     def with_prediction(record: Record, row: Any) -> tuple[Record, Any, Any] | BadRow:
@@ -212,6 +212,12 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
     confidences = _column(kept, CONFIDENCE_FIELD, _STORED_CONFIDENCES) if has_confidence else []
     predictions = [prediction for _, _, prediction in read]
     return kept, Predicted(items, predictions, confidences=confidences, needs_review=needs_review)
+
+
+def stored_predictions(task: AnyTask, path: Path) -> tuple[list[Record], Predicted]:
+    """Read a file that `write_predictions` wrote. It has the task's own field names, whatever the config says."""
+    config = task.config.updated({"data.fields": {}, "data.templates": {}, "data.encoding": "utf-8"})
+    return read_predictions(RowReader(task.replaced(config=config)), path)
 
 
 def _column(records: Sequence[Record], name: str, adapter: TypeAdapter[list[Any]]) -> list[Any]:

@@ -12,7 +12,7 @@ from gen.errors import GenError, suggest
 from gen.inference.masked_rows import masked_row
 from gen.inference.predictions import alternatives_of
 from gen.io.annotations.conll import CONLL, as_conll, write_conll
-from gen.io.annotations.label_studio import as_label_studio, write_array
+from gen.io.annotations.label_studio import as_label_studio, as_label_studio_choices, write_array
 from gen.io.annotations.masking import as_masked_line, write_masked_lines
 from gen.io.annotations.spans import SPAN_NAMES
 from gen.io.annotations.tools import as_doccano
@@ -22,7 +22,7 @@ from gen.io.output import CONVERTERS, Converter, is_table
 from gen.io.parallel import has_parallel_ending, write_lines
 from gen.io.plain_text import ENDINGS
 from gen.io.records import DataFile, ending
-from gen.tasks.base import Annotates, AnyTask, FillsColumns, Masks, Ranks
+from gen.tasks.base import Annotates, AnyTask, ChoosesLabels, FillsColumns, Masks, Ranks
 from gen.types import Item, Outcome
 
 CONFIDENCE_FIELD = "confidence"
@@ -34,8 +34,12 @@ _ANNOTATIONS: dict[str, Converter | None] = {"conll": write_conll, "doccano": No
 
 
 def prediction_fields(task: AnyTask) -> list[str]:
-    """Return the fields of a prediction that is one object, and none for any other."""
-    return list(getattr(task.prediction_type, "model_fields", ()))
+    """Return the fields of a prediction that is one object, and none for any other.
+
+    A prediction that a table shows otherwise has `cell_fields`, and a method `as_cells` that gives their values.
+    """
+    kind = task.prediction_type
+    return list(getattr(kind, "cell_fields", None) or getattr(kind, "model_fields", ()))
 
 
 class OutputRows:
@@ -134,8 +138,11 @@ class OutputRows:
             added = [flat("prediction", span | {"row": number}, ENTITY_FIELDS) for span in prediction or [{}]]
         elif self._record:
             added = [flat_record("prediction", prediction, self._record)]
+        elif self._flat:
+            cells = outcome.prediction.as_cells() if hasattr(outcome.prediction, "as_cells") else prediction
+            added = [flat("prediction", cells, self._flat)]
         else:
-            added = [flat("prediction", prediction, self._flat) if self._flat else {"prediction": prediction}]
+            added = [{"prediction": prediction}]
         yield from (with_added(fields, columns | self._warnings(outcome) | details | more) for columns in added)
 
     def _warnings(self, outcome: Outcome[Any]) -> dict[str, Any]:
@@ -147,24 +154,36 @@ class OutputRows:
 
     def _annotated(self, fields: Mapping[str, Any], row: Any, outcome: Outcome[Any]) -> dict[str, Any]:
         task = self._task
+        if isinstance(task, ChoosesLabels):
+            texts = {field: getattr(row, field) for field in task.input_fields}
+            data = self._other_fields(fields, row, outcome, row.text) | texts
+            labels = task.chosen_labels(outcome.prediction)
+            if self.format == "doccano":
+                return data | {"label": [label for label, _ in labels]}
+            return as_label_studio_choices(labels, data)
         assert isinstance(task, Annotates)
         annotation = task.annotation(row, outcome.prediction)
         if self.format == "conll":
             return {"conll": as_conll(annotation, task.config.language)}
+        others = self._other_fields(fields, row, outcome, annotation.text)
+        others |= {} if annotation.question is None else {"question": annotation.question}
+        return (as_doccano if self.format == "doccano" else as_label_studio)(annotation, others)
+
+    def _other_fields(self, fields: Mapping[str, Any], row: Any, outcome: Outcome[Any], text: str) -> dict[str, Any]:
+        """Return the fields that a pre-annotation has beside its text and its prediction."""
         # The input's gold fields would be taken for the corrections when the file comes back.
         gold = [name for field in (*row.gold_fields, *row.optional_gold_fields) for name in names_of(type(row), field)]
-        taken = {*gold, *SPAN_NAMES, "text", "offsets", *(task.config.data.fields.get(name) for name in gold)}
+        taken = {*gold, *SPAN_NAMES, "text", "offsets", *(self._task.config.data.fields.get(name) for name in gold)}
         others = {
             f"input_{name}" if name in taken else name: value
             for name, value in fields.items()
-            if value != annotation.text or name not in ("text", *row.input_fields[-1:])
+            if value != text or name not in ("text", *row.input_fields[-1:])
         }
-        others |= {} if annotation.question is None else {"question": annotation.question}
         if outcome.warnings:
             others = with_added(others, {WARNINGS_FIELD: outcome.listed_warnings()})
         if self._review:
             others = with_added(others, {CONFIDENCE_FIELD: outcome.confidence, REVIEW_FIELD: outcome.needs_review})
-        return (as_doccano if self.format == "doccano" else as_label_studio)(annotation, others)
+        return others
 
     def _check(self, path: Path) -> None:
         known = [*_ANNOTATIONS, "entities", MASKED]
@@ -187,6 +206,7 @@ class OutputRows:
         if self.format == MASKED and self._explain:
             raise GenError("--explain would show what --output-format masked hides. Leave it out.")
         can_write = isinstance(task, Masks if self.format == MASKED else Annotates)
+        can_write |= self.format in ("doccano", "label-studio") and isinstance(task, ChoosesLabels)
         if not can_write or (self.format == "entities" and get_origin(task.prediction_type) is not list):
             raise GenError(f"--output-format {self.format} is not for the task {task.config.task}. Leave it out.")
         if self.format in _ANNOTATIONS and (is_table(path) or self._explain):

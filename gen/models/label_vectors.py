@@ -78,7 +78,9 @@ class LabelVectors(NamedTuple):
         options = {"maxiter": _MULTI_LABEL_ITERATIONS if is_multi_label else _ITERATIONS}
         found = minimize(loss_and_gradient, first, jac=True, method="L-BFGS-B", options=options).x
         vectors = unit_length(found[: start.size].reshape(start.shape)).astype(np.float32)
-        return self._replace(vectors=vectors, biases=SCALE * found[start.size :] + _FIRST_BIAS if is_multi_label else None)
+        return self._replace(
+            vectors=vectors, biases=SCALE * found[start.size :] + _FIRST_BIAS if is_multi_label else None
+        )
 
 
 def _softmax_loss(logits: np.ndarray, is_gold: np.ndarray) -> tuple[float, np.ndarray]:

@@ -42,6 +42,7 @@ class FileSample(NamedTuple):
     tokens_per_row: float
     labels: int = 0
     is_translation: bool = False
+    prefers_encoder: bool = False
 
     @property
     def is_english(self) -> bool:
@@ -51,6 +52,7 @@ class FileSample(NamedTuple):
 FLAN_SMALL = DefaultModel("google/flan-t5-small", 44e6)
 FLAN_BASE = DefaultModel("google/flan-t5-base", 198e6, least_examples=50_000)
 ROBERTA = DefaultModel("FacebookAI/roberta-base", 85e6, least_examples=1000)
+MINILM = DefaultModel("sentence-transformers/all-MiniLM-L12-v2", 21e6)
 MULTILINGUAL_MINILM = DefaultModel("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 21e6)
 MULTILINGUAL = (MULTILINGUAL_MINILM, DefaultModel("FacebookAI/xlm-roberta-base", 85e6, least_examples=500))
 TRANSLATOR = DefaultModel("google/mt5-small", 44e6, why="it can write another language than it reads")

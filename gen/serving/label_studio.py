@@ -7,12 +7,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from gen.config.field_templates import columns_of
-from gen.io.annotations.label_studio import span_results
+from gen.io.annotations.label_studio import choice_results, span_results
 from gen.io.annotations.spans import Annotation
 from gen.io.records import Record
 from gen.serving.labeling_xml import Control, LabelingXml, config_error
 from gen.serving.schema import form_fields
-from gen.tasks.base import Annotates, AnyTask
+from gen.tasks.base import Annotates, AnyTask, ChoosesLabels
 from gen.types import Outcome
 
 Data = Mapping[str, Any]
@@ -79,9 +79,11 @@ class LabelingConfig:
             return _span_results(control, data, self._task.annotation(row, prediction))
         if self._task.prediction_type is str:
             return [control.names | {"type": "textarea", "value": {"text": [prediction]}}]
-        label = control.project_label(str(prediction))
-        choice = {"type": "choices", "value": {"choices": [label]}, "score": getattr(prediction, "score", None)}
-        return [control.names | choice] if label else []
+        labels = [(str(prediction), getattr(prediction, "score", None))]
+        if isinstance(self._task, ChoosesLabels):
+            labels = self._task.chosen_labels(prediction)
+        known = [(name, score) for label, score in labels if (name := control.project_label(label))]
+        return choice_results(known, control.names)
 
 
 def _control_tag(task: AnyTask) -> str:

@@ -95,6 +95,11 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
         self.stored_measurements = Measurements()
         self.dev_results: DevResults | None = None
 
+    @classmethod
+    def for_config(cls, config: ConfigT) -> AnyTask:
+        """Return the task for a config. A task whose rows or predictions depend on a key returns another class."""
+        return cls(config)
+
     @abstractmethod
     def objective(self, generator: Generator) -> Objective[Any]:
         """Return the training examples and the loss for this model."""
@@ -344,6 +349,14 @@ class Masks(Annotates, Protocol):
 
     def masking_overrides(self) -> list[str]:
         """Return the overrides with which it misses fewer spans, at the price of more false ones."""
+
+
+@runtime_checkable
+class ChoosesLabels(Protocol):
+    """A task whose predictions are labels of a whole text, which annotation tools show as choices."""
+
+    def chosen_labels(self, prediction: Any) -> list[tuple[str, float | None]]:
+        """Return the labels of a prediction, with their scores. A blank row has none."""
 
 
 @runtime_checkable

@@ -34,6 +34,7 @@ class Guess(NamedTuple):
     writes: str | None = None  # a field that may be in another language than the input
     templates: Mapping[str, str] = {}  # of the fields that are built from several columns
     filled: Sequence[str] = ()  # gold columns that `sections` names
+    prefers_encoder: bool = False  # to a model that writes, as the default model
 
     def input_columns(self, field: str) -> list[str]:
         """Return the columns from which a field is read."""

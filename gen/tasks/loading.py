@@ -59,9 +59,12 @@ def _validated(settings: Mapping[str, Any]) -> tuple[Config | None, list[str]]:
     if not task:
         settings = {key: value for key, value in settings.items() if key not in TASKS}
     try:
-        return config_type.model_validate({"data": {}, **settings}), problems
+        config = config_type.model_validate({"data": {}, **settings})
     except ValidationError as error:
+        problems += _metric_problems(settings, task.metric_type.names) if task else ()
         return None, problems + [_describe(details, config_type) for details in error.errors()]
+    problems += _metric_problems(settings, task.for_config(config).metric_type.names) if task else ()
+    return config, problems
 
 
 def _lacks_training_rows(settings: Mapping[str, Any]) -> bool:
@@ -95,8 +98,12 @@ def _task_problems(settings: Mapping[str, Any]) -> Iterator[str]:
     for key in ("decoding.max_characters", "decoding.n_best"):
         if key in flat and not task.config_type.steers_text:
             yield f"{key}: the task {name} does not have this; remove the setting"
-    metrics = ("loss", *task.metric_type.names)
-    if (metric := str(flat.get("training.metric_for_best_model", "loss"))) not in metrics:
+
+
+def _metric_problems(settings: Mapping[str, Any], names: Iterable[str]) -> Iterator[str]:
+    """Yield a problem if the checkpoints are to be compared by a metric that is not among the task's `names`."""
+    metrics = ("loss", *names)
+    if (metric := str(dict(flattened(settings)).get("training.metric_for_best_model", "loss"))) not in metrics:
         yield f"training.metric_for_best_model: unknown metric {metric!r}; {suggest(metric, metrics)}"
 
 

@@ -58,4 +58,4 @@ TASKS = _Registry()
 
 def task_for(config: Config) -> AnyTask:
     """Return the task that a config names, with nothing fitted or measured yet."""
-    return TASKS[config.task](config)
+    return TASKS[config.task].for_config(config)

@@ -14,7 +14,7 @@ from gen.datasets.reader import RowReader
 from gen.datasets.splits import SplitRows, read_rows
 from gen.errors import GenError
 from gen.inference.chosen_runs import ChosenRuns
-from gen.inference.evaluation import read_predictions, summarise
+from gen.inference.evaluation import stored_predictions, summarise
 from gen.inference.folds_folder import FoldsFolder
 from gen.inference.label_checks import CONFIDENT, denial_confidences
 from gen.inference.output_rows import CONFIDENCE_FIELD, WARNINGS_FIELD
@@ -25,7 +25,6 @@ from gen.io.output import write_rows, write_text
 from gen.io.records import Flags, Record
 from gen.models import processes
 from gen.tasks.base import AnyTask, Task
-from gen.tasks.loading import bare_task
 from gen.tasks.registry import task_for
 from gen.training.job import Budget, TrainingJob, resolve_here
 from gen.types import Metrics
@@ -70,7 +69,7 @@ def train_folds(job: JobConfig, config: Config, folds: int, flags: Flags) -> Met
                 budget = budget._replace(later_rows=len(rows.test))
                 training = TrainingJob.of(resolved.for_run(output=run), reader, rows.for_fold(set(fold)), budget)
                 train_run(training, keep_predictions=True)
-                predictions.update(zip(fold, _read_fold(config, run), strict=True))
+                predictions.update(zip(fold, _read_fold(task, run), strict=True))
                 budget = Budget.from_now(budget.fraction)
             _write_rows(task, folder, records, rows.train, [predictions[row] for row in range(len(records))])
             metrics = _spread(task, [RunFolder(run).read_metrics()["test"] for run in folder.runs()])
@@ -91,9 +90,9 @@ def _read(reader: RowReader[Any]) -> tuple[list[Record], SplitRows]:
     return records, rows
 
 
-def _read_fold(config: Config, run: Path) -> list[_OutOfFold]:
+def _read_fold(task: AnyTask, run: Path) -> list[_OutOfFold]:
     """Read the predictions that a run made for the rows of its fold."""
-    records, predicted = read_predictions(RowReader(bare_task(config.task)), RunFolder(run).predictions)
+    records, predicted = stored_predictions(task, RunFolder(run).predictions)
     warnings = (record.fields.get(WARNINGS_FIELD) for record in records)
     confidences: Sequence[float | None] = predicted.confidences or [None for _ in records]
     return list(map(_OutOfFold, predicted.predictions, warnings, confidences))

@@ -167,7 +167,8 @@ def _file_sample(
     characters_per_token = 4 if primary_language(language) == "en" else 2
     tokens = min(sum(map(len, inputs)) / rows / characters_per_token, task.config.lengths.source)
     label = guess.fields.get("label")
-    return FileSample(language, rows, tokens, len(columns.counts(label)) if label else 0, is_translation)
+    labels = len(columns.counts(label)) if label else 0
+    return FileSample(language, rows, tokens, labels, is_translation, guess.prefers_encoder)
 
 
 def _model(task: AnyTask, sample: FileSample) -> tuple[str, str]:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import simple_baselines
 import span_baselines
+from internals import Corpus
 from score_tables import BASELINES
 from simple_baselines import Problem
 from transformers import AutoModel, AutoModelForSeq2SeqLM, set_seed
@@ -71,6 +72,7 @@ LEARNED = [
     ("ngram-svm", toy.labelled_rows, 80),
     ("frozen-encoder", toy.labelled_rows, 70),
     slow("setfit", toy.labelled_rows, 90),
+    slow("classification-head", toy.labelled_rows, 90),
     slow("token-tagger", toy.entity_rows, 70),
     slow("span-scorer", toy.entity_rows, 90),
     slow("squad-fine-tuned", place_rows, 90),
@@ -102,6 +104,16 @@ def test_a_baseline_learns_a_toy_task(corpus_for, bert, t5, method, make_rows, l
     predict = getattr(import_module(module), name)(problem)
     test = corpus.parse(make_rows(60, 1))
     assert corpus.score(test, predict(test)) >= least
+
+
+@pytest.mark.parametrize("metric", ["micro_f1", "macro_f1"])
+def test_a_linear_baseline_learns_several_labels(metric):
+    corpus = Corpus(
+        {"task": "classify", "model": "", "output": "", "data": {"train": ""}}, ["classify.multi_label=true"]
+    )
+    predict = simple_baselines.ngram_svm(Problem(corpus.parse(toy.tagged_rows(300)), metric=metric))
+    test = corpus.parse(toy.tagged_rows(60, 1))
+    assert corpus.score(test, predict(test), metric) > 90
 
 
 def test_every_baseline_is_tested():

@@ -121,6 +121,19 @@ def as_label_studio(annotation: Annotation, others: Fields) -> dict[str, Any]:
     return {"data": {"text": annotation.text, **others}, "predictions": [prediction]}
 
 
+def as_label_studio_choices(labels: Sequence[tuple[str, float | None]], data: Fields) -> dict[str, Any]:
+    """Return a task with one prediction, for a control `<Choices name="label" toName="text">`."""
+    result = choice_results(labels, {"from_name": "label", "to_name": "text"})
+    return {"data": data, "predictions": [{"model_version": "gen", "result": result}]}
+
+
+def choice_results(labels: Sequence[tuple[str, float | None]], names: Fields) -> list[dict[str, Any]]:
+    """Return the results that choose these labels. There is one for all of them, with the lowest of their scores."""
+    score = min((score for _, score in labels if score is not None), default=None)
+    value = {"choices": [label for label, _ in labels]}
+    return [{**names, "type": "choices", "value": value, "score": score}] if labels else []
+
+
 def span_results(annotation: Annotation, names: Fields) -> list[dict[str, Any]]:
     def value(start: int, end: int, label: str, **_: Any) -> dict[str, Any]:
         return {"start": start, "end": end, "text": annotation.text[start:end], "labels": [label]}

@@ -10,7 +10,6 @@ from gen.tasks.classify.rows import Label, as_label
 from gen.types import Retrieved
 from templates.ner.verbalizer import spelled
 
-
 MOST_WINDOWS = 256
 
 

@@ -36,7 +36,7 @@ class _Gold(NamedTuple):
 
 
 def guess_labels(columns: Columns) -> Guess | None:
-    """Recognise texts beside a few repeated labels. With a second text and no sign of a pair, the job is to write it."""
+    """Recognise texts beside a few repeated labels. A second text with no sign of a pair is one to write."""
     listed = [name for name in columns.names if _has_several_labels([row.get(name) for row in columns.rows])]
     few = [name for name in columns.names if name in listed or columns.has_few_values(name)]
     gold = _gold(columns, few, listed)
@@ -56,10 +56,10 @@ def guess_labels(columns: Columns) -> Guess | None:
         settings["label_columns"] = gold.columns
     else:
         fields["label"] = gold.columns[0]
-    subject = "two texts have" if pair else "one text has"
+    number = "any number" if gold.is_multi_label else "one"
     return Guess(
         fields,
-        f"{subject} {'any number' if gold.is_multi_label else 'one'} of a few values beside {'them' if pair else 'it'}",
+        f"two texts have {number} of a few values" if pair else f"one text has {number} of a few values beside it",
         sections={"classify": json.dumps(settings, ensure_ascii=False)} if settings else {},
         templates=templates,
         filled=settings.get("label_columns", ()),
@@ -114,7 +114,9 @@ def _named_pair(columns: Columns, gold: Sequence[str]) -> tuple[str, str] | None
     for first, second in _PAIR_NAMES:
         if first in texts and second in texts and (first != "question" or gold[0].casefold() in _ANSWER_NAMES):
             return texts[first], texts[second]
-    sides = sorted((match["stem"], match["side"], name) for key, name in texts.items() if (match := _SIDE.fullmatch(key)))
+    sides = sorted(
+        (match["stem"], match["side"], name) for key, name in texts.items() if (match := _SIDE.fullmatch(key))
+    )
     if len(sides) == 2 and sides[0][0] == sides[1][0]:
         return sides[0][2], sides[1][2]
     return None

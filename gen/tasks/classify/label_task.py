@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from gen.io.annotations.classes import CLASS_FORMATS
-from gen.recipe.default_models import MULTILINGUAL_MINILM, DefaultModel, FileSample
+from gen.recipe.default_models import MINILM, MULTILINGUAL_MINILM, DefaultModel, FileSample
 from gen.recipe.stats import MANY_LABELS
 from gen.tasks.base import Objective, PredictionT, Task, Vote
 from gen.tasks.classify.blend import Blend
@@ -43,7 +43,7 @@ _FOLDS = 4
 _LONG_TEXT = 200  # tokens
 _WHY_SENTENCE_ENCODER = "a sentence encoder, which tells many labels apart from few rows"
 _SENTENCE_ENCODERS = (
-    DefaultModel("sentence-transformers/all-MiniLM-L12-v2", 21e6, why=_WHY_SENTENCE_ENCODER),
+    MINILM._replace(why=_WHY_SENTENCE_ENCODER),
     DefaultModel(
         "sentence-transformers/all-mpnet-base-v2",
         85e6,
@@ -255,7 +255,7 @@ class LabelTask(Task[RowT, PredictionT, ClassifyConfig]):
         return votes
 
     def _validate(self, items: Sequence[Item[RowT]], embeddings: np.ndarray, start: LabelVectors) -> dict[str, Any]:
-        """Score each row with label vectors and an n-gram model that have not seen it, and calibrate on those scores."""
+        """Score each row with label vectors and an n-gram model that have not seen it, and calibrate on that."""
         rows = [item.row for item in items]
         gold = self._gold(rows)
         texts = ["\0".join(row.input_texts().values()) for row in rows]

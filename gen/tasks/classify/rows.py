@@ -77,7 +77,7 @@ class LabelledRow(RetrievingRow):
     input_fields = ("text",)
     gold_fields = ("label",)
     optional_input_fields = ("examples", "text_pair")
-    optional_template_fields: ClassVar[tuple[str, ...]] = ("text_pair",)
+    optional_template_fields = ("text_pair",)
 
     text: Text = ""
     text_pair: Annotated[Text, BeforeValidator(lambda value: "" if value is None else value)] = ""
@@ -164,7 +164,7 @@ def _with_labels_gathered(records: list[Fields], wanted: Wanted) -> Iterator[Fie
         if (flag := as_flag(fields[column])) is None:
             raise GenError(f"field {column!r} holds {fields[column]!r}, and classify.label_columns needs 0 or 1.")
         labels += [column] if flag else []
-    yield {**fields, wanted.name("label"): labels}
+    yield {**fields, wanted.answer: labels}
 
 
 LABEL_COLUMNS = Layout("", lambda fields, wanted: fields.keys() & _label_columns(wanted), _with_labels_gathered)

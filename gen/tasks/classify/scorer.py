@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,10 +60,11 @@ class LabelScorer(ABC):
         """Return the windows of each row."""
         split = [self._splitter.split(item.row) for item in items]
         job.counts.add(sum(row.was_truncated for row in split), *TRUNCATED_ROWS, of=len(items))
-        encoded = self._encode([(item, part) for item, row in zip(items, split, strict=True) for part in row.parts], job)
+        parts = [(item, part) for item, row in zip(items, split, strict=True) for part in row.parts]
+        encoded = iter(self._encode(parts, job))
         inputs = []
-        for row, (start, end) in zip(split, pairwise(accumulate((len(row.parts) for row in split), initial=0)), strict=True):
-            windows = encoded[start:end]
+        for row in split:
+            windows = list(islice(encoded, len(row.parts)))
             inputs.append(RowInput(windows, row.was_truncated or any(window.was_truncated for window in windows)))
         return inputs
 

@@ -60,7 +60,9 @@ class VectorScorer(LabelScorer):
     def _joined(self, first: Encoded, second: Encoded) -> Encoded:
         """Return two inputs as one, with the separator that the encoder was pretrained with between them."""
         frame = self._generator.encoder.literal.source_frame
-        first_ids, second_ids = (side.ids[len(frame.before) : len(side.ids) - len(frame.after)] for side in (first, second))
+        first_ids, second_ids = (
+            side.ids[len(frame.before) : len(side.ids) - len(frame.after)] for side in (first, second)
+        )
         ids = [*first_ids, *self._separator, *second_ids]
         room = self._config.lengths.source - frame.size
         separator = "".join(map(self._generator.token_text, self._separator))

@@ -19,6 +19,7 @@ from gen.metrics.measurements import Measurements
 from gen.recipe.default_models import ROBERTA, DefaultModel
 from gen.tasks.base import Claim, Linkage, Objective, Task, Vote
 from gen.tasks.guessing import Columns, Guess
+from gen.tasks.label_report import LabelCase, label_report
 from gen.tasks.match.cascade import (
     UNTUNED_BAND,
     UNTUNED_BLEND,
@@ -32,13 +33,14 @@ from gen.tasks.match.config import NO_ENCODER, MatchConfig
 from gen.tasks.match.ditto import read_ditto
 from gen.tasks.match.rows import MatchPrediction, MatchRow, guess_pairs
 from gen.tasks.match.rules import RULES
-from gen.types import Decision, Item, Outcome, Retrieved, Stage, truncation_warning
+from gen.types import Decision, Item, Metrics, Outcome, Retrieved, Stage, truncation_warning
 from gen.utils.console import log, share_of
 from retrieval.documents import Document
 
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
 
+_LABEL_NAMES = {True: "match", False: "no match"}
 _NEAR_CHANCE_AUC = 0.6
 _CROSS_ENCODER = DefaultModel("cross-encoder/ms-marco-MiniLM-L6-v2", 11e6, why="it has learned to compare two texts")
 
@@ -197,6 +199,16 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
     def claims(self, row: MatchRow, prediction: MatchPrediction) -> list[Claim]:
         score = prediction.score or 0
         return [Claim(score if prediction.match else 1 - score, is_denied=prediction.match != row.label)]
+
+    def report(self, rows: Sequence[MatchRow], predictions: Sequence[MatchPrediction | None], metrics: Metrics) -> str:
+        cases = []
+        for row, prediction in zip(rows, predictions, strict=True):
+            predicted: list[tuple[str, float | None]] = []
+            if prediction:
+                score = None if prediction.score is None else self.review_score(row, None, prediction)
+                predicted = [(_LABEL_NAMES[prediction.match], score)]
+            cases.append(LabelCase(row.input_texts(), [_LABEL_NAMES[row.label]], predicted))
+        return label_report(cases, metrics, self.metric(), self.config.language)
 
     def review_score(self, row: MatchRow, evidence: Any, prediction: MatchPrediction) -> float:
         score = prediction.score or 0

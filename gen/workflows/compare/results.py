@@ -6,14 +6,12 @@ from statistics import fmean, stdev
 from typing import Any
 
 from gen.config.sources import changed_keys
-from gen.datasets.reader import RowReader
 from gen.errors import GenError
-from gen.inference.evaluation import read_predictions
+from gen.inference.evaluation import stored_predictions
 from gen.inference.run_folder import RunFolder
 from gen.inference.stored_task import stored_task
 from gen.metrics.bootstrap import StatisticsTable, paired_interval
 from gen.tasks.loading import load_config
-from gen.tasks.registry import task_for
 from gen.tasks.rows import Row
 from gen.types import Item
 from gen.workflows.compare.grid import Setting
@@ -77,8 +75,7 @@ class Comparison:
 
     def _read(self, run: RunFolder) -> Sequence[Any]:
         """Return a run's stored predictions, after checking that they are for the compared rows."""
-        task = task_for(self.task.config.updated({"data.fields": {}, "data.templates": {}, "data.encoding": "utf-8"}))
-        _, predicted = read_predictions(RowReader(task), run.predictions)
+        _, predicted = stored_predictions(self.task, run.predictions)
         if not same_rows(predicted.rows, self.rows):
             raise GenError(f"{run.path} was scored on other rows than are held out now. Name another output.")
         return predicted.predictions

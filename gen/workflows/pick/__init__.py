@@ -1,0 +1,1 @@
+"""Implements `gen pick`, which chooses the rows that are most worth labelling."""
