@@ -90,7 +90,10 @@ def test_the_classification_examples_run(t5, tmp_path, monkeypatch, cli):
     config["data"]["hold_out"] = 0
     config |= {"model": str(t5), "training": {"epochs": 60, "learning_rate": 0.01, "dropout": 0}}
     Path("intents.yaml").write_text(json.dumps(config))
-    manual.run_examples(cli, "classify.md")
+    Path("tickets.csv").write_text(manual.blocks("classify.md", "csv")[1])
+    tickets = YAML(typ="safe", pure=True).load(manual.blocks("classify.md", "yaml")[1])
+    Path("tickets.yaml").write_text(json.dumps(tickets | {"model": str(t5)}))
+    manual.run_examples(cli, "classify.md", "review.md")
     rows = toy.read_jsonl(Path("labelled.jsonl"))
     assert [row["prediction"]["label"] for row in rows] == [row["label"] for row in rows]
 

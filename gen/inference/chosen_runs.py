@@ -69,6 +69,9 @@ class ChosenRuns:
         configs = [task.config for task in self._tasks]
         if len({(config.task, config.retrieval.same, config.retrieval.earlier) for config in configs}) > 1:
             raise GenError("the runs differ in task, retrieval.same or retrieval.earlier. Give runs that agree.")
+        for key in self.task.config.fixed_keys:
+            if len({config.value(key) or None for config in configs}) > 1:
+                raise GenError(f"the runs differ in {key}. Give runs that agree.")
 
     def files(self, flags: Flags) -> Files:
         """Return the `Files` of a command that uses the runs. It replaces neither their files nor their data."""

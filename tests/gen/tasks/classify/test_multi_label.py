@@ -90,7 +90,7 @@ def test_a_decoder_is_taught_each_label_of_a_text_and_is_blended(t5, tmp_path):
     objective = run._predictor.task.objective(run._predictor.generator)
     items = [Item(MultiLabelRow(text="bal", label=labels)) for labels in (["red", "dark_blue"], [])]
     targets = [example.target for example in objective.examples(items, "dev")]
-    assert targets == run.tokenizer(text_target=["dark blue", "red", "no label"]).input_ids
+    assert targets == run.tokenizer(text_target=["dark blue", "red", "no label"], truncation=True, max_length=8).input_ids
 
 
 @slow
@@ -119,6 +119,12 @@ def test_the_server_gives_all_labels_also_to_label_studio(run):
         assert "LabelSet" in client.get("/openapi.json").text
     assert names(response["predictions"][0]) == sorted(studio["result"][0]["value"]["choices"]) == row["label"]
     assert (len(response["alternatives"][0]), response["needs_review"]) == (3, [False])
+
+
+@slow
+def test_it_forms_no_ensemble_with_a_run_of_one_label(run, run_of):
+    with pytest.raises(gen.GenError, match=r"differ in classify\.multi_label"):
+        gen.load([run_of("classify")[0], run])
 
 
 @slow
