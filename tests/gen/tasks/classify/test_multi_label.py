@@ -90,7 +90,9 @@ def test_a_decoder_is_taught_each_label_of_a_text_and_is_blended(t5, tmp_path):
     objective = run._predictor.task.objective(run._predictor.generator)
     items = [Item(MultiLabelRow(text="bal", label=labels)) for labels in (["red", "dark_blue"], [])]
     targets = [example.target for example in objective.examples(items, "dev")]
-    assert targets == run.tokenizer(text_target=["dark blue", "red", "no label"], truncation=True, max_length=8).input_ids
+    assert (
+        targets == run.tokenizer(text_target=["dark blue", "red", "no label"], truncation=True, max_length=8).input_ids
+    )
 
 
 @slow
