@@ -56,10 +56,13 @@ def guess_fields(columns: Columns, config: ExtractConfig) -> Guess | None:
     context = _other_texts(columns, kinds, before=next(iter(given or spans), text))
     for name in found:
         is_input = columns.names.index(name) < columns.names.index(text) or _names_fields(cells[name], spans)
-        if kinds[name] is FieldKind.LABEL and spans and is_input and name not in given:
+        is_context = name == "context" or (kinds[name] is FieldKind.LABEL and spans and is_input)
+        if is_context and name not in (*given, *context):
             context.append(name)
     labels = [name for name in found if kinds[name] is FieldKind.LABEL and len(set(cells[name])) > 1]
-    fields = given or [name for name in found if kinds[name] is FieldKind.SPAN or name in set(labels) - set(context)]
+    fields = given or [
+        name for name in found if name not in context and (kinds[name] is FieldKind.SPAN or name in labels)
+    ]
     if not fields:
         return None
     settings = {"fields": fields, "empty_rows": config.extract.empty_rows or _empty_rows(cells, text, fields)}

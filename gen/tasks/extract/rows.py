@@ -1,6 +1,7 @@
 """Defines a text with the values of its fields, and the prediction for one."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
@@ -39,6 +40,11 @@ class ExtractRow(Row):
     text: Text = ""
     context: Annotated[Text, BeforeValidator(lambda cell: "" if cell is None else cell)] = ""
     values: dict[str, Value] = Field(default={})
+
+    @classmethod
+    def reshaped(cls, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Show the fields of a row that gen wrote as columns too, so that `gen init` finds them."""
+        return {**fields["values"], **fields} if isinstance(fields.get("values"), dict) else fields
 
     def input_texts(self) -> dict[str, str]:
         return {"text": self.text} | ({"context": self.context} if self.context else {})
