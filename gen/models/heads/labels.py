@@ -7,7 +7,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from gen.models.heads.base import Head, HeadBatch, mean_state
 from gen.models.heads.config import HeadConfig
 from gen.models.label_vectors import MARGIN, SCALE
-from gen.types import UNTAUGHT
+from templates.ner.window_spans import UNTAUGHT
 
 
 class LabelHead(Head):

@@ -17,9 +17,10 @@ from gen.tasks.classify.rows import LabelledRow
 from gen.tasks.classify.scorer import LabelScorer, RowInput, all_windows, mean_by_row
 from gen.tasks.classify.windows import TextPart
 from gen.tasks.objectives import HeadObjective
-from gen.types import UNTAUGHT, HeadExample, HeadInput, Item, Loss, Prompt
+from gen.types import HeadExample, HeadInput, Item, Loss, Prompt
 from gen.utils.console import counted, log
 from gen.utils.sequences import in_chunks
+from templates.ner.window_spans import UNTAUGHT
 
 _ITEMS_AT_ONCE = 1024
 
