@@ -1,9 +1,9 @@
 """`data.templates`: a text with the names of columns in braces. Unlike `str.format`, it evaluates nothing."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-_PART = re.compile(r"\{\{|\}\}|\{(?P<column>[^{}]+)\}|(?P<stray>[{}])")
+_PART = re.compile(r"\{\{|\}\}|\{(?P<optional>\?)?(?P<column>[^{}]+)\}|(?P<stray>[{}])")
 
 
 def checked_template(template: str) -> str:
@@ -18,13 +18,19 @@ def columns_of(template: str) -> list[str]:
     return [part["column"] for part in _PART.finditer(template) if part["column"]]
 
 
-def template_of(columns: Sequence[str], *, named: bool = True) -> str:
+def optional_columns(template: str) -> set[str]:
+    """Return the columns that a row may lack, which are written as `{?column}`."""
+    return {part["column"] for part in _PART.finditer(template) if part["optional"]}
+
+
+def template_of(columns: Sequence[str], *, named: bool = True, optional: Collection[str] = ()) -> str:
     """Return a template that has each column on a line, after its name if `named`.
 
     >>> template_of(["title", "body"]), template_of(["title", "body"], named=False)
     ('title: {title}\\nbody: {body}', '{title}\\n{body}')
     """
-    return "\n".join(f"{column}: {{{column}}}" if named else f"{{{column}}}" for column in columns)
+    parts = {column: f"{{{'?' * (column in optional)}{column}}}" for column in columns}
+    return "\n".join(f"{column}: {part}" if named else part for column, part in parts.items())
 
 
 def filled(template: str, texts: Mapping[str, str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 from pydantic import AliasChoices, BaseModel, ValidationError
 
-from gen.config.field_templates import columns_of, filled
+from gen.config.field_templates import columns_of, filled, optional_columns
 from gen.errors import GenError
 from gen.io.layouts import Fields
 from gen.io.records import BadRow, Record
@@ -34,7 +34,7 @@ class FieldMap(Generic[RowT]):
         gathered: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self._row_type = row_type
-        self._gathered = {field: columns for field, columns in (gathered or {}).items() if field in needed}
+        self._gathered = gathered or {}
         needed = [field for field in needed if field not in self._gathered]
         # What other tools call a field. These are tried where the task's own name is.
         self._synonyms = {field: names_of(row_type, field) for field in needed}
@@ -42,7 +42,7 @@ class FieldMap(Generic[RowT]):
         # None stands for a field's template.
         self._names = {field: None if field in self._templates else renamed.get(field, field) for field in needed}
         template_columns = (column for template in self._templates.values() for column in columns_of(template))
-        self._used_columns = {*renamed.values(), *template_columns, *chain(*(gathered or {}).values())}
+        self._used_columns = {*renamed.values(), *template_columns}
         self._optional = {
             field: name
             for field in optional
@@ -150,9 +150,9 @@ def _fill_template(location: str, fields: Fields, field: str, template: str) -> 
     """Fill a field's template with the columns of a record. If all of them are blank, return an empty text."""
     texts = {}
     for column in columns_of(template):
-        if column not in fields:
+        if column not in fields and column not in optional_columns(template):
             raise _missing(location, column, fields, f"mend data.templates.{field}")
-        if isinstance(value := fields[column], list | dict):
+        if isinstance(value := fields.get(column), list | dict):
             raise GenError(
                 f"{location}: field {column!r} holds {short_repr(value)}, and data.templates.{field} needs a text or a "
                 "number. Mend or remove the row."

@@ -143,9 +143,8 @@ class RowReader(Generic[RowT]):
             needed += row.gold_fields
             optional += row.optional_gold_fields
         data = self.task.config.data
-        return FieldMap(
-            row, [*needed, *scope], scope | data.fields, optional, data.templates, gathered_columns(self.task)
-        )
+        gathered = gathered_columns(self.task) if gold else {}
+        return FieldMap(row, [*needed, *scope], scope | data.fields, optional, data.templates, gathered)
 
     def _scope(self) -> dict[str, str]:
         """Return the columns that `retrieval.same` and `retrieval.earlier` name, by the field that they fill."""

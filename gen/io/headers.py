@@ -14,8 +14,9 @@ Head = Sequence[Sequence[str]]  # the first rows of a table
 
 _NUMBER_OR_DATE = regex.compile(r"[-+]?\d[\d.,:/ T-]*")
 _SENTENCE = regex.compile(r"(?:\S+\s+){2}.*[.!?]|(?:\S+\s+){4}.+|.{4,}[。！？]|\P{Latin}{16,}", regex.DOTALL)
+_ONE_WORD = regex.compile(r"[\w-]{1,30}", regex.ASCII)
 _ROWS_PER_LABEL = 4
-_MUCH_LONGER = 3  # times
+_MUCH_LONGER = 2  # times
 
 
 class NoHeaderError(AmbiguousFileError):
@@ -68,7 +69,7 @@ def likely_names(head: Head) -> list[str]:
     lengths = [fmean(map(len, cells)) for cells in columns]
     label = min(range(len(columns)), key=lambda index: (len(set(columns[index])), lengths[index]))
     repeats = len(set(columns[label])) <= len(head) / 2
-    is_short = _MUCH_LONGER * lengths[label] < max(lengths) and not any(" " in cell for cell in columns[label])
+    is_short = _MUCH_LONGER * lengths[label] < max(lengths) and all(map(_ONE_WORD.fullmatch, columns[label]))
     has_label = len(columns) > 1 and (repeats or is_short)
     texts = [index for index, cells in enumerate(columns) if not all(map(_NUMBER_OR_DATE.fullmatch, cells))]
     if has_label:

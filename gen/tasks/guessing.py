@@ -102,12 +102,14 @@ class Columns:
     def with_all_inputs(self, guess: Guess, field: str) -> Guess:
         """Return the guess with a template for an input field, if the names of unused columns show more input."""
         unused = [name for name in self.names if name not in guess.used_columns() and self._is_plain(name)]
-        choices = [name for name in self.choices() if name in unused or name == guess.fields[field]]
+        choices = [name for name in self.choices() if name in unused or name in guess.input_columns(field)]
         more = [name for name in unused if _INPUT_WORDS.search(spelled(name)) and self.has_words(name)]
         if not (more or choices) or self.named("messages", "conversations"):
             return guess
-        names = sorted({guess.fields[field], *more, *choices}, key=self.names.index)
-        return guess._replace(templates={**guess.templates, field: template_of(names, named=bool(choices))})
+        names = sorted({*guess.input_columns(field), *more, *choices}, key=self.names.index)
+        optional = [name for name in names if any(name not in row for row in self.rows)]
+        template = template_of(names, named=bool(choices), optional=optional)
+        return guess._replace(templates={**guess.templates, field: template})
 
     def unused_texts(self, guess: Guess) -> list[str]:
         """Return the columns with words that the guess leaves out, unless the columns that it reads repeat them."""
@@ -130,9 +132,9 @@ class Columns:
         return [" ".join(self._text(row, name) for name in names) for row in self.rows]
 
     def _is_plain(self, name: str) -> bool:
-        """Return whether a template can take a column: every row has it, and it holds no list or record."""
+        """Return whether a template can take a column: it holds no list or record."""
         is_nameable = not {"{", "}"} & set(name)
-        return is_nameable and all(name in row and not isinstance(row[name], list | dict) for row in self.rows)
+        return is_nameable and not any(isinstance(row.get(name), list | dict) for row in self.rows)
 
     def _is_always_within(self, part: str, whole: str) -> bool:
         return all(self._text(row, part) in self._text(row, whole) for row in self.rows)

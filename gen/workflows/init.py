@@ -21,7 +21,7 @@ from gen.io.records import DataFile, Flags, ending, is_stream
 from gen.recipe.budget import CPU_MINUTES, Hardware, minutes_for
 from gen.recipe.default_models import FileSample, pick_model
 from gen.recipe.language import detect_language, detect_translation
-from gen.tasks.base import AnyTask, Task
+from gen.tasks.base import AnyTask, FillsColumns, Task
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.loading import bare_task, load_config
 from gen.tasks.registry import TASKS, task_for
@@ -138,7 +138,9 @@ def _write_config(data: Path, output: Path, given: dict[str, str], overrides: Se
     log.info(
         f"Assumed task {task.config.task} in language {language}, with {', '.join(origins)}. Edit whatever is wrong."
     )
-    if guess.filled and (others := [name for name in columns.names if name not in guess.used_columns()]):
+    if isinstance(task, FillsColumns) and (
+        others := [name for name in columns.names if name not in guess.used_columns()]
+    ):
         log.info(
             f"Not filled in: {', '.join(map(repr, others))}. A field's values are in the text, or are a few labels."
         )

@@ -57,7 +57,7 @@ def guess_labels(columns: Columns) -> Guess | None:
     else:
         fields["label"] = gold.columns[0]
     number = "any number" if gold.is_multi_label else "one"
-    return Guess(
+    guess = Guess(
         fields,
         f"two texts have {number} of a few values" if pair else f"one text has {number} of a few values beside it",
         sections={"classify": json.dumps(settings, ensure_ascii=False)} if settings else {},
@@ -65,6 +65,7 @@ def guess_labels(columns: Columns) -> Guess | None:
         filled=settings.get("label_columns", ()),
         prefers_encoder=bool(pair or gold.is_multi_label),
     )
+    return columns.with_all_inputs(guess, "text")
 
 
 def looks_joined(labels: Iterable[str]) -> bool:

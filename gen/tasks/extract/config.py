@@ -24,6 +24,13 @@ class ExtractSettings(Section):
 
     @field_validator("fields")
     @classmethod
+    def _are_not_inputs(cls, fields: list[str]) -> list[str]:
+        if taken := [field for field in fields if field in ("text", "context")]:
+            raise ValueError(f"{taken[0]} is the name of an input; rename that column")
+        return fields
+
+    @field_validator("fields")
+    @classmethod
     def _have_columns_of_their_own(cls, fields: list[str]) -> list[str]:
         columns = Counter([*fields, *(f"{field}_score" for field in fields)])
         if shared := [column for column, count in columns.items() if count > 1]:

@@ -16,10 +16,13 @@ from gen.tasks.guessing import Columns, Guess
 _TEXT_NAMES = ("text", "body", "本文", "テキスト")
 # A column with one of these names is the gold of another task.
 _OTHER_GOLD = (
-    *("label", "labels", "target", "output", "answer", "answers", "entities", "selected_text", "is_duplicate"),
-    *("headline", "summary", "target_text", "ラベル", "回答", "見出し", "要約"),
+    *("labels", "target", "output", "answer", "answers", "entities", "selected_text", "is_duplicate"),
+    *("headline", "summary", "target_text", "回答", "見出し", "要約"),
 )
 _WRITTEN_WORDS = ("question", "質問", "title", "subject", "reply", "response", "output", "target", "タイトル", "件名")
+_AMOUNT_NAMES = ("amount", "total", "金額", "合計")
+_DATE_NAMES = ("date", "日付")
+_LABEL_NAMES = ("label", "category", "class", "intent", "topic", "sentiment", "ラベル", "カテゴリ", "分類")
 _CLEARLY_FOUND = 0.5
 _SHORT = 1 / 3  # of the length of the text
 _CLEAR_GAIN = 0.1  # in the fraction of one column's values that are found
@@ -35,7 +38,8 @@ def guess_fields(columns: Columns, config: ExtractConfig) -> Guess | None:
     """
     given = config.extract.fields
     text = columns.named(*_TEXT_NAMES) or next(iter(columns.texts(*given)), None)
-    if not text or (columns.named(*_OTHER_GOLD) and not columns.is_task_given):
+    other_gold = columns.named(*_OTHER_GOLD) or (not columns.named(*_TEXT_NAMES) and columns.named("label", "ラベル"))
+    if not text or (other_gold and not columns.is_task_given):
         return None
     cells = _cells(columns, text, given)
     if text not in cells or len(cells) > MOST_FIELDS:
@@ -63,7 +67,7 @@ def guess_fields(columns: Columns, config: ExtractConfig) -> Guess | None:
     fields = given or [
         name for name in found if name not in context and (kinds[name] is FieldKind.SPAN or name in labels)
     ]
-    if not fields:
+    if not fields or {"text", "context"} & set(fields):
         return None
     settings = {"fields": fields, "empty_rows": config.extract.empty_rows or _empty_rows(cells, text, fields)}
     section = json.dumps({key: value for key, value in settings.items() if value}, ensure_ascii=False)
@@ -110,12 +114,14 @@ def _are_fields(
     spans: Sequence[str], cells: Cells, text: str, kinds: Mapping[str, FieldKind], columns: Columns
 ) -> bool:
     """Return whether the columns that are in the text show a record, and not an answer, a title or a label's word."""
-    if len(spans) != 1:
-        return bool(spans) and not columns.named("question", "質問", "left")
+    if not spans:  # a table of invoices is no classification, even if only one of its columns can be learned
+        return bool(columns.named(*_AMOUNT_NAMES) and columns.named(*_DATE_NAMES) and not columns.named(*_LABEL_NAMES))
+    if len(spans) > 1:
+        return not columns.named("question", "質問", "left")
     values = cells[spans[0]]
     is_short = fmean(map(len, filter(None, values))) < _SHORT * fmean(map(len, cells[text]))
     has_other_text = any(kinds.get(name) is FieldKind.NEITHER for name in columns.texts())
-    is_label = field_kind(values, 0, "en") is FieldKind.LABEL and all(values)
+    is_label = columns.named("label", "ラベル") or (field_kind(values, 0, "en") is FieldKind.LABEL and all(values))
     is_written = columns.with_word(*_WRITTEN_WORDS) is not None
     return is_short and text.casefold() in _TEXT_NAMES and not (has_other_text or is_label or is_written)
 

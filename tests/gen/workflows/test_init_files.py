@@ -71,6 +71,7 @@ LABELLED = {
     "label-studio.csv": "annotation_id,annotator,id,lead_time,kind,text\n"
     + "".join(f"{row},{row % 2},{row},1.5,{label},{text}\n" for row, (text, label) in enumerate(TICKETS))
     + ",,9,,,Not done\n",
+    "doccano.jsonl": jsonl({"id": 1, "text": text, "label": [label], "Comments": []} for text, label in TICKETS),
 }
 
 
@@ -121,7 +122,7 @@ def test_a_table_with_no_header_needs_names_and_its_run_still_reads_a_header(ini
     with pytest.raises(GenError, match=r"seems to have no header.*data.columns=\[label, text1, text2]"):
         list(RowReader(bare_task("classify")).file(tmp_path / "a.xlsx"))
     config, rows, _ = init(tmp_path / "a.xlsx")
-    assert (config.data.columns, len(rows)) == (["label", "text1", "text2"], len(TICKETS))
+    assert (config.task, config.data.columns, len(rows)) == ("classify", ["label", "text1", "text2"], len(TICKETS))
     reader = RowReader(bare_task("classify", ["data.columns=[label, text]"]))
     for content in ("id,text\n7,Hi\n", "repair,Hi\n"):
         (tmp_path / "new.csv").write_text(content)
@@ -151,6 +152,7 @@ def test_a_file_that_is_sorted_by_label_is_sampled_to_its_end(init, tmp_path):
             [
                 {"instruction": "Reply to: hi", "input": "", "output": "Hello"},
                 {"instruction": "Add", "input": "1 2", "output": "3"},
+                {"instruction": "Greet", "output": "Hi"},
             ],
             2,
         ),
@@ -173,7 +175,7 @@ def test_a_file_that_is_sorted_by_label_is_sampled_to_its_end(init, tmp_path):
 def test_every_input_column_reaches_the_model(init, tmp_path, rows, inputs):
     _, read, result = init(toy.write_jsonl(tmp_path / "a.jsonl", rows))
     for given, row in zip(rows, read, strict=True):
-        assert all(cell in " ".join(row.input_texts().values()) for cell in list(given.values())[:inputs])
+        assert all(cell in " ".join(row.input_texts().values()) for cell in list(given.values())[:-1][:inputs])
     assert "will not see" not in result.err
 
 
@@ -190,7 +192,7 @@ def test_a_text_column_that_is_not_used_is_named(init, tmp_path):
     ("more", "fields", "context"),
     [
         ({}, [], None),
-        ({"urgent": ["yes", "never"]}, ["urgent"], None),
+        ({"label": ["yes", "never"]}, ["label"], None),
         ({"asked_for": ["date", "amount company"]}, [], "asked_for"),
     ],
 )
