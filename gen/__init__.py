@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gen.workflows.check import check
     from gen.workflows.compare.command import compare
     from gen.workflows.dedupe.command import dedupe
+    from gen.workflows.export.command import export
     from gen.workflows.train import train
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "check",
     "compare",
     "dedupe",
+    "export",
     "load",
     "train",
 ]
@@ -51,6 +53,7 @@ _HOMES = dict.fromkeys(__all__, "gen.inference.predictions") | {
     "check": "gen.workflows.check",
     "compare": "gen.workflows.compare.command",
     "dedupe": "gen.workflows.dedupe.command",
+    "export": "gen.workflows.export.command",
     "train": "gen.workflows.train",
 }
 

@@ -12,6 +12,7 @@ from gen.errors import BadRowError, GenError
 from gen.io.records import STANDARD_STREAM, Flags
 from gen.models import processes
 from gen.models.memory import owning_the_process
+from gen.utils.extras import FULL_INSTALL, is_small_install
 
 app = Typer(
     help="Fine-tune text-to-text models from one YAML file.",
@@ -189,6 +190,26 @@ def pick(
 
 
 @app.command()
+def export(
+    run: Annotated[Path, Option(metavar="DIR", help="The output folder of `gen train`, or hf://team/name.")],
+    output: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
+    input: Annotated[
+        Path | None, Option(metavar="FILE", help="Labelled rows to compare on [default: the run's dev rows].")
+    ] = None,
+    with_training_targets: Annotated[
+        bool, Option("--with-training-targets", help="Include the rows that the recipe chose to retrieve from.")
+    ] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export.")] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Write a run for prediction only. The export needs no torch, and is the way to share a run."""
+    from gen.workflows.export.command import export
+
+    options = {"with_training_targets": with_training_targets, "overwrite": overwrite}
+    _print(export(run, output, overrides or [], input=input, **options))
+
+
+@app.command()
 def retrieve(
     config: ConfigFile,
     output: OutputFile,
@@ -333,6 +354,11 @@ def main() -> None:
     except GenError as error:
         other_way = " Or add --skip-bad-rows." if isinstance(error, BadRowError) else ""
         print(f"error: {error}{other_way}", file=sys.stderr)
+        sys.exit(2)
+    except ModuleNotFoundError as error:
+        if not is_small_install():
+            raise
+        print(f"error: this command needs {error.name}. {FULL_INSTALL}", file=sys.stderr)
         sys.exit(2)
     except SystemExit as stop:
         if stop.code == _INTERRUPTED:

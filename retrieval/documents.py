@@ -1,34 +1,35 @@
 """The rows that may be retrieved. They are an Arrow file, which is mapped and not read: few are ever looked at."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import sha256
 from itertools import islice
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, NamedTuple, Self
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from retrieval.neighbours import source_key
 from retrieval.search import Scope
 from retrieval.versions import check_version
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 FORMAT_VERSION = 2
 _ROWS_AT_ONCE = 4096
-_SCHEMA = pa.schema(
-    {
-        "source": pa.large_string(),
-        "target": pa.large_string(),
-        "group": pa.large_string(),
-        "time": pa.int64(),
-        "label": pa.large_string(),
-        "key": pa.int64(),
-    },
-    metadata={"format_version": str(FORMAT_VERSION)},
-)
+
+
+@cache
+def _schema() -> pa.Schema:
+    import pyarrow as pa  # late, here and below, because `ListedDocuments` must work without it
+
+    text = pa.large_string()
+    fields = {"source": text, "target": text, "group": text, "time": pa.int64(), "label": text, "key": pa.int64()}
+    return pa.schema(fields, metadata={"format_version": str(FORMAT_VERSION)})
 
 
 class Document(NamedTuple):
@@ -39,7 +40,7 @@ class Document(NamedTuple):
     label: str | None = None  # what a target spells out for a model, as data
     key: int | None = None  # the `source_key` of the whole source, if only its start or nothing is kept
 
-    def shortened(self, characters: int) -> "Document":
+    def shortened(self, characters: int) -> Document:
         return self._replace(source=self.source[:characters], key=self.source_key())
 
     def source_key(self) -> int:
@@ -65,14 +66,18 @@ class Documents(Sequence[Document]):
 
     @classmethod
     def of(cls, documents: Iterable[Document]) -> Self:
-        return cls(pa.Table.from_pylist([document._asdict() for document in documents], _SCHEMA))
+        import pyarrow as pa
+
+        return cls(pa.Table.from_pylist([document._asdict() for document in documents], _schema()))
 
     @classmethod
     def memory_mapped(cls, documents: Iterable[Document], folder: Path) -> Self:
         """Documents in a nameless file in the folder, so that they need not fit in memory."""
+        import pyarrow as pa
+
         remaining = iter(documents)
         with TemporaryFile(dir=folder) as file:
-            with pa.ipc.new_file(file, _SCHEMA) as writer:
+            with pa.ipc.new_file(file, _schema()) as writer:
                 while batch := cls.of(islice(remaining, _ROWS_AT_ONCE)):
                     writer.write(batch._table)
             file.flush()
@@ -94,11 +99,17 @@ class Documents(Sequence[Document]):
         return (Document(**row) for batch in self._table.to_batches(_ROWS_AT_ONCE) for row in batch.to_pylist())
 
     def __add__(self, others: Self) -> Self:
+        import pyarrow as pa
+
         return type(self)(pa.concat_tables([self._table, others._table]))
+
+    def column(self, name: str) -> list[Any]:
+        """Return the values of one field of `Document`."""
+        return list(self._table[name].to_pylist())
 
     @cached_property
     def scopes(self) -> list[Scope]:
-        return list(map(Scope, self._table["group"].to_pylist(), self._table["time"].to_pylist()))
+        return list(map(Scope, self.column("group"), self.column("time")))
 
     @cached_property
     def digest(self) -> str:
@@ -111,23 +122,27 @@ class Documents(Sequence[Document]):
     def source_keys(self) -> list[int]:
         if self.have_whole_sources:
             return list(map(source_key, self.sources))
-        return list(self._table["key"].to_pylist())
+        return self.column("key")
 
     @property
     def have_whole_sources(self) -> bool:
         return bool(self._table["key"].null_count == len(self))
 
     def save(self, path: Path) -> None:
-        with pa.ipc.new_file(str(path), _SCHEMA) as file:
+        import pyarrow as pa
+
+        with pa.ipc.new_file(str(path), _schema()) as file:
             file.write(self._table)
 
     @classmethod
     def load(cls, path: Path, *, maps: bool = True) -> Self:
         """The rows of a file, which stays open unless they are read into memory. Windows cannot replace an open one."""
+        import pyarrow as pa
+
         file = pa.ipc.open_file(pa.memory_map(str(path)) if maps else pa.py_buffer(path.read_bytes()))
         check_version(path, int(file.schema.metadata[b"format_version"]), FORMAT_VERSION)
         table = file.read_all()
-        for field in _SCHEMA:
+        for field in _schema():
             if field.name not in table.column_names:  # version 1 had no label and no key
                 table = table.append_column(field, pa.nulls(len(table), field.type))
-        return cls(table.replace_schema_metadata(_SCHEMA.metadata))
+        return cls(table.replace_schema_metadata(_schema().metadata))

@@ -247,7 +247,7 @@ class Training(Section):
 class Decoding(Section):
     """The `decoding` section. All but the first seven keys go to transformers' `generate` under the same names."""
 
-    engine: Literal["auto", "transformers", "ctranslate2"] = "auto"
+    engine: Literal["auto", "transformers", "ctranslate2", "onnxruntime"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
     allow_int8: bool | None = None
     batch_size: PositiveInt | None = None

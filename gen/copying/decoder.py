@@ -200,6 +200,9 @@ def find_matches(same: Tensor, depths: Tensor, self_mask: Tensor, earlier: Tenso
     known = earlier.shape[1]
     matches, new_depths = torch.cat([earlier, same], dim=1), depths[known:]
     parents = (self_mask & (depths == new_depths[:, None] - 1)).int().argmax(dim=1)
+    if torch.jit.is_tracing():  # a graph has no loop, so it is given only nodes whose parents are known
+        continued = moved_on(matches[:, parents]) & same
+        return continued | (same & ~continued.any(dim=2, keepdim=True))
     levels = new_depths.cpu().numpy()  # one wait, and not one for each depth
     for depth in np.unique(levels[levels > 0]):
         nodes = to_device(np.flatnonzero(levels == depth), same.device)

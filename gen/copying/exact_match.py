@@ -53,7 +53,7 @@ def nearby(signals: Tensor) -> Tensor:
     """Return for each of the (rows, tokens, signals) its value on a token, and its decaying sums on either side."""
     kernels = _decay_kernels(signals.device).to(signals)
     features = conv1d(signals.mT.flatten(0, 1)[:, None], kernels, padding=_KERNEL_RADIUS)
-    return features.reshape(len(signals), -1, signals.shape[1]).mT
+    return features.reshape(signals.shape[0], -1, signals.shape[1]).mT
 
 
 def _decay_kernels(device: torch.device) -> Tensor:

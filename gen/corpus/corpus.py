@@ -159,9 +159,9 @@ class _ByTerms:
         return self._server.search([" ".join(self._index.analyze(query)) for query in queries], k, scopes)
 
 
-def index_options(settings: Retrieval) -> dict[str, Any]:
+def index_options(settings: Retrieval, *, uses_cache: bool = True) -> dict[str, Any]:
     """Not the system's folder for temporary files, which may lie in memory."""
-    return {"exact": settings.exact, "postings": settings.postings, "scratch": cache_root()}
+    return {"exact": settings.exact, "postings": settings.postings, "scratch": cache_root() if uses_cache else None}
 
 
 def _counted_from(start: int, skip: Skip | None) -> Skip | None:

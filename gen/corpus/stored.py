@@ -1,6 +1,7 @@
 """The `index` folder of a run that retrieves. It holds no more of the rows than prediction needs.
 
 documents.arrow   every row that may be retrieved; rows are only ever added
+documents.json    the same in an export, which is read without pyarrow
 corpus.json       the format version, the language, the user dictionary, and how much of each source is kept
 reranker.json     if the run reranks
 bm25-N/           the embedded index of the first N rows. With whole sources, it can be built again.
@@ -22,11 +23,13 @@ from gen.errors import GenError
 from retrieval import Index
 from retrieval.documents import Document, Documents
 from retrieval.features import CHARACTERS_READ
+from retrieval.listed_documents import read_listed, write_listed
 from retrieval.reranking import Reranker
 from retrieval.versions import check_version
 
 FORMAT_VERSION = 2
 _DOCUMENTS, _HEADER, _RERANKER = "documents.arrow", "corpus.json", "reranker.json"
+_LISTED_DOCUMENTS = "documents.json"
 
 
 def save_corpus(corpus: Corpus, folder: Path) -> None:
@@ -50,12 +53,19 @@ def save_corpus(corpus: Corpus, folder: Path) -> None:
     _save_rows(Documents.memory_mapped(_kept(corpus.documents, characters), folder), index, folder)
 
 
+def export_corpus(corpus: Corpus, folder: Path) -> None:
+    """Store a corpus for prediction only."""
+    save_corpus(corpus, folder)
+    write_listed(Documents.load(folder / _DOCUMENTS, maps=False), folder / _LISTED_DOCUMENTS)
+    (folder / _DOCUMENTS).unlink()
+
+
 def load_corpus(folder: Path, config: Config) -> Corpus | None:
     """The corpus of a run, or None if it has no rows and needs none."""
     settings = config.retrieval
     if settings.index:
         corpus = Corpus(settings, config.language, Documents.of([]))
-    elif (folder / _DOCUMENTS).exists():
+    elif corpus_size(folder):
         corpus, characters = _load(folder, settings)
         if settings.shows_rows and characters is not None:
             raise GenError(f"{folder} has not kept the sources of its rows. Remove retrieval.show, or train with it.")
@@ -76,7 +86,7 @@ def load_corpus(folder: Path, config: Config) -> Corpus | None:
 
 def corpus_size(folder: Path) -> int:
     """The bytes of the stored rows, which grow with every row that is added."""
-    return sum(path.stat().st_size for path in folder.glob(_DOCUMENTS))
+    return sum(path.stat().st_size for path in (folder / _DOCUMENTS, folder / _LISTED_DOCUMENTS) if path.exists())
 
 
 def extend_corpus(folder: Path, config: Config, rows: Sequence[Document]) -> tuple[int, int]:
@@ -107,11 +117,13 @@ def _load(folder: Path, settings: Retrieval, *, maps: bool = True) -> tuple[Corp
     with _reading(folder):
         header = json.loads((folder / _HEADER).read_bytes())
         check_version(folder, header["format_version"], FORMAT_VERSION)
-        documents = Documents.load(folder / _DOCUMENTS, maps=maps)
+        listed = folder / _LISTED_DOCUMENTS
+        is_export = listed.exists()
+        documents = read_listed(listed) if is_export else Documents.load(folder / _DOCUMENTS, maps=maps)
         corpus = Corpus(settings, header["language"], documents, header["user_dictionary"])
         characters, snapshot = header.get("source_characters"), _snapshot(corpus.documents, folder)
         if characters is not None or (settings.backend == "embedded" and snapshot.exists()):
-            corpus.index = Index.load(snapshot, maps=maps, **index_options(settings))
+            corpus.index = Index.load(snapshot, maps=maps, **index_options(settings, uses_cache=not is_export))
     return corpus, characters
 
 

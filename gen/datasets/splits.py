@@ -114,7 +114,7 @@ class Splits:
     @property
     def final_rows(self) -> Sequence[Any]:
         """Return the rows that a run is scored on last: test if there is one, and otherwise dev or the hold-out."""
-        return self.rows.test or self.rows.dev or self._held_out_rows()
+        return self.rows.test or self.rows.dev or self.held_out_rows()
 
     def training_items(self) -> Sequence[Item[Any]]:
         """Return the items of one epoch, without the held-out and the blank rows, and repeated by `data.weights`."""
@@ -131,7 +131,7 @@ class Splits:
         """Return the items of dev and test, leaving out an empty split. The hold-out is used as dev."""
         self._log_hold_out()
         dev, test = (to_evaluate(self.task, rows, self.corpus) for rows in (self.rows.dev, self.rows.test))
-        if rows := self._held_out_rows():
+        if rows := self.held_out_rows():
             neighbours = self._retrieval.held_out_neighbours() if self._retrieval else [[] for _ in rows]
             dev = list(map(Item, rows, neighbours))
         return {name: items for name, items in (("dev", dev), ("test", test)) if items}
@@ -182,7 +182,8 @@ class Splits:
         keys = (row.group_keys() if self._holds_out_groups else [[str(number)]] for number, row in enumerate(rows))
         return held_out(keys, len(rows), self.config.data.hold_out)
 
-    def _held_out_rows(self) -> list[Any]:
+    def held_out_rows(self) -> list[Any]:
+        """Return the training rows that take the place of `data.dev`."""
         return [self.rows.train[position] for position in sorted(self._held_out)]
 
     def _log_hold_out(self) -> None:

@@ -17,7 +17,7 @@ from gen.decoding.batching import Batcher, Search, bytes_per_token
 from gen.decoding.candidates import candidate_scores
 from gen.decoding.engines.base import Constraint, Engine, Operation, ScorerGroups
 from gen.decoding.engines.kinds import EngineRequest
-from gen.decoding.engines.selection import REFERENCE, EngineChoice, choose
+from gen.decoding.engines.selection import EngineChoice, choose, fallback
 from gen.decoding.settings import CONSTRAINED_BEAMS, DEFAULT_BEAMS, search_settings
 from gen.models.backbone import Backbone
 from gen.models.chat_prompts import prompt_encoder
@@ -174,7 +174,7 @@ class Generator:
     @property
     def head_labels(self) -> list[str]:
         """The labels of a model with a head, in the order of their scores."""
-        return list(self.backbone.model.config.labels)
+        return self.backbone.head_labels
 
     def set_span_labels(self, words: Mapping[str, str], nested: bool) -> None:
         """Give a model that scores spans these labels. One that it lacks starts from the embedding of its words."""
@@ -185,9 +185,7 @@ class Generator:
     @property
     def label_vectors(self) -> LabelVectors:
         """The label vectors of a model that has them. Setting them replaces the model's labels."""
-        model: Any = self.backbone.model
-        vectors: LabelVectors = model.label_vectors()
-        return vectors
+        return self.backbone.label_vectors
 
     @label_vectors.setter
     def label_vectors(self, vectors: LabelVectors) -> None:
@@ -210,15 +208,9 @@ class Generator:
 
     def _engine_for(self, operation: Operation) -> Engine:
         engine = self.choice.engine
-        return engine if operation in engine.operations else self.once(REFERENCE, self._fallback_engine)
-
-    def _fallback_engine(self) -> Engine:
-        """Build transformers for what the chosen engine cannot do. It is not in int8, which was not tested there."""
-        config = self._config
-        if config.decoding.precision == "int8":
-            config = config.updated({"decoding.precision": "auto"})
-        engine, _ = REFERENCE.build(self._request._replace(config=config, allows_int8=False))
-        return engine
+        if operation in engine.operations:
+            return engine
+        return self.once((fallback, operation), lambda: fallback(self._request, operation))
 
     def _search(self, inputs: Sequence[Encoded], batcher: Batcher, search: Search, job: Job) -> list[list[Hypothesis]]:
         with self._sampling_from(job.rng):
@@ -246,7 +238,7 @@ class Generator:
     @cached_property
     def _batcher(self) -> Batcher:
         token_bytes = bytes_per_token(self.traits.width, self.settings["num_beams"])
-        return Batcher(self._engine_for("generate").workers, self._config.decoding, self.backbone.device, token_bytes)
+        return Batcher(self.choice.engine.workers, self._config.decoding, self.backbone.device, token_bytes)
 
     @cached_property
     def _constrained_batcher(self) -> Batcher:

@@ -1,5 +1,6 @@
 """The `decoding` section as the keys of transformers' GenerationConfig, which every engine follows."""
 
+from math import log
 from typing import Any
 
 from gen.config.schema import Config
@@ -7,7 +8,11 @@ from gen.errors import GenError
 from gen.models.backbone import Traits
 
 DEFAULT_BEAMS = 4
-CONSTRAINED_BEAMS = 16  # of a search within a limit
+# For a search within a limit:
+CONSTRAINED_BEAMS = 16
+TRIED_TOKENS = 12  # how many of a beam's likeliest tokens are checked. Each check decodes the text
+LEAST_END = log(0.05)  # the lowest log-probability of the end token at which a text counts as complete
+LAST_RESORT = -1e4  # the penalty of a text that is not complete
 # transformers gets all the others.
 OWN_KEYS = {"engine", "precision", "allow_int8", "batch_size", "batch_tokens", "max_characters", "n_best"}
 

@@ -13,6 +13,7 @@ from gen.config.schema import Section
 from gen.config.sources import changed_keys, stored_keys
 from gen.corpus.stored import corpus_size
 from gen.errors import GenError
+from gen.inference.export_folder import open_folder
 from gen.inference.folds_folder import FoldsFolder
 from gen.inference.hub import local_folder
 from gen.inference.run_folder import RunFolder, protect_run_files
@@ -59,7 +60,7 @@ class ChosenRuns:
         for path, weight in zip(map(local_folder, paths), weights, strict=True):
             folds = FoldsFolder(path)
             runs = folds.runs() if folds.exists() else [path]
-            self._folders += map(RunFolder, runs)
+            self._folders += map(open_folder, runs)
             self._weights += [weight / len(runs) if len(runs) > 1 else weight] * len(runs)
             protect_run_files(path)
         self._tasks = [stored_task(folder, folder.read_config(overrides)) for folder in self._folders]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gen.config.sources import RUN_MANIFEST
 from gen.errors import GenError
+from gen.inference.export_folder import EXPORT_MANIFEST
 from gen.inference.folds_folder import FOLDS_MANIFEST
 
 # `Path("hf://team/name")` keeps only one of the two slashes, so both spellings are accepted.
@@ -48,6 +49,20 @@ _TOKENIZER_FILES = (
     "word_shape.json",
     "word_pronunciation.json",
 )
+_EXPORT_FILES = (
+    EXPORT_MANIFEST,
+    "model.json",
+    "tokenizer-literal.json",
+    "label-vectors.npz",
+    "onnxruntime/model.onnx",
+    "onnxruntime/encoder.onnx",
+    "onnxruntime/decoder.onnx",
+    "onnxruntime/weights.bin",
+    "ctranslate2/model.bin",
+    "ctranslate2/config.json",
+    "ctranslate2/shared_vocabulary.json",
+    "index/documents.json",
+)
 _INDEX_FILES = (
     "index/corpus.json",
     "index/documents.arrow",
@@ -67,7 +82,7 @@ SHARED_FILES = [
     *(
         folder + name
         for folder in _RUN_FOLDERS
-        for name in (*_SETTINGS_FILES, *_MODEL_FILES, *_TOKENIZER_FILES, *_INDEX_FILES)
+        for name in (*_SETTINGS_FILES, *_MODEL_FILES, *_TOKENIZER_FILES, *_EXPORT_FILES, *_INDEX_FILES)
     ),
 ]
 """The model card and the files that prediction reads, as `allow_patterns` for an upload or a download."""
@@ -101,7 +116,7 @@ def _download(name: str) -> Path:
     parts = _NAME.fullmatch(name)
     if not parts:
         raise GenError(f"hf://{name} is not the name of a run. Write hf://team/name, or hf://team/name@revision.")
-    manifests = [RUN_MANIFEST, FOLDS_MANIFEST]
+    manifests = [RUN_MANIFEST, EXPORT_MANIFEST, FOLDS_MANIFEST]
     # The manifests come first, because a model that is not a run may have gigabytes of weights.
     folder = _snapshot(parts, manifests)
     if not any((folder / manifest).is_file() for manifest in manifests):

@@ -7,26 +7,28 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from gen.config.schema import Config
 from gen.corpus.corpus import Corpus
 from gen.corpus.stored import load_corpus
 from gen.datasets.items import to_evaluate, with_neighbours
+from gen.decoding.engines.converted import cached_backbone
 from gen.decoding.generator import Generator, Job
 from gen.errors import GenError
 from gen.inference.evaluation import Predicted
+from gen.inference.export_folder import ExportFolder
 from gen.inference.review import Reviewer
 from gen.inference.run_folder import RunFolder
 from gen.models import processes
 from gen.models.backbone import Backbone, Saved
 from gen.models.coverage import UNREADABLE, Readability
+from gen.models.described import exported_backbone
 from gen.models.memory import last_resort, within_memory
 from gen.tasks.base import AnyTask, Ranks, Retrieves, Task, Vote
 from gen.types import Item, Outcome
 from gen.utils.console import Counts, log, progress
-from gen.utils.extras import is_installed
+from gen.utils.extras import require_training
 
 if TYPE_CHECKING:
     import torch
@@ -184,6 +186,7 @@ class Predictor:
         """Return a seeded random generator, or None if decoding does not sample."""
         if not self._samples():
             return None
+        _ = self.generator.choice  # an export refuses to sample, and may have no torch
         import torch
 
         return torch.Generator(self.model.device).manual_seed(seed)
@@ -252,21 +255,22 @@ def load_predictor(run: RunFolder, task: AnyTask) -> Predictor:
 
 
 def load_backbone(run: RunFolder, config: Config) -> Backbone:
-    """Load the model and tokenizer of a run. The CTranslate2 export is used where possible, to start faster."""
+    """Open the model of a run or of an export. torch, which takes seconds, is imported only if it is needed."""
+    if isinstance(run, ExportFolder):
+        return exported_backbone(Saved(run.path.absolute(), run.weights_digest), run.export)
+    require_training(f"the run {run.path}", "Or use an export of it, which `gen export` writes.")
+    absolute = RunFolder(run.path.absolute())  # the torch model may be loaded much later, from another folder
+    saved = Saved(absolute.path, absolute.weights_digest)
+    found = cached_backbone(saved, config, lambda: load_torch_backbone(absolute, config))
+    return found or load_torch_backbone(run, config)
+
+
+def load_torch_backbone(run: RunFolder, config: Config) -> Backbone:
+    """Load the model and the tokenizer of a run with transformers."""
+    from gen.models.devices import pick_device
+    from gen.models.loading import load_model, load_tokenizer
+
+    device = pick_device(config.device)
+    tokenizer = load_tokenizer(run.path, config)
     saved = Saved(run.path.absolute(), RunFolder(run.path.absolute()).weights_digest)
-
-    def load(path: Path) -> Backbone:
-        from gen.models.devices import pick_device
-        from gen.models.loading import load_model, load_tokenizer
-
-        device = pick_device(config.device)
-        tokenizer = load_tokenizer(path, config)
-        return Backbone(load_model(path, tokenizer, config, device=device), tokenizer, saved)
-
-    # Importing torch and transformers and loading the model are most of the time that a start takes.
-    if config.generates and is_installed("ctranslate2"):
-        from gen.decoding.engines.export import exported
-
-        if found := exported(saved, config, lambda: load(saved.folder)):
-            return found
-    return load(run.path)
+    return Backbone(load_model(run.path, tokenizer, config, device=device), tokenizer, saved)

@@ -14,9 +14,11 @@ from gen.io.formats import NOT_READ
 from gen.io.labelled_pairs import check_has_no_labels
 from gen.io.output import CONVERTERS, beside, has_content, is_unfinished
 from gen.io.parallel import has_parallel_ending
+from gen.io.parquet import write_parquet
 from gen.io.records import STANDARD_STREAM, DataFile, Flags, ending, is_stream
 from gen.io.side_file import SideFile
 from gen.utils.digests import file_digest
+from gen.utils.extras import require
 from gen.utils.inputs import FileId, Inputs, file_id, input_id, protect_input, recording_inputs
 
 _NOT_WRITTEN = {*NOT_READ, *CONLL.endings, ".xlsm", ".ann", ".arrow", ".feather"}
@@ -93,6 +95,8 @@ class Files(ExitStack):
         """
         suffix = ending(path)
         remedy = "Use .jsonl, .csv, .xlsx or .parquet."
+        if CONVERTERS.get(suffix) is write_parquet:
+            require("pyarrow", f"{role} {path}")
         if suffix in _NOT_WRITTEN and not (is_text and suffix in CONLL.endings):
             self._refuse(f"{role} {path}: {suffix} files are not written. {remedy}")
         elif has_parallel_ending(DataFile(path)) and not (is_text or may_exist):

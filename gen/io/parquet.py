@@ -1,5 +1,7 @@
 """Parquet files."""
 
+from __future__ import annotations
+
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -7,30 +9,27 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from gen.errors import GenError
 from gen.io.records import LONGEST_ROW, DataFile, Record, Records, too_long, unreadable
 from gen.io.tables import column_names
 from gen.io.values import Number, as_text, plain
+from gen.utils.extras import require
 from gen.utils.inputs import register_input
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _ROWS_AT_ONCE = 256
 _ROWS_PER_GROUP = 4096
 _BYTES_PER_CHARACTER = 4
-# The first that holds all the kinds of a column's values. A "long" is too large for a float.
-_TYPES = {
-    pa.bool_(): {"bool"},
-    pa.int64(): {"int", "long"},
-    pa.float64(): {"int", "float"},
-    pa.list_(pa.string()): {"texts"},
-}
 
 
 def read_parquet(source: DataFile) -> Records:
     """Yield the rows of a Parquet file, a batch at a time."""
+    require("pyarrow", f"reading {source.name}")
+    import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
     register_input(source.path)
@@ -90,6 +89,7 @@ def class_names_in(features: Mapping[str, Any]) -> dict[str, list[str]]:
 
 def write_parquet(rows: Callable[[], Iterable[Mapping[str, Any]]], file: BinaryIO) -> None:
     """Write rows as Parquet. A column of one plain type gets that type, and any other holds text or JSON."""
+    import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
     kinds = defaultdict[str, set[str]](set)
@@ -97,15 +97,25 @@ def write_parquet(rows: Callable[[], Iterable[Mapping[str, Any]]], file: BinaryI
         for name, value in row.items():
             kinds[name].update(() if value is None else [_kind(value)])
     schema = pa.schema({name: _column_type(column_kinds) for name, column_kinds in kinds.items()})
+    types = {field.name: str(field.type) for field in schema}
     with ParquetWriter(file, schema) as writer:
         remaining = iter(rows())
         while batch := list(islice(remaining, _ROWS_PER_GROUP)):
-            columns = [[_as(field.type, row.get(field.name)) for row in batch] for field in schema]
+            columns = [[_as(kind, row.get(name)) for row in batch] for name, kind in types.items()]
             writer.write_batch(pa.record_batch(columns, schema=schema))
 
 
 def _column_type(kinds: set[str]) -> pa.DataType:
-    fitting = (arrow_type for arrow_type, held in _TYPES.items() if kinds and kinds <= held)
+    """Return the first type that holds all the kinds of a column's values. A "long" is too large for a float."""
+    import pyarrow as pa
+
+    types = {
+        pa.bool_(): {"bool"},
+        pa.int64(): {"int", "long"},
+        pa.float64(): {"int", "float"},
+        pa.list_(pa.string()): {"texts"},
+    }
+    fitting = (arrow_type for arrow_type, held in types.items() if kinds and kinds <= held)
     return next(fitting, pa.string())
 
 
@@ -119,7 +129,7 @@ def _kind(value: Any) -> str:
     return type(value).__name__
 
 
-def _as(arrow_type: pa.DataType, value: Any) -> Any:
+def _as(arrow_type: str, value: Any) -> Any:
     if value is None:
         return None
-    return as_text(value) if arrow_type == pa.string() else float(value) if arrow_type == pa.float64() else value
+    return as_text(value) if arrow_type == "string" else float(value) if arrow_type == "double" else value

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from os.path import exists  # unlike `Path.exists`, it does not raise for a folder that may not be read
 from pathlib import Path
+from typing import Any
 
 from gen.config.schema import Config
 from gen.errors import GenError
@@ -41,6 +42,16 @@ class TrainingFiles:
                         f"{role} {output} holds data of the run {self._run}, whose config names {named}, and is never "
                         "replaced. Name another file, or delete this one yourself."
                     )
+
+    def located_config(self) -> Config:
+        """Return the config with the paths of its train and dev files as they are from the current folder."""
+        folder = next(self._working_folders(), Path())
+        data = self._config.data
+        located = {"data.train": data.train, "data.dev": data.dev}
+        values: dict[str, Any] = {key: [folder / path for path in paths] for key, paths in located.items() if paths}
+        if isinstance(data.encoding, dict):
+            values["data.encoding"] = {str(folder / name): codec for name, codec in data.encoding.items()}
+        return self._config.updated(values)
 
     def _locations(self, named: Path, output: Path) -> list[Path]:
         """Return the existing paths that a name in the config may stand for."""

@@ -1,9 +1,9 @@
 """The fields of many entries, each as its distinct values with their TF-IDF vectors."""
 
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import regex
@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from gen.io.entries import Entry
 from gen.linkage.japanese import is_kana, readings
 from gen.linkage.sounds import consonants, romanised, unvoiced_consonants
+from gen.utils.hashing import character_ngrams, hashed_counts
 
 WHOLE = ""  # the name of all fields together, and so of a plain name
 # Distances between strings take time with the product of two lengths. Beyond this a value is compared by its words.
@@ -74,15 +75,13 @@ class HashedTerms(NamedTuple):
     found: csr_array  # a row for each value, with a number above 0 in the column of each of its terms
 
 
-def hashed_terms(values: Sequence[str], **splitting: Any) -> HashedTerms:
-    """Split values into terms. `splitting` holds the options for scikit-learn's `HashingVectorizer`."""
-    from sklearn.feature_extraction.text import HashingVectorizer
-
-    options = {"binary": True, "norm": None, "alternate_sign": False, "lowercase": False, "dtype": np.float32}
-    hashed = HashingVectorizer(n_features=_HASH_BUCKETS, **options, **splitting).transform(values)
+def hashed_terms(values: Sequence[str], split: Callable[[str], Iterable[str]]) -> HashedTerms:
+    """Split values into terms."""
+    hashed = hashed_counts(map(split, values), _HASH_BUCKETS)
     hashes = np.unique(hashed.indices)
     columns = np.searchsorted(hashes, hashed.indices).astype(hashed.indices.dtype)
-    return HashedTerms(hashes, csr_array((hashed.data, columns, hashed.indptr), (len(values), max(len(hashes), 1))))
+    ones = np.ones(len(columns), np.float32)
+    return HashedTerms(hashes, csr_array((ones, columns, hashed.indptr), (len(values), max(len(hashes), 1))))
 
 
 def hashed_letters(values: Sequence[str]) -> HashedTerms:
@@ -91,7 +90,7 @@ def hashed_letters(values: Sequence[str]) -> HashedTerms:
     every_word = (indices.setdefault(word, len(indices)) for value in values for word in value.split())
     words = np.fromiter(every_word, np.int32)
     starts = np.cumsum([0, *(len(value.split()) for value in values)], dtype=np.int32)
-    hashes, of_words = hashed_terms(list(indices), analyzer="char_wb", ngram_range=(2, 3))
+    hashes, of_words = hashed_terms(list(indices), lambda word: character_ngrams(word, 2, 3))
     found = csr_array((np.ones(len(words), np.float32), words, starts), (len(values), len(indices))) @ of_words
     found.sort_indices()
     return HashedTerms(hashes, found)
@@ -245,7 +244,7 @@ class Column:
         return np.array(list(map(consonants, self.readings)), dtype=object)
 
     def terms(self, split: Callable[[str], list[str]], name: str = "") -> Terms:
-        return Terms(hashed_terms(self.values, analyzer=split), self.uses, self._known.get(name))
+        return Terms(hashed_terms(self.values, split), self.uses, self._known.get(name))
 
     def stored(self) -> dict[str, TermCounts]:
         return {name: getattr(self, name).stored() for name in ("letters", "words", "numbers")}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
     from gen.models.families import Family
+    from gen.models.label_vectors import LabelVectors
 
 Precision = Literal["fp32", "bf16", "fp16", "int8"]
 NARROWEST_WORTH_IT = 256  # below this width, a model spends its time in Python and not on arithmetic
@@ -63,8 +64,17 @@ class Saved(NamedTuple):
     weights_digest: Callable[[], str]
 
 
+class Export(NamedTuple):
+    """What an export holds in place of a torch model."""
+
+    precision: Precision
+    engines: Sequence[str]  # for which it has the model, as values of `decoding.engine`
+
+
 class Backbone:
     """A model that is not `saved` is in training. It may change, so no faster form is made of it."""
+
+    export: Export | None = None
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, saved: Saved | None = None) -> None:
         self._model, self._tokenizer, self.saved = model, tokenizer, saved
@@ -88,6 +98,18 @@ class Backbone:
     @property
     def device(self) -> str:
         return self.model.device.type
+
+    @property
+    def head_labels(self) -> list[str]:
+        """The labels of a model with a head, in the order of their scores."""
+        return list(self.model.config.labels)
+
+    @property
+    def label_vectors(self) -> LabelVectors:
+        """The weights of a `labels` head."""
+        model: Any = self.model
+        vectors: LabelVectors = model.label_vectors()
+        return vectors
 
     def generate_with(self, settings: dict[str, Any]) -> None:
         """Puts them on the model itself, so that a run generates in the same way under plain transformers."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -113,6 +114,11 @@ def in_fp32(model: Any) -> Any:
         return model
     with within_memory(LOADING_REMEDY):
         return deepcopy(model).float()
+
+
+def sharing_weights(model: Any) -> Any:
+    """Return a copy of a model's modules and settings, which shares its weights."""
+    return deepcopy(model, {id(tensor): tensor for tensor in chain(model.parameters(), model.buffers())})
 
 
 def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:

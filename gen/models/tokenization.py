@@ -116,6 +116,6 @@ def tokenizer_state(tokenizer: Any) -> str:
 
 def loses_spaces(tokenizer: Any) -> bool:
     """Whether it decodes with a space between any two words, as WordPiece does."""
-    if hasattr(tokenizer, "backend_tokenizer"):
-        return isinstance(tokenizer.backend_tokenizer.model, WordPiece)
+    if backend := getattr(tokenizer, "literal_backend", None) or getattr(tokenizer, "backend_tokenizer", None):
+        return isinstance(backend.model, WordPiece)
     return getattr(tokenizer, "subword_tokenizer_type", None) in ("wordpiece", "character")

@@ -10,6 +10,7 @@ from gen.config.schema import Config
 from gen.datasets.reader import RowReader
 from gen.datasets.splits import SplitRows, Splits
 from gen.errors import GenError
+from gen.inference.export_folder import ExportFolder
 from gen.inference.folds_folder import FoldsFolder
 from gen.inference.run_folder import RunFolder
 from gen.models.memory import free_memory
@@ -99,6 +100,8 @@ def describe_model(config: Config) -> ModelInfo:
             f"model {config.model} holds the folds of a cross-validation, and training starts from one run. "
             f"Name one of them, such as {folds.runs()[0]}."
         )
+    if ExportFolder(config.model).exists():
+        raise GenError(f"model {config.model} is an export, which cannot be trained. Name its run.")
     earlier = RunFolder(config.model)
     if earlier.exists():
         earlier.check_finished()

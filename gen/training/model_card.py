@@ -10,6 +10,7 @@ from gen.config.sources import as_yaml, changed_keys, is_run
 from gen.inference.run_folder import RunFolder
 from gen.tasks.base import AnyTask
 from gen.tasks.loading import bare_task, load_config
+from gen.training.licences import licence_of
 from gen.types import Metrics
 from gen.utils.rendering import render_text
 from retrieval.words import primary_language
@@ -22,15 +23,17 @@ def model_card(
 ) -> str:
     """Return the text of a run's model card."""
     config = task.config
-    base = _base_model(task.config)
+    base = base_model(task.config)
+    licence = licence_of(starting_point(config))
     plain = task.plain_use(model_type)
     return render_text(
         "training/model_card.md",
         {},
-        header=as_yaml(_metadata(task, base, metrics, is_plain=bool(plain))),
+        header=as_yaml(card_metadata(task, base, licence, metrics, is_plain=bool(plain))),
         settings=as_yaml(_public_settings(config.updated(task.measurements.by_key(task.measurement_keys)))),
         config=config,
         base=base,
+        licence=licence,
         plain=plain,
         inputs=task.row_type.input_fields,
         metric=task.metric(),
@@ -41,11 +44,13 @@ def model_card(
     )
 
 
-def _metadata(task: AnyTask, base: str | None, metrics: Mapping[str, Metrics], is_plain: bool) -> dict[str, Any]:
+def card_metadata(
+    task: AnyTask, base: str | None, licence: str | None, metrics: Mapping[str, Metrics], is_plain: bool
+) -> dict[str, Any]:
     """Return the keys of the card's YAML header."""
     config = task.config
     languages = list(dict.fromkeys(map(primary_language, (config.language, config.written_language))))
-    pipeline = "translation" if len(languages) > 1 else task.hub_tag
+    pipeline = "translation" if config.generates and len(languages) > 1 else task.hub_tag
     results = [
         {
             "task": {"type": pipeline},
@@ -57,24 +62,36 @@ def _metadata(task: AnyTask, base: str | None, metrics: Mapping[str, Metrics], i
     header = {
         "library_name": "transformers" if is_plain else "gen",
         "base_model": base,
+        "license": licence,
         "language": languages,
         "pipeline_tag": pipeline,
-        "tags": ["gen", config.task],
+        "tags": ["gen", config.task, *(["text2text-generation"] if pipeline == "text-generation" else [])],
         "model-index": results and [{"name": config.output.name, "results": results}],
     }
     # The hub's widget would give the model its input in another way.
     return {key: value for key, value in header.items() if value} | {"inference": False}
 
 
-def _base_model(config: Config) -> str | None:
-    """Return the hub name that the training started from, also through earlier runs, or None for a local folder."""
+def starting_point(config: Config) -> str:
+    """Return the hub name or the folder that the training started from, also through earlier runs."""
     name = config.model
     seen = set()
     while is_run(name) and name not in seen:
         seen.add(name)
         name = load_config(RunFolder(name).config).model
+    return name
+
+
+def base_model(config: Config) -> str | None:
+    """Return the hub name of the `starting_point`, or None if that is a local folder."""
+    name = starting_point(config)
     is_local = Path(name).is_absolute() or name.count("/") > 1 or Path(Path(name).parts[0]).exists()
     return None if is_local else name
+
+
+def public_model_name(config: Config) -> str:
+    """Return `model` if it is a name on the hub, and otherwise only the name of its folder."""
+    return config.model if base_model(config) == config.model else Path(config.model).name
 
 
 def _public_settings(config: Config) -> dict[str, Any]:
@@ -98,7 +115,7 @@ def _public_settings(config: Config) -> dict[str, Any]:
             # In a file, a section would turn its feature on unless these keys say otherwise.
             implied = section.implied_in_file
             settings[name] = {key: files.get(key, setting[key]) for key in (*implied, *keys)}
-    settings["model"] = Path(config.model).name if _base_model(config) != config.model else config.model
+    settings["model"] = public_model_name(config)
     if isinstance(config.data.encoding, dict):
         settings["data"]["encoding"] = {Path(file).name: codec for file, codec in config.data.encoding.items()}
     return settings

@@ -15,9 +15,9 @@ from gen.models.devices import pick_device
 from gen.types import Item, Outcome
 from gen.utils.console import Counts, captured, log
 
-_FEWEST_ROWS = 200  # a trial on fewer rows would not show a loss
+FEWEST_TRIAL_ROWS = 200  # a trial on fewer rows would not show a loss
 _MOST_ROWS = 600  # in the trial
-_MOST_LOSS = 0.3  # the loss that int8 may cause, in points of the main score
+MOST_INT8_LOSS = 0.3  # the loss that int8 may cause, in points of the main score
 _TRIAL_TIME = 0.6  # the fraction of dev's time for the first half of the trial. int8 is faster
 _DEV_TIME = 0.7  # the fraction of the time that dev may take, if there is a test too. Thresholds are tuned on dev
 _FEWEST_SCORED = {"dev": 50, "test": 20}  # however short the time is
@@ -74,12 +74,12 @@ def trial_rows(predictor: Predictor, dev_rows: int) -> int:
     decoding = predictor.task.config.decoding
     is_undecided = decoding.allow_int8 is None and decoding.precision == "auto" and not decoding.do_sample
     is_faster = pick_device(predictor.task.config.device) == "cpu" and backbone.traits.is_worth_speeding_up
-    return min(dev_rows, _MOST_ROWS) if is_undecided and is_faster and dev_rows >= _FEWEST_ROWS else 0
+    return min(dev_rows, _MOST_ROWS) if is_undecided and is_faster and dev_rows >= FEWEST_TRIAL_ROWS else 0
 
 
 def fits_trial(row_seconds: float, seconds: float) -> bool:
     """Return whether the smallest trial of int8 fits that time, if one row takes `row_seconds` without int8."""
-    return _FEWEST_ROWS * row_seconds <= _TRIAL_TIME * seconds
+    return FEWEST_TRIAL_ROWS * row_seconds <= _TRIAL_TIME * seconds
 
 
 def scored_in_time(
@@ -116,7 +116,7 @@ def _with_int8_tried(predictor: Predictor, dev: Sequence[Item[Any]], ends: float
     now = monotonic()
     wanted = trial_rows(predictor, len(dev))
     baseline.run(now + _TRIAL_TIME * (ends - now), wanted)
-    if not wanted or len(baseline) < min(wanted, _FEWEST_ROWS):
+    if not wanted or len(baseline) < min(wanted, FEWEST_TRIAL_ROWS):
         return baseline
     faster = predictor.for_task(predictor.task.replaced(stored_measurements=Measurements(allow_int8=True)))
     if faster.generator.choice.precision != "int8":
@@ -125,7 +125,7 @@ def _with_int8_tried(predictor: Predictor, dev: Sequence[Item[Any]], ends: float
     in_int8.run(most_rows=len(baseline))
     baseline_score = _main_score(predictor, baseline.predicted())
     int8_score = _main_score(predictor, in_int8.predicted())
-    uses_int8 = processes.broadcast(int8_score >= baseline_score - _MOST_LOSS)
+    uses_int8 = processes.broadcast(int8_score >= baseline_score - MOST_INT8_LOSS)
     outcome = "so a CPU predicts in int8" if uses_int8 else "so int8 is not used"
     name = predictor.task.metric().main
     log.info(f"On {len(baseline):,} dev rows, {name} is {baseline_score:.2f}, and {int8_score:.2f} in int8, {outcome}.")

@@ -7,6 +7,8 @@ from gen.errors import GenError
 # Messages name the library and not our extra: that would need the path or URL that gen was installed from.
 _PACKAGES = {
     "ctranslate2": "ctranslate2>=4.9.1",
+    "onnxruntime": "onnxruntime>=1.20",
+    "pyarrow": "pyarrow>=17",
     "elasticsearch": "elasticsearch>=8.15,<10",
     "opensearchpy": "opensearch-py>=2.8,<4",
     "unidic_lite": "unidic-lite>=1.0.8",
@@ -15,6 +17,7 @@ _PACKAGES = {
     "uvicorn": "uvicorn>=0.32",
     "prometheus_client": "prometheus-client>=0.20",
 }
+FULL_INSTALL = "This install of gen only predicts. For the full one, run `pip install .` in a new environment."
 
 
 def is_installed(module: str) -> bool:
@@ -28,3 +31,14 @@ def install_command(*modules: str) -> str:
 def require(modules: str | tuple[str, ...], wanted_by: str) -> None:
     if missing := [each for each in ([modules] if isinstance(modules, str) else modules) if not is_installed(each)]:
         raise GenError(f"{wanted_by} needs {', '.join(missing)}. Run `{install_command(*missing)}`.")
+
+
+def is_small_install() -> bool:
+    """Return whether only the libraries for prediction are installed."""
+    return not (is_installed("torch") and is_installed("transformers"))
+
+
+def require_training(wanted_by: str, other_way: str = "") -> None:
+    """Refuse work that needs torch, if only the libraries for prediction are installed."""
+    if is_small_install():
+        raise GenError(f"{wanted_by} needs torch and transformers. {FULL_INSTALL} {other_way}".strip())

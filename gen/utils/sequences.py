@@ -7,14 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, TypeVar
 
-import pyarrow as pa
 from pydantic import TypeAdapter
 
 from gen.errors import writing
 from gen.utils.cache import REMEDY, cache_root
 
 T = TypeVar("T")
-_SCHEMA = pa.schema({"json": pa.large_binary()})
 _VALUES_AT_ONCE = 1024
 
 
@@ -60,15 +58,20 @@ def memory_mapped(value_type: Any, values: Iterable[Any]) -> LazySequence[Any]:
 
 
 def _write(file: IO[bytes], value_type: Any, values: Iterable[Any]) -> None:
+    import pyarrow as pa  # late, because prediction works without it
+
+    schema = pa.schema({"json": pa.large_binary()})
     adapter = TypeAdapter(value_type)
     encoded = (adapter.dump_json(value, exclude_unset=True) for value in values)
-    with pa.ipc.new_file(file, _SCHEMA) as writer:
+    with pa.ipc.new_file(file, schema) as writer:
         while batch := list(islice(encoded, _VALUES_AT_ONCE)):
-            writer.write(pa.record_batch([batch], _SCHEMA))
+            writer.write(pa.record_batch([batch], schema))
     file.flush()
 
 
 def _mapped(file: IO[bytes], value_type: Any) -> LazySequence[Any]:
+    import pyarrow as pa
+
     column = pa.ipc.open_file(pa.py_buffer(mmap(file.fileno(), 0, access=ACCESS_READ))).read_all()["json"]
     adapter = TypeAdapter(value_type)
     return LazySequence(column, lambda cell: adapter.validate_json(cell.as_py()))

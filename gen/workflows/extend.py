@@ -5,6 +5,7 @@ from pathlib import Path
 from gen.corpus.stored import extend_corpus
 from gen.datasets.reader import RowReader
 from gen.errors import GenError
+from gen.inference.export_folder import ExportFolder
 from gen.inference.run_folder import RunFolder
 from gen.inference.stored_task import save_fitted, stored_task
 from gen.io.files import Files
@@ -16,6 +17,8 @@ from gen.utils.inputs import recording_inputs
 @recording_inputs()
 def extend(run: Path, input: Path, overrides: list[str], flags: Flags) -> dict[str, int]:
     """Add rows to those that a run retrieves from, and return how many were added."""
+    if ExportFolder(run).exists():
+        raise GenError(f"{run} is an export, which cannot be changed. Extend its run, and export that again.")
     folder = RunFolder(run)
     task = stored_task(folder, folder.read_config(overrides))
     settings = task.config.retrieval

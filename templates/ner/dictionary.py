@@ -8,6 +8,8 @@ from functools import cache
 from templates.ner.spans import LabelledSpan
 from templates.text.words import is_inside_spaced_word
 
+KNOWN_LABEL = 10  # the odds of the label that a dictionary gives are multiplied by this
+
 
 class Dictionary:
     """Finds names as they are spelled, but for width. In a script with spaces, a name is whole words.

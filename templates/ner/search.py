@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from templates.ner.choices import Choices
+from templates.ner.dictionary import KNOWN_LABEL
 from templates.ner.settings import RecognizerSettings
 from templates.ner.spans import CandidateSpans, Place, VotedSpan
 from templates.scoring.scorer import path_totals
@@ -18,7 +19,6 @@ from templates.text.tokens import Tokens
 
 # How much the proposal counts beside the label's probability.
 _PROPOSAL_WEIGHT = 0.25
-KNOWN_LABEL = 10  # times the odds of any other, has the label that a dictionary gives
 
 
 class ScoredSpan(NamedTuple):

@@ -88,10 +88,10 @@ class LiteralTokenizer:
         self.space_id = None if self.space_id == self.unknown_id else self.space_id
         self.splits_targets_otherwise = hasattr(tokenizer, "spm_target")  # as Marian's does
         self._backend: Tokenizer | None = None
-        if hasattr(tokenizer, "backend_tokenizer"):
-            self._backend = _without_control_tokens(
-                tokenizer.backend_tokenizer.to_str(), frozenset(control_tokens(tokenizer))
-            )
+        if hasattr(tokenizer, "literal_backend"):  # it was stored with one
+            self._backend = tokenizer.literal_backend
+        elif hasattr(tokenizer, "backend_tokenizer"):
+            self._backend = literal_backend(tokenizer)
         else:
             self._sides = (
                 AligningTokenizer(tokenizer),
@@ -202,6 +202,11 @@ def control_tokens(tokenizer: Any) -> set[str]:
         if token.special
         or (_MARKUP.fullmatch(token.content) and (token.content.startswith("<|") or token.content in template))
     }
+
+
+def literal_backend(tokenizer: Any) -> Tokenizer:
+    """Return a fast tokenizer's backend in a form that never reads text as a control token."""
+    return _without_control_tokens(tokenizer.backend_tokenizer.to_str(), frozenset(control_tokens(tokenizer)))
 
 
 @lru_cache(maxsize=1)  # a training needs it several times, and a large vocabulary takes seconds

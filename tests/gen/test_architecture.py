@@ -60,4 +60,8 @@ def test_the_way_a_run_loads_does_not_depend_on_what_was_imported(run_folder):
     gen.load(run_folder, overrides).predict("bal")
     code = f"import gen; print(type(gen.load({str(run_folder)!r}, {overrides})._predictor.generator.backbone).__name__)"
     without_torch = subprocess.check_output([sys.executable, "-c", code], text=True).strip()
-    assert type(gen.load(run_folder, overrides)._predictor.generator.backbone).__name__ == without_torch == "Exported"
+    assert (
+        type(gen.load(run_folder, overrides)._predictor.generator.backbone).__name__
+        == without_torch
+        == "DescribedBackbone"
+    )

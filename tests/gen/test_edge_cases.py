@@ -9,7 +9,6 @@ import pytest
 
 import gen
 from gen.decoding.generator import Job
-from gen.models.quantization import has_int8
 from gen.types import Prompt
 from tests import toy
 
@@ -32,6 +31,9 @@ TINY = {"t5": toy.save_t5, "bart": toy.save_bart, "mbart": toy.save_mbart, "bert
 PLAIN = "engine: transformers, precision: fp32"
 WAYS = {
     "shortlist": ("engine: auto, precision: fp32", "ShortlistEngine", "fp32"),
+    "onnx": ("engine: onnxruntime, precision: fp32", "OnnxScorer", "fp32"),
+    "onnx-copying": ("engine: onnxruntime, precision: fp32", "OnnxGenerator", "fp32"),
+    "onnx-copying-int8": ("engine: auto, precision: int8", "OnnxGenerator", "int8"),
     "torch-int8": ("engine: transformers, precision: int8", "PlainEngine", "int8"),
     "ctranslate2": ("engine: ctranslate2, precision: fp32", "TranslatorEngine", "fp32"),
     "ctranslate2-int8": ("engine: ctranslate2, precision: int8", "TranslatorEngine", "int8"),
@@ -61,12 +63,14 @@ def cases(models, ways, searches=("full",)):
 CASES = [
     *cases(["t5", "bart", "mbart"], ["ctranslate2"], SEARCHES),
     *cases(["t5", "bart", "mbart"], ["ctranslate2-int8", "torch-int8"]),
-    *cases(["bert"], ["shortlist"], SEARCHES),
+    *cases(["t5", "bart", "mbart"], ["onnx"]),
+    *cases(["bert"], ["shortlist", "onnx-copying"], SEARCHES),
     *cases(["bert"], ["torch-int8"]),
     *cases([T5], ["ctranslate2"], ["full", "early-stopping"]),
     *cases([FLAN_T5], ["ctranslate2"]),
-    *cases([T5, FLAN_T5], ["ctranslate2-int8", "torch-int8"]),
-    *cases([MINILM], ["shortlist", "torch-int8"]),
+    *cases([T5, FLAN_T5], ["ctranslate2-int8"]),
+    *cases([FLAN_T5], ["torch-int8"]),
+    *cases([MINILM], ["onnx-copying-int8"]),
 ]
 
 
@@ -122,8 +126,6 @@ def assert_handled(results):
 @pytest.mark.parametrize(("model", "way", "search"), CASES)
 def test_every_engine_handles_them_as_plain_transformers_does(folder_of, plain, model, way, search):
     settings, engine, precision = WAYS[way]
-    if way == "torch-int8" and not has_int8("cpu"):
-        pytest.skip("int8 under torch needs an x86 CPU")
     run = gen.load(folder_of(model), overrides(settings, search))
     results, hypotheses = predicted(run)
     choice = run._predictor.generator.choice

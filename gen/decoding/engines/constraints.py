@@ -5,20 +5,17 @@ continue. A text that ends where the end token is unlikely is incomplete, and is
 """
 
 from collections.abc import Callable
-from math import log
 
 import numpy as np
 import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
+from gen.decoding.settings import LAST_RESORT, LEAST_END, TRIED_TOKENS
+
 Allows = Callable[[int, list[int]], bool]  # given the position of the source, and the tokens so far
 
-# How many of a beam's likeliest tokens are checked. Each check decodes the text.
-_TRIED = 12
 _TRIED_IN_SAMPLING = 50
-LEAST_END = log(0.05)  # the lowest log-probability of the end token at which a text counts as complete
-_LAST_RESORT = -1e4
 
 
 def constrained(settings: GenerationConfig, allows: Allows | None) -> list[Callable[[Tensor, Tensor], Tensor]]:
@@ -26,7 +23,7 @@ def constrained(settings: GenerationConfig, allows: Allows | None) -> list[Calla
     if allows is None:
         return []
     ends = np.ravel(settings.eos_token_id).tolist()
-    tried = _TRIED_IN_SAMPLING if settings.do_sample else _TRIED
+    tried = _TRIED_IN_SAMPLING if settings.do_sample else TRIED_TOKENS
 
     def process(input_ids: Tensor, scores: Tensor) -> Tensor:
         likeliest = scores.topk(min(tried, scores.shape[1])).indices.tolist()
@@ -39,8 +36,8 @@ def constrained(settings: GenerationConfig, allows: Allows | None) -> list[Calla
         ]
         rows, tokens = torch.tensor(allowed, dtype=torch.long, device=scores.device).reshape(-1, 2).T
         kept[rows, tokens] = scores[rows, tokens]
-        ending = scores[:, ends].clamp(min=_LAST_RESORT)  # whatever `min_new_tokens` says
-        kept[:, ends] = ending.where(ending >= LEAST_END, ending + _LAST_RESORT)
+        ending = scores[:, ends].clamp(min=LAST_RESORT)  # whatever `min_new_tokens` says
+        kept[:, ends] = ending.where(ending >= LEAST_END, ending + LAST_RESORT)
         return kept
 
     return [process]

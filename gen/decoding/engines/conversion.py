@@ -2,9 +2,7 @@
 
 import sys
 from contextlib import closing
-from copy import deepcopy
 from importlib.util import find_spec, module_from_spec
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +15,8 @@ from gen.decoding.engines.subprocess_calls import InChildProcess
 from gen.decoding.engines.translator import as_tokens
 from gen.models.cores import usable_cores
 from gen.models.devices import predicting_in
-from gen.models.loading import building_model, in_fp32
+from gen.models.loading import building_model, in_fp32, sharing_weights
 from gen.models.memory import LOADING_REMEDY, within_memory
-from gen.utils.console import log
 
 _PROBE = list(range(4, 20))
 _TOLERANCE = 0.01  # of a token's log-probability
@@ -29,24 +26,31 @@ _NO_TOKEN = "none"
 _EPSILON_KEYS = ("rms_norm_eps", "layer_norm_eps", "layer_norm_epsilon")
 
 
-def convert(model: Any, folder: Path, saved_in: Path | None = None) -> None:
+def convert(model: Any, folder: Path, saved_in: Path | None = None, *, in_int8: bool = False) -> None:
     """Write the converted model into `folder`, or raise `Unconvertible`.
 
     Args:
         model: one of the types in `CONVERTERS`.
         folder: an empty folder.
         saved_in: where the model is saved, if not where it was loaded from. On Windows a child process reads it there.
+        in_int8: whether the weights are stored in int8. Otherwise CTranslate2 can make any precision of them.
     """
-    log.info("Converting the model for CTranslate2, once.")
     model = in_fp32(model)
-    padding = model.generation_config.pad_token_id
+    _write_safely(model, folder, saved_in, None)
+    _check(model, folder)
+    if in_int8:  # after the check, which could not tell int8's rounding from a fault
+        _write_safely(model, folder, saved_in, "int8")
+
+
+def _write_safely(model: Any, folder: Path, saved_in: Path | None, quantization: str | None) -> None:
+    """Write the model in a process that may import CTranslate2."""
+    options = (model.generation_config.pad_token_id, folder, quantization)
     with within_memory(LOADING_REMEDY):
         if native.conflicts_with_torch():
             with closing(InChildProcess(_Converter)) as child:
-                child.call("write", type(model), model.config, saved_in or model.name_or_path, padding, folder)
+                child.call("write", type(model), model.config, saved_in or model.name_or_path, *options)
         else:
-            _write(model, padding, folder)
-    _check(model, folder)
+            _write(model, *options)
 
 
 class _Converter:
@@ -58,13 +62,13 @@ class _Converter:
         assert package
         sys.modules["ctranslate2"] = module_from_spec(package)
 
-    def write(self, model_class: Any, model_config: Any, saved_in: Path, padding: int, folder: Path) -> None:
+    def write(self, model_class: Any, model_config: Any, saved_in: Path, *options: Any) -> None:
         with building_model():
             model = model_class.from_pretrained(saved_in, config=model_config, dtype=torch.float32)
-        _write(model, padding, folder)
+        _write(model, *options)
 
 
-def _write(model: Any, padding: int, folder: Path) -> None:
+def _write(model: Any, padding: int, folder: Path, quantization: str | None) -> None:
     try:
         from ctranslate2.converters import transformers as loaders
 
@@ -86,13 +90,13 @@ def _write(model: Any, padding: int, folder: Path) -> None:
     spec.config.bos_token = _NO_TOKEN
     spec.config.eos_token = _NO_TOKEN
     spec.validate()
-    spec.optimize(quantization=None)
+    spec.optimize(quantization=quantization)
     spec.save(str(folder))
 
 
 def _as_expected(model: Any) -> Any:
     """Return a copy for the converter, which deletes the layers that it has read. The copy shares the weights."""
-    twin = deepcopy(model, {id(tensor): tensor for tensor in chain(model.parameters(), model.buffers())})
+    twin = sharing_weights(model)
     # The converter reads these two keys, which only old BART checkpoints carry.
     twin.config.update({"normalize_before": model.config.model_type == "mbart", "normalize_embedding": True})
     return twin

@@ -2,14 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gen.config.schema import Config, Decoding
-from gen.decoding.engines.base import Engine
+from gen.decoding.engines.base import Engine, Unconvertible
+from gen.decoding.engines.converted import converted
 from gen.decoding.engines.converters import CONVERTERS
 from gen.decoding.settings import OWN_KEYS
 from gen.errors import GenError
 from gen.models.backbone import Backbone, Precision
+from gen.utils.console import log
 
 # CTranslate2 lacks any other key, or means something else by it.
 _SAME_IN_BOTH = {
@@ -28,6 +32,8 @@ _SAME_IN_BOTH = {
 }
 # The other keys name tokens, or depend on the size of the vocabulary.
 _SAME_WITH_SHORTLIST = {*_SAME_IN_BOTH, "min_length", "repetition_penalty"} - {"do_sample", "suppress_tokens"}
+_COPYING = "gen-copying"
+_TREE_DECODERS = ("t5", "mt5", "bart", "mbart")
 
 
 class EngineRequest(NamedTuple):
@@ -40,6 +46,8 @@ class EngineRequest(NamedTuple):
 
     @property
     def wants_int8(self) -> bool:
+        if export := self.backbone.export:
+            return export.precision == "int8"
         precision = self.config.decoding.precision
         return precision == "int8" or (precision == "auto" and self.allows_int8 and self.backbone.device == "cpu")
 
@@ -63,6 +71,10 @@ class EngineKind(ABC):
     def build(self, request: EngineRequest) -> tuple[Engine, Precision]:
         """Load the engine, and return it with its precision. It may raise `Unconvertible`."""
 
+    def write(self, backbone: Backbone, folder: Path, precision: Precision) -> None:
+        """Write the model in the engine's own format, if it has one. It may raise `Unconvertible`."""
+        raise NotImplementedError
+
 
 class Transformers(EngineKind):
     key = "transformers"
@@ -74,25 +86,23 @@ class Transformers(EngineKind):
         from gen.decoding.engines.prompted import PromptedEngine
         from gen.models.devices import float_precision
         from gen.models.loading import in_fp32
-        from gen.models.quantization import has_int8, quantized
 
         backbone = request.backbone
         decoding = request.config.decoding
-        if decoding.precision == "int8" and backbone.saved and not has_int8(backbone.device):
-            raise GenError("decoding.precision=int8 needs an x86 CPU, or CTranslate2. Set decoding.precision=auto.")
+        if decoding.precision == "int8" and backbone.saved and backbone.device != "cpu":
+            raise GenError("decoding.precision=int8 needs a CPU, or CTranslate2. Set decoding.precision=auto.")
         # If CTranslate2 can run the model, the int8 that was tested on dev was that engine's.
         was_tested = decoding.precision == "int8" or not _suits_ctranslate2(request)
-        is_int8 = bool(backbone.saved) and request.wants_int8 and was_tested and has_int8(backbone.device)
-        needs_fp32 = is_int8 or (bool(backbone.saved) and decoding.precision == "fp32")
-        model = in_fp32(backbone.model) if needs_fp32 else backbone.model
-        model = quantized(model) if is_int8 else model
+        in_int8 = _with_int8_encoder(request) if backbone.saved and request.wants_int8 and was_tested else None
+        needs_fp32 = in_int8 is not None or (bool(backbone.saved) and decoding.precision == "fp32")
+        model = in_int8 or (in_fp32(backbone.model) if needs_fp32 else backbone.model)
         precision = float_precision(decoding, backbone)
         if request.config.training.bf16_weights and not needs_fp32:
             precision = "bf16"
         kind = PromptedEngine if backbone.traits.chat else PlainEngine
         if decoding.engine == "auto" and _can_shortlist(model, decoding):
             kind = ShortlistEngine
-        return kind(model, backbone.tokenizer, precision, decoding.length_penalty), "int8" if is_int8 else precision
+        return kind(model, backbone.tokenizer, precision, decoding.length_penalty), "int8" if in_int8 else precision
 
 
 class CTranslate2(EngineKind):
@@ -102,10 +112,14 @@ class CTranslate2(EngineKind):
 
     def is_faster(self, request: EngineRequest) -> bool:
         backbone = request.backbone
+        if backbone.export:
+            return self.key in backbone.export.engines
+        if request.config.decoding.precision == "int8":  # nothing else has int8 for a decoder
+            return _is_convertible(request)
         is_large_on_cpu = backbone.device == "cpu" and backbone.traits.is_worth_speeding_up
         if request.config.training.bf16_weights:  # it would keep them in fp32, for which there may be no room
             is_large_on_cpu = False
-        return (request.config.decoding.precision == "int8" or is_large_on_cpu) and _suits_ctranslate2(request)
+        return is_large_on_cpu and _suits_ctranslate2(request)
 
     def obstacles(self, request: EngineRequest) -> Iterator[str]:
         decoding = request.config.decoding
@@ -129,16 +143,103 @@ class CTranslate2(EngineKind):
                 yield f"would not search as transformers does with decoding.{key}={str(value).lower()}"
 
     def build(self, request: EngineRequest) -> tuple[Engine, Precision]:
-        from gen.decoding.engines.export import converted
         from gen.decoding.engines.translator import TranslatorEngine
 
-        folder = converted(request.backbone, request.config)
+        backbone = request.backbone
+        details = [backbone.traits.ends, version("ctranslate2")]
+        folder = _converted(self, request, details, "fp32")
         precision: Precision = "fp32"
         if request.wants_int8:
             precision = "int8"
         elif request.config.decoding.precision == "bf16":
             precision = "bf16"
-        return TranslatorEngine(folder, request.backbone, request.settings, precision), precision
+        return TranslatorEngine(folder, backbone, request.settings, precision), precision
+
+    def write(self, backbone: Backbone, folder: Path, precision: Precision) -> None:
+        from gen.decoding.engines.conversion import convert
+
+        assert backbone.saved
+        convert(backbone.model, folder, backbone.saved.folder, in_int8=precision == "int8")
+
+
+class OnnxRuntime(EngineKind):
+    key = "onnxruntime"
+    module = "onnxruntime"
+    name = "ONNX Runtime"
+
+    def is_faster(self, request: EngineRequest) -> bool:
+        backbone = request.backbone
+        config = request.config
+        is_encoder = bool(backbone.traits.head) or (backbone.traits.model_type == _COPYING and config.generates)
+        is_large = backbone.traits.is_worth_speeding_up and not config.training.bf16_weights
+        is_wanted = request.wants_int8 or (is_large and config.decoding.precision != "bf16")
+        return is_encoder and backbone.device == "cpu" and is_wanted
+
+    def obstacles(self, request: EngineRequest) -> Iterator[str]:
+        traits = request.backbone.traits
+        config = request.config
+        if traits.model_type == _COPYING and not config.generates:
+            yield f"runs the copying decoder only for free text, and not for the task {config.task}"
+        elif not (traits.head or traits.model_type in (_COPYING, *_TREE_DECODERS)):
+            yield f"does not run this {traits.model_type} model"
+        if request.backbone.device != "cpu":
+            yield "is used only on a CPU"
+        if config.decoding.precision == "bf16":
+            yield "has no bf16 precision"
+        given = config.decoding.model_dump(exclude=OWN_KEYS, exclude_defaults=True) if config.generates else {}
+        for key, value in given.items():
+            if key not in _SAME_IN_BOTH or key == "do_sample":
+                yield f"does not search with decoding.{key}={str(value).lower()}"
+
+    def build(self, request: EngineRequest) -> tuple[Engine, Precision]:
+        from gen.decoding.engines.onnx.decoders import OnnxGenerator, OnnxScorer
+        from gen.decoding.engines.onnx.heads import OnnxHeadEngine
+
+        backbone = request.backbone
+        precision: Precision = "int8" if request.wants_int8 else "fp32"
+        folder = _converted(self, request, precision, precision)
+        if backbone.traits.head:
+            return OnnxHeadEngine(folder, backbone, request.settings), precision
+        kind = OnnxGenerator if backbone.traits.model_type == _COPYING else OnnxScorer
+        return kind(folder, backbone, request.settings, request.config.decoding.length_penalty), precision
+
+    def write(self, backbone: Backbone, folder: Path, precision: Precision) -> None:
+        from gen.decoding.engines.onnx.conversion import convert
+
+        convert(backbone.model, folder, precision)
+
+
+def _converted(kind: EngineKind, request: EngineRequest, details: Any, precision: Precision) -> Path:
+    """Return the folder of the model in an engine's format."""
+
+    def write(folder: Path) -> None:
+        log.info(f"Converting the model for {kind.name}, once.")
+        kind.write(request.backbone, folder, precision)
+
+    return converted(request.backbone, request.config, kind.key, details, write)
+
+
+def _with_int8_encoder(request: EngineRequest) -> Any:
+    """Return the torch model with an encoder that ONNX Runtime runs in int8, or None if there can be none."""
+    from gen.decoding.engines.onnx.conversion import convert
+    from gen.decoding.engines.onnx.int8_encoder import with_int8_encoder
+    from gen.models.loading import in_fp32
+
+    backbone = request.backbone
+
+    def write(folder: Path) -> None:
+        if backbone.traits.head or backbone.traits.chat:
+            raise Unconvertible(f"transformers has no int8 for this model and the task {request.config.task}")
+        log.info("Converting the encoder for ONNX Runtime, once.")
+        convert(backbone.model, folder, "int8", only_encoder=True)
+
+    try:
+        folder = converted(backbone, request.config, OnnxRuntime.key, "int8 encoder", write)
+    except Unconvertible as error:
+        if request.config.decoding.precision == "int8":
+            log.warning(f"int8 is not used: {error}.")
+        return None
+    return with_int8_encoder(in_fp32(backbone.model), folder)
 
 
 def _is_convertible(request: EngineRequest) -> bool:

@@ -16,11 +16,12 @@ from transformers import BatchEncoding, GenerationConfig, PreTrainedTokenizerBas
 
 from gen.copying.model import ShortlistModel
 from gen.decoding.engines.base import Beam, Constraint, Engine, ScorerGroups
-from gen.decoding.engines.constraints import LEAST_END, Allows, constrained
-from gen.decoding.settings import CONSTRAINED_BEAMS
+from gen.decoding.engines.constraints import Allows, constrained
+from gen.decoding.settings import CONSTRAINED_BEAMS, LEAST_END
 from gen.models.backbone import Precision
 from gen.models.devices import predicting_in
 from gen.models.families import family_of
+from gen.models.head_arrays import scores_by_input
 from gen.types import HeadInput, Hypothesis
 from templates.ner.recognizer import Recognizer
 from templates.scoring.decoder import PrefixDecoder
@@ -76,8 +77,7 @@ class PlainEngine(Engine):
     def head_scores(self, inputs: Sequence[HeadInput]) -> list[np.ndarray]:
         with predicting(self.model):
             scores = self.model(*self.model.batch(inputs)).cpu().numpy()
-        by_input: list[np.ndarray] = self.model.head.by_input(scores, inputs)
-        return by_input
+        return scores_by_input(scores, inputs)
 
     def recognizer(self, **settings: Any) -> Recognizer:
         return Recognizer(self.model, self._tokenizer, **settings)

@@ -1,15 +1,11 @@
 """The head that scores where the answer to a question starts and ends."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from gen.models.heads.base import Head, HeadBatch, zero_linear
 from gen.models.heads.config import HeadConfig
 from gen.models.heads.question_reader import QuestionReader
-from gen.types import HeadInput
 
 # Adam moves every weight equally far. These set how fast a part learns beside the others.
 _STATE_SCALE = 0.25
@@ -57,6 +53,3 @@ class AnswerHead(Head):
             gold = (1 - noise) * gold + noise * ((starts + ends) * is_option).sum(dim=1) / is_option.sum(dim=1)
         loss: Tensor = ((earlier_starts + ends).logsumexp(dim=1) - gold).sum()
         return loss / 2
-
-    def by_input(self, scores: np.ndarray, inputs: Sequence[HeadInput]) -> list[np.ndarray]:
-        return [row[: len(given.ids)] for row, given in zip(scores, inputs, strict=True)]

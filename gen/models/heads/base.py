@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gen.models.head_arrays import head_arrays
 from gen.types import HeadInput
-from templates.scoring.device import padded, to_device, unpadded
+from templates.scoring.device import to_device
 
 _LEAST_DEVIATION = 1e-3
 
@@ -23,16 +23,7 @@ class HeadBatch(NamedTuple):
 
     @classmethod
     def of(cls, inputs: Sequence[HeadInput], padding: int, device: torch.device) -> Self:
-        sources = [given.ids for given in inputs]
-        is_token = unpadded(sources)
-        seconds = np.array([given.second or len(given.ids) for given in inputs])
-        is_second = is_token & (np.arange(is_token.shape[1]) >= seconds[:, None])
-        tensors = (to_device(array, device) for array in (padded(sources, padding), is_token, is_second))
-        batch = cls(*tensors)
-        if not (spans := {row: given.spans for row, given in enumerate(inputs) if given.spans is not None}):
-            return batch
-        rows = np.repeat(list(spans), list(map(len, spans.values())))
-        return batch._replace(spans=to_device(np.column_stack([rows, np.concatenate(list(spans.values()))]), device))
+        return cls(**{name: to_device(array, device) for name, array in head_arrays(inputs, padding).items()})
 
 
 class Head(nn.Module):
@@ -71,10 +62,6 @@ class Head(nn.Module):
             noise: the assumed fraction of wrong targets.
         """
         raise NotImplementedError
-
-    def by_input(self, scores: np.ndarray, inputs: Sequence[HeadInput]) -> list[np.ndarray]:
-        """Split a batch's scores into those of each input."""
-        return list(scores)
 
 
 def zero_linear(inputs: int, outputs: int) -> nn.Linear:

@@ -60,7 +60,7 @@ class QuestionReader(nn.Module):
 
 def _similarities(states: Tensor, is_question: Tensor, is_context: Tensor) -> Tensor:
     """Return (rows, tokens, 2): each token's highest cosine with the question, and how often it is picked."""
-    longest = int(is_question.sum(dim=1).max())
+    longest = is_question.sum(dim=1).max()  # a tensor, so that a traced graph computes it
     is_question = is_question[:, None, :longest]
     directions = normalize(states, dim=2)
     cosines = (directions @ directions[:, :longest].mT).masked_fill(~is_question, -1)

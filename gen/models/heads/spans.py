@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from math import log
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from gen.models.heads.base import Head, HeadBatch
 from gen.models.heads.config import HeadConfig
-from gen.types import HeadInput
 from templates.ner.window_spans import UNTAUGHT
 
 _ROLES = 5  # first, last, inside, before, after
@@ -72,10 +70,6 @@ class SpanHead(Head):
         if noise:
             no_entity = torch.logaddexp(no_entity + log(1 - noise), torch.full_like(no_entity, log(noise)))
         return of_entities.sum() - (no_entity * (choices.sum_by_choice(is_entity.float()) == 0)).sum()
-
-    def by_input(self, scores: np.ndarray, inputs: Sequence[HeadInput]) -> list[np.ndarray]:
-        counts = [0 if given.spans is None else len(given.spans) for given in inputs]
-        return np.split(scores, np.cumsum(counts)[:-1])
 
     def relabel(self, earlier: Sequence[str], labels: Sequence[str], word_embeddings: Tensor) -> None:
         """Keep the weights of the labels that stay. A new label starts from the embedding of its words."""

@@ -10,9 +10,8 @@ from gen.errors import GenError
 from gen.tasks.ner.config import NerConfig
 from gen.types import HeadExample, HeadInput
 from gen.utils.sequences import in_chunks
-from templates.ner.dictionary import Dictionary
+from templates.ner.dictionary import KNOWN_LABEL, Dictionary
 from templates.ner.examples import NerExample, examples_of, unlabelled_examples
-from templates.ner.search import KNOWN_LABEL
 from templates.ner.spans import Entity, LabelledSpan, VotedSpan, select
 from templates.ner.window_spans import WindowSpans
 from templates.text.windows import SMALLEST_WINDOW, Splitter

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer
 
 from gen import GenError
 from gen.linkage.columns import WHOLE, columns_of, hashed_letters, hashed_terms
@@ -136,6 +137,8 @@ def test_a_new_scorer_reads_values_in_standard_form_and_a_stored_one_as_it_did(s
 @given(st.lists(st.text(alphabet="ab1 東", max_size=9), min_size=1))
 def test_splitting_each_word_once_gives_the_letters_that_scikit_learn_finds(values):
     fast = hashed_letters(values)
-    plain = hashed_terms(values, analyzer="char_wb", ngram_range=(2, 3))
+    plain = hashed_terms(
+        values, CountVectorizer(analyzer="char_wb", ngram_range=(2, 3), lowercase=False).build_analyzer()
+    )
     assert fast.hashes.tolist() == plain.hashes.tolist()
     assert (fast.found.toarray() > 0).tolist() == (plain.found.toarray() > 0).tolist()

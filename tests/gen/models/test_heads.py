@@ -7,6 +7,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModel
 
+from gen.models.head_arrays import scores_by_input
 from gen.models.heads import HeadConfig, HeadModel
 from gen.models.heads.frozen import FrozenLayers
 from gen.models.layers import _PLAIN_STACKS, keep_lowest_layers
@@ -37,7 +38,7 @@ def model_of(kind, model_type="bert", **settings):
 
 def scores_of(model, inputs):
     with torch.no_grad():
-        return model.head.by_input(model(*model.batch(inputs)).numpy(), inputs)
+        return scores_by_input(model(*model.batch(inputs)).numpy(), inputs)
 
 
 @pytest.mark.parametrize("kind", ["labels", "spans", "answer", "pair"])

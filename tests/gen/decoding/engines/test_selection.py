@@ -53,7 +53,7 @@ def test_a_lower_precision_writes_nearly_the_same(generate, precision, engine):
 
 def test_without_ctranslate2_the_log_says_how_to_get_it(generate, monkeypatch):
     for module in (extras, selection):
-        monkeypatch.setattr(module, "is_installed", lambda name: False)
+        monkeypatch.setattr(module, "is_installed", lambda name: name != "ctranslate2")
     assert "pip install 'ctranslate2" in generate("device=cpu").err
     assert "pip install 'ctranslate2" in generate("decoding.engine=ctranslate2").error
 

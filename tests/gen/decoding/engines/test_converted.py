@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import gen
-from gen.decoding.engines.export import exported
+from gen.decoding.engines.converted import cached_backbone
 from gen.inference.run_folder import RunFolder
 from gen.models.backbone import Saved
 from tests import toy
@@ -42,11 +42,11 @@ def test_a_converted_run_predicts_the_same_without_torch_until_a_row_needs_it(ru
     assert json.loads(done.stdout) == [expected, [], runs[0].predict(LIMITED), "T5ForConditionalGeneration"]
 
 
-def test_an_export_is_not_used_once_anything_that_it_was_made_from_has_changed(run_folder, tmp_path, monkeypatch):
+def test_a_description_is_not_used_once_anything_that_it_was_made_from_has_changed(run_folder, tmp_path, monkeypatch):
     run = RunFolder(shutil.copytree(run_folder, tmp_path / "run"))
 
     def is_found(*overrides):
-        return bool(exported(Saved(run.path, run.weights_digest), run.read_config([*FAST, *overrides]), None))
+        return bool(cached_backbone(Saved(run.path, run.weights_digest), run.read_config([*FAST, *overrides]), None))
 
     gen.load(run.path, FAST).predict(SOURCES[0])
     assert (is_found(), is_found("decoding.num_beams=2"), is_found("language=de")) == (True, True, False)

@@ -1,0 +1,1 @@
+"""Implements `gen export`, which writes a run for prediction only."""
