@@ -17,7 +17,7 @@ _MOST_GROUPS = 30
 def after_training(config: Config, metrics: Metrics) -> str:
     """Return the scores of a training, and the command that uses its run."""
     names = _names(task_for(config))
-    scored = {split: metrics[split] for split in ("dev", "test") if split in metrics}
+    scored: dict[str, Metrics] = {split: metrics[split] for split in ("dev", "test") if split in metrics}
     if folds := metrics.get("folds"):
         mean = metrics["mean"] | {"rows": sum(fold["rows"] for fold in folds)}
         scored = {f"mean of {len(folds)} folds": mean} | scored

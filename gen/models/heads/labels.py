@@ -41,7 +41,7 @@ class LabelHead(Head):
             wanted = gold * (1 - noise) + noise / 2
             logits = SCALE * cosines + self.biases
             losses = binary_cross_entropy_with_logits(logits, wanted.to(logits.dtype), reduction="none").sum(dim=1)
-        return (losses * is_last).sum()
+        return torch.sum(losses * is_last)
 
     def _cosines(self, embeddings: Tensor) -> Tensor:
         return normalize(embeddings - self.mean) @ normalize(self.vectors).T

@@ -126,8 +126,8 @@ def _murmur3(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarr
 
 
 def _scrambled(blocks: np.ndarray) -> np.ndarray:
-    return _rotated(blocks * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593)
+    return np.asarray(_rotated(blocks * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593))
 
 
 def _rotated(values: np.ndarray, bits: int) -> np.ndarray:
-    return values << bits | values >> (32 - bits)
+    return np.asarray(values << bits | values >> (32 - bits))

@@ -11,7 +11,6 @@ from gen.decoding.generator import Generator, Job
 from gen.models.tokenization import Encoded
 from gen.tasks.base import Objective
 from gen.tasks.classify.config import ClassifyConfig
-from gen.tasks.classify.rows import LabelledRow
 from gen.tasks.classify.windows import TRUNCATED_ROWS, TextPart, TextSplitter, by_rows
 from gen.types import Item
 
@@ -56,7 +55,7 @@ class LabelScorer(ABC):
     def _encode(self, parts: Sequence[tuple[Item[Any], TextPart]], job: Job) -> list[Encoded]:
         """Return the model's input for each window."""
 
-    def inputs(self, items: Sequence[Item[LabelledRow]], job: Job) -> list[RowInput]:
+    def inputs(self, items: Sequence[Item[Any]], job: Job) -> list[RowInput]:
         """Return the windows of each row."""
         split = [self._splitter.split(item.row) for item in items]
         job.counts.add(sum(row.was_truncated for row in split), *TRUNCATED_ROWS, of=len(items))
