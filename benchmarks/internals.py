@@ -1,8 +1,10 @@
 """All that the benchmarks take from the inside of gen. The other files use only commands and documented names."""
 
+import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -99,6 +101,29 @@ def gpu_batches_on_cpu() -> Iterator[None]:
 
     with patch.dict(device.LIMITS, cpu=device.LIMITS["cuda"]), patch.dict(batching.LIMITS, cpu=batching.LIMITS["cuda"]):
         yield
+
+
+def onnx_calls(run: Any, inputs: Sequence[dict[str, Any]]) -> list[Callable[[], object]]:
+    """Return for each row a function that repeats only the calls of ONNX Runtime that predict it.
+
+    The list is empty if the run uses another engine.
+    """
+    run.predict(inputs[0])  # which loads the engine
+    if "onnxruntime" not in sys.modules:
+        return []
+    session_class = sys.modules["onnxruntime"].InferenceSession
+    original = session_class.run
+
+    def repeat(calls: Sequence[Any]) -> None:
+        for call in calls:
+            original(*call.args, **call.kwargs)
+
+    by_row = []
+    for row in inputs:
+        with patch.object(session_class, "run", autospec=True, side_effect=original) as recorder:
+            run.predict(row)
+        by_row.append(recorder.call_args_list)
+    return [partial(repeat, calls) for calls in by_row] if any(by_row) else []
 
 
 def terms(text: str, language: str) -> list[str]:

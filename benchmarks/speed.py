@@ -5,6 +5,7 @@
   python benchmarks/speed.py head RUN FILE         labels, entities or answers, against a plain head on the same layers
   python benchmarks/speed.py templates RUN FILE    entities by templates, against the search that goes token by token
   python benchmarks/speed.py serving RUN FILE      gen serve, against the same run in Python
+  python benchmarks/speed.py latency RUN FILE      one short request: against ONNX Runtime alone, and beside a 1 MB row
 
 FILE has labelled rows, of which the first are used. With OMP_NUM_THREADS=1, `generation` and `head` use CPU time.
 """
@@ -22,13 +23,15 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from http.client import HTTPConnection
+from itertools import cycle
 from pathlib import Path
 from random import Random
-from statistics import median
+from select import select
+from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from internals import Corpus, Row, inputs_of
+from internals import Corpus, Row, inputs_of, onnx_calls
 from measuring import Line, print_table, threads, timed
 from simple_baselines import DEVICE, Predict, Problem, for_prediction, frozen_encoder, map_batches
 from span_baselines import Reader, Tagger
@@ -40,6 +43,9 @@ WARM_UP_ROWS = 4
 STARTS = 5
 CLIENTS = 16
 SINGLE_CLIENT_ROWS = 50
+LONG_ROW_BYTES = 1_000_000
+LONG_ROW_SECONDS = 15  # after which its client leaves
+SHORT_REQUEST_GAP = 0.05  # seconds
 FAULTS = 0.15  # the fraction of the long run's requests that are bad or dropped
 _LOADING = (
     "import sys, transformers as t; "
@@ -186,9 +192,9 @@ def templates(run: str, rows: Sequence[Row]) -> Iterator[Line]:
 
 
 @contextmanager
-def server(run: str) -> Iterator[int]:
+def server(run: str, *overrides: str) -> Iterator[int]:
     """Start `gen serve` on a free port of this machine, and yield the port."""
-    command = [sys.executable, "-m", "gen", "serve", "--run", run, "--port=0", _EXACT]
+    command = [sys.executable, "-m", "gen", "serve", "--run", run, "--port=0", *overrides]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             ports = (int(found[1]) for line in process.stderr or () if (found := re.search(r"http://.*:(\d+)", line)))
@@ -262,7 +268,7 @@ def serving(run: str, rows: Sequence[Row], requests: int) -> Iterator[Line]:
     began = time.perf_counter()
     pairs = list(zip(inputs, loaded.predict(inputs), strict=True))
     python_seconds = time.perf_counter() - began
-    with server(run) as port:
+    with server(run, _EXACT) as port:
         send_all(port, pairs[:CLIENTS], CLIENTS)
         seconds, wrong = send_all(port, pairs, CLIENTS)
         yield Line(f"{CLIENTS} clients", "`Run.predict`", f"{ratio(len(rows), seconds, python_seconds)}; {wrong} wrong")
@@ -284,9 +290,71 @@ def serving(run: str, rows: Sequence[Row], requests: int) -> Iterator[Line]:
             yield Line(f"{requests:,} requests, {FAULTS:.0%} bad or dropped", "", result)
 
 
+def seconds_of(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    began = clock()
+    work()
+    return clock() - began
+
+
+def request_seconds(connection: HTTPConnection, row: Any) -> float:
+    """Return the time from sending one row to having its prediction."""
+    began = time.perf_counter()
+    status, _ = ask(connection, row)
+    if status != 200:
+        sys.exit(f"the server refused a row with status {status}.")
+    return time.perf_counter() - began
+
+
+def long_body(inputs: Sequence[dict[str, Any]]) -> bytes:
+    """Return a request with one row, whose longest field has the texts of all rows, repeated to 1 MB."""
+    field = max(inputs[0], key=lambda name: len(str(inputs[0][name])))
+    texts = " ".join(str(row[field]) for row in inputs) + " "
+    text_bytes = len(json.dumps(texts, ensure_ascii=False).encode())
+    text = (texts * (LONG_ROW_BYTES // text_bytes + 1))[: LONG_ROW_BYTES * len(texts) // text_bytes]
+    return json.dumps({"rows": [inputs[0] | {field: text}]}, ensure_ascii=False).encode()
+
+
+def beside_a_long_row(port: int, inputs: Sequence[dict[str, Any]]) -> str:
+    """Send short requests until a row of 1 MB has been answered or `LONG_ROW_SECONDS` are over, and describe them."""
+    with closing(HTTPConnection("127.0.0.1", port)) as long, closing(HTTPConnection("127.0.0.1", port)) as short:
+        began = time.perf_counter()
+        long.request("POST", "/predict", long_body(inputs))
+        seconds = []
+        outcome = f"was still being predicted after {LONG_ROW_SECONDS} s"
+        for row in cycle(inputs):
+            seconds.append(request_seconds(short, row))
+            if select([long.sock], [], [], SHORT_REQUEST_GAP)[0]:
+                outcome = f"got status {long.getresponse().status} after {time.perf_counter() - began:.1f} s"
+                break
+            if time.perf_counter() - began > LONG_ROW_SECONDS:
+                break
+    times = f"at most {1000 * max(seconds):.0f} ms, median {1000 * median(seconds):.0f} ms"
+    return f"{times}, of {len(seconds)} requests; the long row {outcome}"
+
+
+def latency(run: str, rows: Sequence[Row]) -> Iterator[Line]:
+    """Measure one short request. Its wall time includes the client's work. Other jobs hardly change its CPU time."""
+    inputs = inputs_of(rows)
+    calls = onnx_calls(gen.load(run), inputs)
+    with server(run) as port, closing(HTTPConnection("127.0.0.1", port)) as connection:
+        for row in inputs[:WARM_UP_ROWS]:
+            request_seconds(connection, row)
+        cpu_before = server_metric(port, "process_cpu_seconds_total")
+        wall = median(request_seconds(connection, row) for row in inputs)
+        cpu = (server_metric(port, "process_cpu_seconds_total") - cpu_before) / len(inputs)
+        if calls:
+            alone_wall = median(map(seconds_of, calls))
+            alone_cpu = fmean(seconds_of(call, time.process_time) for call in calls)
+            for name, served, alone in (("median wall", wall, alone_wall), ("mean CPU", cpu, alone_cpu)):
+                result = f"{1000 * (served - alone):.1f} ms more ({1000 * served:.1f} and {1000 * alone:.1f} ms)"
+                yield Line(f"one short request, {name} time", "ONNX Runtime alone", result)
+        alone_text = f"the same requests alone, median {1000 * wall:.0f} ms"
+        yield Line("short requests beside a row of 1 MB", alone_text, beside_a_long_row(port, inputs))
+
+
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=["generation", "start", "head", "templates", "serving"])
+    parser.add_argument("benchmark", choices=["generation", "start", "head", "templates", "serving", "latency"])
     parser.add_argument("run")
     parser.add_argument("file")
     parser.add_argument("--rows", type=int, default=300)
@@ -299,6 +367,7 @@ def main(arguments: Sequence[str]) -> None:
         "head": partial(head, encoder=given.encoder),
         "templates": templates,
         "serving": partial(serving, requests=given.requests),
+        "latency": latency,
     }
     rows = corpus_of(given.run).read(given.file)[: given.rows]
     print_table(benchmarks[given.benchmark](given.run, rows))

@@ -2,7 +2,6 @@
 
 from itertools import pairwise
 from typing import Any, Final, NamedTuple, NotRequired
-from zlib import crc32
 
 from markupsafe import Markup
 from pydantic_core import to_jsonable_python
@@ -11,6 +10,7 @@ from typing_extensions import TypedDict  # pydantic cannot read typing's before 
 from gen.datasets.items import listed
 from gen.tasks.base import Annotates, AnyTask, Ranks
 from gen.types import Item, Outcome, RowWarning
+from gen.utils.rendering import label_hues
 
 _EDGES: Final = ("start", "end")
 _MAX_TEXTS_SHOWN = 50
@@ -18,7 +18,7 @@ _MAX_TEXTS_SHOWN = 50
 _TEXT = Markup(
     '<p class="tex2jax_ignore mathjax_ignore" dir="auto" style="white-space: pre-wrap; line-height: 2">{}</p>'
 )
-_MARK = Markup('<mark style="background: hsl({} 80% 60% / .35); color: inherit; padding: .1em .15em">{}{}</mark>')
+_MARK = Markup('<mark style="background: oklch(.7 .15 {} / .4); color: inherit; padding: .1em .15em">{}{}</mark>')
 _LABEL = Markup('<b style="font-size: .65em; margin-left: .4em">{}</b>')
 
 
@@ -105,14 +105,16 @@ class Entities(list[EntityPrediction]):
         self.text = text
 
     def _repr_html_(self) -> str:
+        return self._highlighted(label_hues(entity["label"] for entity in self))
+
+    def _highlighted(self, hues: dict[str, int]) -> str:
         pieces = []
         boundaries = sorted({0, len(self.text), *(entity[edge] for entity in self for edge in _EDGES)})
         for start, end in pairwise(boundaries):
             piece = self.text[start:end]
             if covering := [entity for entity in self if entity["start"] <= start and end <= entity["end"]]:
                 labels = Markup().join(_LABEL.format(entity["label"]) for entity in covering if entity["end"] == end)
-                hue = crc32(covering[-1]["label"].encode()) % 360
-                pieces.append(_MARK.format(hue, piece, labels))
+                pieces.append(_MARK.format(hues[covering[-1]["label"]], piece, labels))
             else:
                 pieces.append(Markup.escape(piece))
         return str(_TEXT.format(Markup().join(pieces)))
@@ -123,7 +125,9 @@ class EntityLists(list[Entities]):
 
     def _repr_html_(self) -> str:
         more = f"<p>And {len(self) - _MAX_TEXTS_SHOWN:,} more.</p>" if len(self) > _MAX_TEXTS_SHOWN else ""
-        return "".join(entities._repr_html_() for entities in self[:_MAX_TEXTS_SHOWN]) + more
+        shown = self[:_MAX_TEXTS_SHOWN]
+        hues = label_hues(entity["label"] for entities in shown for entity in entities)
+        return "".join(entities._highlighted(hues) for entities in shown) + more
 
 
 class Asked(NamedTuple):

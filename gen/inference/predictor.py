@@ -66,6 +66,11 @@ class Predictor:
     def tokenizer(self) -> PreTrainedTokenizerBase:
         return self.generator.backbone.tokenizer
 
+    @property
+    def review_threshold(self) -> float | None:
+        """The lowest confidence that needs no review. It is None without review, or if every row needs it."""
+        return self._reviewer.threshold if self._reviewer else None
+
     def varied(self, alternatives: int, decoding: Mapping[str, Any]) -> Self:
         """Return a predictor with the same weights that gives `alternatives`, or has other `decoding` settings."""
         task = self.task

@@ -15,7 +15,7 @@ from gen.serving.label_studio import LabelingConfig
 from gen.serving.refusals import HttpError, refusing
 from gen.serving.schema import form_fields, json_content, predict_schemas
 from gen.serving.service import Service, parse_json
-from gen.tasks.base import ComparesEntries, Ranks
+from gen.tasks.base import ComparesEntries, FillsColumns, Ranks
 from gen.utils.rendering import label_hues
 
 _SMALL_BODY_BYTES = 2**14  # A larger body is handled in a thread, so that it holds up no other request.
@@ -71,6 +71,7 @@ def create_app(service: Service, limits: Limits) -> FastAPI:
     @app.get("/run")
     async def run() -> dict[str, Any]:
         """Describe the run to the page."""
+        record_fields = task.filled_columns() if isinstance(task, FillsColumns) else []
         return {
             "name": service.name,
             "task": task.config.task,
@@ -78,7 +79,10 @@ def create_app(service: Service, limits: Limits) -> FastAPI:
             "version": service.version,
             "fields": form_fields(task),
             "has_two_sides": isinstance(task, ComparesEntries),
-            "hues": label_hues(task.span_labels()),
+            "hues": label_hues(record_fields or task.span_labels()),
+            "span_input": task.row_type.input_fields[-1],
+            "record_fields": record_fields,
+            "review_threshold": service.review_threshold,
             "ranks": isinstance(task, Ranks),
             "generates": task.config.generates,
             "explains": service.allows_explain,

@@ -26,13 +26,19 @@ class Control:
     """A tag with which a person annotates, such as `<Labels>`, and the object that it is attached to.
 
     Attributes:
+        tag: Its kind, such as `Labels`.
+        name: Its name.
+        allows_several: Whether several of its choices can be selected.
         names: The `from_name` and `to_name` of its results.
         first_label: The first of its labels, if it lists any.
     """
 
     def __init__(self, element: ElementTree.Element, root: ElementTree.Element) -> None:
         target = element.attrib["toName"].split(",")[0]
-        self.names = {"from_name": element.get("name"), "to_name": target}
+        self.tag = element.tag
+        self.name = element.get("name", "")
+        self.allows_several = element.get("choice") == "multiple"
+        self.names = {"from_name": self.name, "to_name": target}
         self._object = next((other for other in root.iter() if other.get("name") == target), element)
         options = [option for option in element.iter() if option.get("value") and option is not element]
         self.first_label = next((option.get("alias") or option.get("value") for option in options), None)
@@ -43,30 +49,22 @@ class Control:
             if name
         }
 
-    def check_text(self, needs_offsets: bool) -> None:
+    def check_text(self) -> None:
         """Refuse an object whose text is not in the task's data, or to which character offsets do not apply."""
         tag = self._object.tag
-        if tag in _TEXT_TAGS and self._object.get("valueType", "").lower() == "url":
+        if tag in _TEXT_TAGS and _is_address(self._object):
             raise config_error(
                 f'has <{tag} valueType="url">, and this server does not download texts. Import the texts themselves, '
                 "and remove valueType."
             )
-        if needs_offsets and tag in ("HyperText", *_OTHER_OBJECT_TAGS):
+        if self.tag == "Labels" and tag in ("HyperText", *_OTHER_OBJECT_TAGS):
             raise config_error(
                 f"attaches <Labels> to <{tag}>, whose regions are not character offsets into a text. Use <Text>."
             )
 
     def text(self, data: Mapping[str, Any]) -> Any:
         """Return the text that Label Studio shows for a task's data, or None if the data lacks it."""
-        value = self._object.get("value", "") if self._object.tag in _TEXT_TAGS else ""
-        if value.startswith("$") and value[1:] in data:  # a column's name may have any character
-            return _text_or_empty(data[value[1:]])
-        found = {path: _value_at(data, path) for path in _VARIABLE.findall(value)}
-        if not found or _MISSING in found.values():
-            return None
-        if whole := _VARIABLE.fullmatch(value):
-            return _text_or_empty(found[whole[1]])
-        return _VARIABLE.sub(lambda variable: as_text(found[variable[1]]), value)
+        return _shown_text(self._object, data)
 
     def project_label(self, label: str) -> str | None:
         """Return the project's name for a label, or None if it has none: Label Studio refuses unknown labels.
@@ -96,6 +94,28 @@ class LabelingXml:
     def controls(self, tag: str) -> list[Control]:
         """Return the controls that have this tag, in order."""
         return [Control(element, self._root) for element in self._root.iter(tag) if element.get("toName")]
+
+    def texts(self, data: Mapping[str, Any]) -> list[Any]:
+        """Return the texts that the project shows for a task's data, in order. An address is not a text."""
+        elements = (element for element in self._root.iter() if not _is_address(element))
+        return [text for element in elements if (text := _shown_text(element, data)) is not None]
+
+
+def _is_address(element: ElementTree.Element) -> bool:
+    return element.get("valueType", "").lower() == "url"
+
+
+def _shown_text(element: ElementTree.Element, data: Mapping[str, Any]) -> Any:
+    """Return an object's `value` with its variables filled in, or None if it is no text or the data lacks one."""
+    value = element.get("value", "") if element.tag in _TEXT_TAGS else ""
+    if value.startswith("$") and value[1:] in data:  # a column's name may have any character
+        return _text_or_empty(data[value[1:]])
+    found = {path: _value_at(data, path) for path in _VARIABLE.findall(value)}
+    if not found or _MISSING in found.values():
+        return None
+    if whole := _VARIABLE.fullmatch(value):
+        return _text_or_empty(found[whole[1]])
+    return _VARIABLE.sub(lambda variable: as_text(found[variable[1]]), value)
 
 
 def _text_or_empty(value: Any) -> Any:

@@ -119,7 +119,7 @@ async function predict() {
 // Asking for alternatives widens the search, so the prediction itself is asked for as a program would ask.
 async function askForPrediction(row, signal) {
   const bodies = [{ rows: [row], details: true, explain: run.explains }];
-  if (run.ranks) bodies.push({ rows: [row], decoding: { n_best: ALTERNATIVES } });
+  if (run.ranks) bodies.push({ rows: [row], alternatives: ALTERNATIVES });
   const [plain, ranked] = await Promise.all(bodies.map((body) => ask("predict", body, signal)));
   return { ...ranked, ...plain, alternatives: (ranked ?? plain).alternatives };
 }
@@ -138,8 +138,7 @@ function render(response) {
   const [warnings] = response.warnings;
   const [{ inputs, decision }] = response.details;
   const isBlank = warnings.includes("blank");
-  const text = Object.values(inputs).at(-1);
-  const view = isBlank ? { empty: "No prediction." } : viewOf(prediction, text, decision, response.confidence?.[0]);
+  const view = isBlank ? { empty: "No prediction." } : viewOf(prediction, inputs[run.span_input], decision);
   const shown = view.empty
     ? element("p", { id: "prediction", className: "faint" }, view.empty)
     : element("p", { id: "prediction", ...inRunLanguage() }, ...view.content);
@@ -148,6 +147,8 @@ function render(response) {
     element("h2", {}, "Prediction"),
     shown,
     ...(view.scores ? [element("p", { id: "scores" }, view.scores)] : []),
+    ...(response.confidence && !isBlank ? [confidenceLine(response.confidence[0])] : []),
+    ...(response.needs_review ? [reviewLine(response.needs_review[0], response.confidence[0], warnings)] : []),
     ...(notes.length ? [element("ul", { id: "warnings", className: "note" }, ...notes)] : []),
     ...(view.tables ?? []),
     ...alternativesTable(response.alternatives?.[0] ?? []),
@@ -156,12 +157,14 @@ function render(response) {
 }
 
 // Returns how a prediction is shown: its `content` or the words for an `empty` one, a line of `scores`, and `tables`.
-function viewOf(prediction, text, decision, confidence) {
+function viewOf(prediction, text, decision) {
   if (prediction === null) return { empty: "No prediction." };
-  if (typeof prediction === "string") return textView(prediction, confidence);
+  if (typeof prediction === "string") return prediction ? { content: [prediction] } : { empty: "An empty text." };
+  if (run.record_fields.length) return recordView(prediction, text);
   if (Array.isArray(prediction) && prediction.every(isSpan)) return entitiesView(prediction, text);
   if (typeof prediction.match === "boolean" && decision) return pairView(prediction, decision);
   if (typeof prediction.label === "string") return labelView(prediction);
+  if (Array.isArray(prediction.labels)) return labelsView(prediction.labels);
   if (typeof prediction.text === "string" && decision) return answerView(prediction, text, decision);
   return { content: [JSON.stringify(prediction)] };
 }
@@ -171,17 +174,47 @@ const isSpan = (value) => Number.isInteger(value?.start);
 // Two decimals would show 0.996 as 1.00, which no probability of a model is.
 function probability(value) {
   if (value == null) return "";
-  if (value > 0.995 && value < 1) return "> 0.99";
-  return value > 0 && value < 0.005 ? "< 0.01" : value.toFixed(2);
+  if (value > 0.995 && value < 1) return ">\u00a00.99";
+  return value > 0 && value < 0.005 ? "<\u00a00.01" : value.toFixed(2);
 }
 
-function textView(prediction, confidence) {
-  const scores = confidence == null ? "" : `Confidence (the estimated quality, from 0 to 1): ${confidence.toFixed(2)}`;
-  return prediction ? { content: [prediction], scores } : { empty: "An empty text.", scores };
+function confidenceLine(confidence) {
+  const meaning = run.generates ? "the estimated quality" : "that the whole prediction is right";
+  return element("p", { id: "confidence" }, `Confidence (${meaning}, from 0 to 1): ${probability(confidence)}`);
+}
+
+function reviewLine(needsReview, confidence, warnings) {
+  const threshold = run.review_threshold;
+  const exact = (value) => Number(value?.toFixed(4)); // a threshold is often close to 1
+  let reason = `The confidence, ${exact(confidence)}, is ${needsReview ? "below" : "at or above"} the threshold, ${exact(threshold)}.`;
+  if (threshold === null) reason = "This run cannot promise the precision that review.precision asks for. The server's log says why.";
+  else if (needsReview && warnings.length && confidence >= threshold) reason = "A row with this warning is always checked.";
+  const verdict = element("b", {}, needsReview ? "Needs review." : "Accepted without review.");
+  return element("p", { id: "review", className: needsReview ? "note" : "note good" }, verdict, ` ${reason}`);
 }
 
 function labelView({ label, score }) {
   return { content: [label], scores: score == null ? "" : `Probability of this label: ${probability(score)}` };
+}
+
+function labelsView(labels) {
+  if (!labels.length) return { empty: "No label applies." };
+  const rows = labels.map(({ label, score }) => [label, probability(score)]);
+  return {
+    content: labels.flatMap(({ label }) => [element("mark", { className: "predicted" }, label), " "]),
+    tables: table("labels", "Labels that apply", ["label", "probability"], rows),
+  };
+}
+
+// A field's value is a span of the text, a label that has no offsets, or null.
+function recordView(record, text) {
+  const fields = run.record_fields.map((field) => ({ ...record[field], label: field }));
+  const absent = () => element("i", { className: "faint", lang: "en" }, "absent");
+  const rows = fields.map(({ label, value, score }) => [coloured(label, label), value ?? absent(), probability(score)]);
+  return {
+    content: highlight(text, fields.filter(isSpan)),
+    tables: table("record", "Fields", ["field", "value", "probability"], rows),
+  };
 }
 
 function pairView({ match }, decision) {

@@ -69,7 +69,7 @@ class DecisionDetails(BaseModel):
 class RowDetails(BaseModel):
     """The texts that were read from a row, and how its prediction was decided."""
 
-    inputs: Annotated[dict[str, str], Field(description="After `data.templates`. Offsets refer to the last of them.")]
+    inputs: Annotated[dict[str, str], Field(description="After `data.templates`. Offsets refer to these.")]
     decision: DecisionDetails | None
 
 
@@ -104,11 +104,11 @@ def _request_model(task: AnyTask, allows_explain: bool) -> type[BaseModel]:
     fields = task.row_type.model_fields
     config = ConfigDict(extra="allow")
     optional: dict[str, Any] = {
-        name: (fields[name].rebuild_annotation(), None) for name in task.row_type.optional_input_fields
+        name: (fields[name].rebuild_annotation(), None)
+        for name in task.row_type.optional_input_fields
+        if name not in task.input_fields
     }
-    by_task: dict[str, Any] = {
-        name: (fields[name].rebuild_annotation() | None, ...) for name in task.row_type.input_fields
-    }
+    by_task: dict[str, Any] = {name: (fields[name].rebuild_annotation() | None, ...) for name in task.input_fields}
     row_models: list[Any] = [create_model("Row", __config__=config, **by_task | optional)]
     names = form_fields(task)
     if names != list(by_task):

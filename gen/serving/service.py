@@ -68,6 +68,7 @@ class Service:
         self.name = name
         self.version = version
         self.allows_explain = allows_explain
+        self.review_threshold = predictor.review_threshold
         self.metrics = ServerMetrics()
         self.batcher = RequestBatcher(self.predict, worker_count(predictor))
         self._predictor = predictor

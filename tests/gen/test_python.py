@@ -59,6 +59,7 @@ def test_entities_draw_themselves_and_are_plain_values(run_of):
     spans = [{"start": 0, "end": 6, "label": "<i>"}, {"start": 3, "end": 6, "label": "B"}]
     html = gen.Entities(spans, "<a>Ann & co")._repr_html_()
     assert re.sub("<[^>]*>", "", html) == "&lt;a&gt;Ann&lt;i&gt;B &amp; co"
+    assert len(set(re.findall(r"oklch\(.*?\)", html))) == 2
 
 
 def test_an_ensemble_loads(run_of, match_run):

@@ -120,6 +120,9 @@ def _case(comparison: Comparison, result: Result, seed: int, row: int, change: f
     gold = item.row.gold_text()
     before = _as_text(first.predictions[seed][row])
     after = _as_text(result.predictions[seed][row])
+    if before == after and change:  # the same words were found at another position
+        before = _with_positions(first.predictions[seed][row])
+        after = _with_positions(result.predictions[seed][row])
     return Case(row + 1, change, given, gold, before, after, item.neighbours or first.items[row].neighbours)
 
 
@@ -129,3 +132,10 @@ def _as_text(prediction: object) -> str:
     if isinstance(prediction, dict):
         return ", ".join(f"{field}: {value}" for field, value in prediction.items() if value)
     return ", ".join(map(str, prediction)) if isinstance(prediction, list) else str(prediction)
+
+
+def _with_positions(prediction: object) -> str:
+    """Return a prediction as text, with the character at which each of its spans starts."""
+    if not isinstance(prediction, list):
+        return _as_text(prediction)
+    return ", ".join(f"{span} at {span.start}" if hasattr(span, "start") else str(span) for span in prediction)

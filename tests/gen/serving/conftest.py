@@ -5,10 +5,12 @@ from threading import Thread
 import httpx
 import pytest
 
+import gen
 from gen.inference.chosen_runs import ChosenRuns
 from gen.serving.admission import Limits
 from gen.serving.server import HttpServer
 from gen.serving.service import Service
+from tests import toy
 
 
 @contextmanager
@@ -38,3 +40,25 @@ def serve():
     """A real server in this process, and a client of it."""
     with ExitStack() as stack:
         yield lambda *runs, **options: stack.enter_context(serving(*runs, **options))
+
+
+@pytest.fixture(scope="session")
+def record_run(run_of):
+    """A run of `extract`, and rows for it that have only their inputs."""
+    return run_of("extract")[0], [{"asked": row["asked"], "text": row["text"]} for row in toy.record_rows(20, seed=1)]
+
+
+@pytest.fixture(scope="session")
+def tags_run(tmp_path_factory):
+    """A run of `classify` on pairs with several labels, and rows for it. Each text of a pair may give one label."""
+
+    def rows(count, seed):
+        for first, second in zip(toy.labelled_rows(count, seed), toy.labelled_rows(count, seed + 9), strict=True):
+            labels = ["red"] * (first["label"] == "red") + ["green"] * (second["label"] == "green")
+            yield {"text": first["text"], "text_pair": second["text"], "label": labels}
+
+    folder = tmp_path_factory.mktemp("tags")
+    config = toy.settings(toy.save_bert(tmp_path_factory.mktemp("bert")), folder, list(rows(150, 0)))
+    config |= {"task": "classify", "classify": {"multi_label": True}, "decoding": {}, "lengths": {"source": 32}}
+    gen.train(config, ["training={max_steps: 30, batch_size: 16, learning_rate: 0.01}"])
+    return folder / "run", [{"text": row["text"], "text_pair": row["text_pair"]} for row in rows(30, 1)]

@@ -109,6 +109,24 @@ def test_a_null_input_is_blank_and_a_missing_key_is_refused(serve, run_of, task)
     assert predict(client, [rows[0], {}]).status_code == 422
 
 
+@pytest.mark.parametrize("job", ["record_run", "tags_run"])
+def test_records_and_several_labels_come_with_their_review_marks_and_follow_the_schema(serve, request, job):
+    run, rows = request.getfixturevalue(job)
+    rows = [*rows, dict.fromkeys(rows[0], " ")]
+    client = serve(run, overrides=["review.threshold=0.5"])
+    answer = predict(client, rows, details=True).json()
+    wanted = gen.load(run, ["review.threshold=0.5"]).predict(rows, scores=True)
+    assert answer["predictions"] == nearly([row["prediction"] for row in wanted])
+    assert answer["needs_review"] == [row["needs_review"] for row in wanted]
+    schema = client.get("/openapi.json").json()
+    assert is_valid(schema, "Response", answer)
+    assert is_valid(schema, "Request", {"rows": rows})
+    for field in rows[0]:
+        incomplete = [{name: text for name, text in rows[0].items() if name != field}]
+        assert not is_valid(schema, "Request", {"rows": incomplete})
+        assert predict(client, incomplete).status_code == 422
+
+
 def test_without_the_flag_nothing_shows_training_targets_or_the_models_input(serve, run_folder, cli, tmp_path):
     run = shutil.copytree(run_folder, tmp_path / "run")
     source = "red pink grey " + ROWS[0]["article"]

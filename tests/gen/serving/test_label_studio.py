@@ -3,10 +3,47 @@
 import pytest
 
 import gen
+from tests.release.test_3701067 import nearly
 
 
 def labeling(control, options="", shown='Text value="$body"'):
     return f'<View><{shown} name="doc"/><{control} name="tag" toName="doc">{options}</{control}></View>'
+
+
+def choices(*labels):
+    return "".join(f'<Choice value="{label}"/>' for label in labels)
+
+
+RECORD_CONFIG = f"""<View><Text name="doc" value="$text"/>
+  <Labels name="spans" toName="doc"><Label value="person"/><Label value="地名"/></Labels>
+  <TextArea name="Amount" toName="doc"/>
+  <Choices name="kind" toName="doc">{choices("someone", "nobody")}</Choices>
+</View>"""
+TAGS_CONFIG = f"""<View><Text name="first" value="$premise"/><Text name="second" value="$hypothesis"/>
+  <Choices name="tags" toName="first" choice="multiple">{choices("red", "green")}</Choices>
+</View>"""
+
+
+def span_value(found, label):
+    text = found.get("text") or found["value"]
+    return {"start": found["start"], "end": found["end"], "text": text, "labels": [label]}
+
+
+def field_spans(record, fields):
+    return [span_value(record[field], field) for field in fields if record[field]]
+
+
+def record_values(record):
+    amount = [{"text": [record["amount"]["value"]]}] if record["amount"] else []
+    return [*field_spans(record, ["person", "地名"]), *amount, {"choices": [record["kind"]["value"]]}]
+
+
+def tag_values(found):
+    return [{"choices": [chosen["label"] for chosen in found["labels"]]}] if found["labels"] else []
+
+
+def renamed_pairs(rows):
+    return [{"premise": row["text"], "hypothesis": row["text_pair"]} for row in rows]
 
 
 def results(client, data, config):
@@ -140,3 +177,28 @@ def test_a_blank_text_has_an_empty_result(serve, run_of, task, control):
     client = serve(run_of(task)[0])
     blank = dict.fromkeys(client.get("/run").json()["fields"], " ")
     assert results(client, [blank], labeling(control)) == {"results": [{"result": [], "model_version": "gen-test"}]}
+
+
+@pytest.mark.slow
+def test_a_field_goes_to_the_control_with_its_name_or_else_becomes_a_span(serve, record_run, caplog):
+    run, rows = record_run
+    client = serve(run)
+    records = gen.load(run).predict(rows)
+    found = values(results(client, rows, RECORD_CONFIG))
+    assert found == list(map(record_values, records))
+    assert max(map(len, found)) == 4
+    only_spans = values(results(client, rows, labeling("Labels", shown='Text value="$text"')))
+    assert only_spans == [field_spans(record, ["person", "地名", "amount"]) for record in records]
+    assert "no <Choices> or <TextArea> named kind" in caplog.text
+    assert "with the name of a field" in results(client, rows, labeling("Choices"))["error"]
+
+
+@pytest.mark.slow
+def test_two_texts_get_several_choices_and_the_score_that_review_uses(serve, tags_run):
+    run, rows = tags_run
+    client = serve(run, overrides=["review.threshold=0.5"])
+    answer = results(client, renamed_pairs(rows), TAGS_CONFIG)
+    wanted = gen.load(run, ["review.threshold=0.5"]).predict(rows, scores=True)
+    assert values(answer) == [tag_values(row["prediction"]) for row in wanted]
+    assert [result["score"] for result in answer["results"]] == nearly([row["confidence"] for row in wanted])
+    assert 'choice="multiple"' in results(client, rows, labeling("Choices"))["error"]

@@ -194,3 +194,28 @@ def test_records_stand_side_by_side_and_the_deciding_stage_is_named(open_page, u
     boxes = {name: page.get_by_label(name).bounding_box() for name in ("left_name", "right_name", "left_cost")}
     assert boxes["left_name"]["y"] == boxes["right_name"]["y"] < boxes["left_cost"]["y"]
     assert boxes["left_name"]["x"] == boxes["left_cost"]["x"] < boxes["right_name"]["x"]
+
+
+def test_a_record_is_highlighted_and_listed_with_its_absent_fields_and_its_review_mark(open_page, record_run):
+    run, rows = record_run
+    predictions = zip(rows, gen.load(run).predict(rows), strict=True)
+    row, record = next((row, record) for row, record in predictions if record["地名"] and not record["amount"])
+    fill_in(page := open_page(run, overrides=["review.threshold=1"]), *row.values())
+    expect(page.locator("#prediction mark").filter(has_text="地名")).to_have_text(record["地名"]["value"] + "地名")
+    values = [found["value"] if found else "absent" for found in record.values()]
+    expect(page.locator("#record td:nth-child(2)")).to_have_text(values)
+    expect(page.locator("#review")).to_have_text(re.compile(r"^Needs review\. .* below the threshold, 1\.$"))
+
+
+def test_a_pair_gets_all_its_labels_or_none(open_page, tags_run):
+    run, rows = tags_run
+    predictions = zip(rows, gen.load(run).predict(rows), strict=True)
+    by_count = {len(found["labels"]): (row, found["labels"]) for row, found in predictions}
+    row, labels = by_count[2]
+    fill_in(page := open_page(run, overrides=["review.threshold=0"]), *row.values())
+    expect(page.locator("#prediction mark")).to_have_text([chosen["label"] for chosen in labels])
+    expect(page.locator("#review")).to_contain_text("Accepted without review")
+    for name, text in by_count[0][0].items():
+        page.get_by_label(name, exact=True).fill(text)
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#prediction")).to_have_text("No label applies.")

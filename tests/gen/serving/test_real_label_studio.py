@@ -10,7 +10,16 @@ import httpx
 import pytest
 
 import gen
-from tests.gen.serving.test_label_studio import labeling
+from tests.gen.serving.test_label_studio import (
+    RECORD_CONFIG,
+    TAGS_CONFIG,
+    choices,
+    labeling,
+    record_values,
+    renamed_pairs,
+    span_value,
+    tag_values,
+)
 
 ENVIRONMENT = os.environ.get("GEN_TEST_LABEL_STUDIO")  # a virtual environment that has Label Studio
 TOKEN = "token-of-the-test-user"
@@ -89,14 +98,6 @@ class Project:
         return [[result["value"] for result in prediction["result"]] for prediction in stored]
 
 
-def span(found, label):
-    return {"start": found["start"], "end": found["end"], "text": found["text"], "labels": [label]}
-
-
-def choices(*labels):
-    return "".join(f'<Choice value="{label}"/>' for label in labels)
-
-
 def test_entities_are_stored_for_a_nested_text_with_a_token(studio, serve, run_of):
     run, rows = run_of("ner")
     config = labeling("Labels", ENTITY_LABELS, 'Text value="$doc.body"')
@@ -105,7 +106,7 @@ def test_entities_are_stored_for_a_nested_text_with_a_token(studio, serve, run_o
     assert not project.connect(server).is_success
     stored = project.predicted_values(server, auth_method="BASIC_AUTH", basic_auth_user="me", basic_auth_pass="sesame")
     assert any(stored)
-    assert stored == [[span(entity, entity["label"]) for entity in own] for own in gen.load(run).predict(rows)]
+    assert stored == [[span_value(entity, entity["label"]) for entity in own] for own in gen.load(run).predict(rows)]
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,7 @@ def test_entities_are_stored_for_a_nested_text_with_a_token(studio, serve, run_o
         (
             "qa",
             labeling("Labels", '<Label value="回答"/>', 'Text value="$context"'),
-            lambda answer: [span(answer, "回答")] if answer["text"] else [],
+            lambda answer: [span_value(answer, "回答")] if answer["text"] else [],
         ),
         (
             "classify",
@@ -136,6 +137,19 @@ def test_the_predictions_of_each_task_are_stored(studio, serve, run_of, task, co
         rows = [{"source": next(iter(row.values()))} for row in rows]
     stored = Project(studio, config, rows).predicted_values(serve(run))
     assert stored == list(map(values, gen.load(run).predict(rows)))
+
+
+def test_records_are_stored(studio, serve, record_run):
+    run, rows = record_run
+    stored = Project(studio, RECORD_CONFIG, rows).predicted_values(serve(run))
+    assert stored == list(map(record_values, gen.load(run).predict(rows)))
+
+
+def test_several_labels_of_a_pair_are_stored(studio, serve, tags_run):
+    run, rows = tags_run
+    server = serve(run, overrides=["review.threshold=0.5"])
+    stored = Project(studio, TAGS_CONFIG, renamed_pairs(rows)).predicted_values(server)
+    assert stored == list(map(tag_values, gen.load(run).predict(rows)))
 
 
 @pytest.mark.parametrize(
