@@ -30,6 +30,7 @@ from gen.utils.console import log
 
 # The weights of the model and of the n-gram model, the bias and the threshold.
 _UNTUNED = (0.5, 2.0, 0.0, DEFAULT_THRESHOLD)
+_NGRAM_THRESHOLD = -0.3  # of the baseline. An SVM's own threshold of 0 gives too few labels for a good F1
 _HIGHEST_PROBABILITY = 0.9999
 
 
@@ -65,7 +66,7 @@ class MultiLabelClassify(LabelTask[MultiLabelRow, LabelSet]):
         commonest = Counter(label for row in rows for label in row.label).most_common(1)
         baselines = {"commonest_label": [[label for label, _ in commonest]] * len(rows)}
         if self._ngrams and any(row.text for row in rows):
-            applies = self._ngram_scores(self._ngrams, rows).scores > 0
+            applies = self._ngram_scores(self._ngrams, rows).scores > _NGRAM_THRESHOLD
             baselines["ngram_model"] = [np.compress(row, self._labels).tolist() for row in applies]
         return {name: list(map(LabelSet.model_validate, label_lists)) for name, label_lists in baselines.items()}
 
