@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain
 from threading import RLock
@@ -47,6 +47,17 @@ class Job:
     def silent(self) -> Job:
         """Return a job for a second pass over rows that have been counted already."""
         return Job(rng=self.rng)
+
+    def in_steps(self, rows: int, steps: int) -> Job:
+        """Return a job that is told of finished steps, of which `steps` are as much work as `rows` rows."""
+        remainder = 0
+
+        def advance(finished: int) -> None:
+            nonlocal remainder
+            whole, remainder = divmod(remainder + finished * rows, steps)
+            self.advance(whole)
+
+        return self if rows == steps else replace(self, advance=advance)
 
 
 class Generator:

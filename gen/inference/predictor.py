@@ -227,16 +227,8 @@ class Ensemble(Predictor):
     def _model_outcomes(self, items: Sequence[Item[Any]], job: Job) -> list[Outcome[Any]]:
         task = self.task
         rows = [item.row for item in items]
-        remainder = 0
-
-        def advance(rows: int) -> None:
-            """Count one row as done for each time that all runs have predicted one."""
-            nonlocal remainder
-            whole, remainder = divmod(remainder + rows, len(self._runs))
-            job.advance(whole)
-
         first, *others = self._runs
-        run_job = replace(job, advance=advance)
+        run_job = job.in_steps(1, len(self._runs))
         by_run = [first._model_outcomes(items, run_job)]
         by_run += (run._model_outcomes(run.items(rows), run_job) for run in others)
         tasks = [run.task for run in self._runs]

@@ -35,7 +35,7 @@ def model_card(
         base=base,
         licence=licence,
         plain=plain,
-        inputs=task.row_type.input_fields,
+        inputs=task.input_fields,
         metric=task.metric(),
         training_rows=training_rows,
         metrics=metrics,

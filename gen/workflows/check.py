@@ -96,7 +96,7 @@ def _described(task: AnyTask, items: Sequence[Item[Any]], tokenizer: LiteralToke
     for chunk in in_chunks(items, _ROWS_AT_ONCE):
         labels.update(label for item in chunk for label in item.row.gold_labels())
         values = [dict(item.row) | item.row.input_texts() for item in chunk]
-        for field in (*task.row_type.input_fields, *task.row_type.gold_fields):
+        for field in (*task.input_fields, *task.row_type.gold_fields):
             texts = [one_line(row[field]) for row in values if isinstance(row[field], str)]
             lengths.setdefault(field, []).extend(map(len, tokenizer.encode(texts)))
     tokens = {field: _percentiles(field_lengths) for field, field_lengths in lengths.items() if field_lengths}

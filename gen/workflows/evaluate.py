@@ -47,6 +47,8 @@ def evaluate(
             predictor = runs.load()
             predictor.check_readable(rows)
             predicted = predictor.predict(predictor.items_to_evaluate(rows), "Evaluating", diagnoses=True)
+        if is_predicted and task.config.review.is_on and not predicted.needs_review:
+            log.warning(f"{file} has no `needs_review`, so `accepted` is left out. Give --input with --run to get it.")
         if not runs:
             task = _fitted_to(task, predicted)
         metrics = summarise(task, predicted, groups)

@@ -11,7 +11,7 @@ from gen.decoding.generator import Generator, Job
 from gen.models.tokenization import Encoded
 from gen.tasks.base import Objective
 from gen.tasks.classify.config import ClassifyConfig
-from gen.tasks.classify.windows import TRUNCATED_ROWS, TextPart, TextSplitter, by_rows
+from gen.tasks.classify.windows import TRUNCATED_ROWS, TextPart, TextSplitter
 from gen.types import Item
 
 
@@ -71,7 +71,7 @@ class LabelScorer(ABC):
 def all_windows(inputs: Sequence[RowInput], job: Job) -> tuple[list[Encoded], Job]:
     """Return the windows of all rows, and the job that counts them."""
     windows = list(chain.from_iterable(row.windows for row in inputs))
-    return windows, by_rows(job, len(inputs), len(windows))
+    return windows, job.in_steps(len(inputs), len(windows))
 
 
 def mean_by_row(values: np.ndarray, inputs: Sequence[RowInput]) -> np.ndarray:

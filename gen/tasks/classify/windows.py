@@ -1,12 +1,11 @@
 """Splits a text that is longer than the model's window into parts of about equal length."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 from math import ceil
 from typing import NamedTuple
 
-from gen.decoding.generator import Generator, Job
+from gen.decoding.generator import Generator
 from gen.errors import GenError
 from gen.models.tokenization import truncate
 from gen.tasks.classify.config import ClassifyConfig
@@ -84,15 +83,3 @@ def _cut(text: str, offsets: Sequence[tuple[int, int]], token: int, spare: int) 
     """Return the character at which a window starts: at this token, or at a word that starts just before it."""
     starts = [offsets[index][0] for index in range(token, max(token - spare, 0), -1)]
     return next((start for start in starts if " " in text[max(start - 1, 0) : start + 1]), offsets[token][0])
-
-
-def by_rows(job: Job, rows: int, windows: int) -> Job:
-    """Return a job that is told of finished windows, and reports them as the matching number of rows."""
-    remainder = 0
-
-    def advance(finished: int) -> None:
-        nonlocal remainder
-        whole, remainder = divmod(remainder + finished * rows, windows)
-        job.advance(whole)
-
-    return job if rows == windows else replace(job, advance=advance)
