@@ -17,7 +17,7 @@ class Sample(NamedTuple):
     """Holds some records of a file in their order, and the number of all its records."""
 
     records: list[Record]
-    count: int
+    total: int
 
 
 class Sampler:

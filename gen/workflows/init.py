@@ -212,7 +212,7 @@ def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> _M
         if guess and bad:
             raise GenError(bad[0].message)
         if guess:
-            return _Match(task, columns, guess, sample.count)
+            return _Match(task, columns, guess, sample.total)
         problems.append((has_format, bad[0].message if bad else _nothing_to_learn(data, columns, task)))
     _, message = max(reversed(problems), key=lambda problem: problem[0])
     raise GenError(message)

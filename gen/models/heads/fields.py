@@ -43,4 +43,5 @@ class FieldHead(SpanHead):
         log_probs = torch.where(of_right > 0, of_right, 1).log() - of_all.log1p()
         if noise:
             log_probs = torch.logaddexp(log_probs + log(1 - noise), torch.full_like(log_probs, log(noise)))
-        return -log_probs.sum()
+        loss: Tensor = -log_probs.sum()
+        return loss

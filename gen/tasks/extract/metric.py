@@ -1,6 +1,5 @@
 """Scores records: precision, recall and F1 of their values, and the fraction of wholly right rows."""
 
-from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
@@ -37,7 +36,7 @@ class FieldF1(Metric[ExtractRow, FieldValues | None]):
         return all(self.is_right(gold, (prediction or {}).get(field)) for field, gold in row.values.items())
 
     def statistics(self, row: ExtractRow, prediction: FieldValues | None) -> Statistics:
-        counts = Counter[Any](exact_match=int(self.is_all_right(row, prediction)))
+        counts: dict[Any, float] = {"exact_match": self.is_all_right(row, prediction)}
         finder = ValueFinder(row.text, self._language)
         for field, gold in row.values.items():
             predicted = (prediction or {}).get(field)

@@ -43,7 +43,7 @@ class FieldExample:
 
 def head_labels(config: ExtractConfig) -> dict[str, str]:
     """Return the head's labels with their words: one for each span field, and one for each value of a label field."""
-    words = {}
+    words = dict[str, str]()
     for field in config.extract.fields:
         if field in config.extract.labels:
             words |= {_label(field, value): spelled(f"{field} {value}") for value in config.extract.labels[field]}
