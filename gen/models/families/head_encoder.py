@@ -27,7 +27,7 @@ from templates.text.tokens import frames_of
 # The endings of the classes in a checkpoint's `architectures`.
 _ANSWER_CLASS = "ForQuestionAnswering"
 _TUNED_CLASSES = (_ANSWER_CLASS, "ForSequenceClassification", "ForTokenClassification")
-_USEFUL_EPOCHS: dict[HeadKind, float] = {"labels": 5, "spans": 5, "fields": 8, "answer": 3, "pair": 4}
+_USEFUL_EPOCHS: dict[HeadKind, float] = {"labels": 5, "spans": 5, "fields": 5, "answer": 3, "pair": 4}
 
 
 class HeadEncoder(Family):
