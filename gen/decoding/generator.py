@@ -30,7 +30,7 @@ from templates.scoring.yielding import yield_point
 if TYPE_CHECKING:
     import torch
 
-    from templates.ner.recognizer import Recognizer
+    from templates.ner.finder import TemplateFinder
 
 T = TypeVar("T")
 
@@ -203,8 +203,8 @@ class Generator:
         model: Any = self.backbone.model
         model.set_label_vectors(vectors)
 
-    def recognizer(self, **settings: Any) -> Recognizer:
-        """Return a `templates.Recognizer` on this model."""
+    def recognizer(self, **settings: Any) -> TemplateFinder:
+        """Return what finds entities by scoring templates with this model. In torch, that is a `Recognizer`."""
         return self._engine_for("score").recognizer(**settings)
 
     def target_loss(self, examples: Sequence[TargetExample]) -> Loss:

@@ -9,15 +9,26 @@ No choice needs the whole vocabulary, and a token that leaves no choice costs no
 
 from collections.abc import Iterator, Sequence
 from math import exp
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from torch import Tensor
+import numpy as np
 
 from templates.ner.spans import CandidateSpans
 from templates.ner.suffixes import Suffixes
-from templates.scoring.decoder import PrefixDecoder
-from templates.scoring.trie import Prefix
+from templates.scoring.paths import Prefix, as_array
 from templates.text.tokens import Tokens
+
+
+class ChoiceDecoder(Protocol):
+    """Has these parts of a `PrefixDecoder`. For a search, it may give arrays or lists in place of tensors."""
+
+    paths_at_once: int
+
+    def log_probs(self, prefixes: Sequence[Prefix], tokens: Sequence[int]) -> Any: ...
+
+    def path_log_probs(self, paths: Sequence[Prefix]) -> Any: ...
+
+    def logits(self, prefixes: Sequence[Prefix], options: Sequence[Sequence[int]]) -> Any: ...
 
 
 class TokenChoice(NamedTuple):
@@ -28,7 +39,7 @@ class TokenChoice(NamedTuple):
 class Choices:
     """The choices of one group of windows under one template set."""
 
-    def __init__(self, decoder: PrefixDecoder, spans: Sequence[CandidateSpans], suffixes: Suffixes) -> None:
+    def __init__(self, decoder: ChoiceDecoder, spans: Sequence[CandidateSpans], suffixes: Suffixes) -> None:
         self.decoder = decoder
         self.spans = spans
         self.suffixes = suffixes
@@ -79,12 +90,16 @@ class Choices:
         """Return the probability that a span ends, given the row of its last `go_on`."""
         return sum(exp(log_probs[token]) for token in self.suffixes.first_tokens)
 
-    def logits(self, choices: Sequence[TokenChoice]) -> Tensor:
+    def logits(self, choices: Sequence[TokenChoice]) -> Any:
         """Return (choices, options), padded with minus infinity."""
         prefixes, options = zip(*choices, strict=True)
         return self.decoder.logits(prefixes, options)
 
     def by_token(self, choices: Sequence[TokenChoice]) -> list[dict[int, float]]:
         """Return for each choice the log-probability of each of its options."""
-        rows = self.logits(choices).log_softmax(dim=1).tolist() if choices else []
+        if not choices:
+            return []
+        logits = as_array(self.logits(choices))
+        shifted = logits - logits.max(axis=1, keepdims=True)
+        rows = (shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))).tolist()
         return [dict(zip(choice.options, row, strict=False)) for choice, row in zip(choices, rows, strict=True)]

@@ -14,7 +14,7 @@ from templates.ner.examples import SpanLabels
 from templates.ner.proposals import Proposals
 from templates.ner.spans import Place
 from templates.scoring.device import padded, to_device
-from templates.scoring.trie import Prefix
+from templates.scoring.paths import Prefix, steps_of
 from templates.text.tokens import Tokens
 
 _FALSE_STARTS, _WORDS_PER_FALSE_START = 2, 16  # the likeliest of a window, and more in a long one
@@ -78,7 +78,7 @@ def writing_loss(choices: Choices, labels_of: Sequence[SpanLabels], rng: Random)
     A wrong span's own tokens are left out, or the model would learn to propose it.
     """
     suffixes = choices.suffixes
-    steps = [(path[:end], path[end]) for path in _entity_paths(choices, labels_of) for end in range(2, len(path))]
+    steps = list(zip(*steps_of(_entity_paths(choices, labels_of)), strict=True))
     for window, span_labels in enumerate(labels_of):
         if span_labels.wrong:
             path = suffixes.prefix(window, rng.choice(span_labels.wrong) + suffixes.none.tokens)

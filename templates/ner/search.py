@@ -13,7 +13,7 @@ from templates.ner.choices import Choices
 from templates.ner.dictionary import KNOWN_LABEL
 from templates.ner.settings import RecognizerSettings
 from templates.ner.spans import CandidateSpans, Place, VotedSpan
-from templates.scoring.scorer import path_totals
+from templates.scoring.paths import path_totals
 from templates.scoring.yielding import yield_point
 from templates.text.tokens import Tokens
 

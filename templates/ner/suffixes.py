@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from templates.ner.settings import ARTICLE, LABEL, SPAN, TemplateSet
 from templates.ner.verbalizer import article
-from templates.scoring.trie import Prefix
+from templates.scoring.paths import Prefix
 from templates.text.tokens import LiteralTokenizer, Tokens, one_line
 from templates.text.windows import Sentence, word_tokens
 from templates.text.words import Word

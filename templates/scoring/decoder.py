@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from templates.scoring.device import limits, padded, to_device, unpadded
-from templates.scoring.trie import Prefix
+from templates.scoring.paths import Prefix, steps_of
 
 _MOST_ROWS = 32
 
@@ -29,8 +29,7 @@ class PrefixDecoder(ABC):
 
     def path_log_probs(self, paths: Sequence[Prefix]) -> Tensor:
         """Return the log-probability of every token after the decoder's start, one path after another."""
-        steps = [(path[:end], path[end]) for path in paths for end in range(2, len(path))]
-        return self.log_probs([prefix for prefix, _ in steps], [token for _, token in steps])
+        return self.log_probs(*steps_of(paths))
 
     def logits(self, prefixes: Sequence[Prefix], options: Sequence[Sequence[int]]) -> Tensor:
         """(prefixes, options): the logits of each prefix's own options, padded with minus infinity."""

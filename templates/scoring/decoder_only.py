@@ -17,8 +17,9 @@ from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPIN
 from templates.scoring.decoder import PlainDecoder
 from templates.scoring.device import padded, to_device, unpadded
 from templates.scoring.families import additive, cache_argument
+from templates.scoring.paths import Prefix
 from templates.scoring.tree import TreeDecoder
-from templates.scoring.trie import Prefix, Trie
+from templates.scoring.trie import Trie
 
 # These take any mask and any positions, and their logits are those of `families.logits`.
 TREE_TYPES = frozenset(

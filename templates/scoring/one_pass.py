@@ -11,7 +11,7 @@ from templates.scoring import families
 from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.device import limits, padded
 from templates.scoring.forest import Forest
-from templates.scoring.trie import Prefix
+from templates.scoring.paths import Prefix
 
 
 class OnePassDecoder(PrefixDecoder):

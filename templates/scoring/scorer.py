@@ -20,6 +20,7 @@ from transformers import (
 
 from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.decoder_only import is_decoder_only
+from templates.scoring.paths import path_totals
 from templates.scoring.running import chat_format, decoders, positions, predicting, start_token
 from templates.text.tokens import LiteralTokenizer, token_ids, with_byte_fallback
 
@@ -175,8 +176,3 @@ def target_log_probs(model: Any, decoder: PrefixDecoder, targets: Iterable[tuple
     # Only the last token of a target can affect the token that the decoder starts with.
     start_before = cache(lambda *last: start_token(model, last))
     return decoder.path_log_probs([(source, start_before(*ids[-1:]), *ids) for source, ids in targets])
-
-
-def path_totals(log_probs: Tensor, lengths: np.ndarray) -> np.ndarray:
-    """Return the sum of each path's log-probabilities, given the number that each path has."""
-    return np.bincount(np.repeat(np.arange(len(lengths)), lengths), log_probs.cpu().numpy(), len(lengths))

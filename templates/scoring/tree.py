@@ -16,7 +16,8 @@ from transformers import DynamicCache, EncoderDecoderCache
 from templates.scoring import families
 from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.device import limits, padded, to_device, unpadded
-from templates.scoring.trie import Prefix, Trie
+from templates.scoring.paths import Prefix
+from templates.scoring.trie import Trie
 
 
 def encode_rows(model: Any, sources: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from templates.scoring.device import padded, to_device
-
-Prefix = tuple[int, ...]  # the number of a source, and then the tokens that the decoder has read
+from templates.scoring.paths import Prefix
 
 
 class Trie:

@@ -14,7 +14,7 @@ from gen.models.tokenization import loses_spaces
 from gen.types import HeadInput, Hypothesis
 
 if TYPE_CHECKING:
-    from templates.ner.recognizer import Recognizer
+    from templates.ner.finder import TemplateFinder
 
 Beam = tuple[list[int], float]  # the tokens after the decoder's start, and the sum of their log-probabilities
 Constraint = Callable[[str], bool]  # which no text meets once its start has failed
@@ -91,7 +91,7 @@ class Engine(ABC):
         """Return the scores that the model's head gives each input. This is `head`."""
         raise NotImplementedError
 
-    def recognizer(self, **settings: Any) -> Recognizer:
+    def recognizer(self, **settings: Any) -> TemplateFinder:
         """Return a recognizer of named entities that scores its templates with this model. This is `score` too."""
         raise NotImplementedError
 

@@ -192,8 +192,9 @@ class OnnxRuntime(EngineKind):
                 yield f"does not search with decoding.{key}={str(value).lower()}"
 
     def build(self, request: EngineRequest) -> tuple[Engine, Precision]:
-        from gen.decoding.engines.onnx.decoders import OnnxGenerator, OnnxScorer
+        from gen.decoding.engines.onnx.decoders import OnnxGenerator
         from gen.decoding.engines.onnx.heads import OnnxHeadEngine
+        from gen.decoding.engines.onnx.scoring import OnnxScorer
 
         backbone = request.backbone
         precision: Precision = "int8" if request.wants_int8 else "fp32"

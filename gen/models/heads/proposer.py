@@ -21,7 +21,7 @@ _FORMAT_VERSION = 1
 
 
 class Proposer(SpanHead):
-    """Is `templates.ner.proposals.SpanProposer`."""
+    """A span head with the methods of `templates.ner.recognizer.SpanProposer`."""
 
     def __init__(self, config: HeadConfig) -> None:
         super().__init__(config)

@@ -13,6 +13,7 @@ from gen.tasks.objectives import HeadObjective
 from gen.types import HeadExample, Item, Loss
 from gen.utils.console import counted, log
 from templates.ner.examples import NerExample
+from templates.ner.finder import TemplateFinder
 from templates.ner.recognizer import Recognizer
 from templates.ner.spans import count_overlaps, count_unreachable
 
@@ -22,7 +23,7 @@ class WindowExamples:
 
     example_type = NerExample
 
-    def __init__(self, finder: Recognizer | SpanFinder, generator: Generator, config: NerConfig) -> None:
+    def __init__(self, finder: TemplateFinder | SpanFinder, generator: Generator, config: NerConfig) -> None:
         self._lessons = finder.lessons
         self._tokenizer = generator.encoder.literal
         self._config = config
@@ -79,8 +80,9 @@ class WindowExamples:
 class TemplateObjective(WindowExamples):
     """Teaches a model with a decoder to choose among the templates of a window's spans."""
 
-    def __init__(self, recognizer: Recognizer, generator: Generator, config: NerConfig) -> None:
+    def __init__(self, recognizer: TemplateFinder, generator: Generator, config: NerConfig) -> None:
         super().__init__(recognizer, generator, config)
+        assert isinstance(recognizer, Recognizer)  # a model in training runs in torch
         self._recognizer = recognizer
 
     def written_tokens(self, examples: Sequence[NerExample]) -> set[int]:

@@ -42,7 +42,7 @@ from templates.text.tokens import one_line
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
     from gen.tasks.ner.span_scorer import SpanFinder
-    from templates.ner.recognizer import Recognizer
+    from templates.ner.finder import TemplateFinder
 
 _read_json = partial(read_json, reshape=from_spacy_pair)
 _BART = DefaultModel(
@@ -193,7 +193,7 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
 
         return generator.once(Ner, lambda: SpanFinder(generator, self.config, self._known_names()))
 
-    def _recognizer(self, generator: Generator) -> Recognizer:
+    def _recognizer(self, generator: Generator) -> TemplateFinder:
         """Return the recognizer, which is built once for each generator."""
         settings = self.config.ner.model_dump(include=set(RecognizerSettings.model_fields))
         settings.update(language=self.config.language, window=self.config.lengths.source)

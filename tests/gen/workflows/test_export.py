@@ -31,10 +31,15 @@ ENCODER_RUNS = {
     "several-labels": ("classify", toy.tagged_rows(40), ["classify.multi_label=true"]),
     "japanese": ("seq2seq", toy.japanese_rows(), ["language=ja", "decoding.num_beams=2", "lengths.target=12"]),
 }
+TEMPLATES = (
+    "ner",
+    toy.entity_rows(30),
+    ["ner={threshold: 0, nested: true, max_words: 2, labels: {PER: red, LOC: green}}"],
+)
 
 
 @pytest.fixture(scope="module")
-def exports(tmp_path_factory, run_folder, run_of):
+def exports(tmp_path_factory, run_folder, run_of, bart):
     """Returns a function that gives a run, its export, and some labelled rows. Tests must not change them."""
     encoder = toy.save_xlm_roberta(tmp_path_factory.mktemp("encoder"))
     (encoder / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n")
@@ -48,8 +53,11 @@ def exports(tmp_path_factory, run_folder, run_of):
         elif name == "label-words":
             run, rows = run_of("classify")
         else:
-            task, training_rows, overrides = ENCODER_RUNS[name]
-            config = toy.settings(encoder, folder, training_rows) | {"task": task, "lengths": {}}
+            task, training_rows, overrides = ENCODER_RUNS.get(name, TEMPLATES)
+            config = toy.settings(encoder if name in ENCODER_RUNS else bart, folder, training_rows) | {
+                "task": task,
+                "lengths": {},
+            }
             gen.train(config, ["training.max_steps=4", "data.hold_out=0.1", *overrides])
             run = folder / "run"
             rows = [*training_rows[2:6], *(LIMITED if name == "japanese" else ())]
@@ -68,7 +76,7 @@ def files_in(folder):
 
 
 def test_every_task_predicts_as_its_run_with_the_small_install_no_writing_and_no_network(exports, tmp_path):
-    names = [*ENCODER_RUNS, "t5", "label-words"]
+    names = [*ENCODER_RUNS, "t5", "label-words", "templates"]
     cases = []
     for name in names:
         _, folder, rows = exports(name)
@@ -81,6 +89,14 @@ def test_every_task_predicts_as_its_run_with_the_small_install_no_writing_and_no
         expected = gen.load(run).predict(rows)
         assert _is_same([found["loaded"], found["generated"]], [expected, expected]), name
         assert found["scored_rows"] == len(rows)
+
+
+@pytest.mark.parametrize("override", ["ner.prune=0.001", "ner.proposer=false", "ner.search=exhaustive"])
+def test_each_search_for_entities_finds_what_it_finds_in_the_run(exports, override):
+    run, folder, rows = exports("templates")
+    found, expected = (gen.load(path, [override]).predict(rows) for path in (folder, run))
+    assert any(expected)
+    assert _is_same(found, expected)
 
 
 def test_a_t5_writes_on_ctranslate2_and_keeps_to_a_limit_on_onnx_runtime(exports, cli, tmp_path):

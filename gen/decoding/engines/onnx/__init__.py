@@ -1,4 +1,4 @@
 """Converts a model to ONNX, and runs it with ONNX Runtime.
 
-`session`, `heads`, `decoders` and `beam_search` predict, and import no torch. The other modules convert.
+`session`, `heads`, `decoders`, `scoring` and `beam_search` predict, and import no torch. The other modules convert.
 """

@@ -6,7 +6,6 @@ sequence, and masks let a node see only its ancestors and its own source. So no 
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import starmap
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from gen.decoding.engines.base import Beam, Constraint, Engine, ScorerGroups
+from gen.decoding.engines.base import Beam, Constraint, Engine
 from gen.decoding.engines.onnx.beam_search import OTHER_TOKENS, BeamSearch
 from gen.decoding.engines.onnx.session import DECODER, ENCODER, Session, open_session
 from gen.decoding.settings import CONSTRAINED_BEAMS
@@ -22,14 +21,13 @@ from gen.models.backbone import Backbone
 from gen.models.head_arrays import head_arrays
 from gen.types import HeadInput, Hypothesis
 from gen.utils.sequences import in_chunks
+from templates.scoring.paths import Prefix, steps_of
 from templates.scoring.yielding import yield_point
-
-Prefix = tuple[int, ...]  # the index of a source in its group, and then the tokens that the decoder has read
 
 # Every node pays for attention to all tokens and nodes of its group.
 _GROUP_TOKENS = 768
-_NODES_AT_ONCE = 64
-_KEPT_NODES = 2048
+NODES_AT_ONCE = 64
+KEPT_NODES = 2048
 _NODE_AXIS = 2  # of the decoder's cache
 _SMALLEST_PROBABILITY = np.finfo(np.float32).tiny
 
@@ -44,9 +42,12 @@ class SourceGroup:
         padding: The id that pads a source.
     """
 
+    paths_at_once = 256
+
     def __init__(self, encoder: Session, decoder: Session, sources: Sequence[list[int]], padding: int) -> None:
         arrays = head_arrays(list(map(HeadInput, sources)), padding)
         self._decoder = decoder
+        self._is_token = arrays["attention_mask"]
         self._encoded = encoder.run(arrays) | {"source_ids": arrays["input_ids"].ravel()}
         self._owners = np.where(arrays["attention_mask"], np.arange(len(sources))[:, None], -1).ravel()
         # Node 0 is nobody's ancestor. It is there because the graph cannot read an empty cache.
@@ -95,6 +96,15 @@ class SourceGroup:
         """Return the log-probability of each token after its prefix."""
         return list(self.logits(prefixes, [[token] for token in tokens])[:, 0].tolist())
 
+    def path_log_probs(self, paths: Sequence[Prefix]) -> list[float]:
+        """Return the log-probability of every token after the decoder's start, one path after another."""
+        return self.log_probs(*steps_of(paths))
+
+    def span_log_probs(self, proposer: Session, spans: np.ndarray) -> np.ndarray:
+        """Return (spans, labels): the scores that `proposer.onnx` gives spans of the sources."""
+        states = self._encoded["encoded"].reshape(*self._is_token.shape, -1)
+        return proposer.run({"states": states, "attention_mask": self._is_token, "spans": spans})["scores"]
+
     def logits(self, prefixes: Sequence[Prefix], options: Sequence[Sequence[int]]) -> np.ndarray:
         """Return (prefixes, options): the log-probabilities of each prefix's own tokens, padded with minus infinity."""
         rows_of = defaultdict[Prefix, list[int]](list)
@@ -102,7 +112,7 @@ class SourceGroup:
             rows_of[prefix].append(row)
         found = np.full((len(prefixes), max(map(len, options))), -np.inf)
         for level in self._levels(list(rows_of)):
-            for chunk in in_chunks(level, _NODES_AT_ONCE):
+            for chunk in in_chunks(level, NODES_AT_ONCE):
                 log_probs, _ = self.decode(chunk)
                 for prefix, next_log_probs in zip(chunk, log_probs, strict=True):
                     for row in rows_of.get(prefix, ()):
@@ -111,7 +121,7 @@ class SourceGroup:
 
     def _levels(self, prefixes: Sequence[Prefix]) -> list[list[Prefix]]:
         """Return the prefixes and their missing ancestors by depth, so that parents come first."""
-        if len(self._depths) > _KEPT_NODES:
+        if len(self._depths) > KEPT_NODES:
             self.keep_only([prefix[:-1] for prefix in prefixes if prefix[:-1] in self._lineages])
         by_length = defaultdict[int, set[Prefix]](set)
         for prefix in prefixes:
@@ -191,7 +201,7 @@ class OnnxGenerator(Engine):
 
     def _run(self, sources: Sequence[list[int]], searches: Sequence[BeamSearch]) -> list[list[Beam]]:
         start = self._settings["decoder_start_token_id"]
-        for indexes, group in self._groups(sources, max(_NODES_AT_ONCE // self._width, 1)):
+        for indexes, group in self.groups(sources, max(NODES_AT_ONCE // self._width, 1)):
             members = [searches[index] for index in indexes]
             while prefixes := [
                 (source, start, *tokens) for source, search in enumerate(members) for tokens in search.running
@@ -204,7 +214,7 @@ class OnnxGenerator(Engine):
                         search.advance(rows, vocabulary)
         return [search.best() for search in searches]
 
-    def _groups(self, sources: Sequence[Sequence[int]], most_sources: int) -> Iterator[tuple[list[int], SourceGroup]]:
+    def groups(self, sources: Sequence[Sequence[int]], most_sources: int) -> Iterator[tuple[list[int], SourceGroup]]:
         """Encode the sources in groups of similar length, and yield each group with the indexes of its sources."""
         order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
         while order:
@@ -214,17 +224,3 @@ class OnnxGenerator(Engine):
             order = order[size:]
             members = [list(sources[index]) for index in indexes]
             yield indexes, SourceGroup(self._encoder, self._decoder, members, self._padding)
-
-
-class OnnxScorer(OnnxGenerator):
-    """Also scores candidates, which needs a decoder that gives the probability of every token."""
-
-    operations = frozenset({"generate", "generate_within", "score"})
-
-    @contextmanager
-    def prefix_scorers(self, sources: Sequence[Sequence[int]]) -> Iterator[ScorerGroups]:
-        yield self._groups(sources, _NODES_AT_ONCE)
-
-    @property
-    def most_prefixes(self) -> int:
-        return _KEPT_NODES

@@ -1,5 +1,6 @@
 """Splits a model into the modules that become ONNX files. docs/export.md describes their inputs and outputs."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from transformers import DynamicCache, EncoderDecoderCache
 
-from gen.decoding.engines.onnx.session import DECODER, ENCODER, HEAD_MODEL
+from gen.decoding.engines.onnx.session import DECODER, ENCODER, HEAD_MODEL, PROPOSER
 from gen.decoding.engines.onnx.tracing import Axes, Part
 from gen.models.head_arrays import head_arrays
-from gen.models.heads import HeadModel
+from gen.models.heads import HeadModel, proposer
 from gen.models.heads.base import HeadBatch, mean_state
 from gen.models.heads.spans import SpanHead
 from gen.types import HeadInput
@@ -27,7 +28,10 @@ _EXAMPLE_IDS = range(5, 11)  # few, so that some tokens are repeated
 
 def model_parts(model: Any) -> dict[str, Part]:
     """Return the parts that run a whole model, by file name."""
-    return {HEAD_MODEL: _head_part(model)} if isinstance(model, HeadModel) else _seq2seq_parts(model)
+    if isinstance(model, HeadModel):
+        return {HEAD_MODEL: _head_part(model)}
+    head = getattr(model, proposer.NAME, None)
+    return _seq2seq_parts(model) | ({PROPOSER: _proposer_part(head)} if head else {})
 
 
 def states_part(encoder: Any) -> dict[str, Part]:
@@ -80,6 +84,25 @@ class _Scores(nn.Module):
         head = self.model.head
         scores = _span_log_probs(head, states, batch) if type(head) is SpanHead else head(states, batch)
         return scores, mean_state(states, batch.attention_mask)
+
+
+def _proposer_part(head: proposer.Proposer) -> Part:
+    inputs = {"states": _TOKENS, "attention_mask": _TOKENS, "spans": {0: "spans"}}
+    examples = [_example(lengths, padding=0) for lengths in _EXAMPLE_LENGTHS]
+    rng = torch.Generator().manual_seed(0)
+    for example in examples:
+        noise = torch.randn(*example["input_ids"].shape, len(head.mean), generator=rng)
+        example["states"] = (head.mean + head.deviation * noise).detach()
+    return Part(_Proposed(head), inputs, {"scores": {0: "spans"}}, examples, {"labels": json.dumps(head.labels)})
+
+
+class _Proposed(nn.Module):
+    def __init__(self, head: SpanHead) -> None:
+        super().__init__()
+        self.head = head
+
+    def forward(self, states: Tensor, attention_mask: Tensor, spans: Tensor) -> tuple[Tensor]:
+        return (_span_log_probs(self.head, states, HeadBatch(attention_mask, attention_mask, spans=spans)),)
 
 
 def _span_log_probs(head: SpanHead, states: Tensor, batch: HeadBatch) -> Tensor:

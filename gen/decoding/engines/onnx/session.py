@@ -16,6 +16,7 @@ from gen.models.memory import LOADING_REMEDY, is_out_of_memory, within_memory
 HEAD_MODEL = "model.onnx"
 ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"
+PROPOSER = "proposer.onnx"
 WEIGHTS = "weights.bin"
 
 _FATAL_ONLY = 4  # errors are raised anyway

@@ -115,7 +115,7 @@ def test_only_a_string_that_repeats_is_named_by_the_words_before_it(t5):
 
     tokenizer = AutoTokenizer.from_pretrained(t5)
     recognizer = Recognizer(AutoModelForSeq2SeqLM.from_pretrained(t5), tokenizer, ["PER"], max_words=1)
-    ((_, _, (spans,), _),) = recognizer._groups(recognizer.lessons("bal red bal blue red bal dan", []))
+    (spans,) = recognizer._candidates(recognizer.lessons("bal red bal blue red bal dan", []), [0])
     names = [tokenizer.decode(list(spans.name(place)), skip_special_tokens=True).split() for place in spans.at]
     assert [" ".join(name) for name in names if name[0] != "red"] == [
         "bal bal",
