@@ -13,6 +13,7 @@ from gen.utils.console import say_once
 Head = Sequence[Sequence[str]]  # the first rows of a table
 
 _NUMBER_OR_DATE = regex.compile(r"[-+]?\d[\d.,:/ T-]*")
+_VALUE = regex.compile(r"\d+[-/.]\d+[-/.]\d+|\d{7,}|\d{2,}[- ]\d{4,}|\S+@\S+\.\w+")  # a date, a phone or an email
 _SENTENCE = regex.compile(r"(?:\S+\s+){2}.*[.!?]|(?:\S+\s+){4}.+|.{4,}[。！？]|\P{Latin}{16,}", regex.DOTALL)
 _ONE_WORD = regex.compile(r"[\w-]{1,30}", regex.ASCII)
 _ROWS_PER_LABEL = 4
@@ -47,7 +48,9 @@ def names_without_header(source: DataFile, head: Head) -> list[str]:
     if names == [] or not head:
         return []
     if names is None:
-        if source.expected and not fit(head, source.expected).named and _starts_with_data(head):
+        # With no name to look for, any header would do, so the first row needs a value that no header has.
+        is_suspect = not fit(head, source.expected).named if source.expected else any(map(_VALUE.fullmatch, head[0]))
+        if is_suspect and _starts_with_data(head):
             raise NoHeaderError(source, likely_names(head))
         return []
     if fit(head[:1], [*names, *source.expected]).named or is_written_by_gen(head[0], has_mark=False):
@@ -106,7 +109,9 @@ def _starts_with_data(head: Head) -> bool:
         is_new_label = len(set(below)) <= len(below) / _ROWS_PER_LABEL and cell not in below
         if cell and not is_number and (has_numbers or (is_new_label and not has_usual_text)):
             return False
-        is_like_data |= bool(cell) and (cell in below or (is_number and has_numbers) or bool(_SENTENCE.fullmatch(cell)))
+        is_like_data |= bool(cell) and (
+            cell in below or (is_number and has_numbers) or bool(_SENTENCE.fullmatch(cell) or _VALUE.fullmatch(cell))
+        )
     return is_like_data
 
 

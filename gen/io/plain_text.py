@@ -14,6 +14,7 @@ from gen.utils.console import counted, say_once
 ENDINGS = (".txt", ".text")
 LINE_END = "line end"
 _HEAD_LINES = 200
+_HEAD_CHARACTERS = 2**20
 
 
 def read_text_lines(source: DataFile) -> Records:
@@ -65,7 +66,13 @@ def first_lines(source: DataFile) -> list[str]:
     """Return the first lines of a file, from which its format is told. A pipe has none, since it is read only once."""
     if not source.path.is_file():
         return []
-    return [line.text.rstrip("\r\n") for line in islice(read_pieces(source), _HEAD_LINES)]
+    lines = []
+    size = 0
+    for line in islice(read_pieces(source), _HEAD_LINES):
+        lines.append(line.text[:_HEAD_CHARACTERS].rstrip("\r\n"))
+        if (size := size + len(line.text)) > _HEAD_CHARACTERS:
+            break
+    return lines
 
 
 def is_plain_text(source: DataFile) -> bool:

@@ -8,6 +8,7 @@ from gen.io.annotations.label_studio import LABEL_STUDIO, chosen, flat_parts, ta
 from gen.io.chat import CHAT, prompt_messages, transcript
 from gen.io.layouts import Fields, Layout, LeftOut, Wanted
 from gen.io.lines import Line, read_lines, record_of
+from gen.io.parallel import JSON_START
 from gen.io.plain_text import FOLDER, TEXT_FORMATS, first_lines
 from gen.io.records import DataFile, Format, Record, Records
 from gen.io.values import from_cell
@@ -32,6 +33,8 @@ def _labelled_line(line: Line) -> dict[str, Any]:
 
 def _is_fasttext(source: DataFile) -> bool:
     lines = [line for line in first_lines(source) if line.strip()]
+    if not lines or JSON_START.match(lines[0]):
+        return False
     return 2 * sum(bool(_FASTTEXT_LABEL.search(line)) for line in lines) > len(lines)
 
 

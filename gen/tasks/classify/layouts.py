@@ -1,9 +1,9 @@
 """Lists the layouts in which other tools store labelled texts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gen.io.annotations.classes import CLASS_LAYOUTS, class_label_layout
-from gen.io.layouts import Wanted
+from gen.io.layouts import Fields, Layout, Wanted
 
 
 def _keeps_numbers(wanted: Wanted, classes: Sequence[str]) -> bool:
@@ -12,4 +12,13 @@ def _keeps_numbers(wanted: Wanted, classes: Sequence[str]) -> bool:
     return bool(labels) and labels.isdisjoint(classes) and all(label.lstrip("-").isdecimal() for label in labels)
 
 
-LAYOUTS = (class_label_layout(_keeps_numbers), *CLASS_LAYOUTS)
+def _may_lack_labels(fields: Fields, wanted: Wanted) -> bool:
+    return wanted.gold and "annotation_id" in fields and wanted.source.config.classify.multi_label
+
+
+def _with_no_choice(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
+    """Label Studio's JSON-MIN leaves out the key of a control in which nothing was chosen."""
+    yield {wanted.answer: [], **records[0]}
+
+
+LAYOUTS = (class_label_layout(_keeps_numbers), Layout("", _may_lack_labels, _with_no_choice), *CLASS_LAYOUTS)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gen.tasks.extract.values import meaning
+from gen.tasks.extract.values import letters
 
 THRESHOLD = 0.5
 
@@ -25,22 +25,21 @@ class FieldOption(NamedTuple):
 Evidence = Mapping[str, Sequence[FieldOption]]  # by field
 
 
-def choose(evidence: Evidence, language: str, threshold: float, *, overlap: bool) -> dict[str, FieldOption]:
+def choose(evidence: Evidence, threshold: float, *, overlap: bool) -> dict[str, FieldOption]:
     """Return the best candidate of each field, with the probability of its value summed over all its occurrences.
 
     Args:
         evidence: the candidates of each field.
-        language: the language of the text.
         threshold: the probability that a value needs against "absent" alone. At 0.5 the likelier of the two wins.
         overlap: whether two fields may take the same words. If not, the more confident field chooses first.
 
     Example:
         >>> six = FieldOption("6", 0.9, 3, 4)
         >>> evidence = {"time": [six], "people": [FieldOption("", 0.4), six._replace(probability=0.6)]}
-        >>> [chosen.value for chosen in choose(evidence, "en", 0.5, overlap=False).values()]
+        >>> [chosen.value for chosen in choose(evidence, 0.5, overlap=False).values()]
         ['6', '']
     """
-    ranked = {field: _by_value(candidates, language) for field, candidates in evidence.items()}
+    ranked = {field: _by_value(candidates) for field, candidates in evidence.items()}
     chosen = dict[str, FieldOption]()
     for field in sorted(ranked, key=lambda field: -ranked[field][0].probability):
         absent = next((candidate for candidate in ranked[field] if not candidate.value), FieldOption("", 0))
@@ -52,14 +51,14 @@ def choose(evidence: Evidence, language: str, threshold: float, *, overlap: bool
     return {field: chosen[field] for field in evidence}
 
 
-def _by_value(candidates: Sequence[FieldOption], language: str) -> list[FieldOption]:
+def _by_value(candidates: Sequence[FieldOption]) -> list[FieldOption]:
     """Return the candidates from the best down, each with the summed probability of those that have its value."""
     totals = dict[str, float]()
     for candidate in candidates:
-        letters = meaning(candidate.value, language).letters
-        totals[letters] = min(totals.get(letters, 0) + candidate.probability, 1)
+        key = letters(candidate.value)
+        totals[key] = min(totals.get(key, 0) + candidate.probability, 1)
     summed = (
-        candidate._replace(probability=totals[meaning(candidate.value, language).letters])
+        candidate._replace(probability=totals[letters(candidate.value)])
         for candidate in sorted(candidates, key=lambda candidate: -candidate.probability)
     )
     return sorted(summed, key=lambda candidate: -candidate.probability)

@@ -7,13 +7,15 @@ from enum import Enum
 import numpy as np
 
 from gen.metrics.calibration import auc
-from gen.tasks.extract.values import ValueFinder, meaning
+from gen.tasks.extract.values import ValueFinder, letters
 
 MOST_LABELS = 100
 _ROWS_PER_LABEL = 3
 _MOSTLY_FOUND = 0.8  # with fewer of its values in the text, a field is better predicted as a label
 _OFTEN_FOUND = 0.2
-_SAMPLED_VALUES = 200
+_MOST_SAMPLED = 200  # values of a column
+_FEWEST_SAMPLED = 20  # if their texts are long
+_SAMPLED_CHARACTERS = 200_000
 _FEWEST_COMPARED_ROWS = 20
 _COMPARED_CHARACTERS = 1000
 # The AUC below which the empty rows' texts pass for those of the filled rows, if they are mixed or form one block.
@@ -30,28 +32,30 @@ class FieldKind(Enum):
 def found_fraction(texts: Sequence[str], values: Sequence[str], language: str) -> float:
     """Return the fraction of a column's filled cells whose value is in the text of their row."""
     filled = [(text, value) for text, value in zip(texts, values, strict=True) if value]
-    sample = filled[:: max(len(filled) // _SAMPLED_VALUES, 1)]
+    characters = sum(len(text) for text, _ in filled)
+    step = max(len(filled) // _MOST_SAMPLED, min(characters // _SAMPLED_CHARACTERS, len(filled) // _FEWEST_SAMPLED), 1)
+    sample = filled[::step]
     return sum(bool(ValueFinder(text, language).places(value)) for text, value in sample) / max(len(sample), 1)
 
 
-def field_kind(values: Sequence[str], found: float, language: str) -> FieldKind:
+def field_kind(values: Sequence[str], found: float) -> FieldKind:
     """Return how a column can be predicted, given the fraction of its values that are in their texts."""
     filled = list(filter(None, values))
-    has_few_values = len(distinct(filled, language)) <= min(len(filled) / _ROWS_PER_LABEL, MOST_LABELS)
+    has_few_values = len(distinct(filled)) <= min(len(filled) / _ROWS_PER_LABEL, MOST_LABELS)
     if filled and has_few_values and found < _MOSTLY_FOUND:
         return FieldKind.LABEL
     return FieldKind.SPAN if found >= _OFTEN_FOUND else FieldKind.NEITHER
 
 
-def distinct(values: Iterable[str], language: str) -> list[str]:
+def distinct(values: Iterable[str]) -> list[str]:
     """Return the values in sorted order, with only the first spelling of those that differ in case, width or spacing.
 
-    >>> distinct(["Paid", "due", "PAID", ""], "en")
+    >>> distinct(["Paid", "due", "PAID", ""])
     ['', 'Paid', 'due']
     """
     spellings = dict[str, str]()
     for value in dict.fromkeys(values):
-        spellings.setdefault(meaning(value, language).letters, value)
+        spellings.setdefault(letters(value), value)
     return sorted(spellings.values())
 
 

@@ -46,14 +46,14 @@ def guess_fields(columns: Columns, config: ExtractConfig) -> Guess | None:
         return None
     language = config.language if config.has_set("language") else detect_language(cells[text])
     found = _found(cells, [text], language)
-    kinds = _kinds(cells, found, language)
+    kinds = _kinds(cells, found)
     parts = [text]
     if headings := _other_texts(columns, kinds, before=text):
         in_joined = _found(cells, [*headings, text], language)
         if any(fraction > found[name] + _CLEAR_GAIN for name, fraction in in_joined.items()):
             parts = [*headings, text]
             found = in_joined
-            kinds = _kinds(cells, found, language)
+            kinds = _kinds(cells, found)
     spans = [name for name in found if kinds[name] is FieldKind.SPAN and found[name] >= _CLEARLY_FOUND]
     if not (columns.is_task_given or _are_fields(spans, cells, text, kinds, columns)):
         return None
@@ -100,8 +100,8 @@ def _found(cells: Cells, texts: Sequence[str], language: str) -> dict[str, float
     return {name: found_fraction(joined, values, language) for name, values in cells.items() if name not in texts}
 
 
-def _kinds(cells: Cells, found: Mapping[str, float], language: str) -> dict[str, FieldKind]:
-    return {name: field_kind(cells[name], fraction, language) for name, fraction in found.items()}
+def _kinds(cells: Cells, found: Mapping[str, float]) -> dict[str, FieldKind]:
+    return {name: field_kind(cells[name], fraction) for name, fraction in found.items()}
 
 
 def _other_texts(columns: Columns, kinds: Mapping[str, FieldKind], before: str) -> list[str]:
@@ -121,7 +121,7 @@ def _are_fields(
     values = cells[spans[0]]
     is_short = fmean(map(len, filter(None, values))) < _SHORT * fmean(map(len, cells[text]))
     has_other_text = any(kinds.get(name) is FieldKind.NEITHER for name in columns.texts())
-    is_label = columns.named("label", "ラベル") or (field_kind(values, 0, "en") is FieldKind.LABEL and all(values))
+    is_label = columns.named("label", "ラベル") or (field_kind(values, 0) is FieldKind.LABEL and all(values))
     is_written = columns.with_word(*_WRITTEN_WORDS) is not None
     return is_short and text.casefold() in _TEXT_NAMES and not (has_other_text or is_label or is_written)
 

@@ -1,10 +1,9 @@
 """The recipe's rules for `extract`."""
 
-from collections.abc import Iterator
 from itertools import combinations, product
 from math import ceil
 
-from gen.config.choices import Caution, Choice
+from gen.config.choices import Choice
 from gen.errors import GenError
 from gen.recipe.context import Choices, DataContext, RuleContext
 from gen.recipe.label_rules import keep_scarce_rows
@@ -40,14 +39,14 @@ def label_fields(context: DataContext[ExtractConfig]) -> Choices:
             raise GenError(f"no training row has a value for {field!r}. Fill some in, or correct extract.fields.")
         sampled = [row.values[field] for row in context.data.sample]
         if field in settings.labels:
-            labels[field] = distinct([*settings.labels[field], *values], language)
+            labels[field] = distinct([*settings.labels[field], *values])
         elif any(sampled) and not context.config.has_set("extract.labels"):
             found = found_fraction(texts, sampled, language)
-            kind = field_kind(values, found, language)
+            kind = field_kind(values, found)
             if kind is FieldKind.NEITHER:
                 raise GenError(_cannot_be_learned(field, found, next(filter(None, values))))
             if kind is FieldKind.LABEL:
-                labels[field] = distinct(values, language)
+                labels[field] = distinct(values)
     why = "These fields have few distinct values, which are often not in the text. All other fields are spans of it."
     yield Choice("extract.labels", labels, why if labels else "Every field is a span of the text.", completes=True)
 
@@ -75,7 +74,7 @@ def empty_rows(context: DataContext[ExtractConfig]) -> Choices:
     yield Choice("extract.empty_rows", "absent", "A row with no value teaches that its text has nothing to extract.")
 
 
-def needs_an_encoder(context: Context) -> Iterator[Caution]:
+def needs_an_encoder(context: Context) -> Choices:
     """Refuse a model that gets no head, or that would be used before it has learned the fields."""
     config = context.config
     if not context.model.family.has_head:
@@ -85,11 +84,24 @@ def needs_an_encoder(context: Context) -> Iterator[Caution]:
         )
     if not (config.is_trained or context.model.family.can_predict_untrained(config, context.model.architecture)):
         raise GenError(f"training.epochs: without training, {config.model} would extract at random. Train it.")
+    yield from ()
+
+
+def earlier_fields(context: Context) -> Choices:
+    """Refuse to lose some fields or label values of the run that the training starts from."""
+    config = context.config
     earlier = context.model.earlier_config
-    if isinstance(earlier, ExtractConfig):
-        lost = [field for field in earlier.extract.fields if field not in config.extract.fields]
-        if lost:
-            yield Caution(f"The run {config.model} also has the fields {', '.join(lost)}. The new run will not.")
+    if not isinstance(earlier, ExtractConfig) or set(earlier.extract.fields).isdisjoint(config.extract.fields):
+        return
+    lost = [field for field in earlier.extract.fields if field not in config.extract.fields]
+    for field, values in config.extract.labels.items():
+        lost += (f"{field}={value}" for value in earlier.extract.labels.get(field, ()) if value and value not in values)
+    if lost and not config.training.drop_labels:
+        raise GenError(
+            f"the run {config.model} can predict {', '.join(lost)}, and the new run could not. To keep them, add rows "
+            "that have them to data.train. To drop them, add training.drop_labels=true."
+        )
+    yield from ()
 
 
 def span_limits(context: Context) -> Choices:
@@ -131,4 +143,4 @@ def input_form(context: Context) -> Choices:
 
 
 DATA_RULES = (label_fields, empty_rows, keep_scarce_rows)
-RULES = (needs_an_encoder, span_limits, input_form)
+RULES = (needs_an_encoder, earlier_fields, span_limits, input_form)

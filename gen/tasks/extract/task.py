@@ -161,7 +161,7 @@ class Extract(Task[ExtractRow, FieldValues, ExtractConfig]):
     def _chosen(self, evidence: Evidence) -> dict[str, FieldOption]:
         threshold = self.measurements.threshold
         threshold = THRESHOLD if threshold is None else threshold
-        return choose(evidence, self.config.language, threshold, overlap=self.config.extract.overlap)
+        return choose(evidence, threshold, overlap=self.config.extract.overlap)
 
     def _scorer(self, generator: Generator) -> FieldScorer:
         """Return the scorer, which is built once for each generator."""

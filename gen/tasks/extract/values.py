@@ -24,22 +24,21 @@ _BEFORE_NUMBER = regex.compile(r"(?P<sign>[-▲△]?) ?(?P<currency>\p{Sc}?) ?(?
 _AFTER_NUMBER = regex.compile(r" ?(?P<currency>[\p{Sc}円]?)")
 _AS_A_SPREADSHEET_WRITES = re.compile(r"-?(\d(\.\d+)?[eE][-+]\d\d?|\d{1,3}( \d{3})+[.,]\d+)")
 _SHORT_YEAR = re.compile(r"(\d\d?[-/.]\d\d?[-/.]|\d\d?[ -]?[a-z]{3,9}[ -]?)(\d\d)")
+_DATE_END = re.compile(r"[\d月日]")
 _CENTURY_ENDS = 69  # as in POSIX: 68 is 2068, and 69 is 1969
 _LONGEST_NUMBER_OR_DATE = 60  # characters
 _MOST_DATE_WORDS = 10
 
 
-class Meaning(NamedTuple):
+class _Meaning(NamedTuple):
     """What a value stands for, apart from its spelling.
 
     Attributes:
-        letters: the value without case, width and spacing.
         number: its value, if it is a number with at most a sign and a currency.
         currency: the symbol of that currency.
         dates: its ISO form with the month first and with the day first, if it is a date.
     """
 
-    letters: str
     number: Decimal | None = None
     currency: str = ""
     dates: tuple[str, ...] = ()
@@ -53,24 +52,26 @@ def same_value(first: str, second: str, language: str) -> bool:
     >>> same_value("2024-03-05", "5 March 2024", "en"), same_value("8", "8 pm", "en")
     (True, False)
     """
-    one = meaning(first, language)
-    other = meaning(second, language)
-    if one.letters == other.letters:
+    if letters(first) == letters(second):
         return True
+    one = _meaning(first, language)
+    other = _meaning(second, language)
     if one.number is not None and one.number == other.number:
         return one.currency == other.currency or not (one.currency and other.currency)
     return any(map(str.__eq__, one.dates, other.dates))
 
 
+def letters(value: str) -> str:
+    """Return a value without case, width and spacing."""
+    return _folded(value)[0]
+
+
 @lru_cache(maxsize=2**14)
-def meaning(value: str, language: str) -> Meaning:
-    """Return what a value stands for."""
-    letters = _folded(value)[0]
+def _meaning(value: str, language: str) -> _Meaning:
     if len(value) > _LONGEST_NUMBER_OR_DATE:
-        return Meaning(letters)
+        return _Meaning()
     text = " ".join(unicodedata.normalize("NFKC", value).replace("−", "-").split())
-    number, currency = _as_number(text, language)
-    return Meaning(letters, number, currency, _as_dates(text))
+    return _Meaning(*_as_number(text, language), _as_dates(text))
 
 
 def digit_edges(text: str) -> set[int]:
@@ -93,25 +94,26 @@ class ValueFinder:
 
     def places(self, value: str) -> list[Offsets]:
         """Return every occurrence of a value. Other spellings of a number or a date count if its own is not there."""
-        wanted = meaning(value, self._language)
-        places = list(self._with_letters(wanted.letters))
-        if not places and wanted.dates:
+        if places := list(self._with_letters(letters(value))):
+            return places
+        wanted = _meaning(value, self._language)
+        if wanted.dates:
             places = self._dates(value)
         if not places and wanted.number is not None:
             places = [place for place in self._numbers if self._is_at(place, value)]
         return places
 
-    def _with_letters(self, letters: str) -> Iterator[Offsets]:
+    def _with_letters(self, wanted: str) -> Iterator[Offsets]:
         folded, offsets = self._folded
-        index = folded.find(letters) if letters else -1
+        index = folded.find(wanted) if wanted else -1
         while index >= 0:
-            after = index + len(letters)
+            after = index + len(wanted)
             start = offsets[index]
             end = offsets[after - 1] + 1
             splits_character = (index and offsets[index - 1] == start) or offsets[after : after + 1] == [end - 1]
             if not splits_character and self._is_edge(start) and self._is_edge(end):
                 yield start, end
-            index = folded.find(letters, index + 1)
+            index = folded.find(wanted, index + 1)
 
     def _is_edge(self, offset: int) -> bool:
         """Return whether a value may start or end here: not inside a word, and not inside a number."""
@@ -153,8 +155,9 @@ class ValueFinder:
         ends = sorted({word.end for word in words} | edges)
         return [
             (start, end)
-            for index, start in enumerate(starts)
-            for end in ends[index : index + _MOST_DATE_WORDS]
+            for index, end in enumerate(ends)
+            if _DATE_END.match(self._text, end - 1)
+            for start in starts[max(index + 1 - _MOST_DATE_WORDS, 0) : index + 1]
             if end - start <= _LONGEST_NUMBER_OR_DATE and _as_dates(" ".join(self._text[start:end].split()))
         ]
 
@@ -171,12 +174,12 @@ def _folded(text: str) -> tuple[str, list[int]]:
     characters = list[str]()
     offsets = list[int]()
     for offset, character in enumerate(text):
-        letters = _folded_character(character)
-        if letters[:1].isdigit() and characters and characters[-1].isdigit() and offsets[-1] < offset - 1:
+        plain = _folded_character(character)
+        if plain[:1].isdigit() and characters and characters[-1].isdigit() and offsets[-1] < offset - 1:
             characters.append(" ")
             offsets.append(offset - 1)
-        characters += letters
-        offsets += [offset] * len(letters)
+        characters += plain
+        offsets += [offset] * len(plain)
     return "".join(characters), offsets
 
 

@@ -28,7 +28,7 @@ def export_card(sources: Sequence[SourceRun], results: Sequence[Mapping[str, Any
         config=task.config,
         base=base,
         licence=licence,
-        inputs=task.row_type.input_fields,
+        inputs=task.input_fields,
         metric=task.metric(),
         metrics=metrics,
         results=results,

@@ -83,6 +83,36 @@ def test_labelled_texts_are_read_in_every_layout(init, tmp_path, name):
     assert "will not see" not in result.err
 
 
+SEVERAL = [["billing"], ["billing", "repair"], ["repair"], []] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "line"),
+    [
+        ("a.csv", "text,label\n", lambda text, labels: f"{text},{'#'.join(labels)}\n"),
+        ("a.csv", "text,label\n", lambda text, labels: f"{text},{';'.join(labels)}\n"),
+        (
+            "a.csv",
+            "text,billing,repair\n",
+            lambda text, labels: f"{text},{+('billing' in labels)},{+('repair' in labels)}\n",
+        ),
+        ("a.txt", "", lambda text, labels: "".join(f"__label__{label} " for label in labels) + f"{text}\n"),
+        ("a.jsonl", "", lambda text, labels: jsonl([{"data": {"text": text}, "annotations": [choices(*labels)]}])),
+        (
+            "a.jsonl",
+            "",
+            lambda text, labels: jsonl(
+                [{"id": text, "annotation_id": 1, "text": text} | ({"topic": {"choices": labels}} if labels else {})]
+            ),
+        ),
+    ],
+)
+def test_several_labels_or_none_are_read_in_every_layout(init, tmp_path, name, header, line):
+    (tmp_path / name).write_text(header + "".join(map(line, toy.WORDS, SEVERAL)))
+    config, rows, _ = init(tmp_path / name)
+    assert (config.classify.multi_label, [row.label for row in rows]) == (True, SEVERAL)
+
+
 def test_a_folder_has_a_row_in_each_file_and_its_subfolders_are_classes(init, cli, tmp_path):
     for number, (text, label) in enumerate([*TICKETS, ("About", "repair")]):
         (tmp_path / "mail" / label).mkdir(parents=True, exist_ok=True)
@@ -137,6 +167,17 @@ def test_a_header_with_unknown_names_stays_a_header(init, tmp_path, header):
     (tmp_path / "a.csv").write_text(f"{header}\n{rows}", encoding="utf-8")
     config, rows, _ = init(tmp_path / "a.csv")
     assert (config.data.columns, len(rows)) == (None, 8)
+
+
+def test_dedupe_does_not_take_a_person_for_the_header(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("Mia Lund,2014-12-23\nOle Berg,1948-08-24\nMia Lund,2014-12-23\n")
+    command = ["dedupe", "--input", tmp_path / "a.csv", "--output=-"]
+    assert "seems to have no header" in cli(*command).error
+    assert [row["name"] for row in cli(*command, "data.columns=[name, born]").rows] == [
+        "Mia Lund",
+        "Ole Berg",
+        "Mia Lund",
+    ]
 
 
 def test_a_file_that_is_sorted_by_label_is_sampled_to_its_end(init, tmp_path):

@@ -116,6 +116,12 @@ def test_values_that_are_not_in_the_text_are_counted_and_bad_fields_refused(bert
     assert "only 0% of the values of 'person'" in gen.check(config)["refused"]
 
 
+def test_training_on_from_a_run_does_not_lose_a_field_or_a_label_silently(run, tmp_path):
+    config = toy.record_settings(run, tmp_path, [row for row in toy.record_rows(40) if row["person"]])
+    assert "can predict amount, kind=nobody," in gen.check(config, ["extract.fields=[person, 地名, kind]"])["refused"]
+    assert "refused" not in gen.check(config, ["training.drop_labels=true"])
+
+
 def test_rows_that_are_not_filled_in_yet_are_not_learned_as_empty(cli, bert, tmp_path):
     table = [
         row | {"person": row["text"].split()[0], "amount": row["text"].split()[-1]} for row in toy.record_rows(120)
