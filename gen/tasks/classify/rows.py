@@ -1,6 +1,7 @@
 """Defines a text with its label or labels, and the predictions for it."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar
 
@@ -8,11 +9,12 @@ from pydantic import BaseModel, BeforeValidator, model_serializer, model_validat
 
 from gen.errors import GenError
 from gen.io.layouts import Fields, Layout, Wanted
+from gen.io.tables import normalised_name
 from gen.io.values import Text, as_json, as_text, from_cell, looks_like_a_list, number_as_text
 from gen.tasks.rows import RetrievingRow
 
 SEPARATORS = (";", "|", "#", ",", "\uff1b", "、")  # between the labels in one cell. The first that a cell has counts
-FLAGS = dict.fromkeys(("1", "true", "yes", "x"), True) | dict.fromkeys(("0", "false", "no", ""), False)
+_FLAGS = dict.fromkeys(("1", "true", "yes", "○", "◯"), True) | dict.fromkeys(("0", "false", "no", "\u00d7", ""), False)
 _WHOLE_NUMBER = re.compile(r"([-+]?\d+)\.0+")
 
 
@@ -65,7 +67,8 @@ def _split(cell: str) -> list[str]:
 
 def as_flag(value: Any) -> bool | None:
     """Return what a cell of a label's own column says, or None if it is neither a yes nor a no."""
-    return FLAGS.get(as_text(number_as_text(value)).strip().lower().removesuffix(".0"))
+    cell = unicodedata.normalize("NFKC", as_text(number_as_text(value)))
+    return _FLAGS.get(cell.strip().lower().removesuffix(".0"))
 
 
 Label = Annotated[Text, BeforeValidator(as_label)]
@@ -155,16 +158,23 @@ def _label_columns(wanted: Wanted) -> list[str]:
     return list(config.classify.label_columns) if wanted.gold else []
 
 
+def _has_label_columns(fields: Fields, wanted: Wanted) -> bool:
+    return not set(map(normalised_name, fields)).isdisjoint(map(normalised_name, _label_columns(wanted)))
+
+
 def _with_labels_gathered(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
+    """Add the list of a row's labels. The name of a column may differ from its label in case and width."""
     (fields,) = records
     labels = []
-    for column in _label_columns(wanted):
-        if column not in fields:
-            raise GenError(f"no field {column!r}, which classify.label_columns names.")
+    for label in _label_columns(wanted):
+        alike = (name for name in fields if normalised_name(name) == normalised_name(label))
+        column = label if label in fields else next(alike, None)
+        if column is None:
+            raise GenError(f"no field {label!r}, which classify.label_columns names.")
         if (flag := as_flag(fields[column])) is None:
             raise GenError(f"field {column!r} holds {fields[column]!r}, and classify.label_columns needs 0 or 1.")
-        labels += [column] if flag else []
+        labels += [label] if flag else []
     yield {**fields, wanted.answer: labels}
 
 
-LABEL_COLUMNS = Layout("", lambda fields, wanted: fields.keys() & _label_columns(wanted), _with_labels_gathered)
+LABEL_COLUMNS = Layout("", _has_label_columns, _with_labels_gathered)

@@ -22,6 +22,7 @@ from gen.recipe.language import detect_language
 from gen.recipe.stats import ENOUGH_ROWS
 from gen.tasks.base import AnyTask
 from gen.tasks.loading import matching_task
+from gen.tasks.rows import Row
 from gen.utils.console import captured, counted, log, progress
 from gen.utils.extras import is_installed
 from gen.utils.inputs import without_recording
@@ -49,6 +50,15 @@ class PickOptions(NamedTuple):
     fields: Sequence[str] = ()
     encoder: str | None = None
     format: str | None = None
+
+
+class _PlainRow(Row):
+    """Gives a line or a file of plain text the field name `text`."""
+
+    input_fields = ("text",)
+    gold_fields = ()
+
+    text: str = ""
 
 
 def pick_varied(options: PickOptions, overrides: Sequence[str], flags: Flags) -> None:
@@ -111,7 +121,7 @@ def pick_uncertain(runs: ChosenRuns, options: PickOptions, flags: Flags) -> None
 
 def _plain_task(overrides: Sequence[str] = ()) -> AnyTask:
     """Return a task that only says how files are read. The rows are of no task yet."""
-    return matching_task(overrides).replaced(formats=TEXT_FORMATS, layouts=())
+    return matching_task(overrides).replaced(row_type=_PlainRow, formats=TEXT_FORMATS, layouts=())
 
 
 def _keys(rows: Iterable[PoolRow]) -> set[int]:

@@ -45,6 +45,12 @@ def test_blank_repeated_and_excluded_rows_are_not_picked(cli, tmp_path):
     assert "only 2 rows can be picked" in result.err
 
 
+def test_plain_lines_are_picked_with_their_numbers(cli, tmp_path):
+    (lines := tmp_path / "pool.txt").write_text("my card is late\n")
+    rows = cli("pick", "--input", lines, "--count", 1, "--output", "-", *NO_ENCODER).rows
+    assert rows == [{"line": 1, "text": "my card is late"}]
+
+
 def test_a_large_input_is_sampled_from_its_whole_length(cli, pool):
     result = cli("pick", "--input", pool, "--count", 15, "--pool", 15, "--output", "-", *NO_ENCODER)
     assert "a random 15 of the 46" in result.err

@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
+from gen import GenError
 from gen.datasets.reader import RowReader
-from gen.tasks.loading import load_config
+from gen.tasks.loading import bare_task, load_config
 from gen.tasks.registry import task_for
 
 TEXTS = [f"This is message number {number} from a customer." for number in range(12)]
@@ -69,3 +70,12 @@ def test_two_texts_that_are_no_pair_are_joined_or_one_is_written(drafted):
     assert rows[0].text == f"{OTHERS[0]}\n{TEXTS[0]}"
     config, _ = drafted({"article": TEXTS, "headline": OTHERS, "category": THREE})
     assert config.task == "seq2seq"
+
+
+def test_label_columns_as_people_fill_them_in():
+    task = bare_task("classify", ["classify={multi_label: true, label_columns: [billing, repair]}"])
+    cells = [("\uff11", None), ("○", "TRUE"), (0.0, "\u00d7")]
+    rows = [{"text": "t", "Billing": billing, "repair": repair} for billing, repair in cells]
+    assert [row.label for row in RowReader(task).objects(rows, gold=True)] == [["billing"], ["billing", "repair"], []]
+    with pytest.raises(GenError, match="'repair' holds 2"):
+        RowReader(task).objects([{"text": "t", "billing": 1, "repair": 2}], gold=True)
