@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from gen.decoding.generator import Generator, Job
 from gen.errors import GenError
@@ -22,6 +22,7 @@ from templates.text.windows import SMALLEST_WINDOW, Splitter, Window
 _WHOLE_TEXT = np.zeros((1, 3), dtype=int)  # the span by which a label field is scored. It comes first
 _CONTEXT_FRACTION = 0.25  # of `lengths.source`
 _CANDIDATES = 12  # that are kept for each field
+_NEGLIGIBLE = 1e-4  # as a probability
 _WINDOWS_AT_ONCE = 128
 
 
@@ -132,19 +133,20 @@ class FieldScorer:
         """Let the spans of all windows compete for each field. A label field takes the mean of the windows' scores."""
         span_fields = [field for field in self._settings.fields if field not in self._settings.labels]
         best: dict[str, list[tuple[float, int, int]]] = {field: [] for field in span_fields}
-        log_totals = np.zeros(len(self._columns))  # "absent" has the log-odds 0
+        totals = np.ones(len(self._columns))  # of the odds. Those of "absent" are 1
         of_whole_text = []
         for offsets, scores in scored:
             of_whole_text.append(scores[0])
-            log_totals = np.logaddexp(log_totals, logsumexp(scores[1:].astype(float), axis=0))
+            all_odds = np.exp(scores[1:].astype(float))
+            totals += all_odds.sum(axis=0)
             for field in span_fields:
-                logits = scores[1:, self._columns[field]]
-                top = np.argsort(-logits)[:_CANDIDATES]
-                best[field] += zip(logits[top].tolist(), *offsets[top].T.tolist(), strict=True)
+                odds = all_odds[:, self._columns[field]]
+                top = np.argsort(-odds)[:_CANDIDATES]
+                best[field] += zip(odds[top].tolist(), *offsets[top].T.tolist(), strict=True)
         evidence = {}
         for field in self._settings.fields:
             if field in span_fields:
-                evidence[field] = _span_candidates(text, best[field], log_totals[self._columns[field]])
+                evidence[field] = _span_candidates(text, best[field], float(totals[self._columns[field]]))
             else:
                 evidence[field] = self._label_candidates(field, of_whole_text)
         return evidence
@@ -161,9 +163,10 @@ class FieldScorer:
         return HeadInput(self.source_ids(example), spans=np.concatenate([_WHOLE_TEXT, spans.tokens(opening)]))
 
 
-def _span_candidates(text: str, spans: Sequence[tuple[float, int, int]], log_total: float) -> list[FieldOption]:
-    """Return "absent" and the best spans, from their log-odds and the log of the sum of all odds."""
-    candidates = [FieldOption("", float(np.exp(-log_total)))]
-    for logit, start, end in sorted(spans, reverse=True)[:_CANDIDATES]:
-        candidates.append(FieldOption(text[start:end], float(np.exp(logit - log_total)), start, end))
+def _span_candidates(text: str, spans: Sequence[tuple[float, int, int]], total: float) -> list[FieldOption]:
+    """Return "absent" and the best spans, from their odds and the sum of all odds. The best span is always kept."""
+    candidates = [FieldOption("", 1 / total)]
+    for rank, (odds, start, end) in enumerate(sorted(spans, reverse=True)[:_CANDIDATES]):
+        if rank == 0 or odds > _NEGLIGIBLE * total:
+            candidates.append(FieldOption(text[start:end], odds / total, start, end))
     return candidates
