@@ -114,13 +114,12 @@ def generation(run: str, rows: Sequence[Row]) -> Iterator[Line]:
             texts = [row["model_input"] for row in explained]
             ours = [row["prediction"] for row in explained]
             generated = generated or warmed_up(plain_generate(plain.model, plain.tokenizer), texts)
+            narrow = gen.load(run, [*settings, "decoding.num_beams=2"])
             peers = {
                 "`model.generate` in fp32": generated,
                 f"plain CTranslate2 in {precision}": warmed_up(plain_ctranslate2(folder, plain, compute_type), texts),
+                f"gen in {precision} with `decoding.num_beams=2`": warmed_up(narrow.predict, inputs),
             }
-            for beams in ("decoding.num_beams=2", "decoding.num_beams=1"):
-                narrow = gen.load(run, [*settings, beams])
-                peers[f"gen in {precision} with `{beams}`"] = warmed_up(narrow.predict, inputs)
             for name, (peer_seconds, theirs) in peers.items():
                 same = sum(one == other.strip() for one, other in zip(ours, theirs, strict=True))
                 scores = f"{corpus.metric} {corpus.score(rows, ours):.1f} and {corpus.score(rows, theirs):.1f}"
