@@ -1,17 +1,19 @@
 """Writes a model as ONNX files."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from gen.decoding.engines.onnx.parts import model_parts, states_part
 from gen.decoding.engines.onnx.session import WEIGHTS
 from gen.decoding.engines.onnx.tracing import Part, traced
-from gen.decoding.engines.onnx.weights import WeightFile, with_weights
+from gen.decoding.engines.onnx.weights import Int8Plan, WeightFile, with_weights
 from gen.models.backbone import Precision
 from gen.models.families import family_of
 from gen.models.heads import HeadModel
@@ -32,8 +34,9 @@ def convert(model: Any, folder: Path, precision: Precision, *, only_encoder: boo
     """
     with within_memory(LOADING_REMEDY), torch.autocast("cpu", enabled=False):
         twin = _traceable(model)
-        parts = states_part(pretrained_encoder(twin)) if only_encoder else model_parts(twin)
-        _write(parts, folder, _int8_weights(twin) if precision == "int8" else set())
+        with torch.no_grad():
+            parts = states_part(pretrained_encoder(twin)) if only_encoder else model_parts(twin)
+        _write(parts, folder, _int8_plan(twin, parts.values()) if precision == "int8" else Int8Plan())
 
 
 def pretrained_encoder(model: Any) -> nn.Module:
@@ -50,15 +53,25 @@ def _traceable(model: Any) -> Any:
     return twin
 
 
-def _int8_weights(model: Any) -> set[int]:
-    """Return the `data_ptr` of the embeddings and the linear layers. A head stays in fp32."""
+def _int8_plan(model: Any, parts: Iterable[Part]) -> Int8Plan:
+    """Run the parts on their made-up examples, to see how large each layer's input is. A head stays in fp32."""
+    largest: dict[int, np.ndarray] = {}
+
+    def record(layer: Any, inputs: tuple[Tensor]) -> None:
+        magnitudes = inputs[0].abs().flatten(0, -2).amax(dim=0).numpy()
+        largest[layer.weight.data_ptr()] = np.maximum(magnitudes, largest.get(layer.weight.data_ptr(), 0))
+
     whole = model.encoder if isinstance(model, HeadModel) else model
-    layers = [module.weight for module in whole.modules() if type(module) is nn.Linear]
-    weights = [model.get_input_embeddings().weight, *layers]
-    return {weight.data_ptr() for weight in weights if min(weight.shape) >= _NARROWEST_IN_INT8}
+    with ExitStack() as hooks, torch.no_grad():
+        for module in whole.modules():
+            if type(module) is nn.Linear and min(module.weight.shape) >= _NARROWEST_IN_INT8:
+                hooks.enter_context(module.register_forward_pre_hook(record))
+        for part in parts:
+            part.module(*(part.examples[1][name] for name in part.inputs))
+    return Int8Plan({model.get_input_embeddings().weight.data_ptr()}, largest)
 
 
-def _write(parts: Mapping[str, Part], folder: Path, in_int8: set[int]) -> None:
+def _write(parts: Mapping[str, Part], folder: Path, in_int8: Int8Plan) -> None:
     with (folder / WEIGHTS).open("wb") as file:
         weights = WeightFile(file)
         for name, part in parts.items():

@@ -22,8 +22,8 @@ from templates.scoring.tree import OffersTree
 _ROWS = {0: "rows"}
 _TOKENS = {0: "rows", 1: "tokens"}
 _TEXT_INPUTS = {"input_ids": _TOKENS, "attention_mask": _TOKENS}
-_EXAMPLE_LENGTHS = ((7, 5), (9, 12, 6))  # of the rows that are traced, and of those that are checked
-_EXAMPLE_IDS = range(5, 11)  # few, so that some tokens are repeated
+_EXAMPLE_LENGTHS = ((7, 5), (21, 30, 12))  # of the rows that are traced, and of those that are checked
+_EXAMPLE_IDS = range(5, 9000)  # common tokens, if the vocabulary has so many
 
 
 def model_parts(model: Any) -> dict[str, Part]:
@@ -36,16 +36,19 @@ def model_parts(model: Any) -> dict[str, Part]:
 
 def states_part(encoder: Any) -> dict[str, Part]:
     """Return the part that gives the last states of a pretrained encoder."""
-    examples = [_example(lengths, encoder.config.pad_token_id or 0) for lengths in _EXAMPLE_LENGTHS]
+    examples = [_example(lengths, encoder) for lengths in _EXAMPLE_LENGTHS]
     return {ENCODER: Part(_States(encoder), _TEXT_INPUTS, {"states": _TOKENS}, examples)}
 
 
-def _example(lengths: Sequence[int], padding: int, separator: int | None = None) -> dict[str, Tensor]:
+def _example(lengths: Sequence[int], model: Any, separator: int | None = None) -> dict[str, Tensor]:
     """Return a batch of pairs with some spans. The texts of a pair have different lengths in each row."""
     rng = np.random.default_rng(0)
+    usable_ids = _EXAMPLE_IDS[: model.get_input_embeddings().num_embeddings - _EXAMPLE_IDS.start]
+    padding = model.config.pad_token_id or 0
     inputs = []
     for length in lengths:
-        ids = rng.choice(_EXAMPLE_IDS, length).tolist()
+        ids = rng.choice(usable_ids, length).tolist()
+        ids[-1] = ids[-2] = ids[0]  # some heads look for repeated tokens
         second = length // 2
         if separator is not None:
             ids[second - 1] = separator
@@ -64,8 +67,7 @@ class _States(nn.Module):
 
 
 def _head_part(model: HeadModel) -> Part:
-    padding = model.config.encoder.pad_token_id or 0
-    examples = [_example(lengths, padding, model.config.separator_id) for lengths in _EXAMPLE_LENGTHS]
+    examples = [_example(lengths, model.encoder, model.config.separator_id) for lengths in _EXAMPLE_LENGTHS]
     inputs: dict[str, Axes] = {**_TEXT_INPUTS, "token_type_ids": _TOKENS}
     scores = _TOKENS if model.config.kind == "answer" else _ROWS
     if isinstance(model.head, SpanHead):
@@ -122,9 +124,8 @@ def _span_log_probs(head: SpanHead, states: Tensor, batch: HeadBatch) -> Tensor:
 
 def _seq2seq_parts(model: Any) -> dict[str, Part]:
     encoder = _Encoder(model)
-    texts = [_example(lengths, model.config.pad_token_id or 0) for lengths in _EXAMPLE_LENGTHS]
-    with torch.no_grad():
-        steps = [_example_step(encoder, text, known) for known, text in enumerate(texts, start=2)]
+    texts = [_example(lengths, model) for lengths in _EXAMPLE_LENGTHS]
+    steps = [_example_step(encoder, text, known) for known, text in enumerate(texts, start=2)]
     sources: dict[str, Axes] = {"encoded": {0: "source_tokens"}}
     sources |= {name: {2: "source_tokens"} for name in steps[0] if name.startswith("cross_")}
     past = {name: _cache_axes(name, steps, "known_nodes") for name in steps[0] if name.startswith("past_")}

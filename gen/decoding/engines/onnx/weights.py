@@ -2,10 +2,14 @@
 
 In int8, each token and each row of weights has its own scale. ONNX Runtime's dynamic quantization has one scale for a
 whole batch, with which a row's prediction would depend on the other rows, and one large value would blur them all.
+
+A few dimensions of a model's states are always far larger than the others, and would use up the range of int8. So the
+states are divided by a factor for each dimension, and the weights multiplied by it (Xiao et al., 2023: SmoothQuant).
 """
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, BinaryIO
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import onnx
@@ -18,6 +22,7 @@ _INPUT_STEPS = 127
 _INPUT_ZERO = 128
 _WEIGHT_STEPS = 63  # without VNNI, two products are added in 16 bits, and a larger weight would overflow them
 _EMBEDDING_STEPS = 127
+_SMOOTHING_POWER = 0.5  # how much of a large dimension is moved into the weights
 _TINY = 1e-12
 _ALIGNMENT = 4096  # ONNX Runtime maps the file into memory
 _LARGEST_INLINE = 1024  # bytes
@@ -30,6 +35,16 @@ _CONSTANTS = {
 }
 
 
+Form = Callable[[np.ndarray], list[np.ndarray]]  # makes the stored arrays of a weight
+
+
+class Int8Plan(NamedTuple):
+    """Says which weights are stored in int8. Each is known by its `data_ptr`."""
+
+    embeddings: Collection[int] = ()
+    layers: Mapping[int, np.ndarray] = {}  # the largest magnitude that each dimension of a layer's input has had
+
+
 class WeightFile:
     """Stores arrays for the graphs of one model. An array that several graphs use is stored once."""
 
@@ -37,9 +52,9 @@ class WeightFile:
         self._file = file
         self._stored: dict[object, list[TensorProto]] = {}
 
-    def stored(self, weight: Tensor, form: Callable[[np.ndarray], list[np.ndarray]]) -> list[TensorProto]:
+    def stored(self, weight: Tensor, form: Form) -> list[TensorProto]:
         """Return the initializers of the arrays that `form` makes of a weight."""
-        key = (weight.data_ptr(), weight.shape, form)
+        key = (weight.data_ptr(), weight.shape, form.func if isinstance(form, partial) else form)
         if key not in self._stored:
             name = f"weight.{len(self._stored)}"
             arrays = form(weight.detach().numpy())
@@ -59,7 +74,7 @@ class WeightFile:
 
 
 def with_weights(
-    traced: onnx.ModelProto, weights: Mapping[str, Tensor], file: WeightFile, in_int8: Collection[int]
+    traced: onnx.ModelProto, weights: Mapping[str, Tensor], file: WeightFile, in_int8: Int8Plan
 ) -> onnx.ModelProto:
     """Return a graph that reads its weights from the file.
 
@@ -67,7 +82,7 @@ def with_weights(
         traced: A graph whose weights are inputs.
         weights: The weights by name.
         file: Where they are written.
-        in_int8: The `data_ptr` of the linear layers and the embeddings that are to be in int8.
+        in_int8: The weights that are to be in int8.
     """
     rewriter = _Rewriter(weights, file, in_int8)
     for node in traced.graph.node:
@@ -84,14 +99,14 @@ def with_weights(
 class _Rewriter:
     """Copies nodes, and replaces those that multiply by a layer's weights or look up an embedding."""
 
-    def __init__(self, weights: Mapping[str, Tensor], file: WeightFile, in_int8: Collection[int]) -> None:
+    def __init__(self, weights: Mapping[str, Tensor], file: WeightFile, in_int8: Int8Plan) -> None:
         self._weights = dict(weights)
         self._file = file
         self._in_int8 = in_int8
         self._nodes: list[NodeProto] = []
         self._initializers = {name: numpy_helper.from_array(value, name) for name, value in _CONSTANTS.items()}
         self._transposed: dict[str, Tensor] = {}  # by the name of the node's output
-        self._quantized: dict[str, tuple[str, str]] = {}  # several layers may read the same states
+        self._quantized: dict[tuple[str, bytes], tuple[str, str]] = {}  # several layers may read the same states
 
     def add(self, node: NodeProto) -> None:
         first = self._weights.get(node.input[0]) if node.input else None
@@ -99,7 +114,7 @@ class _Rewriter:
             self._transposed[node.output[0]] = first
         if node.op_type == "MatMul" and node.input[1] in self._transposed:
             self._add_product(node.input[0], self._transposed[node.input[1]], node.output[0])
-        elif node.op_type == "Gather" and first is not None and first.data_ptr() in self._in_int8:
+        elif node.op_type == "Gather" and first is not None and first.data_ptr() in self._in_int8.embeddings:
             self._add_lookup(node.input[1], first, node.output[0])
         else:
             self._nodes.append(node)
@@ -123,13 +138,16 @@ class _Rewriter:
         return [tensor for name, tensor in self._initializers.items() if name in read]
 
     def _add_product(self, states: str, weight: Tensor, output: str) -> None:
-        if weight.data_ptr() not in self._in_int8:
+        magnitudes = self._in_int8.layers.get(weight.data_ptr())
+        if magnitudes is None:
             self._node("MatMul", [states, *self._store(weight, _transposed)], output)
             return
-        if states not in self._quantized:
-            self._quantized[states] = self._add_quantization(states)
-        steps, largest = self._quantized[states]
-        values, scales = self._store(weight, _int8_layer)
+        factors = (magnitudes / max(magnitudes.mean(), _TINY)).clip(min=1) ** _SMOOTHING_POWER
+        values, scales, inverses = self._store(weight, partial(_int8_layer, factors=factors))
+        key = (states, factors.tobytes())
+        if key not in self._quantized:
+            self._quantized[key] = self._add_quantization(self._node("Mul", [states, inverses], f"{output}.smooth"))
+        steps, largest = self._quantized[key]
         inputs = [steps, values, "int8.step", scales, "int8.zero"]
         products = self._node("MatMulIntegerToFloat", inputs, f"{output}.unscaled", domain=_RUNTIME_DOMAIN)
         self._node("Mul", [products, largest], output)
@@ -153,7 +171,7 @@ class _Rewriter:
         self._nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
 
-    def _store(self, weight: Tensor, form: Callable[[np.ndarray], list[np.ndarray]]) -> list[str]:
+    def _store(self, weight: Tensor, form: Form) -> list[str]:
         tensors = self._file.stored(weight, form)
         self._initializers.update((tensor.name, tensor) for tensor in tensors)
         return [tensor.name for tensor in tensors]
@@ -167,9 +185,9 @@ def _transposed(weight: np.ndarray) -> list[np.ndarray]:
     return [weight.T]
 
 
-def _int8_layer(weight: np.ndarray) -> list[np.ndarray]:
-    values, scales = _in_steps(weight, _WEIGHT_STEPS)
-    return [values.T, scales[:, 0]]
+def _int8_layer(weight: np.ndarray, factors: np.ndarray) -> list[np.ndarray]:
+    values, scales = _in_steps(weight * factors, _WEIGHT_STEPS)
+    return [values.T, scales[:, 0], 1 / factors]
 
 
 def _int8_embeddings(table: np.ndarray) -> list[np.ndarray]:

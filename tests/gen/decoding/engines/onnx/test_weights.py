@@ -27,10 +27,11 @@ def test_a_layer_is_near_the_plain_one_at_any_scale_and_in_any_batch(has_bias, t
     states = torch.randn(5, 3, 96) * torch.tensor([0, 1e-3, 1, 50, 1e4])[:, None, None]
     states[2, 0] = 3  # the largest inputs and weights must not overflow
     plain.weight[0] = 0.1
+    magnitudes = np.linspace(1, 2, 96, dtype=np.float32)
     part = Part(
         plain, {"states": {0: "rows"}}, {"found": {0: "rows"}}, [{"states": states[:2]}, {"states": states[:3]}]
     )
-    _write({"layer.onnx": part}, tmp_path, {plain.weight.data_ptr()})
+    _write({"layer.onnx": part}, tmp_path, weights.Int8Plan(layers={plain.weight.data_ptr(): magnitudes}))
     session = open_session(tmp_path / "layer.onnx")
     found = session.run({"states": states})["found"]
     (expected,) = plain(states)
