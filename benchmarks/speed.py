@@ -6,13 +6,17 @@
   python benchmarks/speed.py templates RUN FILE    entities by templates, against the search that goes token by token
   python benchmarks/speed.py serving RUN FILE      gen serve, against the same run in Python
   python benchmarks/speed.py latency RUN FILE      one short request: against ONNX Runtime alone, and beside a 1 MB row
+  python benchmarks/speed.py pipeline RUN FILE --export DIR   an export of classify or ner, against transformers
+  python benchmarks/speed.py install EXPORT FILE   the size of the small install, which must predict with the export
 
 FILE has labelled rows, of which the first are used. With OMP_NUM_THREADS=1, `generation` and `head` use CPU time.
 """
 
 import argparse
 import json
+import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -31,8 +35,9 @@ from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import psutil
 from internals import Corpus, Row, inputs_of, onnx_calls
-from measuring import Line, print_table, threads, timed
+from measuring import ROOT, Line, print_table, threads, timed
 from simple_baselines import DEVICE, Predict, Problem, for_prediction, frozen_encoder, map_batches
 from span_baselines import Reader, Tagger
 from waits import counted
@@ -49,8 +54,9 @@ SHORT_REQUEST_GAP = 0.05  # seconds
 FAULTS = 0.15  # the fraction of the long run's requests that are bad or dropped
 _LOADING = (
     "import sys, transformers as t; "
-    "t.AutoModelForSeq2SeqLM.from_pretrained(sys.argv[1]); t.AutoTokenizer.from_pretrained(sys.argv[1]); print()"
+    "getattr(t, sys.argv[1]).from_pretrained(sys.argv[2]); t.AutoTokenizer.from_pretrained(sys.argv[2]); print()"
 )
+PIPELINE_BATCH = 32
 # In bf16 a prediction may depend on the other rows of its batch.
 _EXACT = "decoding.precision=fp32"
 
@@ -131,8 +137,8 @@ def ratio(rows: int, seconds: float, peer_seconds: float) -> str:
     return f"{peer_seconds / seconds:.2f} × its speed ({rows / seconds:.1f} and {rows / peer_seconds:.1f} rows/s)"
 
 
-def seconds_to_first_line(arguments: Sequence[str], given: str = "") -> float:
-    """Return the wall time from the start of Python to its first line of output."""
+def seconds_to_first_line(arguments: Sequence[str], given: str = "") -> tuple[float, float]:
+    """Return the wall time and the CPU time from the start of Python to its first line of output."""
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     start = time.perf_counter()
     with subprocess.Popen([sys.executable, "-u", *arguments], text=True, encoding="utf-8", **pipes) as process:
@@ -141,15 +147,31 @@ def seconds_to_first_line(arguments: Sequence[str], given: str = "") -> float:
         process.stdin.close()
         if not process.stdout.readline():
             sys.exit(f"python {' '.join(arguments)} printed nothing. Run it to see why.")
-        return time.perf_counter() - start
+        return time.perf_counter() - start, sum(psutil.Process(process.pid).cpu_times()[:2])
+
+
+def plain_checkpoint(run: str) -> tuple[str, str]:
+    """Return the class and the folder with which transformers loads a run, or else the model that it started from."""
+    from huggingface_hub import hf_hub_download
+    from transformers import AutoConfig
+
+    model = corpus_of(run).config.model
+    folder = model if Path(model).is_dir() else str(Path(hf_hub_download(model, "config.json")).parent)
+    if not AutoConfig.from_pretrained(folder).is_encoder_decoder:
+        return "AutoModel", folder
+    return "AutoModelForSeq2SeqLM", run if Path(run, "config.json").exists() else folder
 
 
 def start(run: str, rows: Sequence[Row]) -> Iterator[Line]:
     command = ["-m", "gen", "generate", "--run", run, "--input", "-", "--output", "-"]
-    ours = median(seconds_to_first_line(command, json.dumps(inputs_of(rows)[0])) for _ in range(STARTS))
-    theirs = median(seconds_to_first_line(["-c", _LOADING, run]) for _ in range(STARTS))
-    result = f"{ours / theirs:.2f} × its wall time ({ours:.2f} and {theirs:.2f} s)"
-    yield Line("from the command to the first prediction", "loading the model with transformers", result)
+    loading = ["-c", _LOADING, *plain_checkpoint(run)]
+    row = json.dumps(inputs_of(rows)[0])
+    starts = [(seconds_to_first_line(command, row), seconds_to_first_line(loading)) for _ in range(STARTS)]
+    for index, clock in enumerate(["wall", "CPU"]):
+        ours = median(times[index] for times, _ in starts)
+        theirs = median(times[index] for _, times in starts)
+        result = f"{ours / theirs:.2f} × its {clock} time ({ours:.2f} and {theirs:.2f} s)"
+        yield Line("from the command to the first prediction", "loading the model with transformers", result)
 
 
 def untrained_head(task: str, problem: Problem) -> Predict:
@@ -189,6 +211,53 @@ def templates(run: str, rows: Sequence[Row]) -> Iterator[Line]:
         seconds.append(taken)
         details.append(f"F1 {corpus.score(rows, predictions):.1f} with {calls.kernels / len(rows):.0f} calls a row")
     yield Line("with the proposer", "without it", f"{ratio(len(rows), *seconds)}; {' and '.join(details)}")
+
+
+def plain_pipeline(run: str, batch_size: int) -> Callable[[Sequence[Any]], list[Any]]:
+    """Return transformers' pipeline on as many layers of the run's encoder. Its head is zero, so it finds nothing."""
+    import transformers
+
+    config = corpus_of(run).config
+    is_tagger = config.task == "ner"
+    kind: Any = getattr(transformers, f"AutoModelFor{'Token' if is_tagger else 'Sequence'}Classification")
+    layers = {"num_hidden_layers": config.training.keep_layers} if config.training.keep_layers else {}
+    model = kind.from_pretrained(config.model, id2label={0: "O", 1: "B-X"}, ignore_mismatched_sizes=True, **layers)
+    for weight in model.classifier.parameters():
+        weight.data.zero_()
+    options: Any = {"aggregation_strategy": "simple"} if is_tagger else {"truncation": True}
+    task: Any = "token-classification" if is_tagger else "text-classification"
+    predict = transformers.pipeline(task, model, tokenizer=config.model, device="cpu", **options)
+    return lambda rows: list(predict(sorted((row["text"] for row in rows), key=len), batch_size=batch_size))
+
+
+def pipeline(run: str, rows: Sequence[Row], export: str) -> Iterator[Line]:
+    """Compare an export's speed with a pipeline's, and its score with that of its run under transformers."""
+    corpus = corpus_of(run)
+    inputs = inputs_of(rows)
+    seconds, predictions = warmed_up(gen.load(export).predict, inputs)
+    work = f"{corpus.config.task}, exported in {json.loads(Path(export, 'export.json').read_bytes())['precision']}"
+    for name, batch_size in {"as it comes": 1, f"in sorted batches of {PIPELINE_BATCH}": PIPELINE_BATCH}.items():
+        peer_seconds, _ = warmed_up(plain_pipeline(run, batch_size), inputs)
+        yield Line(work, f"a transformers pipeline, {name}", ratio(len(rows), seconds, peer_seconds))
+    expected = gen.load(run, ["decoding.engine=transformers", _EXACT]).predict(inputs)
+    scores = f"{corpus.metric} {corpus.score(rows, predictions):.2f} and {corpus.score(rows, expected):.2f}"
+    yield Line(work, "its run in fp32", f"{scores}, on {len(rows):,} rows")
+
+
+def install(export: str, rows: Sequence[Row]) -> Iterator[Line]:
+    """Make the small install in a new environment, predict with it, and add up the sizes of all its files."""
+    with TemporaryDirectory() as folder:
+        for name in ("gen", "retrieval", "templates", "predict"):
+            shutil.copytree(ROOT / name, Path(folder, name), ignore=shutil.ignore_patterns("__pycache__", "build"))
+        environment = Path(folder, "environment")
+        own = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        run = partial(subprocess.run, check=True, env=own, stdout=subprocess.DEVNULL, text=True, encoding="utf-8")
+        run([sys.executable, "-m", "venv", environment])
+        run([environment / "bin/pip", "install", "--no-compile", Path(folder, "predict")])
+        command = [environment / "bin/gen", "generate", "--run", export, "--input", "-", "--output", "-"]
+        run(command, input=json.dumps(inputs_of(rows)[0]))
+        size = sum(path.lstat().st_size for path in environment.rglob("*") if not path.is_dir())
+    yield Line("the small install, after its first prediction", "", f"{size / 1e6:.0f} MB")
 
 
 @contextmanager
@@ -354,12 +423,13 @@ def latency(run: str, rows: Sequence[Row]) -> Iterator[Line]:
 
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=["generation", "start", "head", "templates", "serving", "latency"])
+    parser.add_argument("benchmark", choices=re.findall(r"speed\.py (\w+)", __doc__))
     parser.add_argument("run")
     parser.add_argument("file")
     parser.add_argument("--rows", type=int, default=300)
     parser.add_argument("--encoder", help="for head: the head's encoder, if the run's model is not an encoder")
     parser.add_argument("--requests", type=int, default=10_000, help="for serving: the length of the run with faults")
+    parser.add_argument("--export", help="for pipeline: the export of the run")
     given = parser.parse_args(arguments)
     benchmarks: dict[str, Callable[[str, Sequence[Row]], Iterator[Line]]] = {
         "generation": generation,
@@ -368,6 +438,8 @@ def main(arguments: Sequence[str]) -> None:
         "templates": templates,
         "serving": partial(serving, requests=given.requests),
         "latency": latency,
+        "pipeline": partial(pipeline, export=given.export),
+        "install": install,
     }
     rows = corpus_of(given.run).read(given.file)[: given.rows]
     print_table(benchmarks[given.benchmark](given.run, rows))
