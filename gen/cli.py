@@ -1,5 +1,6 @@
 """The command line. It only dispatches, and imports a command's code when that command runs."""
 
+import gc
 import json
 import os
 import sys
@@ -23,6 +24,7 @@ app = Typer(
 )
 
 _INTERRUPTED = 130  # the status that typer gives for Ctrl-C
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # with Python's 700, a start keeps walking all that it has imported
 
 _OUTPUT_FORMATS = "For spans: conll, doccano, label-studio, entities for one row each, or masked to hide them."
 
@@ -348,6 +350,7 @@ def _show(text: str) -> None:
 def main() -> None:
     # transformers' notes would bury ours.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with owning_the_process():
             app(prog_name="gen")

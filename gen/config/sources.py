@@ -1,7 +1,8 @@
 """Merges a YAML file and its overrides into the settings from which a config is validated."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import reduce
+from copy import deepcopy
+from functools import lru_cache, reduce
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -135,7 +136,7 @@ def _read(path: Path) -> Mapping[str, Any]:
     protect_input(path)
     try:
         with path.open("rb") as file:
-            settings = _parse_yaml(file.read(_MAX_YAML_BYTES + 1), str(path))
+            settings = deepcopy(_parse_once(file.read(_MAX_YAML_BYTES + 1), str(path)))
     except OSError as error:
         raise GenError(f"cannot read the config {path}: {error.strerror}.") from error
     if not isinstance(settings, Mapping):
@@ -147,6 +148,12 @@ def _read(path: Path) -> Mapping[str, Any]:
     if environment_names_a_server() and isinstance(settings.get("retrieval"), Mapping):
         return _merged(untrusted, {"retrieval": {"url": None, "ca_fingerprint": None}})
     return untrusted
+
+
+@lru_cache(maxsize=4)
+def _parse_once(content: bytes, name: str) -> Any:
+    """Parse a file's content. A command reads the config of a run several times, and the parser is slow."""
+    return _parse_yaml(content, name)
 
 
 def _without_nulls(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from gen.utils.digests import file_digest
 FORMAT_VERSION = 1
 EXPORT_MANIFEST = "export.json"
 _CARD = "README.md"
-_FIXED_BY_EXPORT = ("language", "target_language", "retrieval.backend", "retrieval.index")
+_FIXED_BY_EXPORT = ("language", "target_language")
 
 
 class ExportManifest(BaseModel):
@@ -71,6 +71,8 @@ class ExportFolder(RunFolder):
         fixed = [key for key in changed_keys(load_config(self.config), config) if key in _FIXED_BY_EXPORT]
         if config.device not in ("auto", "cpu"):
             raise GenError(f"device={config.device}: an export runs on the CPU. For a GPU, use its run.")
+        if config.retrieval.backend != "embedded":  # an export may come from anyone, and must not name a server
+            raise GenError(f"retrieval.backend={config.retrieval.backend}: an export uses no network. Use its run.")
         if fixed:
             raise GenError(f"{', '.join(fixed)}: fixed in an export. Remove the override, or give it to `gen export`.")
         return config

@@ -1,37 +1,34 @@
 """Finds a task by its name, among the built-in tasks and those that installed packages declare."""
 
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from importlib.metadata import entry_points
 
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.tasks.base import AnyTask, Task
-from gen.tasks.classify.task import Classify
-from gen.tasks.extract.task import Extract
-from gen.tasks.match.task import Match
-from gen.tasks.ner.task import Ner
-from gen.tasks.qa.task import Qa
-from gen.tasks.seq2seq.task import Seq2Seq
 
 GROUP = "gen.tasks"
 MATCHING_TASK = "match"
 # `gen init` asks the last one first, so those that fit the most files come first.
-_BUILT_IN: dict[str, type[AnyTask]] = {
-    "seq2seq": Seq2Seq,
-    "classify": Classify,
-    "ner": Ner,
-    "qa": Qa,
-    "match": Match,
-    "extract": Extract,
+# Each is the name of a class in `gen.tasks.NAME.task`. Importing them all would slow the start of every command.
+_BUILT_IN = {
+    "seq2seq": "Seq2Seq",
+    "classify": "Classify",
+    "ner": "Ner",
+    "qa": "Qa",
+    "match": "Match",
+    "extract": "Extract",
 }
 
 
 class _Registry(Mapping[str, type[AnyTask]]):
-    """Maps names to task classes. A package's task is imported on first use, and cannot replace a built-in one."""
+    """Maps names to task classes. A task is imported on first use. A package's cannot replace a built-in one."""
 
     def __getitem__(self, name: str) -> type[AnyTask]:
         if name in _BUILT_IN:
-            return _BUILT_IN[name]
+            built_in: type[AnyTask] = getattr(import_module(f"gen.tasks.{name}.task"), _BUILT_IN[name])
+            return built_in
         declared = entry_points(group=GROUP)[name]
         try:
             task = declared.load()

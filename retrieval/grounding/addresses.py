@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
 import regex
 
@@ -11,20 +13,25 @@ _NARROW = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}  # one
 _LETTER = rf"[{SPACED}{MARK}_]"
 _HOST = r"[a-z0-9-]++(?:\.[a-z0-9-]++)++"
 _PATH = rf"[{_LETTER}./?#=&%+~:@-]*[{_LETTER}/=]"
-_ADDRESS = regex.compile(
+_ADDRESS = (
     rf"(?<!{_LETTER})(?:"
     rf"(?:https?://|ftp://|www\.){_PATH}"
     rf"|(?<!{_LETTER}[.+'-])(?:"
     rf"{_LETTER}++(?:[.+'-]{_LETTER}++)*+@{_HOST}"
     rf"|{_HOST}(?<=\.(?:com|net|org|edu|gov|io|me|ly|jp|uk|de|fr))/{_PATH})"
-    rf"|@(?=\d*+[a-z_]){_LETTER}++(?:[.-]{_LETTER}++)*+)",
-    regex.V1 | regex.IGNORECASE,
+    rf"|@(?=\d*+[a-z_]){_LETTER}++(?:[.-]{_LETTER}++)*+)"
 )
 _SIGN = re.compile(r"[@/]|www\.", re.IGNORECASE)
 _OPTIONAL_PARTS = re.compile(r"^(?:\w+://)?(?:www\.)?@?|/$")
 _CONTINUES_BEFORE = re.compile(r"[a-z0-9_][.+-]?\Z")
 _CONTINUES_AFTER = re.compile(r"[.+@-]?[a-z0-9_]")
 _LONG_NUMBER = re.compile(r"\d{5}")
+
+
+@cache
+def _address_pattern() -> Any:
+    """Compile the pattern on first use, since that would slow the start of every command."""
+    return regex.compile(_ADDRESS, regex.V1 | regex.IGNORECASE)
 
 
 def find_addresses(text: str) -> Iterator[tuple[int, int]]:
@@ -36,7 +43,7 @@ def find_addresses(text: str) -> Iterator[tuple[int, int]]:
     """
     text = text if text.isascii() else text.translate(_NARROW)
     if _SIGN.search(text):
-        yield from (match.span() for match in _ADDRESS.finditer(text))
+        yield from (match.span() for match in _address_pattern().finditer(text))
 
 
 def has_address(text: str, address: str) -> bool:

@@ -4,8 +4,6 @@ import re
 from datetime import date
 from typing import Any, NamedTuple, Self
 
-from jinja2 import TemplateError
-
 from templates.text.tokens import Frame, control_tokens, frames_of
 
 _PLACEHOLDER = "\ue000message\ue000"
@@ -81,6 +79,8 @@ class ChatFormat(NamedTuple):
 def _template_parts(tokenizer: Any, *roles: str) -> list[str]:
     """Return the texts that the template writes before, between and after messages of these roles."""
     messages = [{"role": role, "content": _PLACEHOLDER} for role in roles]
+    from jinja2 import TemplateError  # late, because no other model needs it
+
     try:
         template = _TODAY.sub(lambda call: repr(_FIXED_DATE.strftime(call[2])), tokenizer.get_chat_template())
         text = tokenizer.apply_chat_template(

@@ -22,7 +22,7 @@ _LEFT_OUT: dict[str, Any] = {
     "trust_remote_code": True,
     "data": {"weights", "dev", "test", "encoding"},
     "decoding": {"engine", "precision", "allow_int8"},
-    "retrieval": {"corpus", "url", "ca_file", "ca_fingerprint", "index_prefix", "analyzer"},
+    "retrieval": {"backend", "index", "corpus", "url", "ca_file", "ca_fingerprint", "index_prefix", "analyzer"},
     "training": {"report_to"},
 }
 
