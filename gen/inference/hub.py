@@ -57,6 +57,7 @@ _EXPORT_FILES = (
     "onnxruntime/model.onnx",
     "onnxruntime/encoder.onnx",
     "onnxruntime/decoder.onnx",
+    "onnxruntime/proposer.onnx",
     "onnxruntime/weights.bin",
     "ctranslate2/model.bin",
     "ctranslate2/config.json",

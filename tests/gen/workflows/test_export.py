@@ -107,7 +107,7 @@ def test_a_t5_writes_on_ctranslate2_and_keeps_to_a_limit_on_onnx_runtime(exports
     assert "truncated" in result.rows[0]["warnings"]
 
 
-@pytest.mark.parametrize("name", [*ENCODER_RUNS, "t5"])
+@pytest.mark.parametrize("name", [*ENCODER_RUNS, "t5", "templates"])
 def test_it_holds_no_path_no_log_and_no_row_and_all_of_it_is_shared(exports, name):
     run, folder, _ = exports(name)
     files = files_in(folder)

@@ -40,11 +40,14 @@ def states_part(encoder: Any) -> dict[str, Part]:
     return {ENCODER: Part(_States(encoder), _TEXT_INPUTS, {"states": _TOKENS}, examples)}
 
 
-def _example(lengths: Sequence[int], model: Any, separator: int | None = None) -> dict[str, Tensor]:
+def _example(lengths: Sequence[int], model: Any = None, separator: int | None = None) -> dict[str, Tensor]:
     """Return a batch of pairs with some spans. The texts of a pair have different lengths in each row."""
     rng = np.random.default_rng(0)
-    usable_ids = _EXAMPLE_IDS[: model.get_input_embeddings().num_embeddings - _EXAMPLE_IDS.start]
-    padding = model.config.pad_token_id or 0
+    usable_ids = _EXAMPLE_IDS
+    padding = 0
+    if model is not None:
+        usable_ids = usable_ids[: model.get_input_embeddings().num_embeddings - usable_ids.start]
+        padding = model.config.pad_token_id or 0
     inputs = []
     for length in lengths:
         ids = rng.choice(usable_ids, length).tolist()
@@ -90,7 +93,7 @@ class _Scores(nn.Module):
 
 def _proposer_part(head: proposer.Proposer) -> Part:
     inputs = {"states": _TOKENS, "attention_mask": _TOKENS, "spans": {0: "spans"}}
-    examples = [_example(lengths, padding=0) for lengths in _EXAMPLE_LENGTHS]
+    examples = list(map(_example, _EXAMPLE_LENGTHS))
     rng = torch.Generator().manual_seed(0)
     for example in examples:
         noise = torch.randn(*example["input_ids"].shape, len(head.mean), generator=rng)
