@@ -328,7 +328,7 @@ def serve(
     from gen.inference.chosen_runs import ChosenRuns
     from gen.utils.extras import require
 
-    require(("fastapi", "uvicorn", "prometheus_client"), "gen serve")
+    require(("starlette", "uvicorn", "prometheus_client"), "gen serve")
     from gen.serving.admission import Limits
     from gen.serving.server import serve
 

@@ -1,7 +1,7 @@
 """Runs gen as in the small install: other libraries cannot be imported, and no file or connection can be made.
 
 Give it JSON on stdin: a list of an export's folder, a file of labelled rows, and the same rows. It prints the
-predictions and the scores of each.
+predictions and the scores of each. Or give it the arguments of a `gen` command.
 """
 
 import json
@@ -32,7 +32,8 @@ def left_out():
 
 def refuse_writing(event, arguments):
     is_writing = event == "open" and arguments[2] & WRITING and arguments[0] != os.devnull
-    if is_writing or event in ("os.mkdir", "socket.connect", "socket.getaddrinfo"):
+    is_lookup = event == "socket.getaddrinfo" and arguments[0] != "127.0.0.1"  # on which a server listens
+    if is_writing or is_lookup or event in ("os.mkdir", "socket.connect"):
         sys.exit(f"{event} {arguments}")
 
 
@@ -47,7 +48,6 @@ def command(*arguments):
 
 def results(folder, file, rows):
     import gen
-    import gen.serving.server
 
     written = command("generate", "--run", folder, "--input", file, "--output", "-")
     return {
@@ -63,4 +63,7 @@ if __name__ == "__main__":
     find_spec = PathFinder.find_spec
     PathFinder.find_spec = lambda name, *more: None if name in hidden else find_spec(name, *more)
     sys.addaudithook(refuse_writing)
-    print(json.dumps([results(*case) for case in json.load(sys.stdin)]))
+    if sys.argv[1:]:
+        command(*sys.argv[1:])
+    else:
+        print(json.dumps([results(*case) for case in json.load(sys.stdin)]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import copy
 from dataclasses import replace
 from itertools import count
@@ -133,8 +133,11 @@ class Predictor:
         if description:
             self._log_engine()
         seed = self.task.config.seed + done + processes.number() + next(self._job_numbers) * _SEED_STRIDE
-        with progress(description, rows, "row", done) as bar:
-            job = Job(lambda finished: bar.update(finished * processes.count()), rng=self._rng(seed))
+        job = Job(rng=self._rng(seed))
+        with ExitStack() as stack:
+            if description:  # even a hidden bar takes a tenth of a millisecond
+                bar = stack.enter_context(progress(description, rows, "row", done))
+                job = replace(job, advance=lambda finished: bar.update(finished * processes.count()))
             yield job
         for process_counts in processes.gathered(lambda: job.counts):
             total.update(process_counts)

@@ -5,8 +5,8 @@ import traceback
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-from fastapi import Request, Response
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 
 from gen.io.values import as_json
 from gen.serving.metrics import ServerMetrics
@@ -109,19 +109,26 @@ def _too_large(limit: int) -> HttpError:
 
 async def _while_wanted(request: Request, work: Awaitable[Any], seconds: float) -> Any:
     """Return the result of `work`. Cancel it and raise an error if the client leaves or the time is over."""
-    working = asyncio.ensure_future(work)
-    # Once the body has been read, the only message that can follow is that of a disconnection.
-    disconnection = asyncio.ensure_future(request.receive())
+    deadline = asyncio.timeout(seconds)
+    has_left = False
+
+    async def stop_on_disconnection() -> None:
+        nonlocal has_left
+        await request.receive()  # once the body has been read, only a disconnection can follow
+        has_left = True
+        if not deadline.expired():
+            deadline.reschedule(0)
+
+    watcher = asyncio.create_task(stop_on_disconnection())
     try:
-        await asyncio.wait([working, disconnection], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        if working.done():
-            return working.result()
-        if disconnection.done():
-            raise ClientDisconnect
-        raise HttpError(
-            504,
-            f"the request was stopped after {seconds:g} seconds. Send less text at a time, or raise --max-seconds.",
-        )
+        async with deadline:
+            return await work
+    except TimeoutError as error:
+        if has_left:
+            raise ClientDisconnect from error
+        if not deadline.expired():
+            raise
+        remedy = "Send less text at a time, or raise --max-seconds."
+        raise HttpError(504, f"the request was stopped after {seconds:g} seconds. {remedy}") from error
     finally:
-        working.cancel()
-        disconnection.cancel()
+        watcher.cancel()

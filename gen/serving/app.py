@@ -6,14 +6,17 @@ from contextlib import asynccontextmanager
 from importlib.resources import files
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from gen.serving.admission import SECURITY_HEADERS, AdmissionControl, Limits
 from gen.serving.batching import ServerStopping
 from gen.serving.label_studio import LabelingConfig
 from gen.serving.refusals import HttpError, refusing
-from gen.serving.schema import form_fields, json_content, predict_schemas
+from gen.serving.schema import form_fields, openapi_document
 from gen.serving.service import Service, parse_json
 from gen.tasks.base import ComparesEntries, FillsColumns, Ranks
 from gen.utils.rendering import label_hues
@@ -25,96 +28,72 @@ _PAGE_FILES = {
     "/page.css": ("serving/page.css", "text/css"),
     "/page.js": ("serving/page.js", "text/javascript"),
 }
-_REFUSALS = {
-    403: "The request has `explain`, and the server was started without `--explain`.",
-    413: "The body has too many bytes or rows.",
-    422: "A bad row or setting.",
-    429: "The queue is full.",
-    503: "The server is stopping, or cannot predict at the moment.",
-    504: "The request took longer than `--max-seconds`.",
-}
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
-def create_app(service: Service, limits: Limits) -> FastAPI:
+def create_app(service: Service, limits: Limits) -> Starlette:
     """Return the application that serves a run. It does not check who is asking: `AccessControl` does that."""
     admission = AdmissionControl(service.metrics, limits)
-    task = service.task
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
         worker = asyncio.create_task(service.batcher.work())
         yield
         worker.cancel()
         service.log_counts()
 
-    # FastAPI's pages for the schema load their scripts from the network.
-    app = FastAPI(
-        title=f"gen: {task.config.task}", version=service.version, lifespan=lifespan, docs_url=None, redoc_url=None
-    )
-    responses = {"200": json_content("Response", "One prediction for each row, in order.")}
-    responses |= {str(status): json_content("Refusal", description) for status, description in _REFUSALS.items()}
-
-    @app.post(
-        "/predict", openapi_extra={"requestBody": json_content("Request") | {"required": True}, "responses": responses}
-    )
     async def predict(request: Request) -> Response:
         return await admission.respond(request, lambda body: _predict(service, body, limits.rows))
 
-    @app.get("/health")
-    async def health() -> dict[str, str]:
-        return {"status": "UP"}
+    async def setup(request: Request) -> Response:
+        return await admission.respond(request, lambda body: _check_project(service, body))
 
-    @app.get("/metrics", response_class=Response)
-    async def metrics() -> Response:
+    async def metrics(_: Request) -> Response:
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/run")
-    async def run() -> dict[str, Any]:
-        """Describe the run to the page."""
-        record_fields = task.filled_columns() if isinstance(task, FillsColumns) else []
-        return {
-            "name": service.name,
-            "task": task.config.task,
-            "language": task.config.language,
-            "version": service.version,
-            "fields": form_fields(task),
-            "has_two_sides": isinstance(task, ComparesEntries),
-            "hues": label_hues(record_fields or task.span_labels()),
-            "span_input": task.row_type.input_fields[-1],
-            "record_fields": record_fields,
-            "review_threshold": service.review_threshold,
-            "ranks": isinstance(task, Ranks),
-            "generates": task.config.generates,
-            "explains": service.allows_explain,
-        }
+    routes = [
+        Route("/predict", predict, methods=["POST"]),
+        Route("/health", _fixed_json({"status": "UP"})),
+        Route("/metrics", metrics),
+        Route("/run", _fixed_json(_run_description(service))),
+        Route("/openapi.json", _fixed_json(openapi_document(service.task, service.version, service.allows_explain))),
+        # Label Studio calls these three. A served run does not learn, so the notice of an annotation is ignored.
+        Route("/setup", setup, methods=["POST"]),
+        Route("/versions", _fixed_json({"versions": [service.version]})),
+        Route("/webhook", _fixed_json({"status": "ignored"}), methods=["POST"]),
+        *(Route(path, _static_file(name, media_type)) for path, (name, media_type) in _PAGE_FILES.items()),
+    ]
+    return Starlette(routes=routes, lifespan=lifespan)
 
-    @app.post("/setup", tags=["Label Studio"])
-    async def setup(request: Request) -> Response:
-        """Check that a project's labeling config can show the predictions."""
 
-        async def check(body: bytes) -> Any:
-            xml = parse_json(body).get("schema")
-            # A new project has an empty config, and may be connected before it gets one.
-            if isinstance(xml, str) and "toName" in xml:
-                LabelingConfig(task, xml)
-            return {"model_version": service.version}
+def _run_description(service: Service) -> dict[str, Any]:
+    """Return what the page needs to know about the run."""
+    task = service.task
+    record_fields = list(task.filled_columns()) if isinstance(task, FillsColumns) else []
+    return {
+        "name": service.name,
+        "task": task.config.task,
+        "language": task.config.language,
+        "version": service.version,
+        "fields": form_fields(task),
+        "has_two_sides": isinstance(task, ComparesEntries),
+        "hues": label_hues(record_fields or task.span_labels()),
+        "span_input": task.row_type.input_fields[-1],
+        "record_fields": record_fields,
+        "review_threshold": service.review_threshold,
+        "ranks": isinstance(task, Ranks),
+        "generates": task.config.generates,
+        "explains": service.allows_explain,
+    }
 
-        return await admission.respond(request, check)
 
-    @app.get("/versions", tags=["Label Studio"])
-    async def versions() -> dict[str, list[str]]:
-        return {"versions": [service.version]}
-
-    @app.post("/webhook", tags=["Label Studio"])
-    async def webhook() -> dict[str, str]:
-        """Ignore Label Studio's notice of an annotation. A served run does not learn."""
-        return {"status": "ignored"}
-
-    for path, (name, media_type) in _PAGE_FILES.items():
-        app.add_route(path, _static_file(name, media_type), include_in_schema=False)
-    schemas = app.openapi().setdefault("components", {}).setdefault("schemas", {})
-    schemas.update(predict_schemas(task, service.allows_explain))
-    return app
+async def _check_project(service: Service, body: bytes) -> dict[str, str]:
+    """Check that the labeling config of a Label Studio project can show the predictions."""
+    xml = parse_json(body).get("schema")
+    # A new project has an empty config, and may be connected before it gets one.
+    if isinstance(xml, str) and "toName" in xml:
+        LabelingConfig(service.task, xml)
+    return {"model_version": service.version}
 
 
 async def _predict(service: Service, body: bytes, max_rows: int) -> dict[str, Any]:
@@ -129,7 +108,16 @@ async def _predict(service: Service, body: bytes, max_rows: int) -> dict[str, An
     return request.respond(results) if is_small else await asyncio.to_thread(request.respond, results)
 
 
-def _static_file(name: str, media_type: str) -> Callable[[Request], Awaitable[Response]]:
+def _fixed_json(content: dict[str, Any]) -> Endpoint:
+    """Return a route that always sends the same JSON."""
+
+    async def send(_: Request) -> Response:
+        return JSONResponse(content, headers=SECURITY_HEADERS)
+
+    return send
+
+
+def _static_file(name: str, media_type: str) -> Endpoint:
     """Return a route that sends a file of the package."""
     content = (files("gen") / name).read_bytes()
 

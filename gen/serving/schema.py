@@ -14,6 +14,23 @@ from gen.tasks.base import AnyTask, ComparesEntries
 from gen.types import RowWarning, Stage
 
 _SCHEMAS = "#/components/schemas/{model}"
+_REFUSALS = {
+    401: "The token is missing or wrong.",
+    403: "The request has `explain`, and the server was started without `--explain`.",
+    413: "The body has too many bytes or rows.",
+    422: "A bad row or setting.",
+    429: "The queue is full.",
+    503: "The server is stopping, or cannot predict at the moment.",
+    504: "The request took longer than `--max-seconds`.",
+}
+_OTHER_ROUTES = [
+    ("get", "/health", "Say that the server is up"),
+    ("get", "/metrics", "Give the metrics for Prometheus"),
+    ("get", "/run", "Describe the run to the page"),
+    ("post", "/setup", "Check that a Label Studio project can show the predictions"),
+    ("get", "/versions", "Give the run's version to Label Studio"),
+    ("post", "/webhook", "Ignore Label Studio's notice of an annotation"),
+]
 
 
 class RequestDecoding(BaseModel):
@@ -89,7 +106,29 @@ def form_fields(task: AnyTask) -> list[str]:
     return list(dict.fromkeys([*names, *filter(None, (retrieval.same, retrieval.earlier))]))
 
 
-def predict_schemas(task: AnyTask, allows_explain: bool) -> dict[str, Any]:
+def openapi_document(task: AnyTask, version: str, allows_explain: bool) -> dict[str, Any]:
+    """Return the OpenAPI description of the server of a run."""
+    responses = {"200": _json_content("Response", "One prediction for each row, in order.")}
+    responses |= {str(status): _json_content("Refusal", description) for status, description in _REFUSALS.items()}
+    predict = {
+        "summary": "Predict",
+        "operationId": "predict_predict_post",  # generated clients name their method after it
+        "requestBody": _json_content("Request") | {"required": True},
+        "responses": responses,
+    }
+    others = {
+        path: {method: {"summary": summary, "responses": {"200": {"description": "Success."}}}}
+        for method, path, summary in _OTHER_ROUTES
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": f"gen: {task.config.task}", "version": version},
+        "paths": {"/predict": {"post": predict}, **others},
+        "components": {"schemas": _predict_schemas(task, allows_explain)},
+    }
+
+
+def _predict_schemas(task: AnyTask, allows_explain: bool) -> dict[str, Any]:
     """Return the OpenAPI components `Request`, `Response` and `Refusal`, with all that they refer to."""
     models: Any = [
         (_request_model(task, allows_explain), "validation"),
@@ -147,7 +186,7 @@ def _response_model(task: AnyTask) -> type[BaseModel]:
     )
 
 
-def json_content(model: str, description: str = "") -> dict[str, Any]:
+def _json_content(model: str, description: str = "") -> dict[str, Any]:
     """Return the OpenAPI description of a JSON body that follows the named component."""
     return {
         "description": description,

@@ -14,15 +14,14 @@ from typing import (
     Generic,
     Literal,
     NamedTuple,
-    Protocol,
     Self,
     TypeVar,
     get_origin,
-    runtime_checkable,
 )
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
+from typing_extensions import Protocol, runtime_checkable  # typing's are slow before Python 3.12
 
 from gen.config.schema import Config
 from gen.errors import GenError

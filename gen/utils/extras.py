@@ -13,7 +13,7 @@ _PACKAGES = {
     "opensearchpy": "opensearch-py>=2.8,<4",
     "unidic_lite": "unidic-lite>=1.0.8",
     "peft": "peft>=0.18",
-    "fastapi": "fastapi>=0.115",
+    "starlette": "starlette>=0.40",
     "uvicorn": "uvicorn>=0.32",
     "prometheus_client": "prometheus-client>=0.20",
 }

@@ -5,6 +5,7 @@ import re
 import pytest
 import speed
 
+import gen
 from tests import toy
 
 pytestmark = pytest.mark.slow
@@ -16,6 +17,15 @@ def test_generation_is_compared_at_each_precision(run_folder, tmp_path, capsys):
     assert same["gen in fp32 | `model.generate` in fp32"] == "8"
     assert int(same["gen in fp32 | plain CTranslate2 in fp32"]) >= 6
     assert int(same["gen in int8 | plain CTranslate2 in int8"]) >= 6
+
+
+def test_short_requests_are_timed_against_onnx_runtime_and_beside_a_long_row(run_of, tmp_path, capsys):
+    gen.export(run_of("classify")[0], tmp_path / "export")
+    file = toy.write_jsonl(tmp_path / "test.jsonl", toy.labelled_rows(4))
+    speed.main(["latency", str(tmp_path / "export"), str(file)])
+    printed = capsys.readouterr().out
+    assert printed.count("| ONNX Runtime alone |") == 2
+    assert "the long row got status 200" in printed
 
 
 def test_a_server_gives_no_wrong_answer_while_other_requests_are_bad_or_dropped(run_folder, tmp_path, capsys):

@@ -1,17 +1,22 @@
-"""Turns texts into hashed features for the n-gram model. This needs only numpy and scipy, so prediction starts fast."""
+"""Turns texts into hashed features for the n-gram model. This needs no scikit-learn, so prediction starts fast."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 from zlib import crc32
 
+import mmh3
 import numpy as np
 import regex
 from scipy.sparse import csr_matrix, vstack
 
+from gen.utils.hashing import character_ngrams
+
 HASHES = 2**22
 _KINDS = 5  # of features in one matrix. Each kind has its own range of hashes
 _CHARACTERS_AT_ONCE = 100_000
+_FEW_CHARACTERS = 200  # up to here, a loop over the n-grams is faster than the many calls of numpy
 _PAIR_DISTANCE = 8  # words
 _OVERLAP_STEPS = 10
 _OVERLAP_COUNT = 20  # so that the overlap of two texts weighs more than one of their n-grams
@@ -33,9 +38,10 @@ def text_features(texts: Sequence[str], sizes: tuple[int, int], *, word_pairs: b
     """
     parts = []
     for chunk in _chunks([unicodedata.normalize("NFKC", text).lower() for text in texts]):
-        counts = _counted(*_character_ngrams(chunk, sizes), len(chunk))
+        ngrams = _few_character_ngrams if sum(map(len, chunk)) <= _FEW_CHARACTERS else _character_ngrams
+        counts = _counted(*ngrams(chunk, sizes), len(chunk))
         parts.append(counts + _of_kind(_counted(*_word_pairs(chunk), len(chunk)), 1) if word_pairs else counts)
-    return vstack(parts, format="csr")
+    return parts[0] if len(parts) == 1 else vstack(parts, format="csr")
 
 
 def pair_features(firsts: Sequence[str], seconds: Sequence[str], sizes: tuple[int, int]) -> Counts:
@@ -92,6 +98,13 @@ def _character_ngrams(texts: Sequence[str], sizes: tuple[int, int]) -> tuple[np.
     first_characters = np.concatenate(starts)
     hashes = _murmur3(data, byte_offsets[first_characters], byte_offsets[np.concatenate(ends)])
     return row_of_word[word_of_character[first_characters]], np.abs(hashes.astype(np.int64)) % HASHES
+
+
+def _few_character_ngrams(texts: Sequence[str], sizes: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the same as `_character_ngrams`, by hashing one n-gram at a time."""
+    by_row = [[mmh3.hash(ngram.encode()) for ngram in character_ngrams(text, *sizes)] for text in texts]
+    rows = np.repeat(np.arange(len(texts), dtype=np.int64), list(map(len, by_row)))
+    return rows, np.abs(np.fromiter(chain.from_iterable(by_row), np.int64)) % HASHES
 
 
 def _word_pairs(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

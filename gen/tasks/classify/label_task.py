@@ -245,8 +245,10 @@ class LabelTask(Task[RowT, PredictionT, ClassifyConfig]):
     def _votes(self, items: Sequence[Item[RowT]]) -> np.ndarray:
         """Return (items, labels): the fraction of each row's neighbours, or of its own examples, that have a label."""
         settings = self.config.classify
-        columns = {settings.word(label): column for column, label in enumerate(settings.labels)}
         votes = np.zeros((len(items), len(settings.labels)))
+        if not any(item.neighbours or item.row.examples for item in items):
+            return votes
+        columns = {settings.word(label): column for column, label in enumerate(settings.labels)}
         for row, item in enumerate(items):
             neighbours = item.neighbours[: self.config.retrieval.k]
             words = item.row.shown(settings.words_of(neighbours))

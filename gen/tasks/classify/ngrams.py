@@ -194,5 +194,6 @@ def _tf_idf(counts: Counts, hashes: np.ndarray, idf: np.ndarray) -> Any:
     values = (1 + np.log(counts.data)) * idf[columns] * (hashes[columns] == counts.indices)
     rows = csr_matrix((values.astype(np.float32), columns, counts.indptr.copy()), (counts.shape[0], len(hashes)))
     rows.eliminate_zeros()
-    rows.data /= np.repeat(np.sqrt(rows.power(2) @ np.ones(len(hashes), np.float32)), np.diff(rows.indptr))
+    row_of_value = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+    rows.data /= np.sqrt(np.bincount(row_of_value, rows.data**2))[row_of_value]
     return rows

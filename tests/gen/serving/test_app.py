@@ -232,6 +232,13 @@ def test_details_give_the_probability_and_the_threshold_that_decided(serve, run_
         assert decision["decided_by"] == "model"
 
 
+def test_every_route_in_the_schema_answers(serve, run_folder):
+    client = serve(run_folder)
+    paths = client.get("/openapi.json").json()["paths"]
+    statuses = [client.request(method, path, json={"rows": []}).status_code for path in paths for method in paths[path]]
+    assert statuses == [200] * 7
+
+
 def test_settings_that_a_task_lacks_are_refused(serve, run_of):
     client = serve(run_of("ner")[0])
     assert "does not have this" in predict(client, [], decoding={"num_beams": 2}).json()["error"]

@@ -6,6 +6,7 @@ from threading import Event
 
 import pytest
 
+from gen.decoding.engines.onnx.session import Session
 from gen.decoding.engines.plain import PlainEngine
 from gen.decoding.engines.translator import TranslatorEngine
 from templates.scoring import running
@@ -49,7 +50,7 @@ def hold(monkeypatch):
     """Holds the batches of the model from now on, or the calls of other functions. It returns their `HeldCalls`."""
     monkeypatch.setitem(LIMITS, "cpu", LIMITS["cpu"]._replace(encoder_tokens=384))
 
-    def start(functions=((running, "encode"), (PlainEngine, "_search")), held=1):
+    def start(functions=((running, "encode_rows"), (PlainEngine, "_search")), held=1):
         calls = HeldCalls(held)
         for owner, name in functions:
             monkeypatch.setattr(owner, name, calls.before(getattr(owner, name)))
@@ -124,6 +125,21 @@ def test_ctranslate2_answers_in_between_and_stops_too(serve, run_folder, hold):
     assert calls.count == 2  # the first batch of the long request, and the short one
 
 
+def test_onnx_runtime_answers_during_a_long_text_and_stops_too(serve, record_run, hold):
+    run, rows = record_run
+    client = serve(run, overrides=["decoding.engine=onnxruntime"])
+    alone = predict(client, rows[:1]).json()
+    calls = hold([(Session, "run")])
+    body = json.dumps({"rows": long_rows(rows, "text")}).encode()
+    with raw(client, f"Content-Length: {len(body)}", body):
+        until(lambda: calls.count)
+        assert predict(client, rows[:1]).json() == alone
+    until(lambda: counted(client, "gen_open_requests") == 0)
+    calls.released.set()
+    assert client.service.batcher.wait_until_idle(30)
+    assert calls.count == 2  # the first batch of the long text, and the short request
+
+
 def test_the_repeated_searches_of_sampling_stop_too(serve, run_folder, hold):
     client = serve(run_folder, overrides=["decoding={do_sample: true, n_best: 5}"])
     calls = hold(held=2)
@@ -136,7 +152,7 @@ def test_the_preparation_of_a_long_text_stops_when_the_client_leaves(serve, run_
     client = serve(run)
     text = f"{rows[0]['text']}\n\n" * 1000
     assert predict(client, [{"text": text[:200]}]).status_code == 200  # which builds the recognizer
-    calls = hold([(windows, "tokenized_words")])
+    calls = hold([(windows, "tokenized")])
     send_and_leave(client, [{"text": text}], calls)
     assert calls.count == 1
 

@@ -1,11 +1,14 @@
 """`gen export`, and what can be done with its folder."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
 from functools import cache
 
+import httpx
 import numpy as np
 import pytest
 from huggingface_hub import ModelCard
@@ -89,6 +92,24 @@ def test_every_task_predicts_as_its_run_with_the_small_install_no_writing_and_no
         expected = gen.load(run).predict(rows)
         assert _is_same([found["loaded"], found["generated"]], [expected, expected]), name
         assert found["scored_rows"] == len(rows)
+
+
+def test_an_export_is_served_with_the_small_install_and_leaves_no_file(exports, tmp_path):
+    run, folder, rows = exports(next(iter(ENCODER_RUNS)))
+    command = [sys.executable, "-m", "tests.small_install", "serve", "--run", folder, "--port=0"]
+    # Python's audit hook does not see what a library writes from C.
+    folders = dict.fromkeys(["HOME", "TMPDIR", "XDG_CACHE_HOME", "GEN_CACHE"], str(tmp_path))
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=ROOT, env=os.environ | folders) as server:
+        try:
+            url = next(found[0] for line in server.stderr if (found := re.search(r"http://\S+", line)))
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                predictions = client.post("/predict", json={"rows": rows}).json()["predictions"]
+                assert all(client.get(path).is_success for path in ("/", "/run", "/metrics", "/openapi.json"))
+        finally:
+            server.terminate()
+        assert server.wait(30) == 0
+    assert _is_same(predictions, gen.load(run).predict(rows))
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("override", ["ner.prune=0.001", "ner.proposer=false", "ner.search=exhaustive"])

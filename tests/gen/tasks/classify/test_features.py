@@ -17,7 +17,8 @@ TEXTS = strategies.lists(strategies.text() | strategies.text("aİß é日本ｶ�
 def test_ngrams_are_hashed_as_scikit_learn_hashes_them(sizes, texts):
     plain = HashingVectorizer(analyzer="char_wb", ngram_range=sizes, n_features=HASHES, alternate_sign=False, norm=None)
     expected = plain.transform(unicodedata.normalize("NFKC", text) for text in texts)
-    assert (text_features(texts, sizes)[:, :HASHES] != expected).nnz == 0
+    for others in ([], ["many characters " * 20]):  # few characters are hashed by other code than many
+        assert (text_features([*texts, *others], sizes)[: len(texts), :HASHES] != expected).nnz == 0
 
 
 def test_a_text_has_the_same_features_in_any_chunk(monkeypatch):
