@@ -255,7 +255,7 @@ def test_no_rows_many_rows_and_an_unreadable_one(serve, run_folder):
 
 
 def test_warnings_are_listed_for_each_row(serve, run_of):
-    rows = [{"text": text} for text in ("bal", "bal " * 200, "", "東京", "ban")]
+    rows = [{"text": text} for text in ("bal", "bal " * 2000, "", "東京", "ban")]
     assert predict(serve(run_of("classify")[0]), rows).json()["warnings"] == [
         [],
         ["truncated"],

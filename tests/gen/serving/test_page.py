@@ -108,7 +108,7 @@ def test_warnings_are_shown_in_plain_words_and_a_blank_text_has_no_prediction(op
     fill_in(page := open_page(run_of("classify")[0]), " ")
     expect(page.locator("#prediction")).to_have_text("No prediction.")
     expect(page.locator("#warnings")).to_contain_text("The input is blank")
-    for text, count in (("bal " * 200, 1), ("bal", 0)):
+    for text, count in (("bal " * 2000, 1), ("bal", 0)):
         page.get_by_label("text").fill(text)
         page.keyboard.press("Control+Enter")
         expect(page.locator("#warnings li", has_text="read only the start")).to_have_count(count)
