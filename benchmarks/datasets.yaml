@@ -61,7 +61,6 @@ jsick:
   train: data/jsick/train.jsonl
   dev: data/jsick/dev.jsonl
   test: data/jsick/test.jsonl
-  minutes: 5
   whole_test: true
   baselines: [classification-head]
 conll2003-short:
