@@ -5,15 +5,22 @@ import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+DOCS = ROOT / "docs"
+
+
+def _key(path):
+    return path.relative_to(DOCS).as_posix() if path.is_relative_to(DOCS) else path.name
 
 
 class Manual:
+    """A page under docs/ is keyed by its path from there, such as `guides/tickets.md`, and any other by its name."""
+
     def __init__(self, paths):
-        self.pages = {path.name: path.read_text(encoding="utf-8") for path in paths}
+        self.pages = {_key(path): path.read_text(encoding="utf-8") for path in paths}
 
     @classmethod
     def of_today(cls):
-        return cls([ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))])
+        return cls([ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))])
 
     def blocks(self, page, language):
         return re.findall(rf"```{language}\n(.*?)```", self.pages[page], re.DOTALL)
