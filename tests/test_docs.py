@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from importlib import import_module
 from itertools import chain
-from pathlib import Path
 
 import pytest
 from pydantic_core import to_jsonable_python
@@ -58,15 +57,28 @@ def test_a_shipped_config_is_valid_and_opens_with_its_command(path):
     assert f"gen train --config {path.relative_to(ROOT)}" in path.read_text(encoding="utf-8").splitlines()[0]
 
 
+def anchors(page):
+    """Return the anchors that GitHub gives to the headings of a page."""
+    headings = re.findall(r"^#+ (.*)", without_code(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def without_code(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL | re.MULTILINE)
+
+
+def broken_links(page):
+    for link in re.findall(r"]\((?!https?:)([^)]*)\)", without_code(page)):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield link
+
+
 def test_links_lead_somewhere():
-    for name, page in PAGES.items():
-        for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page):
-            assert (ROOT / ("" if name in ("README.md", "CHANGELOG.md") else "docs") / (file or name)).is_file(), (
-                name,
-                file,
-            )
-            headings = re.findall(r"^#+ (.*)", PAGES.get(Path(file or name).name, ""), re.MULTILINE)
-            assert anchor in ["", *(re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)], name
+    pages = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+    broken = [f"{page.relative_to(ROOT)}: {link}" for page in pages for link in broken_links(page)]
+    assert not broken, "\n".join(broken)
 
 
 def test_one_name_means_one_class():
