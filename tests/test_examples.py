@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import tarfile
 from importlib import import_module
 from itertools import islice, pairwise, product
 from pathlib import Path
@@ -17,6 +18,34 @@ from tests.manual import ROOT, Manual
 
 pytestmark = pytest.mark.slow
 
+RELEASES = ("3701067", "67c8ba8")
+HEADLINE_PAGES = ("README.md", "commands.md", "runs.md", "python.md", "files.md", "retrieval.md", "compare.md")
+
+
+def released_pages(commit):
+    """Return the pages of a release's manual by name, without unpacking the rest of its archive."""
+    with tarfile.open(ROOT / f"tests/release/{commit}.tar.xz") as archive:
+        members = (member for member in archive if Path(member.name).parent.name == "manual")
+        return {Path(member.name).name: archive.extractfile(member).read().decode() for member in members}
+
+
+PAGES = {"today": Manual.of_today().pages} | {commit: released_pages(commit) for commit in RELEASES}
+
+
+def distinct_versions(*pages, among=tuple(PAGES)):
+    """Return the versions of the manual, without those whose examples on these pages repeat an earlier version's."""
+    versions = {}
+    for version in among:
+        text = "".join(PAGES[version].get(page, "") for page in pages)
+        examples = re.findall(r"```\w+\n.*?```", text, re.DOTALL)
+        versions.setdefault(tuple(examples), version)
+    return list(versions.values())
+
+
+def for_each_version_of(*pages, among=tuple(PAGES)):
+    """Run a test with each `manual` that has examples of its own on these pages."""
+    return pytest.mark.parametrize("manual", distinct_versions(*pages, among=among), indirect=True)
+
 
 @pytest.fixture(autouse=True)
 def few_epochs(monkeypatch):
@@ -25,7 +54,7 @@ def few_epochs(monkeypatch):
         monkeypatch.setattr(f"gen.recipe.budget.{name}", 2)
 
 
-@pytest.fixture(params=["today", "3701067", "67c8ba8"])
+@pytest.fixture
 def manual(request, unpacked):
     return Manual.of_today() if request.param == "today" else Manual((unpacked(request.param) / "manual").glob("*.md"))
 
@@ -59,6 +88,7 @@ def cli(cli):
     return run
 
 
+@for_each_version_of(*HEADLINE_PAGES)
 def test_the_headline_examples_run(manual, t5, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     rows = [{"article": row["source"], "headline": row["target"]} for row in toy.rows(25)]
@@ -68,10 +98,11 @@ def test_the_headline_examples_run(manual, t5, tmp_path, monkeypatch, cli):
     config = YAML(typ="safe", pure=True).load(manual.blocks("README.md", "yaml")[0])
     # A file of a real size gets retrieval from the recipe, and `gen extend` needs it.
     Path("headlines.yaml").write_text(json.dumps({"retrieval": {"k": 3}} | config | {"model": str(t5)}))
-    manual.run_examples(cli, "README.md", "commands.md", "files.md", "retrieval.md", "compare.md")
+    manual.run_examples(cli, *(page for page in HEADLINE_PAGES if page in manual.pages))
     assert len(toy.read_jsonl(Path("predictions.jsonl"))) == 5
 
 
+@for_each_version_of("seq2seq.md")
 def test_the_generation_examples_run(manual, t5, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(TASKS["seq2seq"], "english_models", [TASKS["seq2seq"].english_models[0]._replace(name=str(t5))])
@@ -98,11 +129,13 @@ def test_the_classification_examples_run(t5, tmp_path, monkeypatch, cli):
     assert [row["prediction"]["label"] for row in rows] == [row["label"] for row in rows]
 
 
+@for_each_version_of("speed.md")
 def test_the_settings_that_save_memory_are_valid(manual):
     given = YAML(typ="safe", pure=True).load(manual.blocks("speed.md", "yaml")[0])
     assert load_config({"task": "ner", "model": "", "output": "", "data": {"train": ""}} | given).training.lora.r
 
 
+@for_each_version_of("ner.md")
 def test_the_entity_examples_run(manual, bart, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     for name in ("train.jsonl", "test.jsonl"):
@@ -114,7 +147,14 @@ def test_the_entity_examples_run(manual, bart, tmp_path, monkeypatch, cli):
     assert "Bangkok" in Path("errors.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(("page", "config"), [("qa.md", "answers.yaml"), ("match.md", "pairs.yaml")])
+@pytest.mark.parametrize(
+    ("manual", "page", "config"),
+    [
+        *((version, "qa.md", "answers.yaml") for version in distinct_versions("qa.md")),
+        *((version, "match.md", "pairs.yaml") for version in distinct_versions("match.md")),
+    ],
+    indirect=["manual"],
+)
 def test_the_question_and_matching_examples_run(manual, t5, tmp_path, monkeypatch, cli, page, config):
     monkeypatch.chdir(tmp_path)
     for name in ("train.jsonl", "test.jsonl", "other.jsonl", "pairs.jsonl"):
@@ -148,6 +188,7 @@ def test_the_dedupe_examples_run(tmp_path, monkeypatch, cli):
     assert [line.split(",")[4] for line in Path("clusters.csv").read_text().splitlines()[1:]] == list("00112")
 
 
+@for_each_version_of("ja.md", "models.md", among=RELEASES)
 def test_the_japanese_examples_run(manual, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     toy.save_xlm_roberta(
@@ -164,10 +205,9 @@ def test_the_japanese_examples_run(manual, tmp_path, monkeypatch, cli):
     assert "山田太郎" in Path("errors.html").read_text(encoding="utf-8")
 
 
-def test_the_scoring_examples_run_on_real_checkpoints(released, cli):
-    manuals = (Manual.of_today(), Manual([released / "manual/scoring.md"]))
-    for manual in {tuple(each.blocks("scoring.md", "python")): each for each in manuals}.values():  # they are slow
-        manual.run_examples(cli, "scoring.md")
+@for_each_version_of("scoring.md")
+def test_the_scoring_examples_run_on_real_checkpoints(manual, cli):
+    manual.run_examples(cli, "scoring.md")
 
 
 @pytest.fixture
