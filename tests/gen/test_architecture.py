@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import subprocess
 import sys
 
@@ -65,3 +66,10 @@ def test_the_way_a_run_loads_does_not_depend_on_what_was_imported(run_folder):
         == without_torch
         == "DescribedBackbone"
     )
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "methods.md"])
+def test_the_source_files_that_a_page_names_exist(page):
+    paths = re.findall(r"`((?:gen|retrieval|templates|tests)/[\w/.]*)`", Manual.of_today().pages[page])
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []
