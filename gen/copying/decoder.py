@@ -66,7 +66,7 @@ _GATE_SCALE = 4.0
 _LEAST_DEVIATION = 1e-3
 
 
-class Nodes(NamedTuple):
+class PointerNodes(NamedTuple):
     tokens: Tensor  # (rows, new nodes)
     depths: Tensor  # (all nodes), the new ones last
     self_mask: Tensor  # (new nodes, all nodes)
@@ -118,7 +118,7 @@ class PointerDecoder(nn.Module):
             self.echoes = ExactMatchFeatures(config.encoder.hidden_size, config.eos_token_id)
 
     def forward(
-        self, nodes: Nodes, embedded: Tensor, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache
+        self, nodes: PointerNodes, embedded: Tensor, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The nodes' states, their logits for the source's positions, and whether they have read a place.
 
@@ -149,7 +149,7 @@ class PointerDecoder(nn.Module):
         own = _compare(self.writer(states), embedded) + self.bias(tokens)[:, 0]
         return torch.cat([own, self.other(states).float()], dim=2)
 
-    def _matches(self, nodes: Nodes, source_ids: Tensor, cache: Cache) -> tuple[Tensor, Tensor]:
+    def _matches(self, nodes: PointerNodes, source_ids: Tensor, cache: Cache) -> tuple[Tensor, Tensor]:
         """The nodes' matches, and the places that their prefixes hold.
 
         They are cached as one more layer's keys and values, so that beam search reorders them with the rest.

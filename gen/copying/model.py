@@ -12,7 +12,7 @@ from transformers import AutoModel, DynamicCache, EncoderDecoderCache, Generatio
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 
 from gen.copying.config import CopyingConfig
-from gen.copying.decoder import Nodes, PointerDecoder, Standardisation, token_log_probs
+from gen.copying.decoder import PointerDecoder, PointerNodes, Standardisation, token_log_probs
 from templates.scoring.device import to_device
 
 _IGNORED = -100
@@ -161,7 +161,7 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         known = past.get_seq_length()
         depths = torch.arange(known + decoder_input_ids.shape[1], device=self.device)
         is_token = torch.ones_like(source.ids) if attention_mask is None else attention_mask
-        nodes = Nodes(decoder_input_ids, depths, depths[known:, None] >= depths, is_token[:, None].bool())
+        nodes = PointerNodes(decoder_input_ids, depths, depths[known:, None] >= depths, is_token[:, None].bool())
         pointer = self._pointer_log_probs(nodes, source.last_hidden_state, source.ids, past)
         logits: Any = self._by_token(pointer, source.ids, None)
         if places:
@@ -181,7 +181,7 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         past: EncoderDecoderCache,
     ) -> Tensor:
         """The pointer distribution of each node. With `tree_log_probs`, this is `templates.OffersTree`."""
-        nodes = Nodes(tokens[None], depths, sees, reads[None])
+        nodes = PointerNodes(tokens[None], depths, sees, reads[None])
         return self._pointer_log_probs(nodes, encoded[None], source_ids[None], past)[0]
 
     def tree_log_probs(self, states: Tensor, source_ids: Tensor, vocabulary: Tensor | None) -> Tensor:
@@ -194,7 +194,9 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
             vocabulary >= self.first_place, self._by_token(states[None], source_ids[None], vocabulary)[0]
         )
 
-    def _pointer_log_probs(self, nodes: Nodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache) -> Tensor:
+    def _pointer_log_probs(
+        self, nodes: PointerNodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache
+    ) -> Tensor:
         """One softmax over the source's positions, the model's own tokens, and any other; then 1 after a place."""
         states, copied, points = self.decoder(nodes, self._embed(nodes.tokens), source, source_ids, past)
         logits = torch.cat([copied, self.decoder.own_logits(states, *self._own_embedded())], dim=2)
@@ -244,7 +246,9 @@ class ShortlistModel(CopyingModel):
     def _own_embedded(self) -> tuple[Tensor, Tensor]:
         return self._own
 
-    def _pointer_log_probs(self, nodes: Nodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache) -> Tensor:
+    def _pointer_log_probs(
+        self, nodes: PointerNodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache
+    ) -> Tensor:
         # A beam that has no choice left is filled with any place, and never wins.
         tokens = self._tokens[nodes.tokens.clamp(max=len(self._tokens) - 1)]
         shared = EncoderDecoderCache(past.self_attention_cache, self._source_cache)

@@ -14,7 +14,7 @@ from gen.datasets.splits import ScoredItems, Splits
 from gen.inference.predictor import Predictor
 from gen.models import processes
 from gen.models.backbone import Backbone
-from gen.models.devices import pick_device
+from gen.models.devices import pick_device, without_cudnn_attention
 from gen.models.families import TrainingSources
 from gen.models.loading import load_model
 from gen.models.memory import within_memory
@@ -116,7 +116,8 @@ class Plan:
             mean_length=self.examples.lengths.mean(),
             written_tokens=lambda: self.objective.written_tokens(self.examples.all),
         )
-        backbone.family.prepare_for_training(backbone.model, sources, config)
+        with without_cudnn_attention:
+            backbone.family.prepare_for_training(backbone.model, sources, config)
         self.model = prepared(backbone.model, config.training)
 
     def schedule(self, *, done: int = 0) -> Schedule:

@@ -7,7 +7,7 @@ import numpy as np
 _TOKENS_PER_NODE = 4  # a source token costs the decoder at most this much less than a node
 
 
-class Forest:
+class PrefixForest:
     """The nodes of some paths in depth-first order, split into rows of about equal cost.
 
     A path is the index of a source, followed by tokens. Paths that start alike share their nodes. A row is decoded on
@@ -26,7 +26,7 @@ class Forest:
         row_starts: the first node of each row, and then the number of nodes.
         nodes: (paths, longest - 1), the node of each token of each path. Its padding has no meaning.
 
-    >>> forest = Forest(np.array([[1, 7, -1], [0, 7, 9], [0, 7, 8]]), np.array([5, 5]), row_size=100)
+    >>> forest = PrefixForest(np.array([[1, 7, -1], [0, 7, 9], [0, 7, 8]]), np.array([5, 5]), row_size=100)
     >>> forest.tokens.tolist(), forest.ends.tolist(), forest.nodes[1].tolist()
     ([7, 8, 9, 7], [3, 2, 3, 4], [0, 2])
     """

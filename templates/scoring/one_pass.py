@@ -10,7 +10,7 @@ from torch import Tensor
 from templates.scoring import families
 from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.device import limits, padded
-from templates.scoring.forest import Forest
+from templates.scoring.forest import PrefixForest
 from templates.scoring.paths import Prefix
 
 
@@ -35,17 +35,17 @@ class OnePassDecoder(PrefixDecoder):
         targets = whole[:, 2:]
         is_step = targets >= 0
         read = np.column_stack([whole[:, 0], np.where(is_step, whole[:, 1:-1], -1)])
-        forest = Forest(read, self._lengths, self._limits.row_nodes)
+        forest = PrefixForest(read, self._lengths, self._limits.row_nodes)
         logits = self._logits(forest, np.arange(len(forest.tokens)), vocabulary=None)
         return self._gather(logits, forest.nodes[is_step], targets[is_step][:, None], normalises=True)[:, 0]
 
     def _read(self, prefixes: list[Prefix], vocabulary: Tensor | None) -> Iterator[Tensor]:
         paths = padded(prefixes, -1)
-        forest = Forest(paths, self._lengths, self._limits.row_nodes)
+        forest = PrefixForest(paths, self._lengths, self._limits.row_nodes)
         last_depths = (paths >= 0).sum(axis=1) - 2
         return self._logits(forest, forest.nodes[np.arange(len(paths)), last_depths], vocabulary)
 
-    def _logits(self, forest: Forest, nodes: np.ndarray, vocabulary: Tensor | None) -> Iterator[Tensor]:
+    def _logits(self, forest: PrefixForest, nodes: np.ndarray, vocabulary: Tensor | None) -> Iterator[Tensor]:
         """Yield (nodes, vocabulary) logits for sorted nodes, a bounded number at a time."""
         width = self._width if vocabulary is None else len(vocabulary)
         rows_at_once = self._limits.rows_at_once
@@ -59,7 +59,7 @@ class OnePassDecoder(PrefixDecoder):
             for part in states.flatten(0, 1).index_select(0, flat_indexes).split(self._limits.logits // width):
                 yield families.logits(self._model, part, vocabulary)
 
-    def _decode(self, forest: Forest, row_starts: np.ndarray) -> Tensor:
+    def _decode(self, forest: PrefixForest, row_starts: np.ndarray) -> Tensor:
         """Return (rows, nodes, width): the states of some rows of the forest."""
         nodes = _ranges(row_starts[:-1], row_starts[1:])
         sources = forest.sources[nodes]

@@ -105,7 +105,13 @@ def proposer(context: Context) -> Choices:
     suits = context.model.family.can_propose_spans and config.ner.loss == "choices"
     if config.ner.proposer and not suits:
         raise GenError("ner.proposer needs a model such as T5 or BART, and ner.loss=choices. Remove the setting.")
-    if suits and config.is_trained:
+    if not (suits and config.is_trained):
+        return
+    earlier = context.model.earlier_config
+    if isinstance(earlier, NerConfig) and not earlier.ner.proposer and earlier.ner.labels.keys() & config.ner.labels:
+        why = f"The run {config.model} has no proposer, and a new one would miss entities that this run has learned."
+        yield Choice("ner.proposer", False, why)
+    else:
         yield Choice("ner.proposer", True, "The encoder proposes spans, so the decoder scores only a few templates.")
 
 

@@ -57,7 +57,7 @@ def test_a_file_with_blank_rows_scores_as_its_input_does(cli, run_of, tmp_path, 
 
 def test_a_table_has_the_warnings_as_words(cli, run_of, tmp_path):
     folder, rows = run_of("classify")
-    rows = [rows[0], {"text": ""}, {"text": " ".join(toy.WORDS)}]
+    rows = [rows[0], {"text": ""}, {"text": "bal " * 2000}]
     output = tmp_path / "out.csv"
     cli("generate", "--run", folder, "--input", toy.write_jsonl(tmp_path / "in.jsonl", rows), "--output", output)
     table = list(csv.DictReader(output.read_text(encoding="utf-8-sig").splitlines()))

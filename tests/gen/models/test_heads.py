@@ -37,6 +37,8 @@ def model_of(kind, model_type="bert", **settings):
 
 
 def scores_of(model, inputs):
+    if model.config.kind != "spans":
+        inputs = [given._replace(spans=None) for given in inputs]
     with torch.no_grad():
         return scores_by_input(model(*model.batch(inputs)).numpy(), inputs)
 

@@ -42,7 +42,8 @@ def test_gradient_checkpointing_changes_no_weight(family, tmp_path_factory, tmp_
 def test_a_lora_run_is_merged_and_opens_like_any_other(model, tmp_path, task, rows):
     run = gen.train(toy.settings(model, tmp_path, rows) | {"task": task}, ["training.lora.r=1", "training.max_steps=4"])
     before = AutoModelForSeq2SeqLM.from_pretrained(model).state_dict()
-    changes = {name: weight - before[name] for name, weight in load_file(tmp_path / "run/model.safetensors").items()}
+    after = load_file(tmp_path / "run/model.safetensors")
+    changes = {name: weight - before[name] for name, weight in after.items() if not name.startswith("span_proposer")}
     processes = {int(torch.linalg.matrix_rank(each, atol=1e-5)) for each in changes.values() if each.ndim == 2}
     assert processes == {0, 1}
     assert not list((tmp_path / "run").glob("adapter*"))

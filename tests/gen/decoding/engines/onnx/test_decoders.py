@@ -44,7 +44,7 @@ def test_a_search_finds_the_same_beams_also_within_a_limit(run_folder, search):
 def test_candidates_get_the_same_scores_however_few_nodes_are_kept(run_folder, kept_nodes, monkeypatch):
     candidates = ["bal", "bal ban", "bal bar bas", "ben bel"]
     fast, plain = generators(run_folder)
-    monkeypatch.setattr(decoders, "_KEPT_NODES", kept_nodes)
+    monkeypatch.setattr(decoders, "KEPT_NODES", kept_nodes)
     expected = plain.score(inputs_of(plain), candidates, Job())
     assert fast.score(inputs_of(fast), candidates, Job()) == [pytest.approx(row, abs=1e-3) for row in expected]
 
