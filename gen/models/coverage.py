@@ -95,7 +95,21 @@ def _check(tokenizer: LiteralTokenizer, model: str, counts: Counter[str], side: 
             f"unknown tokens ({_named(unknown)}). {_REMEDY}"
         )
     times = counted(unknown.total(), "time[|s]")
-    log.warning(f"{model} cannot {verb} these characters, found {times} in the {side}: {_named(unknown)}")
+    log.warning(
+        f"{model} cannot {verb} these characters, found {times} in the {side}: {_named(unknown)}. "
+        f"{_remedy(tokenizer, unknown)}"
+    )
+
+
+def _remedy(tokenizer: LiteralTokenizer, unknown: Counter[str]) -> str:
+    """Return what to do about unknown characters. Many tokenizers know a letter, but not its full-width form."""
+    plain_forms = (Counter(unicodedata.normalize("NFKC", character)) for character in unknown)
+    if all(_unknown(tokenizer, characters) for characters in plain_forms):
+        return "If they matter, replace them in your texts, or use a model that knows them."
+    return (
+        "Some are full-width or other variants of characters that it knows. Convert your texts for training and for "
+        "prediction with unicodedata.normalize('NFKC', text), or use a multilingual model."
+    )
 
 
 def _named(unknown: Counter[str]) -> str:
