@@ -1,6 +1,6 @@
 """Converts records to a task's typed rows, through `data.fields` and `data.templates`."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from reprlib import repr as short_repr
 from typing import Any, Generic
@@ -21,7 +21,7 @@ class FieldMap(Generic[RowT]):
     """Reads the `needed` fields of a row type; the others keep their defaults and may hold anything in the file.
 
     The `optional` fields are read where a row has them, unless they are renamed to nothing. A field in `gathered` maps
-    the names of several columns to their cells.
+    the names of several columns to their cells. `respelled` is applied to each row.
     """
 
     def __init__(
@@ -32,8 +32,10 @@ class FieldMap(Generic[RowT]):
         optional: Collection[str] = (),
         templates: Mapping[str, str] | None = None,
         gathered: Mapping[str, Sequence[str]] | None = None,
+        respelled: Callable[[RowT], RowT] | None = None,
     ) -> None:
         self._row_type = row_type
+        self._respelled = respelled
         self._gathered = gathered or {}
         needed = [field for field in needed if field not in self._gathered]
         # What other tools call a field. These are tried where the task's own name is.
@@ -130,7 +132,7 @@ class FieldMap(Generic[RowT]):
             if field in values and values[field] is None:  # as pandas and JSON give an empty cell
                 values[field] = ""
         try:
-            return self._row_type.model_validate(values)
+            row = self._row_type.model_validate(values)
         except ValidationError as error:
             problem = error.errors()[0]
             path = [names.get(str(key), key) if depth == 0 else key for depth, key in enumerate(problem["loc"])]
@@ -138,6 +140,7 @@ class FieldMap(Generic[RowT]):
             holds = f"field {'.'.join(map(str, path))!r} holds {short_repr(problem['input'])}. " if path else ""
             reason = problem["msg"].removeprefix("Value error, ")
             raise GenError(f"{location}: {holds}{reason}. Mend or remove the row.") from error
+        return self._respelled(row) if self._respelled else row
 
 
 def _cells(fields: Fields, field: str) -> Mapping[str, Any]:

@@ -1,7 +1,7 @@
 """Reads rows from files and from Python objects, for every task and command."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import filterfalse
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import count, filterfalse
 from pathlib import Path
 from typing import Any, Generic, Literal
 
@@ -13,7 +13,7 @@ from gen.io.formats import FORMATS, format_of
 from gen.io.layouts import Wanted, laid_out
 from gen.io.objects import Rows, dataset_class_names, read_objects
 from gen.io.parquet import class_names
-from gen.io.records import BadRow, BadRows, DataFile, Format, Record, Records
+from gen.io.records import BadRow, BadRows, DataFile, Format, Record, Records, is_stream
 from gen.io.tables import normalised_name
 from gen.tasks.base import FillsColumns, RowT, Task
 from gen.tasks.rows import RetrievingRow
@@ -72,7 +72,8 @@ class RowReader(Generic[RowT]):
         self, records: Iterable[Record], *, gold: bool, classes: Mapping[str, Sequence[str]] | None = None
     ) -> list[RowT]:
         """Convert records to rows. A bad record raises an error. `classes` names the numbers of some columns."""
-        laid_out = self._laid_out(records, self._source(Path("rows"), ())._replace(class_names=classes or {}), gold)
+        source = self._source(Path("rows"), ())._replace(class_names=classes or {})
+        laid_out = self._labelled(lambda: records, source, gold, can_reread=False)
         return list(map(self._fields(gold).row, BadRows().without(laid_out)))
 
     def file(self, path: Path) -> Iterator[tuple[Record, RowT]]:
@@ -110,14 +111,14 @@ class RowReader(Generic[RowT]):
     def predictions(self, path: Path, also: Collection[str] = ()) -> Records:
         """Read the records of a file that `gen generate` wrote, whichever format the run was trained from."""
         source = self._source(path, [*self._expected(), "prediction", *also])
-        return self._laid_out(format_of(source).read(source), source, gold=True)
+        return self._labelled(lambda: format_of(source).read(source), source, gold=True, can_reread=False)
 
     def records(self, path: Path, also: Collection[str] = (), *, gold: bool = True) -> Records:
         """Read the records of a file in any format and layout, including the bad ones."""
         source = self._source(path, [*self._expected(), *also])
         if path in self._given:
-            return self._laid_out(read_objects(self._given[path], str(path), self._expected()), source, gold)
-        return self._laid_out(self.format(path).read(source), source, gold)
+            return self._labelled(lambda: read_objects(self._given[path], str(path), self._expected()), source, gold)
+        return self._labelled(lambda: self.format(path).read(source), source, gold, can_reread=not is_stream(path))
 
     def stored_records(self, path: Path) -> Records:
         """Read the records of a file as its format gives them, before any layout."""
@@ -129,9 +130,28 @@ class RowReader(Generic[RowT]):
 
     def _laid_out(self, records: Iterable[Record | BadRow], source: DataFile, gold: bool) -> Records:
         """Convert records in another tool's layout to records with the task's fields."""
+        return laid_out(records, self.task.layouts, self._wanted(source, gold))
+
+    def _labelled(
+        self, read: Callable[[], Iterable[Record | BadRow]], source: DataFile, gold: bool, *, can_reread: bool = True
+    ) -> Records:
+        """Read and convert records. With `gold`, leave out those that the task finds to be not labelled yet.
+
+        That takes a first pass over the records. They are held in memory only if they cannot be read twice.
+        """
+        records: Iterable[Record | BadRow] = self._laid_out(read(), source, gold)
+        if not (gold and self.task.implements(Task.unlabelled)):
+            return iter(records)
+        records = records if can_reread else list(records)
+        good = (record for record in records if isinstance(record, Record))
+        unlabelled = self.task.unlabelled(good, self._wanted(source, gold))
+        positions = count()
+        again = self._laid_out(read(), source, gold) if can_reread else records
+        return (record for record in again if isinstance(record, BadRow) or next(positions) not in unlabelled)
+
+    def _wanted(self, source: DataFile, gold: bool) -> Wanted:
         row = self.task.row_type
-        wanted = Wanted(source, gold, self.task.config.data.fields, row.input_fields[-1], row.gold_fields[0])
-        return laid_out(records, self.task.layouts, wanted)
+        return Wanted(source, gold, self.task.config.data.fields, row.input_fields[-1], row.gold_fields[0])
 
     def _fields(self, gold: bool) -> FieldMap[RowT]:
         """Return the map from a record's columns to the input fields, and with `gold` also to the gold fields."""
@@ -144,7 +164,8 @@ class RowReader(Generic[RowT]):
             optional += row.optional_gold_fields
         data = self.task.config.data
         gathered = gathered_columns(self.task) if gold else {}
-        return FieldMap(row, [*needed, *scope], scope | data.fields, optional, data.templates, gathered)
+        respelled = self.task.respeller({}) if gold else None
+        return FieldMap(row, [*needed, *scope], scope | data.fields, optional, data.templates, gathered, respelled)
 
     def _scope(self) -> dict[str, str]:
         """Return the columns that `retrieval.same` and `retrieval.earlier` name, by the field that they fill."""

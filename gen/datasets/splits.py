@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from random import Random
@@ -13,7 +14,7 @@ from gen.corpus.self_retrieval import TrainingRetrieval
 from gen.datasets.empty_rows import EmptyRows
 from gen.datasets.hold_out import held_out
 from gen.datasets.items import to_evaluate
-from gen.datasets.reader import RowReader
+from gen.datasets.reader import RowReader, SplitName
 from gen.io.files import file_digests
 from gen.io.records import Record
 from gen.tasks.base import Retrieves
@@ -48,25 +49,34 @@ class SplitRows(NamedTuple):
 
 def read_training_rows(reader: RowReader[Any], keep: Callable[[Record], None] | None = None) -> SplitRows:
     """Read `data.train` alone. `keep` is called with the record of each row."""
+    return _read(reader, keep, ())
+
+
+def read_rows(reader: RowReader[Any], keep: Callable[[Record], None] | None = None) -> SplitRows:
+    """Read train, dev and test at once, so that a bad test row is reported before the training."""
+    return _read(reader, keep, ("dev", "test"))
+
+
+def _read(reader: RowReader[Any], keep: Callable[[Record], None] | None, others: Sequence[SplitName]) -> SplitRows:
+    """Read `data.train` and the other splits. A label gets the same spelling in all of them."""
     files = list[int]()
+    label_counts = Counter[str]()
     empty = EmptyRows(has_text_targets=reader.task.config.generates)
 
     def rows() -> Iterator[Any]:
         for file, record, row in reader.numbered("train"):
             files.append(file)
+            label_counts.update(row.gold_labels())
             empty.add(record.place, row)
             if keep:
                 keep(record)
             yield row
 
-    train = memory_mapped(reader.task.row_type, rows())
-    return SplitRows(train, files, blank=set(empty.blank), notes=empty.notes())
-
-
-def read_rows(reader: RowReader[Any], keep: Callable[[Record], None] | None = None) -> SplitRows:
-    """Read train, dev and test at once, so that a bad test row is reported before the training."""
-    training = read_training_rows(reader, keep)
-    return training._replace(dev=list(reader.split("dev")), test=list(reader.split("test")))
+    stored = memory_mapped(reader.task.row_type, rows())
+    respelled = reader.task.respeller(label_counts)
+    training = SplitRows(LazySequence(stored, respelled), files, blank=set(empty.blank), notes=empty.notes())
+    scored: dict[str, Any] = {split: list(map(respelled, reader.split(split))) for split in others}
+    return training._replace(**scored)
 
 
 class Splits:

@@ -1,7 +1,7 @@
 """Scores predictions, tunes a task on dev, and reads and writes files of predictions."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self, get_origin
@@ -22,7 +22,7 @@ from gen.io.output import write_rows
 from gen.io.records import BadRow, Record
 from gen.io.values import Text, from_cell, number_as_text
 from gen.metrics.review import DevResults
-from gen.tasks.base import AnyTask, FillsColumns, Task
+from gen.tasks.base import AnyTask, ChoosesLabels, FillsColumns, Task
 from gen.types import Item, Metrics, Outcome, Retrieved, RowWarning
 
 
@@ -206,11 +206,13 @@ def read_predictions(reader: RowReader[Any], path: Path, also: Collection[str] =
     rows = (parsed if isinstance(parsed, BadRow) else with_prediction(*parsed) for parsed in fields.rows(records))
     read = list(reader.bad_rows.without(rows))
     kept = [record for record, _, _ in read]
-    items = list(map(Item, (row for _, row, _ in read), _neighbours(kept)))
+    predictions = [prediction for _, _, prediction in read]
+    chosen = map(task.chosen_labels, predictions) if isinstance(task, ChoosesLabels) else ()
+    respelled = task.respeller(Counter(label for labels in chosen for label, _ in labels))
+    items = list(map(Item, (respelled(row) for _, row, _ in read), _neighbours(kept)))
     needs_review = _column(kept, REVIEW_FIELD, _STORED_MARKS)
     has_confidence = needs_review or task.has_confidence
     confidences = _column(kept, CONFIDENCE_FIELD, _STORED_CONFIDENCES) if has_confidence else []
-    predictions = [prediction for _, _, prediction in read]
     return kept, Predicted(items, predictions, confidences=confidences, needs_review=needs_review)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from math import prod
@@ -28,8 +28,8 @@ from gen.errors import GenError
 from gen.io.annotations.spans import Annotation
 from gen.io.entries import Entry
 from gen.io.formats import FORMATS
-from gen.io.layouts import Layout
-from gen.io.records import Format
+from gen.io.layouts import Layout, Wanted
+from gen.io.records import Format, Record
 from gen.metrics.base import Metric
 from gen.metrics.measurements import Measurements
 from gen.metrics.review import DevResults
@@ -124,6 +124,14 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     def resolved(self, rows: Sequence[RowT]) -> ConfigT:
         """Return the config with what the training rows decide. Unlike `rules`, this cannot give reasons."""
         return self.config
+
+    def unlabelled(self, records: Iterable[Record], wanted: Wanted) -> Collection[int]:
+        """Return the positions of a file's records that nobody has labelled yet. Those are not read as gold rows."""
+        return ()
+
+    def respeller(self, counts: Mapping[str, int]) -> Callable[[RowT], RowT]:
+        """Return a function that gives a row's labels one spelling each. `counts` has the rows of each spelling."""
+        return lambda row: row
 
     def guess(self, columns: Columns) -> Guess | None:
         """Return the task's fields if a file's rows look like this task's. `gen init` asks this."""

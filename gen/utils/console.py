@@ -82,6 +82,12 @@ def say_once(message: str) -> None:
     log.info(message)
 
 
+@lru_cache
+def warn_once(message: str) -> None:
+    """Log a warning once, though its file is read several times."""
+    log.warning(message)
+
+
 def progress(description: str | None, total: int | None, unit: str, done: int = 0) -> tqdm:
     """Return a progress bar. It is redrawn rarely when stderr is a file, and hidden without a description."""
     interval = 0.2 if sys.stderr.isatty() else 30

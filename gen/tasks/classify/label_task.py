@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ from gen.tasks.classify.ngrams import NgramModel, NgramScores
 from gen.tasks.classify.rows import LABEL_COLUMNS, LabelledRow
 from gen.tasks.classify.rules import DATA_RULES, RULES
 from gen.tasks.classify.sampling import fold_numbers, rarest_labels
+from gen.tasks.classify.spellings import LabelSpellings
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.label_report import LabelCase, label_report
 from gen.types import Item, Metrics, Outcome, truncation_warning
@@ -75,6 +76,7 @@ class LabelScores(NamedTuple):
     probabilities: dict[str, float]
     by_scorer: np.ndarray | None = None  # (3, labels): of the model, the n-gram model and the similar rows
     coverage: float = 1  # the fraction of the text that the n-gram model knows
+    familiarity: float = 1  # only for an ensemble with several labels: the mean of its runs' factors
 
 
 def mean_probabilities(votes: Sequence[Vote[Any, Any]]) -> dict[str, float]:
@@ -131,6 +133,9 @@ class LabelTask(Task[RowT, PredictionT, ClassifyConfig]):
     @property
     def input_fields(self) -> tuple[str, ...]:
         return ("text", "text_pair") if self.config.has_pairs else ("text",)
+
+    def respeller(self, counts: Mapping[str, int]) -> Callable[[RowT], RowT]:
+        return LabelSpellings(self._labels, counts).respelled
 
     def guess(self, columns: Columns) -> Guess | None:
         return guess_labels(columns)
@@ -217,6 +222,10 @@ class LabelTask(Task[RowT, PredictionT, ClassifyConfig]):
     @property
     def _ngrams(self) -> NgramModel | None:
         return self.fitted.ngrams if self.fitted and self.config.classify.ngrams else None
+
+    @property
+    def _usual_coverage(self) -> UsualRange | None:
+        return self._ngrams.usual_coverage if self._ngrams else None
 
     def _by_label(self, values: np.ndarray) -> dict[str, float]:
         return dict(zip(self._labels, values.tolist(), strict=True))

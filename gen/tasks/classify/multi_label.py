@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import prod
 from statistics import fmean
 from typing import Any, ClassVar, Self
@@ -11,9 +11,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gen.errors import GenError, suggest
+from gen.io.layouts import Wanted
+from gen.io.records import Record
 from gen.metrics.labels import MultiLabelF1
 from gen.metrics.measurements import Measurements
 from gen.tasks.base import Claim, Vote
+from gen.tasks.classify.familiarity import familiarity
 from gen.tasks.classify.label_task import (
     FEWEST_ROWS,
     FEWEST_ROWS_PER_LABEL,
@@ -25,6 +28,7 @@ from gen.tasks.classify.ngrams import NgramModel
 from gen.tasks.classify.rows import ClassPrediction, LabelSet, MultiLabelRow
 from gen.tasks.classify.sampling import rarest_labels, representative_sample
 from gen.tasks.classify.thresholds import DEFAULT_THRESHOLD, fit_calibration, label_probabilities
+from gen.tasks.classify.unlabelled import unlabelled_rows
 from gen.types import Item, Metrics, Outcome
 from gen.utils.console import log
 
@@ -56,10 +60,17 @@ class MultiLabelClassify(LabelTask[MultiLabelRow, LabelSet]):
         return {"thresholds": self._thresholds()}
 
     def review_score(self, row: MultiLabelRow, evidence: LabelScores, prediction: LabelSet) -> float:
-        """Return the probability that every label is rightly given or left out."""
+        """Return the probability that every label is rightly given or left out, lowered for an unfamiliar text.
+
+        Such a text has low probabilities for all labels, which would otherwise be a confident "no label".
+        """
         given = {chosen.label for chosen in prediction.labels}
         probabilities = self._current_probabilities(evidence)
-        return prod(value if label in given else 1 - value for label, value in probabilities.items())
+        all_right = prod(value if label in given else 1 - value for label, value in probabilities.items())
+        return all_right * self._familiarity(evidence)
+
+    def unlabelled(self, records: Iterable[Record], wanted: Wanted) -> Collection[int]:
+        return unlabelled_rows(records, wanted)
 
     def baselines(self, items: Sequence[Item[MultiLabelRow]]) -> dict[str, list[LabelSet]]:
         rows = [item.row for item in items]
@@ -76,13 +87,19 @@ class MultiLabelClassify(LabelTask[MultiLabelRow, LabelSet]):
         by_run = [vote.task._thresholds() for vote in votes]
         weights = [vote.weight for vote in votes]
         thresholds = {label: fmean([own.get(label, DEFAULT_THRESHOLD) for own in by_run], weights) for label in mean}
-        return Outcome(_above(mean, thresholds), votes[0].outcome.model_input, LabelScores(mean))
+        factor = fmean([vote.task._familiarity(vote.outcome.evidence) for vote in votes], weights)
+        return Outcome(_above(mean, thresholds), votes[0].outcome.model_input, LabelScores(mean, familiarity=factor))
 
     def claims(self, row: MultiLabelRow, prediction: LabelSet) -> list[Claim]:
         return [Claim(chosen.score or 0, is_denied=chosen.label not in row.label) for chosen in prediction.labels]
 
     def chosen_labels(self, prediction: LabelSet | None) -> list[tuple[str, float | None]]:
         return [(chosen.label, chosen.score) for chosen in prediction.labels] if prediction else []
+
+    def _familiarity(self, evidence: LabelScores) -> float:
+        if evidence.by_scorer is None:
+            return evidence.familiarity
+        return familiarity(evidence.coverage, self._usual_coverage, 1, None)
 
     def _calibration(self) -> dict[str, tuple[float, float, float, float]]:
         """Return each label's weights and threshold: from dev, or else from cross-validation."""

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, ClassVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, model_serializer, model_validator
 
@@ -88,6 +88,10 @@ class LabelledRow(RetrievingRow):
     def input_texts(self) -> dict[str, str]:
         return super().input_texts() | ({"text_pair": self.text_pair} if self.text_pair else {})
 
+    def relabelled(self, new_label: Callable[[str], str]) -> Self:
+        """Return the row with each of its labels replaced."""
+        raise NotImplementedError
+
     @model_serializer(mode="wrap")
     def _without_an_absent_pair(self, serialize: Any) -> Any:
         """Leave out a `text_pair` that the row lacks. Runs store a digest of their serialized rows."""
@@ -103,12 +107,18 @@ class ClassifyRow(LabelledRow):
     def gold_labels(self) -> list[str]:
         return [self.label]
 
+    def relabelled(self, new_label: Callable[[str], str]) -> Self:
+        return self.model_copy(update={"label": new_label(self.label)})
+
 
 class MultiLabelRow(LabelledRow):
     label: Annotated[list[Text], BeforeValidator(label_list)] = []  # noqa: RUF012  # pydantic copies it
 
     def gold_labels(self) -> list[str]:
         return self.label
+
+    def relabelled(self, new_label: Callable[[str], str]) -> Self:
+        return self.model_copy(update={"label": sorted(set(map(new_label, self.label)))})
 
     def gold_text(self) -> str:
         return "; ".join(self.label)
@@ -163,9 +173,13 @@ def _has_label_columns(fields: Fields, wanted: Wanted) -> bool:
 
 
 def _with_labels_gathered(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
-    """Add the list of a row's labels. The name of a column may differ from its label in case and width."""
+    """Add the list of a row's labels, or None if all its cells are empty.
+
+    The name of a column may differ from its label in case and width.
+    """
     (fields,) = records
     labels = []
+    is_filled_in = False
     for label in _label_columns(wanted):
         alike = (name for name in fields if normalised_name(name) == normalised_name(label))
         column = label if label in fields else next(alike, None)
@@ -174,7 +188,8 @@ def _with_labels_gathered(records: list[Fields], wanted: Wanted) -> Iterator[Fie
         if (flag := as_flag(fields[column])) is None:
             raise GenError(f"field {column!r} holds {fields[column]!r}, and classify.label_columns needs 0 or 1.")
         labels += [label] if flag else []
-    yield {**fields, wanted.answer: labels}
+        is_filled_in |= bool(as_text(fields[column]).strip())
+    yield {**fields, wanted.answer: labels if is_filled_in else None}
 
 
 LABEL_COLUMNS = Layout("", _has_label_columns, _with_labels_gathered)

@@ -103,10 +103,9 @@ class Classify(LabelTask[ClassifyRow, ClassPrediction]):
             return blended
         # As if one more training row had been given a label at random. So no score is exactly 1.
         smoothed = (training_rows * blended + 1 / blended.shape[1]) / (training_rows + 1)
-        usual_coverage = self._ngrams.usual_coverage if self._ngrams else None
         usual_similarity = self.measurements.similarity or self.fitted.similarity
         factors = [
-            [familiarity(known, usual_coverage, similarity, usual_similarity)]
+            [familiarity(known, self._usual_coverage, similarity, usual_similarity)]
             for known, similarity in zip(coverage, _similarities(by_scorer), strict=True)
         ]
         return np.asarray(smoothed * factors)

@@ -78,6 +78,17 @@ def test_it_learns_and_the_thresholds_can_be_replaced(run):
 
 
 @slow
+@pytest.mark.parametrize("members", [1, 2])
+def test_an_unfamiliar_text_is_no_confident_no_label(run, members):
+    loaded = gen.load([run] * members if members > 1 else run, "review.precision=0.9")
+    plain = next(row["text"] for row in ROWS if not row["label"])
+    ordinary, strange = loaded.predict([plain, "quickly vexing wizards jumped 4817"], scores=True)
+    assert (ordinary["prediction"], ordinary["needs_review"]) == ({"labels": []}, False)
+    assert strange["needs_review"]
+    assert strange["confidence"] < 0.1
+
+
+@slow
 def test_an_encoder_learns_without_the_ngram_model(bert, tmp_path):
     learning = ["training.max_steps=80", "training.learning_rate=5e-3", "classify.ngrams=false"]
     assert gen.train(settings(bert, tmp_path), learning).evaluate(ROWS)["micro_f1"] > 85
