@@ -64,7 +64,7 @@ def test_a_run_gets_int8_only_where_dev_shows_that_it_holds(
     monkeypatch.setattr(weights, "_WEIGHT_STEPS", steps)
     monkeypatch.setattr(weights, "_EMBEDDING_STEPS", steps)
     monkeypatch.setattr("gen.training.scoring._MOST_ROWS", 150)
-    monkeypatch.setattr("gen.training.scoring.MOST_INT8_LOSS", 2)  # one row is more than the real margin
+    monkeypatch.setattr("gen.training.scoring.MOST_INT8_LOSS", 1)  # one row is more than the real margin
     dev = toy.write_jsonl(tmp_path / "dev.jsonl", toy.entity_rows(dev_rows, seed=1))
     config = toy.settings(run_of("ner")[0], tmp_path, toy.entity_rows(20)) | {
         "task": "ner",
