@@ -7,7 +7,7 @@ results: export MALLOC_TRIM_THRESHOLD_ ?= 4000000000
 # The published table is for one core.
 results: export OMP_NUM_THREADS ?= 1
 
-.PHONY: demo test quick test-server test-label-studio lint results
+.PHONY: demo test quick test-server test-label-studio lint reference results
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -29,6 +29,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/installed
+	$(BIN)/python docs/generate_reference.py
 
 results: .venv/installed-baselines
 	$(BIN)/python benchmarks/results.py $(SETS)

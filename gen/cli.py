@@ -26,20 +26,34 @@ app = Typer(
 _INTERRUPTED = 130  # the status that typer gives for Ctrl-C
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # with Python's 700, a start keeps walking all that it has imported
 
-_OUTPUT_FORMATS = "For spans: conll, doccano, label-studio, entities for one row each, or masked to hide them."
+# `make reference` writes the help texts and the commands' docstrings into docs/commands.md.
+_RUN_HELP = "The output folder of `gen train` or `gen export`, or `hf://team/name`. Repeat it for an ensemble."
+_FORMAT_HELP = (
+    "Write pre-annotations (`conll`, `doccano`, `label-studio`), one row for each entity (`entities`), "
+    "or the text with its entities hidden (`masked`)."
+)
+_KIND_HELP = (
+    "Say what a column holds: `person`, `organisation`, `address`, `date`, `phone`, `amount`, `code`, `list` or "
+    "`text`. By default, it is inferred."
+)
 
-Overrides = Annotated[list[str] | None, Argument(metavar="KEY.PATH=VALUE", help="Overrides of config keys.")]
-ConfigFile = Annotated[Path, Option(metavar="FILE", help="The YAML file.")]
+Overrides = Annotated[list[str] | None, Argument(metavar="KEY.PATH=VALUE", help="Change a setting of the config.")]
+ConfigFile = Annotated[Path, Option(metavar="FILE", help="The YAML config.")]
 RunDir = Annotated[Path, Option(metavar="DIR", help="The output folder of `gen train`.")]
-RUNS = Option(metavar="DIR", help="The output folder of `gen train`, or hf://team/name. Repeat it for an ensemble.")
-Weights = Annotated[list[float] | None, Option(metavar="N", help="One for each --run of an ensemble.")]
-INPUT = Option(metavar="FILE", help="JSONL, JSON, CSV, TSV, Parquet, xlsx or a format of the task; - is stdin.")
+RUNS = Option(metavar="DIR", help=_RUN_HELP)
+Weights = Annotated[
+    list[float] | None, Option(metavar="N", help="The weight of a run in an ensemble. Give one for each `--run`.")
+]
+INPUT = Option(metavar="FILE", help="The rows to read, such as a JSONL, CSV or Excel file. `-` is stdin.")
 InputFile = Annotated[Path, INPUT]
 OutputFile = Annotated[
-    Path, Option(metavar="FILE", help="JSONL, or by its ending CSV, TSV, xlsx or Parquet; - is stdout.")
+    Path, Option(metavar="FILE", help="The file to write. Its extension sets the format. `-` is stdout.")
 ]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output, or the side file of bad rows.")]
-Skip = Annotated[bool, Option("--skip-bad-rows", help="Put bad rows in a side file, with the reason, and go on.")]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output file. A run is never replaced.")]
+Skip = Annotated[
+    bool, Option("--skip-bad-rows", help="Write invalid rows to a separate file, with the reason, and continue.")
+]
 
 
 @app.callback()
@@ -51,11 +65,16 @@ def _on_one_process_unless_shared(context: Context) -> None:
 @app.command()
 def init(
     data: Annotated[Path, Argument(help="A file of labelled rows.")],
-    output: Annotated[Path, Option(metavar="FILE", help="The config to write; - is stdout.")] = Path("-"),
+    output: Annotated[Path, Option(metavar="FILE", help="The config to write. `-` is stdout.")] = Path("-"),
     overwrite: Overwrite = False,
     overrides: Overrides = None,
 ) -> None:
-    """Write a first config for a file. It takes settings such as task=, language= and training.minutes=."""
+    """Write a first config for a data file.
+
+    It guesses the task, the fields, the language and a model from up to 1,000 rows, and explains the guesses in
+    comments. It also finds dev and test files with similar names. To correct a guess, add a setting such as `task=`,
+    `language=` or `data.encoding=`. `training.minutes=` and `device=` affect the choice of the model.
+    """
     from gen.workflows.init import init
 
     init(data, output, overrides or [], Flags(overwrite))
@@ -63,7 +82,12 @@ def init(
 
 @app.command()
 def check(config: ConfigFile, overwrite: Overwrite = False, skip: Skip = False, overrides: Overrides = None) -> None:
-    """Train nothing, and report on the data, the chosen settings, and the time and memory they will take."""
+    """Check a config and its data without training.
+
+    It prints JSON with what the model will see (`first_row`, `model_inputs`), statistics (`train`, `dev`, `test`), the
+    chosen settings and their reasons (`choices`), the time and memory (`estimate`), and warnings (`notes`). If training
+    would fail, `refused` says why and the exit status is 2.
+    """
     from gen.workflows.check import check
 
     _print(report := check(config, overrides or [], overwrite=overwrite, skip_bad_rows=skip))
@@ -74,12 +98,15 @@ def check(config: ConfigFile, overwrite: Overwrite = False, skip: Skip = False, 
 @app.command()
 def train(
     config: ConfigFile,
-    folds: Annotated[int | None, Option(min=2, max=100, metavar="N", help="Cross-validate, into an ensemble.")] = None,
+    folds: Annotated[
+        int | None,
+        Option(min=2, max=100, metavar="N", help="Cross-validate with N folds, which then form an ensemble."),
+    ] = None,
     overwrite: Overwrite = False,
     skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
-    """Train into the config's output folder, or resume there."""
+    """Train a model, or resume its training, and print its scores."""
     from gen.workflows.job_config import JobConfig
     from gen.workflows.train import train_and_score
 
@@ -101,9 +128,11 @@ def generate(
     input: InputFile,
     output: OutputFile,
     weight: Weights = None,
-    output_format: Annotated[str | None, Option(metavar="NAME", help=_OUTPUT_FORMATS)] = None,
-    explain: Annotated[bool, Option("--explain", help="Add the neighbours and the text that the model saw.")] = False,
-    alternatives: Annotated[int, Option(min=0, max=100, metavar="N", help="Add so many candidates, best first.")] = 0,
+    output_format: Annotated[str | None, Option(metavar="NAME", help=_FORMAT_HELP)] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the retrieved rows and the text that the model saw.")
+    ] = False,
+    alternatives: Annotated[int, Option(min=0, max=100, metavar="N", help="Add up to N candidates, best first.")] = 0,
     overwrite: Overwrite = False,
     skip: Skip = False,
     overrides: Overrides = None,
@@ -121,19 +150,28 @@ def evaluate(
     run: Annotated[list[Path] | None, RUNS] = None,
     weight: Weights = None,
     input: Annotated[Path | None, INPUT] = None,
-    predictions: Annotated[Path | None, Option(metavar="FILE", help="Rows with gold fields and a prediction.")] = None,
-    task: Annotated[str | None, Option(metavar="NAME", help="The task of --predictions.")] = None,
-    truth: Annotated[str | None, Option(metavar="FIELD|FILE", help="To score the output of `gen dedupe`.")] = None,
-    language: Annotated[
-        str | None, Option(metavar="CODE", help="The language of --predictions [default: detected].")
+    predictions: Annotated[
+        Path | None, Option(metavar="FILE", help="Score rows that already have a `prediction`. No model is loaded.")
     ] = None,
-    by: Annotated[str | None, Option(metavar="FIELD", help="Also score the rows of each value of a field.")] = None,
-    report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page of the errors.")] = None,
+    task: Annotated[
+        str | None, Option(metavar="NAME", help="The task of `--predictions`, if you give no `--run`.")
+    ] = None,
+    truth: Annotated[
+        str | None,
+        Option(metavar="FIELD|FILE", help="The correct clusters or links, if `--predictions` is from `gen dedupe`."),
+    ] = None,
+    language: Annotated[
+        str | None, Option(metavar="CODE", help="The language of `--predictions`. By default, it is detected.")
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="FIELD", help="Also give the scores for each value of this field.")
+    ] = None,
+    report: Report = None,
     overwrite: Overwrite = False,
     skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
-    """Print metrics for a run on an input, or for a file of predictions."""
+    """Score a run on labelled rows, or score a file of predictions."""
     from gen.inference.chosen_runs import ChosenRuns
     from gen.tasks.loading import bare_task, matching_task
     from gen.workflows.evaluate import evaluate
@@ -165,22 +203,30 @@ def pick(
     output: OutputFile,
     run: Annotated[list[Path] | None, RUNS] = None,
     weight: Weights = None,
-    exclude: Annotated[list[Path] | None, Option(metavar="FILE", help="Rows that are labelled already.")] = None,
+    exclude: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Never pick a text that is in this file.")
+    ] = None,
     output_format: Annotated[
-        str | None, Option(metavar="NAME", help="With --run: predictions, label-studio, doccano or conll.")
+        str | None,
+        Option(
+            metavar="NAME", help="Add the run's predictions as `predictions`, `label-studio`, `doccano` or `conll`."
+        ),
     ] = None,
     field: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Without --run: a column with the text [default: guessed].")
+        list[str] | None, Option(metavar="NAME", help="The text column, if there is no run. By default, it is guessed.")
     ] = None,
     encoder: Annotated[
-        str | None, Option(metavar="NAME", help="Without --run: a sentence encoder, or none [default: by language].")
+        str | None, Option(metavar="NAME", help="The sentence encoder to use without a run, or `none` for n-grams.")
     ] = None,
-    pool: Annotated[int, Option(min=1, metavar="N", help="Choose among at most so many random rows.")] = 20_000,
+    pool: Annotated[int, Option(min=1, metavar="N", help="Choose from at most N random rows.")] = 20_000,
     overwrite: Overwrite = False,
     skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
-    """Write the input rows that are most worth labelling: varied ones, and with a run uncertain ones."""
+    """Write the input rows that are most worth labelling.
+
+    It picks varied rows. With `--run`, it prefers those that the run is uncertain about.
+    """
     from gen.inference.chosen_runs import ChosenRuns
     from gen.workflows.pick.command import PickOptions, pick_uncertain, pick_varied
 
@@ -193,18 +239,19 @@ def pick(
 
 @app.command()
 def export(
-    run: Annotated[Path, Option(metavar="DIR", help="The output folder of `gen train`, or hf://team/name.")],
+    run: Annotated[Path, Option(metavar="DIR", help="The output folder of `gen train`, or `hf://team/name`.")],
     output: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
     input: Annotated[
-        Path | None, Option(metavar="FILE", help="Labelled rows to compare on [default: the run's dev rows].")
+        Path | None,
+        Option(metavar="FILE", help="Labelled rows to test the export on. The default is the run's dev rows."),
     ] = None,
     with_training_targets: Annotated[
-        bool, Option("--with-training-targets", help="Include the rows that the recipe chose to retrieve from.")
+        bool, Option("--with-training-targets", help="Allow the export to contain the targets that it retrieves.")
     ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export.")] = False,
     overrides: Overrides = None,
 ) -> None:
-    """Write a run for prediction only. The export needs no torch, and is the way to share a run."""
+    """Write a copy of a run that predicts without torch."""
     from gen.workflows.export.command import export
 
     options = {"with_training_targets": with_training_targets, "overwrite": overwrite}
@@ -220,7 +267,10 @@ def retrieve(
     skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
-    """Write each input row, or each training row, with its neighbours."""
+    """Write each row with the similar rows that a run would retrieve.
+
+    Without `--input`, it writes the training rows. No model is loaded.
+    """
     from gen.workflows.retrieve import retrieve
 
     retrieve(config, input, output, overrides or [], Flags(overwrite, skip))
@@ -246,41 +296,41 @@ def extend(
 
 @app.command()
 def dedupe(
-    input: Annotated[Path, Option(metavar="FILE", help="A table, in any format.")],
+    input: Annotated[Path, Option(metavar="FILE", help="The table to search for duplicates.")],
     output: OutputFile,
     run: Annotated[
-        Path | None, Option(metavar="DIR", help="A run of match, or hf://team/name [default: fit to the table].")
+        Path | None, Option(metavar="DIR", help="A trained `match` run. By default, a scorer is fitted to the table.")
     ] = None,
     field: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="A field to compare, or A=B for two tables [default: all but ids]."),
+        Option(metavar="NAME", help="A column to compare, or `A=B` for two tables. The default is all but the ids."),
     ] = None,
     same: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Compare only rows that agree in this field.")
+        list[str] | None, Option(metavar="NAME", help="Compare only rows that agree in this column.")
     ] = None,
     differ: Annotated[
-        list[str] | None, Option(metavar="FIELD", help="Never merge rows that conflict in this field.")
+        list[str] | None, Option(metavar="FIELD", help="Never merge rows that conflict in this column.")
     ] = None,
-    may_differ: Annotated[
-        list[str] | None, Option(metavar="FIELD", help="Do not count a conflict in this field.")
-    ] = None,
-    kind: Annotated[
-        list[str] | None, Option(metavar="FIELD=KIND", help="What a field holds, such as person [default: inferred].")
-    ] = None,
+    may_differ: Annotated[list[str] | None, Option(metavar="FIELD", help="Ignore conflicts in this column.")] = None,
+    kind: Annotated[list[str] | None, Option(metavar="FIELD=KIND", help=_KIND_HELP)] = None,
     merged: Annotated[Path | None, Option(metavar="FILE", help="Also write one row for each cluster.")] = None,
-    against: Annotated[Path | None, Option(metavar="FILE", help="Another table, to link each row to.")] = None,
-    one_to_one: Annotated[bool, Option("--one-to-one", help="Link to no row twice.")] = False,
+    against: Annotated[Path | None, Option(metavar="FILE", help="Link each row to a row of this table.")] = None,
+    one_to_one: Annotated[bool, Option("--one-to-one", help="Link at most one row to each row of that table.")] = False,
     pairs: Annotated[Path | None, Option(metavar="FILE", help="Also write the pairs most worth labelling.")] = None,
-    pair_count: Annotated[int, Option(min=1, metavar="N", help="How many of those.")] = 200,
-    labels: Annotated[list[Path] | None, Option(metavar="FILE", help="Labelled pairs to keep to.")] = None,
-    previous: Annotated[Path | None, Option(metavar="FILE", help="An earlier output, whose clusters stay.")] = None,
-    report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")] = None,
-    candidates: Annotated[int | None, Option(min=1, max=1000, metavar="N", help="Like rows to score for each.")] = None,
+    pair_count: Annotated[int, Option(min=1, metavar="N", help="How many pairs `--pairs` writes.")] = 200,
+    labels: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Labelled pairs that the result must agree with.")
+    ] = None,
+    previous: Annotated[Path | None, Option(metavar="FILE", help="Keep the clusters of this earlier output.")] = None,
+    report: Report = None,
+    candidates: Annotated[
+        int | None, Option(min=1, max=1000, metavar="N", help="How many similar rows are scored for each row.")
+    ] = None,
     overwrite: Overwrite = False,
     skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
-    """Write each row with its cluster of duplicates, or with its link to another table."""
+    """Find the duplicates in a table, or link it to another table."""
     from gen.workflows.dedupe.command import DedupeFiles, dedupe_files, matcher
     from gen.workflows.dedupe.selection import DedupeOptions
 
@@ -292,15 +342,19 @@ def dedupe(
 @app.command()
 def compare(
     config: ConfigFile,
-    vary: Annotated[list[str], Option(metavar="KEY.PATH=A,B", help="A key and its values. Repeat it for a grid.")],
+    vary: Annotated[
+        list[str], Option(metavar="KEY.PATH=A,B", help="A config key and the values to try. Repeat it for a grid.")
+    ],
     seeds: Annotated[int, Option(min=1, metavar="N", help="How many runs each setting gets.")] = 3,
-    metric: Annotated[str | None, Option(metavar="NAME", help="The one to compare [default: the task's].")] = None,
-    report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page.")] = None,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="The metric to compare. The default is the task's main one.")
+    ] = None,
+    report: Report = None,
     overwrite: Overwrite = False,
     skip: Skip = False,
     overrides: Overrides = None,
 ) -> None:
-    """Train each setting with several seeds, and print how it differs from the first."""
+    """Train with different settings and seeds, and compare the scores."""
     from gen.workflows.compare.command import compare
 
     options = {"overwrite": overwrite, "skip_bad_rows": skip}
@@ -312,19 +366,20 @@ def serve(
     run: Annotated[list[Path], RUNS],
     weight: Weights = None,
     host: Annotated[
-        str, Option(metavar="NAME", help="Any but this machine's own needs GEN_SERVE_TOKEN.")
+        str,
+        Option(metavar="NAME", help="The address to listen on. Any but a loopback address needs `GEN_SERVE_TOKEN`."),
     ] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
-    max_bytes: Annotated[int, Option(min=1, metavar="N", help="Of a request's body.")] = 2**20,
-    max_rows: Annotated[int, Option(min=1, metavar="N", help="Of a request.")] = 10_000,
-    max_seconds: Annotated[int, Option(min=1, metavar="N", help="After which the work on a request stops.")] = 300,
-    max_queue: Annotated[int, Option(min=1, metavar="N", help="Requests that may wait for their answer.")] = 256,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="The port. 0 chooses a free one.")] = 8000,
+    max_bytes: Annotated[int, Option(min=1, metavar="N", help="The maximum size of a request.")] = 2**20,
+    max_rows: Annotated[int, Option(min=1, metavar="N", help="The maximum number of rows in a request.")] = 10_000,
+    max_seconds: Annotated[int, Option(min=1, metavar="N", help="The time limit for a request.")] = 300,
+    max_queue: Annotated[int, Option(min=1, metavar="N", help="How many requests may wait for an answer.")] = 256,
     explain: Annotated[
         bool, Option("--explain", help="Allow `explain` in requests. It shows training targets to every client.")
     ] = False,
     overrides: Overrides = None,
 ) -> None:
-    """Answer POST /predict, and show a page to try the run."""
+    """Serve predictions over HTTP, with a page for trying the run."""
     from gen.inference.chosen_runs import ChosenRuns
     from gen.utils.extras import require
 

@@ -6,10 +6,10 @@ from importlib import import_module
 from itertools import chain
 
 import pytest
-from pydantic_core import to_jsonable_python
-from ruamel.yaml import YAML
 
-from gen.config.schema import Section
+from docs.generate_reference import BLOCKS, TASK_PAGES, commands, regenerated, settings_of
+from gen.config.schema import Config, Decoding, key_paths
+from gen.decoding.settings import OWN_KEYS
 from gen.tasks.loading import load_config
 from gen.tasks.registry import TASKS
 from tests.manual import ROOT, Manual
@@ -17,33 +17,28 @@ from tests.manual import ROOT, Manual
 PAGES = Manual.of_today().pages
 
 
-def defaults(section, default=None, prefix=""):
-    for key, field in section.model_fields.items():
-        value = getattr(default, key) if isinstance(default, Section) else field.default
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from defaults(field.annotation, value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, "required" if field.is_required() else to_jsonable_python(value)
+@pytest.mark.parametrize("page", BLOCKS)
+def test_a_reference_page_is_up_to_date(page):
+    assert PAGES[page] == regenerated(page), "Run `make reference`."
 
 
-def documented(section):
-    listed = [key for row in re.findall(r"^\| \w.*", section, re.MULTILINE) for key in re.findall(r"`(\w+\.\w+)`", row)]
-    rows = re.findall(r"^\| `([\w.]+)` \|(.*?)\|", section, re.MULTILINE)
-    return dict.fromkeys(listed) | {key: YAML(typ="safe", pure=True).load(value.strip(" `")) for key, value in rows}
+def test_every_setting_has_a_description_and_is_on_the_page():
+    settings = [setting for task in TASK_PAGES for setting in settings_of(TASKS[task].config_type)]
+    passed_on = {f"decoding.{key}" for key in Decoding.model_fields.keys() - OWN_KEYS}
+    assert {setting.key for setting in settings if not setting.description} - passed_on == set()
+    assert [setting.key for setting in settings if f"`{setting.key}`" not in PAGES["config.md"]] == []
+    assert TASK_PAGES.keys() == {path.parent.name for path in ROOT.glob("gen/tasks/*/config.py")}
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_the_config_page_has_every_key_with_its_default(task):
-    sections = PAGES["config.md"].split("\n## ")
-    shared = "\n".join(section for section in sections if not section.startswith("Task "))
-    (own,) = (section for section in sections if section.startswith(f"Task `{task}`"))
-    assert documented(shared) | documented(own) == dict(defaults(TASKS[task].config_type))
+def test_every_command_and_option_has_a_description():
+    assert [name for name, command in commands().items() if not command.help] == []
+    assert [(name, p.name) for name, command in commands().items() for p in command.params if not p.help] == []
 
 
 @pytest.mark.parametrize("package", ["gen", "gen.tasks", "retrieval", "templates"])
 def test_the_public_names_are_those_in_the_manual(package):
     listed = re.findall(rf"^\| `{package}\.(?!tasks\.)(\w+).*?` \|", "".join(PAGES.values()), re.MULTILINE)
-    keys = {".".join(key.split(".")[:2]) for task in TASKS.values() for key, _ in defaults(task.config_type)}
+    keys = set(key_paths(Config))
     assert {name for name in listed if f"{package}.{name}" not in keys} == set(import_module(package).__all__)
 
 

@@ -46,10 +46,12 @@ class Run(Generic[PredictionT]):
 
     @property
     def model(self) -> PreTrainedModel:
+        """The transformers model. An export has none."""
         return self._predictor.model
 
     @property
     def tokenizer(self) -> PreTrainedTokenizerBase:
+        """The model's tokenizer."""
         return self._predictor.tokenizer
 
     @overload
@@ -147,7 +149,7 @@ def load(
     """Open a finished run.
 
     Args:
-        folder: the output folder of `gen train`, or `hf://team/name` for a run on the hub. A list is an ensemble.
+        folder: the output folder of `gen train` or `gen export`, or `hf://team/name`. A list is an ensemble.
         overrides: changes to the settings for prediction, written as on the command line.
         weights: one weight for each run of an ensemble.
 

@@ -1,4 +1,4 @@
-"""The settings of the recognizer. docs/config.md explains each."""
+"""Defines the settings of the recognizer."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -39,22 +39,66 @@ class TemplateSet(BaseModel):
 class RecognizerSettings(BaseModel):
     model_config = _STRICT
 
-    labels: dict[str, str] = {}  # to their words; an empty word means the default
-    templates: list[TemplateSet] = []
-    max_words: Annotated[int, Field(ge=1, le=MOST_WORDS)] = 12
-    nested: bool = False
-    search: Literal["fast", "exhaustive"] = "fast"
-    proposer: bool | None = None  # by default, the model's is used if it has one
-    threshold: Share = 0.5
-    prune: Share = 0.005
-    normalize: bool = True
-    loss: Literal["choices", "paper"] = "choices"
-    negative_ratio: PositiveFloat = 1.5
-    unmarked: Share = 0
+    labels: dict[str, str] = Field(
+        default={},
+        description=(
+            "Maps labels to words, as in `{DIS: disease}`, or lists labels. "
+            "By default, the word comes from the label's name."
+        ),
+    )
+    templates: list[TemplateSet] = Field(
+        default=[],
+        description=(
+            "One or more mappings with an `entity` and a `none` template. By default, those of the language are used."
+        ),
+    )
+    max_words: Annotated[int, Field(ge=1, le=MOST_WORDS)] = Field(
+        default=12,
+        description="The maximum number of words in an entity. Training raises it to fit 99% of the entities.",
+    )
+    nested: bool = Field(default=False, description="Allow entities to overlap. Training turns it on if over 1% do.")
+    search: Literal["fast", "exhaustive"] = Field(
+        default="fast", description="How templates are searched. After `loss: paper`, the default is `exhaustive`."
+    )
+    proposer: bool | None = Field(
+        default=None,
+        description=(
+            "Let a head on the encoder propose the spans whose templates are scored. "
+            "Training turns it on for T5, BART and mBART."
+        ),
+    )
+    threshold: Share = Field(
+        default=0.5,
+        description=(
+            "The score that an entity must exceed. Training sets 0.3 with a head or a proposer. "
+            "Lower it for more recall."
+        ),
+    )
+    prune: Share = Field(default=0.005, description="The fast search drops spans that are less probable than this.")
+    normalize: bool = Field(
+        default=True,
+        description="The exhaustive search averages the log-probabilities of the tokens. With `false`, it adds them.",
+    )
+    loss: Literal["choices", "paper"] = Field(
+        default="choices",
+        description=(
+            "The training loss for templates. `paper` is the published one, and `choices` suits the fast search."
+        ),
+    )
+    negative_ratio: PositiveFloat = Field(
+        default=1.5, description="The number of wrong spans for each entity, with `loss: paper`."
+    )
+    unmarked: Share = Field(default=0, description="The fraction of the entities that the training data fails to mark.")
     # The published method has none of these three.
-    places: bool | None = None
-    context: bool | None = None
-    line_breaks: bool | None = None
+    places: bool | None = Field(
+        default=None, description="Let two occurrences of the same words get different labels. Training turns it on."
+    )
+    context: bool | None = Field(
+        default=None, description="Read each sentence with those around it. Training turns it on if rows have several."
+    )
+    line_breaks: bool | None = Field(
+        default=None, description="Show line breaks to the model. Training turns it on if the rows have any."
+    )
 
     @field_validator("labels", mode="before")
     @classmethod

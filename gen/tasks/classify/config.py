@@ -14,19 +14,58 @@ MOST_WINDOWS = 256
 
 
 class ClassifySettings(Section):
-    labels: dict[Label, str] = Field(default={})  # to their words; an empty word means the default
-    question: str | None = None
+    labels: dict[Label, str] = Field(
+        default={},
+        description=(
+            "Maps labels to words that describe them, or lists extra labels. By default, a label's name is used."
+        ),
+    )
+    question: str | None = Field(
+        default=None, description="An instruction before each text. By default, only an untrained model gets one."
+    )
     # Training fills this in. A run that lacks it has no n-gram model.
-    ngrams: bool | None = None
-    blend: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] | None = None
-    similarity: tuple[float, float] | None = None
-    pairs: bool | None = None
+    ngrams: bool | None = Field(
+        default=None, description="Also train an n-gram model. By default, it is on if the model is trained."
+    )
+    blend: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] | None = Field(
+        default=None,
+        description=(
+            "The weights of the model, the n-gram model and the similar rows, such as `[1, 0, 0]`. "
+            "By default, they are measured."
+        ),
+    )
+    similarity: tuple[float, float] | None = Field(
+        default=None,
+        description=(
+            "How similar dev texts are to their nearest label: the 2nd percentile and the median. "
+            "Training measures it, to give unusual texts a low score."
+        ),
+    )
+    pairs: bool | None = Field(
+        default=None, description="Whether rows have a second text. By default, it is on if the rows have `text_pair`."
+    )
     # Training fills this in. A run that lacks it reads one window.
-    max_windows: Annotated[int, Field(ge=1, le=MOST_WINDOWS)] | None = None
-    multi_label: bool = False
-    label_columns: list[Name] = Field(default=[])
-    threshold: Probability | dict[Label, Probability] | None = None
-    calibration: dict[Label, tuple[float, float, float, float]] | None = None
+    max_windows: Annotated[int, Field(ge=1, le=MOST_WINDOWS)] | None = Field(
+        default=None,
+        description="The maximum number of windows in which a long text is read. Training chooses 8 to 32.",
+    )
+    multi_label: bool = Field(
+        default=False, description="Let a text have any number of labels. `label` is then a list."
+    )
+    label_columns: list[Name] = Field(
+        default=[], description="With `multi_label`, columns of 0 and 1 that replace `label`."
+    )
+    threshold: Probability | dict[Label, Probability] | None = Field(
+        default=None,
+        description=(
+            "With `multi_label`, the lowest score at which a label is given: a number, or a mapping by label. "
+            "By default, it is tuned."
+        ),
+    )
+    calibration: dict[Label, tuple[float, float, float, float]] | None = Field(
+        default=None,
+        description="With `multi_label`, each label's two blend weights, bias and threshold. Training measures them.",
+    )
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat
 
-from gen.config.schema import Config, Name, Probability, Section, Training
+from gen.config.schema import BestMetric, Bias, Config, Name, Probability, Scale, Section, Training
 from gen.types import Retrieved
 
 MATCH, NO_MATCH = "match", "no match"
@@ -12,22 +12,67 @@ NO_ENCODER = "none"
 
 
 class MatchSettings(Section):
-    question: str = "Are A and B the same?"
-    yes_word: Name = "yes"
-    no_word: Name = "no"
-    hints: list[Literal["edit_distance", "shared_subwords", "abbreviation", "sound", "numbers"]] = Field(default=[])
-    fields: list[str] = Field(default=[])
-    repeat_matches: Annotated[int, Field(ge=1, le=100)] | None = None
-    repeat_others: Annotated[int, Field(ge=1, le=100)] | None = None
-    easy_share: Probability = 1
-    scale: PositiveFloat | None = None
-    bias: float | None = None
-    threshold: Probability | None = None
-    blend: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] | None = None
-    cascade: bool | None = None
-    band_low: Probability | None = None
-    band_high: Probability | None = None
-    encoder: str | None = None
+    question: str = Field(
+        default="Are A and B the same?",
+        description="The instruction before each pair. Training removes it for an encoder.",
+    )
+    yes_word: Name = Field(default="yes", description="The model's answer for a match.")
+    no_word: Name = Field(default="no", description="The model's answer for any other pair.")
+    hints: list[Literal["edit_distance", "shared_subwords", "abbreviation", "sound", "numbers"]] = Field(
+        default=[], description="Computed comparisons that are added to the model's input. Training may choose some."
+    )
+    fields: list[str] = Field(
+        default=[],
+        description="The fields of a record that the model sees, in order. By default, they are all but the ids.",
+    )
+    repeat_matches: Annotated[int, Field(ge=1, le=100)] | None = Field(
+        default=None,
+        description=(
+            "How often each match is seen in an epoch. By default, the rarer label is repeated up to 10 times."
+        ),
+    )
+    repeat_others: Annotated[int, Field(ge=1, le=100)] | None = Field(
+        default=None,
+        description="How often each other pair is seen in an epoch. The default is chosen with `repeat_matches`.",
+    )
+    easy_share: Probability = Field(
+        default=1,
+        description=(
+            "The fraction of the easy non-matches that the model is trained on. Training sets 0.1 if time is short."
+        ),
+    )
+    scale: Scale = None
+    bias: Bias = None
+    threshold: Probability | None = Field(
+        default=None, description="The score above which a pair matches. By default it is tuned on dev, or else 0.5."
+    )
+    blend: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] | None = Field(
+        default=None,
+        description=(
+            "The weights of the model, the cheap scorer and the similar pairs, such as `[1, 0, 0]`. "
+            "By default, they are measured."
+        ),
+    )
+    cascade: bool | None = Field(
+        default=None,
+        description=(
+            "Let a cheap scorer decide the clear pairs, so that the model judges only the rest. Training turns it on."
+        ),
+    )
+    band_low: Probability | None = Field(
+        default=None,
+        description="The lowest cheap score at which the model judges a pair. By default, it is tuned on dev.",
+    )
+    band_high: Probability | None = Field(
+        default=None,
+        description="The highest cheap score at which the model judges a pair. By default, it is tuned on dev.",
+    )
+    encoder: str | None = Field(
+        default=None,
+        description=(
+            "A sentence encoder with which `gen dedupe` finds more candidates, or `none`. By default, training decides."
+        ),
+    )
 
     def word(self, label: bool) -> str:
         return self.yes_word if label else self.no_word
@@ -44,7 +89,8 @@ class MatchSettings(Section):
 
 
 class MatchTraining(Training):
-    metric_for_best_model: str = "f1"  # the loss on dev rises as the model grows too sure, which calibration takes back
+    # The loss on dev rises as the model becomes overconfident, but calibration corrects that.
+    metric_for_best_model: BestMetric = "f1"
 
 
 class MatchConfig(Config):

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
-from gen.config.schema import Config, Lengths, Name, Section, Tokens, Training
+from gen.config.schema import BestMetric, Bias, Config, Lengths, Name, Scale, Section, Tokens, Training
 from templates.ner.settings import RecognizerSettings
 
 
@@ -21,11 +21,19 @@ class WordAndTag(Section):
 
 
 class NerSettings(RecognizerSettings, Section):
-    columns: WordAndTag | None = None
-    tags: list[Name] = Field(default=[])
-    dictionary: Path | None = None
-    scale: PositiveFloat | None = None
-    bias: float | None = None
+    columns: WordAndTag | None = Field(
+        default=None,
+        description=(
+            "The word and tag columns of a token file, counted from 1, as in `{word: 2, tag: 3}`. "
+            "By default, they are detected."
+        ),
+    )
+    tags: list[Name] = Field(
+        default=[], description="The names of numbered tags, counted from 0, such as `[O, B-PER, I-PER]`."
+    )
+    dictionary: Path | None = Field(default=None, description="A file of known names with their labels.")
+    scale: Scale = None
+    bias: Bias = None
 
     def template_keys(self) -> list[str]:
         """Return the keys that ask for something which only templates have."""
@@ -34,11 +42,13 @@ class NerSettings(RecognizerSettings, Section):
 
 
 class NerLengths(Lengths):
-    source: Tokens = 128
+    source: Tokens = Field(
+        default=128, description="The number of tokens in a window. A longer text is read in several."
+    )
 
 
 class NerTraining(Training):
-    metric_for_best_model: str = "f1"  # the loss on dev starts to rise long before F1 stops rising
+    metric_for_best_model: BestMetric = "f1"  # the loss on dev starts to rise long before F1 stops rising
 
 
 class NerConfig(Config):

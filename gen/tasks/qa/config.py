@@ -2,33 +2,58 @@
 
 from typing import Annotated, ClassVar
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationInfo, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, field_validator
 
-from gen.config.schema import Config, Lengths, Probability, Section, Tokens
+from gen.config.schema import Bias, Config, Lengths, Probability, Scale, Section, Tokens
 
 
 class QaSettings(Section):
-    n_best: Annotated[int, Field(ge=1, le=100)] = 1
-    stride: NonNegativeInt | None = None
-    empty_windows: NonNegativeInt = 2
-    snap_to_words: bool = True
-    no_answer_threshold: Probability | None = None
-    places: bool | None = None
-    scale: PositiveFloat | None = None
-    bias: float | None = None
-    strip_punctuation: bool = False
-    drop_unclosed_bracket: bool = False
-    ascii_digits: bool = False
-    max_characters: PositiveInt | None = None
-    whole_context_for: list[str] = Field(default=[])
+    n_best: Annotated[int, Field(ge=1, le=100)] = Field(default=1, description="The number of answers for each row.")
+    stride: NonNegativeInt | None = Field(
+        default=None,
+        description="How many tokens two windows share. The default is a third of the context in a window.",
+    )
+    empty_windows: NonNegativeInt = Field(
+        default=2, description="How many windows without the answer are trained on, for each row."
+    )
+    snap_to_words: bool = Field(default=True, description="Make answers start and end at word boundaries.")
+    no_answer_threshold: Probability | None = Field(
+        default=None,
+        description=(
+            'A row gets no answer if "no answer" is more probable than this. '
+            "By default it is tuned on dev, or else 0.5. With 1, every row is answered."
+        ),
+    )
+    places: bool | None = Field(
+        default=None,
+        description=(
+            "Learn which occurrence of an answer is meant. "
+            "Training turns it on with a head, or if rows have `answer_start`."
+        ),
+    )
+    scale: Scale = None
+    bias: Bias = None
+    strip_punctuation: bool = Field(default=False, description="Remove punctuation from the ends of an answer.")
+    drop_unclosed_bracket: bool = Field(
+        default=False, description="Shorten an answer such as `1945 (approx` to `1945`."
+    )
+    ascii_digits: bool = Field(default=False, description="Write an answer's digits in ASCII.")
+    max_characters: PositiveInt | None = Field(
+        default=None, description="The character limit of an answer. By default, there is none."
+    )
+    whole_context_for: list[str] = Field(
+        default=[], description="Questions that are answered with the whole context. Training finds them in your rows."
+    )
 
     def takes_whole_context(self, question: str) -> bool:
         return question.strip().casefold() in map(str.casefold, self.whole_context_for)
 
 
 class QaLengths(Lengths):
-    source: Annotated[Tokens, Field(ge=32)] = 384
-    target: Tokens = 64
+    source: Annotated[Tokens, Field(ge=32)] = Field(
+        default=384, description="The number of tokens in a window. A longer context is read in several."
+    )
+    target: Tokens = Field(default=64, description="The maximum number of tokens in an answer.")
 
 
 class QaConfig(Config):
