@@ -35,6 +35,7 @@ reference: .venv/installed
 
 results: .venv/installed-baselines
 	$(BIN)/python benchmarks/results.py $(SETS)
+	$(BIN)/python benchmarks/score_chart.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -3,7 +3,8 @@
 #   metric       the score, if it is not the task's main one
 #   last_rows    in place of a test file: test on this many rows at the end of train, and train on the others
 #   train_rows   train on a random sample of this many rows
-#   runs         how many trainings a score is the mean of, each with its own seed and sample
+#   runs         how many trainings a score is the mean of, each with its own seed and sample. The default is
+#                three if `minutes` is 3 or less, and otherwise one
 #   whole_test   score all test rows, because a sample would hold too few of the rare labels
 #   baselines    the methods to compare with, if they are not the task's usual ones
 reuters:

@@ -191,7 +191,7 @@ def measure_run(data: DataSet, method: str, options: Options, seed: int) -> Resu
 
 def measure(name: str, data: DataSet, method: str, options: Options) -> Result:
     """Measure one cell. Each of its runs has a process of its own, and the times are their means."""
-    runs = [in_fresh_process(measure_run, data, method, options, seed) for seed in range(data.runs)]
+    runs = [in_fresh_process(measure_run, data, method, options, seed) for seed in data.seeds]
     combined: dict[str, Any] = {"data": name, "scores": [run.score for run in runs]}
     for key in ("training_seconds", "rows_per_second"):
         combined[key] = round(fmean(getattr(run, key) for run in runs), 2)
@@ -242,7 +242,7 @@ def task_of(data: DataSet, options: Options) -> str:
 
 def is_done(result: Result | None, again: bool) -> bool:
     """Tell whether a cell may be skipped. `--again` keeps the results of this commit, so that it resumes too."""
-    return bool(result and not result.imported and (not again or result.commit == commit()))
+    return bool(result and (not again or result.commit == commit()))
 
 
 def chosen_data_sets(given: argparse.Namespace, names: Sequence[str], options: Options) -> dict[str, DataSet]:
@@ -253,7 +253,9 @@ def chosen_data_sets(given: argparse.Namespace, names: Sequence[str], options: O
     if any([given.train, given.dev, given.test]) and not (given.train and given.test):
         raise gen.GenError("your own data needs both --train and --test.")
     chosen = {name: known[name] for name in names or ([] if given.train else known)}
-    own = [DataSet(title=str(given.train), train=given.train, dev=given.dev, test=given.test)] if given.train else []
+    own = []
+    if given.train:
+        own.append(DataSet(title=str(given.train), train=given.train, dev=given.dev, test=given.test))
     for data in [*chosen.values(), *own]:
         if missing := [path for path in (data.train, data.dev, data.test) if path and not path.is_file()]:
             raise gen.GenError(f"{missing[0]} does not exist. docs/data.md says where the named data sets come from.")

@@ -1,6 +1,7 @@
 """The catalogue of data sets and methods, the file of results, and the tables that are generated from them.
 
 python benchmarks/score_tables.py    # writes the tables into README.md and docs/results.md
+python benchmarks/score_chart.py     # draws docs/results.svg
 """
 
 import os
@@ -18,6 +19,8 @@ from gen import GenError
 
 PUBLISHED = ROOT / "benchmarks/results.jsonl"
 GEN = "gen"
+_SHORT_MINUTES = 3
+_CLOCKS: dict[str | None, str] = {"cpu": "CPU time", "wall": "wall time"}
 _METRIC_TITLES = {"rouge1": "ROUGE-1", "f1": "F1", "jaccard": "Jaccard", "micro_f1": "micro F1", "macro_f1": "macro F1"}
 
 
@@ -101,9 +104,14 @@ class DataSet(BaseModel):
     metric: str | None = None
     minutes: float = 10
     train_rows: int | None = None
-    runs: int = 1
+    runs: int | None = None
     whole_test: bool = False
     baselines: list[str] = []
+
+    @property
+    def seeds(self) -> range:
+        """The seed of each run. Short trainings vary more and cost less, so they get three."""
+        return range(self.runs or (3 if self.minutes <= _SHORT_MINUTES else 1))
 
 
 def named_data_sets() -> dict[str, DataSet]:
@@ -133,7 +141,6 @@ class Result(BaseModel):
     cores: int | None = None
     commit: str | None = None
     date: str | None = None
-    imported: bool = False  # measured by an earlier script. `commit` is then the one that published the figure
     note: str | None = None
 
     @property
@@ -167,10 +174,10 @@ def append_result(path: Path, result: Result) -> None:
 
 
 def summary_table(results: Results, titles: Mapping[str, str]) -> str:
-    """Return a row for each data set, with gen beside the best baseline. The higher score is in bold."""
+    """Return a row for each data set, with gen beside the strongest baseline. The higher score is in bold."""
     rows = []
     for data, title in titles.items():
-        cells = _cells(results, data)
+        cells = cells_of(results, data)
         if not cells:
             continue
         measured = [result for result in cells.values() if result]
@@ -178,32 +185,39 @@ def summary_table(results: Results, titles: Mapping[str, str]) -> str:
         best = max(baselines, key=lambda result: result.score, default=None)
         rows.append(
             [
-                title,
-                _metric_title(measured[0]),
-                _score(cells[GEN], measured),
-                _score(best, measured),
-                _method_title(best.method) + (f", {_model(best)}" if best.model else "") if best else "",
+                f"{title}: {metric_title(measured[0])}",
+                _score_and_time(cells[GEN], measured),
+                _score_and_time(best, measured),
+                method_title(best.method) if best else "",
                 f"{len(baselines)} of {len(cells) - 1}",
             ]
         )
-    return _table(["data", "score", "`gen`", "best baseline", "which is", "baselines run"], rows)
+    return _table(["data and metric", "`gen`", "strongest baseline", "its method", "baselines run"], rows)
 
 
 def full_table(results: Results, titles: Mapping[str, str]) -> str:
-    """Return a row for each data set and method, also for those that have not been run."""
-    header = ["data", "method", "model", "score", "training", "rows/s", "machine", "commit and date", "note"]
+    """Return a row for each measured method of each data set, and one that lists those that have not been run."""
     rows = []
     for data, title in titles.items():
-        cells = _cells(results, data)
+        cells = cells_of(results, data)
         measured = [result for result in cells.values() if result]
-        for method, result in cells.items():
-            row = [f"{title}: {_metric_title(measured[0])}" if method == GEN else "", _method_title(method)]
-            row += [_model(result) if result else "", _score(result, measured)]
-            rows.append(row + (_details(result) if result else [""] * 5))
-    return _table(header, rows)
+        for result in measured:
+            heading = f"{title}: {metric_title(result)}" if result is measured[0] else ""
+            method = _joined([method_title(result.method), _model(result), result.note])
+            rows.append([heading, method, _score_of_runs(result, measured), *_details(result)])
+        if missing := [method_title(method) for method, result in cells.items() if not result]:
+            rows.append(["", "; ".join(missing), "not run", "", "", ""])
+    return _table(["data and metric", "method", "score", "training", "rows/s", "commit"], rows)
 
 
-def _cells(results: Results, data: str) -> dict[str, Result | None]:
+def machines(results: Results) -> str:
+    """Return a sentence that names each machine on which a result was measured."""
+    names = {_joined([result.machine, _cores(result), _CLOCKS.get(result.clock)]) for result in results.values()}
+    return f"Measured on: {'; '.join(sorted(names))}.\n"
+
+
+def cells_of(results: Results, data: str) -> dict[str, Result | None]:
+    """Return the result of each method of a data set, or nothing if the data set has no result at all."""
     task = next((result.task for result in results.values() if result.data == data), None)
     return (
         {method: results.get((data, method)) for method in methods_of(task, named_data_sets().get(data))}
@@ -212,38 +226,44 @@ def _cells(results: Results, data: str) -> dict[str, Result | None]:
     )
 
 
-def _metric_title(result: Result) -> str:
+def metric_title(result: Result) -> str:
     return _METRIC_TITLES.get(result.metric, result.metric)
 
 
-def _method_title(method: str) -> str:
+def method_title(method: str) -> str:
     return "`gen`" if method == GEN else BASELINES[method].title
+
+
+def _cores(result: Result) -> str:
+    return "one core" if result.cores == 1 else f"{result.cores} cores"
 
 
 def _model(result: Result) -> str:
     return (result.model or "").rpartition("/")[2]
 
 
-def _score(result: Result | None, rivals: Sequence[Result]) -> str:
-    """Show a score with those of its runs. It is bold if there is another score and none is higher."""
+def _score(result: Result, rivals: Sequence[Result]) -> str:
+    """Show a mean score. It is bold if there is another score and none is higher."""
+    text = f"{result.score:.1f}"
+    is_best = len(rivals) > 1 and text == f"{max(rival.score for rival in rivals):.1f}"
+    return f"**{text}**" if is_best else text
+
+
+def _score_and_time(result: Result | None, rivals: Sequence[Result]) -> str:
     if not result:
         return "not run"
-    text = f"{result.score:.1f}"
-    if len(rivals) > 1 and text == f"{max(rival.score for rival in rivals):.1f}":
-        text = f"**{text}**"
-    if len(result.scores) > 1:
-        text += f" ({', '.join(f'{score:.1f}' for score in result.scores)})"
-    return text
+    return f"{_score(result, rivals)} in {_duration(result.training_seconds)}".removesuffix(" in ")
+
+
+def _score_of_runs(result: Result, rivals: Sequence[Result]) -> str:
+    runs = f" ({', '.join(f'{score:.1f}' for score in result.scores)})" if len(result.scores) > 1 else ""
+    return _score(result, rivals) + runs
 
 
 def _details(result: Result) -> list[str]:
-    machine = [result.machine, result.cores and f"{result.cores} core{'s' * (result.cores > 1)}"]
-    machine.append(result.clock and {"cpu": "CPU time", "wall": "wall time"}[result.clock])
-    source = [result.commit and result.commit + " †" * result.imported, result.date]
-    notes = [result.learning_rate and f"learning rate {result.learning_rate:g}", result.note]
     rate = result.rows_per_second
     speed = f"{rate:,.{0 if rate >= 10 else 1}f}" if rate else ""
-    return [_duration(result.training_seconds), speed, _joined(machine), _joined(source), _joined(notes)]
+    return [_duration(result.training_seconds), speed, result.commit or ""]
 
 
 def _duration(seconds: float | None) -> str:
@@ -264,7 +284,10 @@ def generated_pages() -> dict[Path, str]:
     """Return the text of each page of the docs, with its table generated from the published results."""
     results = read_results(PUBLISHED)
     titles = {name: data.title for name, data in named_data_sets().items()}
-    tables = {"README.md": summary_table(results, titles), "docs/results.md": full_table(results, titles)}
+    tables = {
+        "README.md": summary_table(results, titles),
+        "docs/results.md": f"{full_table(results, titles)}\n{machines(results)}",
+    }
     pages = {}
     for name, table in tables.items():
         text = (ROOT / name).read_text(encoding="utf-8")

@@ -66,9 +66,7 @@ def test_every_published_result_is_in_the_table_and_has_the_usual_budget():
 def test_the_benchmarks_that_the_results_name_exist():
     page = Manual.of_today().pages["results.md"]
     scripts = set(re.findall(r"`bench (\w+)", page)) | set(re.findall(r"benchmarks/(\w+)\.py", page))
-    configs = set(re.findall(r"`(?:train|compare) ([\w-]+)", page))
     assert scripts and scripts <= {path.stem for path in ROOT.glob("benchmarks/*.py")}
-    assert configs and configs <= {path.stem for path in ROOT.glob("benchmarks/tuned/*.yaml")}
 
 
 @pytest.mark.parametrize(
@@ -76,7 +74,7 @@ def test_the_benchmarks_that_the_results_name_exist():
     [
         ([70], "| 70.0 | **80.0** | SetFit | 2 of 3 |"),
         ([90], "| **90.0** | 80.0 | SetFit | 2 of 3 |"),
-        ([82, 76], "| 79.0 (82.0, 76.0) | **80.0** | SetFit | 2 of 3 |"),
+        ([82, 76], "| 79.0 | **80.0** | SetFit | 2 of 3 |"),
     ],
 )
 def test_bold_is_the_best_of_a_row_and_every_run_is_shown(own, expected):
@@ -84,7 +82,13 @@ def test_bold_is_the_best_of_a_row_and_every_run_is_shown(own, expected):
     assert summary_table(found, {"toy": "Toy"}).splitlines()[2].endswith(expected)
     table = full_table(found, {"toy": "Toy"})
     assert table.count("**") == 2
+    assert all(f"{score:.1f}" in table for score in own)
     assert re.search(r"frozen encoder.*\| not run \|", table)
+
+
+def test_a_short_training_is_run_with_three_seeds():
+    data_sets = [score_tables.DataSet(title="Toy", train="train.csv", minutes=minutes) for minutes in (3, 5)]
+    assert [list(data.seeds) for data in data_sets] == [[0, 1, 2], [0]]
 
 
 def test_a_score_with_no_rival_is_not_bold():
@@ -134,12 +138,11 @@ def test_changed_files_or_options_are_measured_again(measured):
     assert len(measured) == 3
 
 
-def test_a_named_data_set_replaces_an_imported_figure_and_updates_the_docs(project, measured, monkeypatch):
-    append_result(score_tables.PUBLISHED, result("ngram-svm", 1, imported=True))
+def test_a_named_data_set_updates_the_docs_and_is_measured_again_on_request(project, measured, monkeypatch):
     results.main(["--methods=ngram-svm"])
     found = read_results(score_tables.PUBLISHED)["toy", "ngram-svm"]
     assert len(found.scores) == 2
-    assert f"| Toy labels | accuracy | not run | {found.score:.1f} (" in Path("README.md").read_text(encoding="utf-8")
+    assert f"| Toy labels: accuracy | not run | {found.score:.1f} in " in Path("README.md").read_text(encoding="utf-8")
 
     results.main(["--methods=ngram-svm", "--again"])
     monkeypatch.setattr(results, "commit", lambda: "another")
