@@ -60,7 +60,8 @@ class _Texts(Sequence[str]):
 
 class Documents(Sequence[Document]):
     def __init__(self, table: pa.Table) -> None:
-        self._table, self._columns = table, table.columns
+        self._table = table
+        self._columns = table.columns
         self.sources: Sequence[str] = _Texts(table["source"])
         self.targets: Sequence[str] = _Texts(table["target"])
 

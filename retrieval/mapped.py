@@ -35,15 +35,14 @@ def transposed(matrix: csr_array, sizes: np.ndarray, folder: Path | None) -> csr
     """`sizes` has the number of values in each column."""
     ends = np.append(0, np.cumsum(sizes)).astype(np.int32)
     with TemporaryFile(dir=folder) as first, TemporaryFile(dir=folder) as second:
-        data, indices, filled = (
-            _mapped(first, matrix.dtype, ends[-1]),
-            _mapped(second, np.int32, ends[-1]),
-            ends[:-1].copy(),
-        )
+        data = _mapped(first, matrix.dtype, ends[-1])
+        indices = _mapped(second, np.int32, ends[-1])
+        filled = ends[:-1].copy()
     for start, block in in_blocks(matrix):
         own = block.tocsc()
         places = np.arange(own.nnz) + np.repeat(filled - own.indptr[:-1], np.diff(own.indptr))
-        data[places], indices[places] = own.data, own.indices + start
+        data[places] = own.data
+        indices[places] = own.indices + start
         filled += np.diff(own.indptr)
     return csr_array((data, indices, ends), shape=matrix.shape[::-1])
 

@@ -22,7 +22,8 @@ class Bm25:
     """The statistics of (documents, terms) counts. A score is the sum of the query's terms' weights, with repeats."""
 
     def __init__(self, counts: csr_array) -> None:
-        self.documents_with_term, lengths = np.zeros(counts.shape[1], np.int64), np.zeros(counts.shape[0], np.int64)
+        self.documents_with_term = np.zeros(counts.shape[1], np.int64)
+        lengths = np.zeros(counts.shape[0], np.int64)
         for start, block in in_blocks(counts):
             self.documents_with_term += np.bincount(block.indices, minlength=counts.shape[1])
             lengths[start : start + block.shape[0]] = block.sum(axis=1)
@@ -75,7 +76,8 @@ class Ranker:
     def __init__(self, weights: csr_array) -> None:
         postings = weights.T.tocsr()  # (terms, documents)
         by_frequency = np.argsort(-np.diff(postings.indptr), kind="stable")
-        self._common, self._rare = by_frequency[:_DENSE_TERMS], by_frequency[_DENSE_TERMS:]
+        self._common = by_frequency[:_DENSE_TERMS]
+        self._rare = by_frequency[_DENSE_TERMS:]
         self._dense = postings[self._common].toarray()
         self._postings = postings[self._rare]
         self._weights = weights
@@ -102,7 +104,8 @@ class Ranker:
         # which is faster than a sparse product that merges them.
         size = max(_SCORES_IN_CACHE // max(scores.shape[1], 1), 1)
         for start in range(0, len(scores), size):
-            part, edges = scores[start : start + size], queries.indptr[start : start + size + 1]
+            part = scores[start : start + size]
+            edges = queries.indptr[start : start + size + 1]
             terms = slice(edges[0], edges[-1])
             lists = self._postings[queries.indices[terms]]
             lists.data *= np.repeat(queries.data[terms], np.diff(lists.indptr))
@@ -113,7 +116,8 @@ class Ranker:
         errors = 4 * np.finfo(np.float32).eps * np.diff(queries.indptr).astype(np.float32)
         floors = np.maximum(_floors(rough, k) * (1 - errors), _ABOVE_ZERO)
         query_numbers, rows = np.unravel_index(np.flatnonzero(rough >= floors[:, None]), rough.shape)
-        scores, counts = np.empty(len(rows)), queries.astype(np.float64)
+        scores = np.empty(len(rows))
+        counts = queries.astype(np.float64)
         for start in range(0, len(rows), _PAIRS_AT_ONCE):
             pairs = slice(start, start + _PAIRS_AT_ONCE)
             scores[pairs] = counts[query_numbers[pairs]].multiply(self._weights[rows[pairs]]).sum(axis=1)

@@ -27,7 +27,8 @@ class ScopeFilter:
 
     def allowed(self, queries: Sequence[Scope], rows: np.ndarray | slice = slice(None)) -> NDArray[np.bool_]:
         """(queries, rows)"""
-        groups, times = self._groups[rows], self._times[rows]
+        groups = self._groups[rows]
+        times = self._times[rows]
         allowed = np.ones((len(queries), len(groups)), dtype=bool)
         for own, (group, time) in zip(allowed, queries, strict=True):
             if group is not None:

@@ -64,7 +64,8 @@ class Corpus:
         targets = LazySequence(queries, lambda query: query.target)
         if self.documents.have_whole_sources:
             return SelfFilter(sources, targets, self.language).gives_away
-        index, keys = self.embedded_index(), self.documents.source_keys
+        index = self.embedded_index()
+        keys = self.documents.source_keys
         by_terms = SelfFilter(LazySequence(sources, lambda text: " ".join(index.analyze(text))), targets, self.language)
         return lambda query, other: (
             keys[int(other.row)] == queries[query].source_key()
@@ -97,7 +98,8 @@ class Corpus:
 
     def embedded_index(self) -> Index:
         if self.index is None:
-            documents, options = self.documents, index_options(self.settings)
+            documents = self.documents
+            options = index_options(self.settings)
             with writing(cache_root(), REMEDY):
                 self.index = Index.build(
                     documents.sources, self.language, self.user_dictionary, documents.scopes, **options
@@ -124,7 +126,8 @@ class Corpus:
 
     @cached_property
     def _finder(self) -> Finder:
-        settings, fields = self.settings, self.settings.fields
+        settings = self.settings
+        fields = self.settings.fields
         with server_errors():
             if settings.index:
                 group = settings.same and (fields.same or settings.same)

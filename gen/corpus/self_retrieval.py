@@ -29,7 +29,10 @@ class TrainingRetrieval:
     """Self-retrieval for the `rows` of `data.train`, of which those at the positions `held_out` are hidden."""
 
     def __init__(self, corpus: Corpus, rows: Documents, held_out: Collection[int] = ()) -> None:
-        self._corpus, self._settings, self._rows, self._positions = corpus, corpus.settings, rows, sorted(held_out)
+        self._corpus = corpus
+        self._settings = corpus.settings
+        self._rows = rows
+        self._positions = sorted(held_out)
         self._learned = LazySequence(
             [position for position in range(len(rows)) if position not in held_out], rows.__getitem__
         )
@@ -71,7 +74,8 @@ class TrainingRetrieval:
 
     def learned_neighbours(self) -> Sequence[list[Retrieved]]:
         """The neighbours of the rows that are not held out."""
-        k, count = self._settings.k, len(self._learned)
+        k = self._settings.k
+        count = len(self._learned)
         if not k:
             return LazySequence(range(count), lambda _: [])
         kept = min(max(k, _USUAL_K), self._settings.candidates) if self._settings.chooses else max(k, _USUAL_K)
@@ -85,7 +89,8 @@ class TrainingRetrieval:
         return self.corpus.neighbours(self._held_out, max(self._settings.k, 1), self._skip(self._held_out))
 
     def _find(self, k: int) -> Iterator[list[Neighbour]]:
-        rows, corpus = self._learned, self._corpus
+        rows = self._learned
+        corpus = self._corpus
         rerankers: Sequence[Reranker | None] = [*self._rerankers] or [None, None]
         for row, candidates in zip(rows, corpus.candidates(rows, corpus.depth(k), self._skip(rows)), strict=True):
             yield corpus.best(row, candidates, k, rerankers[1 - _half(row)])

@@ -15,7 +15,8 @@ _CLIENTS = {"elasticsearch": "elasticsearch", "opensearch": "opensearchpy"}
 
 
 def connect(settings: Retrieval) -> Connection:
-    backend, url = settings.backend, address(settings)
+    backend = settings.backend
+    url = address(settings)
     require(_CLIENTS[backend], f"retrieval.backend {backend}")
     if settings.ca_file and not (settings.ca_file.is_file() and url.startswith("https")):
         raise GenError(f"retrieval.ca_file {settings.ca_file} must be a file, and the address must start with https.")

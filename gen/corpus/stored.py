@@ -28,7 +28,9 @@ from retrieval.reranking import Reranker
 from retrieval.versions import check_version
 
 FORMAT_VERSION = 2
-_DOCUMENTS, _HEADER, _RERANKER = "documents.arrow", "corpus.json", "reranker.json"
+_DOCUMENTS = "documents.arrow"
+_HEADER = "corpus.json"
+_RERANKER = "reranker.json"
 _LISTED_DOCUMENTS = "documents.json"
 
 
@@ -91,7 +93,8 @@ def corpus_size(folder: Path) -> int:
 
 def extend_corpus(folder: Path, config: Config, rows: Sequence[Document]) -> tuple[int, int]:
     """Add the rows that it does not have yet. Gives how many those were, and how many it has now."""
-    settings, new = config.retrieval, {_identity(row): row for row in rows}
+    settings = config.retrieval
+    new = {_identity(row): row for row in rows}
     try:
         with FileLock(folder / "extend.lock"):
             if not (folder / _DOCUMENTS).exists():
@@ -121,7 +124,8 @@ def _load(folder: Path, settings: Retrieval, *, maps: bool = True) -> tuple[Corp
         is_export = listed.exists()
         documents = read_listed(listed) if is_export else Documents.load(folder / _DOCUMENTS, maps=maps)
         corpus = Corpus(settings, header["language"], documents, header["user_dictionary"])
-        characters, snapshot = header.get("source_characters"), _snapshot(corpus.documents, folder)
+        characters = header.get("source_characters")
+        snapshot = _snapshot(corpus.documents, folder)
         if characters is not None or (settings.backend == "embedded" and snapshot.exists()):
             corpus.index = Index.load(snapshot, maps=maps, **index_options(settings, uses_cache=not is_export))
     return corpus, characters
@@ -137,7 +141,8 @@ def _identity(row: Document) -> tuple[object, ...]:
 
 def _save_rows(documents: Documents, index: Index | None, folder: Path) -> None:
     """Store the rows. Wherever this is interrupted, the folder holds either the old ones or all the new."""
-    snapshot, partial = _snapshot(documents, folder), folder / "bm25-partial"
+    snapshot = _snapshot(documents, folder)
+    partial = folder / "bm25-partial"
     shutil.rmtree(snapshot, ignore_errors=True)
     if index is not None:
         shutil.rmtree(partial, ignore_errors=True)

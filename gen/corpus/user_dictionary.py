@@ -18,7 +18,8 @@ def read_user_dictionary(config: Config) -> dict[str, list[str]]:
     for each in read_lines(DataFile(path)):
         if each.fault:
             raise GenError(f"{each.place}: not UTF-8 text. Save the dictionary as UTF-8, as kuromoji needs it.")
-        place, line = each.place, each.text.strip(" \t\r\n")
+        place = each.place
+        line = each.text.strip(" \t\r\n")
         if line.strip(",") and not line.startswith("#"):
             text, terms = _entry(place, line)
             if entries.setdefault(text, terms) != terms:

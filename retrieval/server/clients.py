@@ -52,7 +52,8 @@ def _tls(access: Access) -> dict[str, Any]:
         return {"ssl_assert_fingerprint": access.ca_fingerprint}
     if access.ca_fingerprint:
         unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # urllib3 compares the fingerprint in place of these
-        unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
+        unchecked.check_hostname = False
+        unchecked.verify_mode = ssl.CERT_NONE
         return {"ssl_assert_fingerprint": access.ca_fingerprint, "ssl_context": unchecked}
     if not access.ca_file:
         return {}

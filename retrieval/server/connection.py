@@ -42,8 +42,11 @@ class Connection:
     """A client that retries. `patience` is how many seconds a request is tried for."""
 
     def __init__(self, access: Access, patience: float) -> None:
-        self.backend, self.url = access.backend, access.url
-        self._client, self._patience, self._has_answered = cache(partial(open_client, access)), patience, False
+        self.backend = access.backend
+        self.url = access.url
+        self._client = cache(partial(open_client, access))
+        self._patience = patience
+        self._has_answered = False
         login = b64encode(f"{access.username}:{access.password}".encode()).decode() if access.password else ""
         self._secrets = list(filter(None, [login, access.api_key, access.password]))
 

@@ -8,7 +8,8 @@ from retrieval.search import Scope
 from retrieval.server.connection import Connection, Json, ServerError
 from retrieval.server.searching import Search
 
-_TEXT, _DATES = {"text", "match_only_text"}, {"date", "date_nanos"}
+_TEXT = {"text", "match_only_text"}
+_DATES = {"date", "date_nanos"}
 
 
 class ExistingIndex(Finder):
@@ -17,7 +18,8 @@ class ExistingIndex(Finder):
     def __init__(
         self, connection: Connection, name: str, source: str, target: str, group: str | None, time: str | None
     ) -> None:
-        self._source, self._target = source, target
+        self._source = source
+        self._target = target
         self._search = Search(connection, name, source, group, time, {"fields": [source, target], "_source": [target]})
         # A query on a field of the wrong kind is no error to the server. It just finds nothing.
         types = _field_types(connection, name)

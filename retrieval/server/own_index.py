@@ -25,7 +25,8 @@ _ANALYZERS = {"ja": "kuromoji", "en": "english", "zh": "cjk"}
 _ROWS_PER_REQUEST = 200
 _BYTES_PER_REQUEST = 2**22  # the smallest servers on AWS take 10 MiB
 _SHARD_SETTINGS = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}  # each shard has BM25 statistics of its own
-_CREATED, _THERE_ALREADY = 201, 409
+_CREATED = 201
+_THERE_ALREADY = 409
 
 
 class ServerIndex:
@@ -40,7 +41,8 @@ class ServerIndex:
         analyzer: str | None = None,
         prefix: str = "gen",
     ) -> None:
-        self._connection, self._documents = connection, documents
+        self._connection = connection
+        self._documents = documents
         self._analyzer = analyzer or _ANALYZERS.get(primary_language(language), "standard")
         self._definition = _definition(self._analyzer, user_dictionary)
         digest = sha256(json.dumps([FORMAT_VERSION, self._definition, documents.digest]).encode()).hexdigest()
@@ -57,7 +59,8 @@ class ServerIndex:
         return [sorted(each, key=lambda hit: (-hit.score, hit.row)) for each in hits]
 
     def _make_whole(self) -> None:
-        place, rows = f"the index {self.name} at {self._connection.url}", len(self._documents)
+        place = f"the index {self.name} at {self._connection.url}"
+        rows = len(self._documents)
         try:  # not HEAD, whose refusals have no body to say why
             self._connection.call(lambda client: client.indices.get_mapping(index=self.name))
         except ServerError as error:
@@ -126,7 +129,8 @@ def _batches(sources: Sequence[str]) -> Iterator[range]:
         size += (own := len(source.encode()))
         if row > start and (row - start == _ROWS_PER_REQUEST or size > _BYTES_PER_REQUEST):
             yield range(start, row)
-            start, size = row, own
+            start = row
+            size = own
     yield range(start, len(sources))
 
 

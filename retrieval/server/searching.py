@@ -14,7 +14,8 @@ from retrieval.server.connection import Connection, Json, ServerError
 
 _QUERIES_PER_REQUEST = 32
 _DEEPEST = 10_000  # the servers' own limit
-_HITS_PER_PIECE, _HITS_RESCORED = 300, 1000
+_HITS_PER_PIECE = 300
+_HITS_RESCORED = 1000
 _TOO_LONG = re.compile(r"too_many_(nested_)?clauses|maxClauseCount")
 _BREAK = re.compile(r"[\s。、]")
 
@@ -30,7 +31,8 @@ class Search:
 
     def best(self, queries: Sequence[str], k: int, scopes: Sequence[Scope]) -> list[list[Json]]:
         """The server's hits for each query."""
-        k, filters = min(k, _DEEPEST), list(map(self._filters, scopes or [Scope()] * len(queries)))
+        k = min(k, _DEEPEST)
+        filters = list(map(self._filters, scopes or [Scope()] * len(queries)))
         found = self._hits([self._body(query, each, k) for query, each in zip(queries, filters, strict=True)])
         return [
             self._in_pieces(query, each, k) if hits is None else hits
@@ -46,7 +48,9 @@ class Search:
 
     def _summed(self, pieces: list[str], filters: list[Json], k: int) -> tuple[list[str], list[Json]]:
         """The pieces, halved until the server takes them, and their hits by their summed scores."""
-        taken, hits, scores = list[str](), dict[str, Json](), Counter[str]()
+        taken = list[str]()
+        hits = dict[str, Json]()
+        scores = Counter[str]()
         while pieces:
             found = list(zip(pieces, self._hits([self._body(piece, filters, k) for piece in pieces]), strict=True))
             taken += [piece for piece, each in found if each is not None]

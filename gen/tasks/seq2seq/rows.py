@@ -26,7 +26,9 @@ def _as_limit(value: Any) -> Any:
 
 
 class Seq2SeqRow(RetrievingRow):
-    input_fields, gold_fields, optional_gold_fields = ("source",), ("target",), ("other_targets",)
+    input_fields = ("source",)
+    gold_fields = ("target",)
+    optional_gold_fields = ("other_targets",)
     optional_input_fields = ("examples", "max_characters", "messages")
 
     source: Text = ""

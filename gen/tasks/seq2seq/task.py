@@ -71,7 +71,9 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         return self._fitted.model_copy(update={"facts": self.fitted.facts.extended(facts) if self.fitted else facts})
 
     def objective(self, generator: Generator) -> PairObjective:
-        config, fitted, rng = self.config, self._fitted, Random(self.config.seed)
+        config = self.config
+        fitted = self._fitted
+        rng = Random(self.config.seed)
 
         def pairs(item: Item[Seq2SeqRow], split: Split) -> list[tuple[Prompt, str]]:
             return [(training_prompt(item, config, fitted, rng if split == "train" else None), item.row.target)]
@@ -101,7 +103,8 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         return report_page(items, predictions, confidences, metrics, self.config, self._fitted.facts)
 
     def plain_use(self, model_type: str) -> PlainUse | None:
-        config, settings = self.config, self.config.seq2seq
+        config = self.config
+        settings = self.config.seq2seq
         needs_gen = (
             settings.select_characters
             or config.retrieval.k
@@ -165,7 +168,8 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         return columns.with_all_inputs(Guess({"source": source, "target": target}, reason, writes="target"), "source")
 
     def baselines(self, items: Sequence[Item[Seq2SeqRow]]) -> dict[str, list[str]]:
-        language, baselines = self.config.language, {}
+        language = self.config.language
+        baselines = {}
         if any(item.row.source for item in items):
             length = round(fmean(len(split_words(item.row.target, self.config.written_language)) for item in items))
             baselines["first_words"] = [" ".join(split_words(item.row.source, language)[:length]) for item in items]
