@@ -1,7 +1,6 @@
 """Reranks candidates by how close their targets are likely to be to the true target (Cao et al., ACL 2018)."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from retrieval.features import NAMES, features
 from retrieval.neighbours import Neighbour
 from retrieval.ridge import fit_ridge
 from retrieval.versions import check_version
-from retrieval.words import dice, split_words, word_set
+from retrieval.words import dice, overlap_f1, split_words, word_set
 
 FORMAT_VERSION = 1
 _NEAR_IDENTICAL = 0.8
@@ -87,11 +86,6 @@ def distinct(candidates: Sequence[Neighbour], k: int, language: str) -> list[Nei
 
 def _training_block(row: Solved, language: str) -> tuple[NDArray[np.float64], list[float]]:
     described = features(row.source, row.candidates, language)
-    overlaps = [_rouge1(row.target, candidate.target, language) for candidate in row.candidates]
+    target_words = split_words(row.target, language)
+    overlaps = [overlap_f1(target_words, split_words(candidate.target, language)) for candidate in row.candidates]
     return described - described.mean(axis=0), overlaps  # centred, because only the order within a row matters
-
-
-def _rouge1(first: str, second: str, language: str) -> float:
-    one = Counter(split_words(first, language))
-    other = Counter(split_words(second, language))
-    return 2 * (one & other).total() / max(one.total() + other.total(), 1)

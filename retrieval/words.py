@@ -1,6 +1,8 @@
 """Words as they stand in a text, for comparing one text with another."""
 
 import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
 import regex
@@ -47,6 +49,15 @@ def word_set(text: str, language: str) -> frozenset[str]:
 
 def dice(first: frozenset[str], second: frozenset[str]) -> float:
     return 2 * len(first & second) / (len(first) + len(second)) if first or second else 1.0
+
+
+def overlap_f1(first: Sequence[Hashable], second: Sequence[Hashable]) -> float:
+    """Return the F1 of the items that two sequences share, counting repeats. For words, this is ROUGE-1.
+
+    >>> overlap_f1(["oil", "up", "up"], ["up"])
+    0.5
+    """
+    return 2 * (Counter(first) & Counter(second)).total() / max(len(first) + len(second), 1)
 
 
 def containment(first: frozenset[str], second: frozenset[str]) -> float:

@@ -1,9 +1,9 @@
 """How much training the time allows. These are rough figures, for choices that come before any step is measured."""
 
-from math import inf, sqrt
+from math import ceil, inf, sqrt
 from typing import NamedTuple, Self
 
-from gen.config.schema import Config
+from gen.config.schema import Config, Training
 from gen.models.cores import usable_cores
 
 CPU_MINUTES = 30  # the budget on a CPU when the user gives none
@@ -47,6 +47,20 @@ def minutes_for(config: Config, device: str) -> float:
     if config.training.minutes:
         return config.training.minutes
     return CPU_MINUTES if device == "cpu" and not config.has_set("training.epochs") else inf
+
+
+def examples_per_step(training: Training) -> int:
+    """Return the number of examples in one update of the weights."""
+    return training.batch_size * training.gradient_accumulation_steps
+
+
+def steps_per_epoch(training: Training, examples: int) -> int:
+    """Return the number of steps that read every example once. The last one may have fewer examples.
+
+    >>> steps_per_epoch(Training(batch_size=4, gradient_accumulation_steps=2), 17)
+    3
+    """
+    return ceil(examples / examples_per_step(training))
 
 
 def most_epochs(config: Config, examples: int) -> float:

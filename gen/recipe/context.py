@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 from gen.config.choices import Caution, Choice
 from gen.config.schema import Config
 from gen.models.backbone import NARROWEST_WORTH_IT
-from gen.recipe.budget import Hardware, minutes_for, most_epochs
+from gen.recipe.budget import Hardware, examples_per_step, minutes_for, most_epochs
 from gen.recipe.stats import DatasetStats, TokenStats
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class RuleContext(DataContext[ConfigT]):
         """About how many epochs the training will have."""
         training = self.config.training
         if training.max_steps:
-            return training.max_steps * training.batch_size * training.gradient_accumulation_steps / self.data.count
+            return training.max_steps * examples_per_step(training) / self.data.count
         return min(most_epochs(self.config, self.data.count), self.affordable_epochs)
 
 

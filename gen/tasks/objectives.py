@@ -20,21 +20,28 @@ if TYPE_CHECKING:
 _ITEMS_AT_ONCE = 1024
 
 
-class TargetObjective:
-    """Computes the length, weight and loss of examples that have a target. A subclass adds `examples`."""
+class _BaseObjective:
+    """Holds what all shared objectives need. An example is a `TargetExample`, unless a subclass says otherwise.
 
-    example_type = TargetExample
+    The protocol `gen.tasks.base.Objective` describes the methods.
+    """
+
+    example_type: Any = TargetExample
 
     def __init__(self, generator: Generator, config: Config) -> None:
         self._generator = generator
         self._config = config
         self.counts = Counts()
 
+    def source_ids(self, example: Any) -> list[int]:
+        return list(example.source)
+
+
+class TargetObjective(_BaseObjective):
+    """Computes the length, weight and loss of examples that have a target. A subclass adds `examples`."""
+
     def written_tokens(self, examples: Sequence[TargetExample]) -> Iterable[int]:
         return (token for example in examples for token in example.target)
-
-    def source_ids(self, example: TargetExample) -> list[int]:
-        return example.source
 
     def length(self, example: TargetExample) -> int:
         return len(example.source) + len(example.target)
@@ -46,19 +53,15 @@ class TargetObjective:
         return self._generator.target_loss(examples)
 
 
-class HeadObjective:
-    """Computes the loss of an encoder's head. An example is a `TargetExample`, unless a subclass says otherwise.
+class HeadObjective(_BaseObjective):
+    """Computes the loss of an encoder's head. A subclass adds `examples`.
 
     Attributes:
         noise: the assumed fraction of wrong targets.
     """
 
-    example_type: Any = TargetExample
-
     def __init__(self, generator: Generator, config: Config) -> None:
-        self._generator = generator
-        self._config = config
-        self.counts = Counts()
+        super().__init__(generator, config)
         self.noise = config.training.label_smoothing_factor
 
     def head_example(self, example: Any) -> HeadExample:
@@ -67,9 +70,6 @@ class HeadObjective:
 
     def written_tokens(self, examples: Sequence[Any]) -> Iterable[int]:
         return ()
-
-    def source_ids(self, example: Any) -> list[int]:
-        return list(example.source)
 
     def length(self, example: Any) -> int:
         return len(self.source_ids(example))

@@ -9,6 +9,7 @@ from transformers.integrations.integration_utils import INTEGRATION_TO_CALLBACK,
 from gen.config.schema import Config, Training
 from gen.errors import GenError, suggest
 from gen.models.devices import pick_device, training_precision
+from gen.recipe.budget import steps_per_epoch
 
 _MAX_EVALUATIONS = 10
 _PASSED_THROUGH_KEYS = {
@@ -28,7 +29,7 @@ _PASSED_THROUGH_KEYS = {
 
 def steps_and_evaluations(training: Training, examples: int) -> tuple[int, int]:
     """Return the number of training steps, and the steps between evaluations. The second is 0 for no evaluations."""
-    per_epoch = ceil(examples / (training.batch_size * training.gradient_accumulation_steps))
+    per_epoch = steps_per_epoch(training, examples)
     steps = training.max_steps or ceil(training.epochs * per_epoch)
     epochs_per_evaluation = max(ceil(steps / per_epoch / _MAX_EVALUATIONS), 1)
     interval = per_epoch * epochs_per_evaluation if training.eval_steps is None else training.eval_steps

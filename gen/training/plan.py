@@ -18,6 +18,7 @@ from gen.models.devices import pick_device, without_cudnn_attention
 from gen.models.families import TrainingSources
 from gen.models.loading import load_model
 from gen.models.memory import within_memory
+from gen.recipe.budget import steps_per_epoch
 from gen.tasks.base import AnyTask
 from gen.training.arguments import steps_and_evaluations
 from gen.training.clock import Deadline
@@ -221,8 +222,7 @@ class Plan:
 
     @property
     def _steps_per_epoch(self) -> int:
-        training = self.config.training
-        return ceil(len(self.examples.all) / (training.batch_size * training.gradient_accumulation_steps))
+        return steps_per_epoch(self.config.training, len(self.examples.all))
 
     def _fit_head(self, config: Config) -> int:
         """Fit a new head, unless this is a dry run. Return the number of examples that this needs."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gen.config.choices import Choice
 from gen.config.schema import Config
-from gen.recipe.budget import CPU_MINUTES, most_epochs
+from gen.recipe.budget import CPU_MINUTES, most_epochs, steps_per_epoch
 from gen.recipe.context import Choices
 
 _EVALUATIONS = 5
@@ -89,8 +89,7 @@ class Timing:
 
     @property
     def steps_per_epoch(self) -> int:
-        training = self.config.training
-        return ceil(self.examples / (training.batch_size * training.gradient_accumulation_steps))
+        return steps_per_epoch(self.config.training, self.examples)
 
     @property
     def most_steps(self) -> int:

@@ -33,6 +33,7 @@ from gen.models.backbone import Precision
 from gen.models.devices import training_attention
 from gen.models.loading import quiet_transformers
 from gen.models.memory import is_out_of_memory, release_freed_memory, resident_memory, within_memory
+from gen.recipe.budget import examples_per_step
 from gen.training.clock import Deadline, FitToClock, SaveInTime, StopWhenFitted, warmup_stable_decay
 from gen.training.examples import LengthSampler, in_parts
 from gen.training.plan import Plan, Schedule
@@ -208,7 +209,7 @@ class GenTrainer(Trainer):
         Each process takes its shard of a batch in `compute_loss`, so the number of processes changes no update.
         """
         size = self._training.batch_size
-        sampler = LengthSampler(self._examples.lengths, size * self.args.gradient_accumulation_steps, self.args.seed)
+        sampler = LengthSampler(self._examples.lengths, examples_per_step(self._training), self.args.seed)
         examples: Any = self._examples.all
         whole = DataLoader(examples, size, sampler=sampler, collate_fn=self.data_collator)
         loader: DataLoader[Any] = prepare_data_loader(whole, num_processes=1, process_index=0)

@@ -111,7 +111,7 @@ def grounded(item: Item[Seq2SeqRow], config: Seq2SeqConfig, fitted: Fitted) -> G
 def _shown_source(row: Seq2SeqRow, config: Seq2SeqConfig, fitted: Fitted) -> str:
     """Return the selected sentences of a source. A conversation is left whole, since its turns depend on each other."""
     characters = config.seq2seq.select_characters
-    if fitted.sentences and characters and len(row.messages) <= 1:
+    if fitted.sentences and characters and not row.is_conversation:
         return fitted.sentences.selected(row.source, characters)
     return row.source
 
@@ -126,7 +126,7 @@ def prompt(row: Seq2SeqRow, shown: Grounded, limit: int | None, config: Seq2SeqC
 
     conversation = None
     # The source may have come from another column than the messages.
-    if len(row.messages) > 1 and row.source == transcript(row.messages):
+    if row.is_conversation and row.source == transcript(row.messages):
         conversation = Conversation.of(row.messages)
         conversation = conversation._replace(last=message(conversation.last))
     rows = [Exchange(message(source), target) for source, target in shown.rows]

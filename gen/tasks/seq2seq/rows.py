@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeGuard
 import regex
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from gen.config.schema import Config
 from gen.io.chat import Message, prompt_messages
 from gen.io.layouts import Fields, Layout, Wanted, named
 from gen.io.values import Text, list_from_cell, number_as_text
@@ -43,6 +44,15 @@ class Seq2SeqRow(RetrievingRow):
         """A limit that is passed over would go unnoticed, so its column may be spelled `Max Characters`."""
         column = named(fields, "max_characters")
         return {"max_characters": fields[column], **fields} if column else fields
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether the row has messages before its last one."""
+        return len(self.messages) > 1
+
+    def character_limit(self, config: Config) -> int | None:
+        """Return the row's own limit of characters, or else that of the config."""
+        return self.max_characters or config.decoding.max_characters
 
     def gold_labels(self) -> list[str]:
         """A target of one word, which may well be a label."""

@@ -109,7 +109,7 @@ def select_sentences(context: Context) -> Choices:
     config = context.config
     tokens = config.lengths.source
     encoded = zip(context.data.sample, context.tokens.sources, strict=True)
-    prose = ((row, source) for row, source in encoded if len(row.messages) <= 1)
+    prose = ((row, source) for row, source in encoded if not row.is_conversation)
     long = [(row, source.offsets[tokens][0]) for row, source in prose if len(source) > tokens][:_MEASURED_ROWS]
     if len(long) < _ROWS_TO_SELECT or config.has_set("seq2seq.select_characters"):
         return

@@ -148,7 +148,7 @@ class TextSearch:
         rows = [item.row for item in items]
         shown = [grounded(item, config, self._fitted) for item in items]
         facts = [own.facts or self._fitted.facts for own in shown]
-        limits = [row.max_characters or config.decoding.max_characters for row in rows]
+        limits = [row.character_limit(config) for row in rows]
         # A model that learned from derived hints fills the hinted length, which would stretch a text that fits.
         hints = limits if self._fitted.rows_have_limits else [None] * len(rows)
         prompts = [prompt(row, own, hint, config) for row, own, hint in zip(rows, shown, hints, strict=True)]

@@ -1,6 +1,5 @@
 """Chooses a row's prediction among its beams and neighbours, and decides on dev whether that beats the best beam."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from itertools import pairwise
 from statistics import fmean
@@ -14,7 +13,7 @@ from gen.tasks.seq2seq.quality import QualityModel, TargetEstimate
 from gen.tasks.seq2seq.rows import Seq2SeqRow
 from gen.types import Hypothesis, RowWarning
 from gen.utils.console import log
-from retrieval.words import split_words
+from retrieval.words import overlap_f1, split_words
 
 CONFIDENCE_DIGITS = 2  # more would only show the noise of the arithmetic
 _MIN_ROWS_TO_RERANK = 20
@@ -95,7 +94,7 @@ class Selector:
             scored.append(candidate._replace(hypothesis=candidate.hypothesis._replace(score=score)))
         # Rounded, so that texts with the same words keep the model's order.
         scored.sort(key=lambda candidate: -round(candidate.hypothesis.score, 9))
-        limit = row.max_characters or self._config.decoding.max_characters
+        limit = row.character_limit(self._config)
         fitting = [candidate for candidate in scored if not limit or len(candidate.hypothesis.text) <= limit]
         if not fitting or fitting[0] is not scored[0]:
             return []
@@ -153,13 +152,9 @@ class Selector:
         """Return ROUGE-1 and ROUGE-2 without stems."""
         words = split_words(text, self._language)
         target_words = split_words(target, self._language)
-        return _f1(words, target_words), _f1(list(pairwise(words)), list(pairwise(target_words)))
+        return overlap_f1(words, target_words), overlap_f1(list(pairwise(words)), list(pairwise(target_words)))
 
 
 def _fitted_model(dev: Sequence[_DevRow]) -> QualityModel:
     tables = [table for own in dev for table in own.tables]
     return QualityModel.fit(tables, [own.target_words for own in dev for _ in own.tables])
-
-
-def _f1(first: Sequence[object], second: Sequence[object]) -> float:
-    return 2 * (Counter(first) & Counter(second)).total() / max(len(first) + len(second), 1)
