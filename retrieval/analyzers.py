@@ -1,4 +1,4 @@
-"""Text to index terms, by language. A change to the terms needs a new index format version."""
+"""Splits text into index terms, by language. A change to the terms needs a new format version of the index."""
 
 import unicodedata
 from collections.abc import Callable
@@ -32,6 +32,7 @@ _PORTER = Stemmer.Stemmer("porter", 0)  # no cache: the index asks once for each
 
 
 def analyzer_for(language: str, user_dictionary: kuromoji.UserDictionary | None = None) -> Analyzer:
+    """Return the function that splits a text of this language into index terms."""
     if language == NGRAMS:
         return letter_ngrams
     if primary_language(language) == "ja":
@@ -42,12 +43,15 @@ def analyzer_for(language: str, user_dictionary: kuromoji.UserDictionary | None 
 
 
 def splitter_for(language: str) -> Callable[[str], list[str]]:
-    """Cuts a text into pieces that together have its terms. Only a Japanese word depends on those around it."""
+    """Return a function that splits a text into pieces which can be analysed separately.
+
+    A Japanese word depends on the words around it, so a Japanese text is one piece.
+    """
     return (lambda text: [text]) if primary_language(language) == "ja" else str.split
 
 
 def unicode_terms(text: str) -> list[str]:
-    """Words in any script, marks kept. A run of an unspaced script gives its overlapping pairs of letters.
+    """Return the lower-cased words of any script. A script without spaces gives overlapping pairs of characters.
 
     >>> unicode_terms("Ｃafé 1,200.5 北京市")
     ['café', '1,200.5', '北京', '京市']
@@ -62,7 +66,9 @@ def unicode_terms(text: str) -> list[str]:
 
 
 def letter_ngrams(text: str) -> list[str]:
-    """Pairs and triples of letters, with the edges of words. A kanji counts alone too, as in the short form 東大.
+    """Return pairs and triples of characters, including the edges of words, and each kanji alone.
+
+    Single kanji let an abbreviation such as 東大 find its full name.
 
     >>> letter_ngrams("Ａb, 東"), letter_ngrams("とうだい") == letter_ngrams("ﾄｳﾀﾞｲ")
     ([' a', 'ab', 'b ', ' ab', 'ab ', ' 東', '東 ', ' 東 ', '東'], True)
@@ -74,7 +80,7 @@ def letter_ngrams(text: str) -> list[str]:
 
 
 def english_terms(text: str) -> list[str]:
-    """Porter stems, without possessives and stop words.
+    """Return the Porter stems of a text, without possessives and stop words.
 
     >>> english_terms("The bank's rates are rising")
     ['bank', 'rate', 'rise']

@@ -1,4 +1,4 @@
-"""The rows that may be retrieved. They are an Arrow file, which is mapped and not read: few are ever looked at."""
+"""Stores the rows that may be retrieved. Their Arrow file is memory-mapped, because a search reads few of them."""
 
 from __future__ import annotations
 
@@ -33,32 +33,40 @@ def _schema() -> pa.Schema:
 
 
 class Document(NamedTuple):
+    """Holds one row that may be retrieved. `group` and `time` are its `Scope`."""
+
     source: str
     target: str
     group: str | None = None
     time: int | None = None
-    label: str | None = None  # what a target spells out for a model, as data
+    label: str | None = None  # the label, if the target is a label's words
     key: int | None = None  # the `source_key` of the whole source, if only its start or nothing is kept
 
     def shortened(self, characters: int) -> Document:
+        """Return a copy that keeps only the start of the source, and the hash of the whole source."""
         return self._replace(source=self.source[:characters], key=self.source_key())
 
     def source_key(self) -> int:
+        """Return the hash of the whole source, even if the source was not kept."""
         return source_key(self.source) if self.key is None else self.key
 
 
 class _Texts(Sequence[str]):
+    """Presents an Arrow column as a sequence of strings, without copying it."""
+
     def __init__(self, column: pa.ChunkedArray) -> None:
         self._column = column
 
     def __len__(self) -> int:
         return len(self._column)
 
-    def __getitem__(self, place: Any) -> Any:
-        return _Texts(self._column[place]) if isinstance(place, slice) else self._column[place].as_py()
+    def __getitem__(self, index: Any) -> Any:
+        return _Texts(self._column[index]) if isinstance(index, slice) else self._column[index].as_py()
 
 
 class Documents(Sequence[Document]):
+    """Holds documents in an Arrow table."""
+
     def __init__(self, table: pa.Table) -> None:
         self._table = table
         self._columns = table.columns
@@ -67,13 +75,14 @@ class Documents(Sequence[Document]):
 
     @classmethod
     def of(cls, documents: Iterable[Document]) -> Self:
+        """Collect documents in memory."""
         import pyarrow as pa
 
         return cls(pa.Table.from_pylist([document._asdict() for document in documents], _schema()))
 
     @classmethod
     def memory_mapped(cls, documents: Iterable[Document], folder: Path) -> Self:
-        """Documents in a nameless file in the folder, so that they need not fit in memory."""
+        """Collect documents in a temporary file in the folder, so that they need not fit in memory."""
         import pyarrow as pa
 
         remaining = iter(documents)
@@ -114,6 +123,7 @@ class Documents(Sequence[Document]):
 
     @cached_property
     def digest(self) -> str:
+        """A hash of the sources, the targets and the scopes. It names cache entries and a server's index."""
         digest = sha256()
         for document in self:
             digest.update(json.dumps([document.source, document.target, document.group, document.time]).encode())
@@ -137,7 +147,10 @@ class Documents(Sequence[Document]):
 
     @classmethod
     def load(cls, path: Path, *, maps: bool = True) -> Self:
-        """The rows of a file, which stays open unless they are read into memory. Windows cannot replace an open one."""
+        """Open the file that `save` wrote.
+
+        Windows cannot replace a memory-mapped file. Pass `maps=False` to read it into memory and close it.
+        """
         import pyarrow as pa
 
         file = pa.ipc.open_file(pa.memory_map(str(path)) if maps else pa.py_buffer(path.read_bytes()))

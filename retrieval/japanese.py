@@ -1,4 +1,4 @@
-"""Japanese words, from fugashi with the IPA dictionary."""
+"""Splits Japanese into words, using fugashi with the IPA dictionary."""
 
 import textwrap
 from collections.abc import Iterator
@@ -27,10 +27,11 @@ def _pieces(text: str) -> list[str]:
 
 
 def tagger(options: str = "") -> Any:
-    """This thread's own tagger, since its tokens point into its last result."""
-    if options not in (own := vars(_TAGGERS)):
+    """Return this thread's tagger. Threads cannot share one, because its tokens point into its last result."""
+    taggers = vars(_TAGGERS)
+    if options not in taggers:
         import fugashi
         import ipadic
 
-        own[options] = fugashi.GenericTagger(f"{ipadic.MECAB_ARGS} {options}")
-    return own[options]
+        taggers[options] = fugashi.GenericTagger(f"{ipadic.MECAB_ARGS} {options}")
+    return taggers[options]

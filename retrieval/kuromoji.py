@@ -1,4 +1,7 @@
-"""Japanese index terms, as near to those of Lucene's kuromoji analyzer as MeCab can give them."""
+"""Splits Japanese into index terms with MeCab, following Lucene's kuromoji analyzer as closely as possible.
+
+Most differences are compounds that only one of the two splits, such as 毎日新聞.
+"""
 
 import re
 import unicodedata
@@ -42,7 +45,10 @@ class Morpheme(NamedTuple):
 
 
 class JapaneseAnalyzer:
-    """Base forms of the content words, with compounds split, and width, case and a final long vowel folded.
+    """Returns the base forms of a text's content words.
+
+    Long compounds are split. Width, case and a final long vowel are normalised. An entry of the user dictionary applies
+    wherever its text occurs, and the longest entry wins.
 
     >>> JapaneseAnalyzer()("朝日新聞のＡＩがｻｰﾊﾞｰを動かした。")
     ['朝日', '新聞', 'ai', 'サーバ', '動かす']
@@ -71,12 +77,12 @@ class JapaneseAnalyzer:
 
 
 def folded(user_dictionary: UserDictionary) -> dict[str, list[str]]:
-    """The entries in one width. Kuromoji folds a text before it looks them up, and does not fold them."""
+    """Normalise the width of a user dictionary's entries. Kuromoji does that to a text, but not to the entries."""
     return {_fold_width(text): list(map(_fold_width, terms)) for text, terms in user_dictionary.items() if text}
 
 
 def _fold_width(text: str) -> str:
-    """A text in one width. Not all of NFKC, which would also spell out ㈱ and ℃."""
+    """Normalise full-width and half-width characters. Full NFKC would also spell out ㈱ and ℃."""
     return _WIDTH_VARIANTS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), unicodedata.normalize("NFC", text))
 
 
@@ -89,7 +95,7 @@ def _content_words(text: str) -> Iterator[str]:
 
 @lru_cache(maxsize=2**17)
 def _parts(whole: Morpheme) -> list[Morpheme]:
-    """Kuromoji's search mode: a long word is split where its parts cost less than its length does."""
+    """Split a long word if its parts cost less than the penalty for its length. This is kuromoji's search mode."""
     surface = whole.surface
     if "・" in surface and not whole.is_known:
         # To MeCab the dot is katakana, and joins a whole foreign name into one word.
@@ -106,6 +112,7 @@ def _parts(whole: Morpheme) -> list[Morpheme]:
 
 
 def _read(text: str) -> tuple[int, list[Morpheme]]:
+    """Return the cost of MeCab's best analysis of a text, including the length penalties, and its words."""
     *lines, cost = japanese.tagger(_WORDS_AND_COST).parse(text).split("\n")
     words = [_word(*line.split("\t")) for line in lines]
     return int(cost) + sum(_penalty(word.surface) for word in words), words

@@ -1,4 +1,4 @@
-"""Lucene's BM25: the weight of each term in each document, and the best documents for many queries at once."""
+"""Implements Lucene's BM25: the weight of each term in each document, and the best documents for many queries."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +19,10 @@ _LENGTH_BITS = 4
 
 
 class Bm25:
-    """The statistics of (documents, terms) counts. A score is the sum of the query's terms' weights, with repeats."""
+    """Computes BM25 weights from a (documents, terms) matrix of counts.
+
+    A document's score is the sum of its weights for the query's terms. A repeated term counts each time.
+    """
 
     def __init__(self, counts: csr_array) -> None:
         self.documents_with_term = np.zeros(counts.shape[1], np.int64)
@@ -33,13 +36,14 @@ class Bm25:
         self._damping = K1 * (1 - B + B * stored_lengths(lengths) / mean_length)
 
     def weights(self, start: int, counts: csr_array) -> csr_array:
-        """Those of the documents from `start` on."""
+        """Return the weights for a block of counts whose first document has the index `start`."""
         damping = np.repeat(self._damping[start : start + counts.shape[0]], np.diff(counts.indptr))
         weights = self._idf[counts.indices] * counts.data / (counts.data + damping)
         return csr_array((weights.astype(np.float32), counts.indices, counts.indptr), shape=counts.shape)
 
 
 def term_weights(counts: csr_array) -> csr_array:
+    """Return the BM25 weights for a whole matrix of counts."""
     return Bm25(counts).weights(0, counts)
 
 
@@ -85,7 +89,7 @@ class Ranker:
     def best(
         self, queries: csr_array, k: int, allowed: Callable[[slice], NDArray[np.bool_]] | None = None
     ) -> list[list[Hit]]:
-        """For each row of (queries, terms) counts, the `k` best documents that score above zero.
+        """Return the `k` best documents that score above zero, for each row of a (queries, terms) matrix of counts.
 
         `allowed` gives a (queries, documents) mask for a batch of the queries.
         """
@@ -128,7 +132,7 @@ class Ranker:
 
 
 def on_all_cores(search: Callable[[slice], list[list[Hit]]], batches: Sequence[slice]) -> list[list[Hit]]:
-    """A batch on each core keeps them all busy. BLAS alone would share out only a dense product."""
+    """Search the batches in parallel, one on each core. BLAS alone would parallelise only the dense product."""
     if len(batches) == 1:
         return search(batches[0])
     from joblib import cpu_count  # which follows a container's CPU quota
@@ -138,7 +142,7 @@ def on_all_cores(search: Callable[[slice], list[list[Hit]]], batches: Sequence[s
 
 
 def _floors(scores: NDArray[np.float32], k: int) -> NDArray[np.float32]:
-    """For each query, a score that at least `k` documents reach, found without sorting them all."""
+    """Return for each query a score that at least `k` documents reach. This avoids sorting all scores."""
     groups = min(max(_GROUPS, 4 * k), scores.shape[1])
     if groups < k:
         return np.zeros(len(scores), np.float32)

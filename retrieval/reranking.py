@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 _NEAR_IDENTICAL = 0.8
 
 
-class Solved(NamedTuple):
+class RerankerExample(NamedTuple):
     """A training row of the reranker: a source, its true target, and candidates that are not copies of it."""
 
     source: str
@@ -35,7 +35,7 @@ class Reranker:
     weights: dict[str, float]
 
     @classmethod
-    def learn(cls, rows: Iterable[Solved], language: str) -> Self:
+    def learn(cls, rows: Iterable[RerankerExample], language: str) -> Self:
         """Fit a reranker to rows whose targets are known."""
         blocks = (_training_block(row, language) for row in rows if row.candidates)
         weights = fit_ridge(blocks, len(NAMES))
@@ -84,7 +84,7 @@ def distinct(candidates: Sequence[Neighbour], k: int, language: str) -> list[Nei
     return (kept + repeats)[:k]
 
 
-def _training_block(row: Solved, language: str) -> tuple[NDArray[np.float64], list[float]]:
+def _training_block(row: RerankerExample, language: str) -> tuple[NDArray[np.float64], list[float]]:
     described = features(row.source, row.candidates, language)
     target_words = split_words(row.target, language)
     overlaps = [overlap_f1(target_words, split_words(candidate.target, language)) for candidate in row.candidates]

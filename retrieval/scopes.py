@@ -1,4 +1,4 @@
-"""Which rows lie within a query's scope."""
+"""Finds the rows that are within a query's scope."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,7 +12,8 @@ _UNKNOWN_GROUP = -1
 
 
 class ScopeFilter:
-    """
+    """Filters indexed rows by their group and their time.
+
     >>> rows = ScopeFilter([Scope("a", 1), Scope("b", 2), Scope()])
     >>> rows.allowed([Scope(group="b"), Scope(time=2), Scope()]).astype(int).tolist()
     [[0, 1, 0], [1, 0, 0], [1, 1, 1]]
@@ -26,19 +27,19 @@ class ScopeFilter:
         self._times = np.array([scope.time for scope in scopes], dtype=float)  # NaN is earlier than nothing
 
     def allowed(self, queries: Sequence[Scope], rows: np.ndarray | slice = slice(None)) -> NDArray[np.bool_]:
-        """(queries, rows)"""
+        """Return a (queries, rows) mask of the rows that each query may find."""
         groups = self._groups[rows]
         times = self._times[rows]
         allowed = np.ones((len(queries), len(groups)), dtype=bool)
-        for own, (group, time) in zip(allowed, queries, strict=True):
+        for mask, (group, time) in zip(allowed, queries, strict=True):
             if group is not None:
-                own &= groups == self._numbers.get(group, _UNKNOWN_GROUP)
+                mask &= groups == self._numbers.get(group, _UNKNOWN_GROUP)
             if time is not None:
-                own &= times < time
+                mask &= times < time
         return allowed
 
     def rows(self, query: Scope) -> np.ndarray:
-        """All that are allowed, found without a look at each."""
+        """Return the indexes of all rows that a query may find, by binary search."""
         order, groups, times = self._by_time if query.group is None else self._by_group
         number = self._numbers.get(query.group, _UNKNOWN_GROUP)
         start, end = (0, len(order)) if query.group is None else np.searchsorted(groups, [number, number + 1])
@@ -46,8 +47,10 @@ class ScopeFilter:
 
     @cached_property
     def _by_time(self) -> tuple[np.ndarray, ...]:
-        return (order := np.argsort(self._times)), self._groups[order], self._times[order]
+        order = np.argsort(self._times)
+        return order, self._groups[order], self._times[order]
 
     @cached_property
     def _by_group(self) -> tuple[np.ndarray, ...]:
-        return (order := np.lexsort((self._times, self._groups))), self._groups[order], self._times[order]
+        order = np.lexsort((self._times, self._groups))
+        return order, self._groups[order], self._times[order]

@@ -1,4 +1,4 @@
-"""Words as they stand in a text, for comparing one text with another."""
+"""Splits texts into words without stemming, and measures how much two texts overlap."""
 
 import unicodedata
 from collections import Counter
@@ -44,10 +44,12 @@ def split_words(text: str, language: str) -> list[str]:
 
 @lru_cache(maxsize=2**15)
 def word_set(text: str, language: str) -> frozenset[str]:
+    """Return the distinct words of a text."""
     return frozenset(split_words(text, language))
 
 
 def dice(first: frozenset[str], second: frozenset[str]) -> float:
+    """Return the Dice coefficient of two sets: 0 if they share nothing, and 1 if they are equal."""
     return 2 * len(first & second) / (len(first) + len(second)) if first or second else 1.0
 
 

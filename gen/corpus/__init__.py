@@ -1,1 +1,1 @@
-"""The rows that are retrieved from, and their neighbours. Nothing here knows a task."""
+"""Stores the rows that are retrieved from, and finds their neighbours. Nothing here depends on a task."""

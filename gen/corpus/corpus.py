@@ -1,4 +1,4 @@
-"""The rows that are retrieved from, on whichever back end the config names."""
+"""Searches the rows that may be retrieved, on the back end that the config names."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -22,13 +22,13 @@ from retrieval.server.own_index import ServerIndex
 
 _QUERIES_AT_ONCE = 2048
 QUERY_CHARACTERS = 100_000  # of a source; a model reads far fewer
-_SHARED_SOURCES = 4096
-_TWINS = 5  # hits among which a text finds itself
+_CACHED_SOURCES = 4096
+_SELF_HITS = 5  # hits among which a text finds itself
 
 
 @dataclass
 class Corpus:
-    """The rows that may be retrieved, with their searcher. A server is first asked when a row needs neighbours."""
+    """Holds the rows that may be retrieved. A server is contacted only when a row first needs neighbours."""
 
     settings: Retrieval
     language: str
@@ -39,26 +39,28 @@ class Corpus:
     sample_queries: Sequence[Document] = ()  # on which a large index measures its recall, if not on its own rows
 
     def neighbours(self, queries: Sequence[Document], k: int, skip: Skip | None = None) -> list[list[Retrieved]]:
+        """Return the `k` best neighbours of each query, after any reranking."""
         candidates = self.candidates(queries, self.depth(k), skip)
-        found = [self.best(query, each, k, self.reranker) for query, each in zip(queries, candidates, strict=True)]
+        found = [self.best(query, hits, k, self.reranker) for query, hits in zip(queries, candidates, strict=True)]
         if k and (self.settings.same or self.settings.earlier) and (alone := found.count([])):
             rows = share_of(alone, len(found), "row[|s]", "[has|have]")
             log.warning(f"{rows} no neighbour within retrieval.same or .earlier.")
-        return [list(map(self.labelled, each)) for each in found]
+        return [list(map(self.labelled, neighbours)) for neighbours in found]
 
     def labelled(self, neighbour: Neighbour) -> Retrieved:
+        """Return a neighbour with the label of its row, if it has one."""
         return Retrieved(*neighbour, None if isinstance(neighbour.row, str) else self.documents.label(neighbour.row))
 
     def holds(self, queries: Sequence[Document]) -> list[bool]:
-        """Whether each has the source of a row that may be retrieved."""
+        """Return for each query whether the corpus has a row with the same source."""
         if self.settings.index:
-            keys = {source_key(other.source) for each in self.candidates(queries, _TWINS, None) for other in each}
+            keys = {source_key(other.source) for hits in self.candidates(queries, _SELF_HITS, None) for other in hits}
         else:
             keys = set(self.documents.source_keys)
         return [query.source_key() in keys for query in queries]
 
     def self_filter(self, queries: Sequence[Document]) -> Skip:
-        """The self-filter for these queries. Where the sources are not kept, their terms stand for their words."""
+        """Return the self-filter for these queries. If the sources were not kept, it compares their index terms."""
         queries = LazySequence(range(len(queries)), lru_cache(1)(queries.__getitem__))  # a query may be in a file
         sources = LazySequence(queries, lambda query: query.source)
         targets = LazySequence(queries, lambda query: query.target)
@@ -73,11 +75,11 @@ class Corpus:
         )
 
     def depth(self, k: int) -> int:
-        """How many candidates the best `k` are chosen from."""
+        """Return the number of candidates from which the best `k` are chosen."""
         return max(k, self.settings.candidates) if k and self.settings.chooses else k
 
     def candidates(self, queries: Sequence[Document], depth: int, skip: Skip | None) -> Iterator[list[Neighbour]]:
-        """The candidates of each query, in the order of BM25."""
+        """Yield the candidates of each query, in the order of their BM25 scores."""
         if not (depth and queries):
             yield from ([] for _ in queries)
             return
@@ -93,10 +95,12 @@ class Corpus:
                 bar.update(len(batch))
 
     def best(self, query: Document, candidates: list[Neighbour], k: int, reranker: Reranker | None) -> list[Neighbour]:
+        """Choose a query's `k` neighbours from its candidates."""
         ranked = reranker.ranked(query.source[:QUERY_CHARACTERS], candidates) if reranker else candidates
         return distinct(ranked, k, self.language) if self.settings.keeps_distinct else ranked[:k]
 
     def embedded_index(self) -> Index:
+        """Return the embedded index, and build it on first use."""
         if self.index is None:
             documents = self.documents
             options = index_options(self.settings)
@@ -110,7 +114,7 @@ class Corpus:
         return self.index
 
     def identity(self) -> list[Any]:
-        """All that the candidates of a query depend on. A user's index may change at any time, unseen."""
+        """Return a cache key for the candidates. A user's index may change at any time, so its key is random."""
         settings = self.settings
         if settings.index:
             return [uuid4().hex]
@@ -135,7 +139,7 @@ class Corpus:
                 return ExistingIndex(connect(settings), settings.index, fields.source, fields.target, group, time)
             # A very long row is a hit for most queries, and each hit would otherwise get its own copy of the source.
             stored = self.documents.sources
-            sources = LazySequence(range(len(stored)), lru_cache(_SHARED_SOURCES)(stored.__getitem__))
+            sources = LazySequence(range(len(stored)), lru_cache(_CACHED_SOURCES)(stored.__getitem__))
             return Retriever(self._searcher(), sources, self.documents.targets)
 
     def _searcher(self) -> Searcher:
@@ -143,18 +147,20 @@ class Corpus:
         if settings.backend == "embedded":
             return self.embedded_index()
         if not self.documents.have_whole_sources:
-            return _ByTerms(self.embedded_index(), self.documents, settings)
+            return _ServerByTerms(self.embedded_index(), self.documents, settings)
         analysis = (self.language, self.user_dictionary, settings.analyzer)
         return ServerIndex(connect(settings), self.documents, *analysis, settings.index_prefix)
 
 
-class _ByTerms:
-    """A server for a run that has kept only the terms of its sources. Queries are analysed as those were."""
+class _ServerByTerms:
+    """Searches on a server for a run that kept only the terms of its sources. Queries are analysed the same way."""
 
     def __init__(self, index: Index, documents: Documents, settings: Retrieval) -> None:
         if settings.analyzer:
             raise GenError("retrieval.analyzer needs the sources, and this run has only their terms. Remove it.")
-        terms = Documents.of(each._replace(source=" ".join(index.terms(row))) for row, each in enumerate(documents))
+        terms = Documents.of(
+            document._replace(source=" ".join(index.terms(row))) for row, document in enumerate(documents)
+        )
         self._index = index
         self._server = ServerIndex(connect(settings), terms, analyzer="whitespace", prefix=settings.index_prefix)
 
@@ -163,9 +169,10 @@ class _ByTerms:
 
 
 def index_options(settings: Retrieval, *, uses_cache: bool = True) -> dict[str, Any]:
-    """Not the system's folder for temporary files, which may lie in memory."""
+    """Return the options of an `Index`. Its files go to the cache, because the temporary folder may be in memory."""
     return {"exact": settings.exact, "postings": settings.postings, "scratch": cache_root() if uses_cache else None}
 
 
 def _counted_from(start: int, skip: Skip | None) -> Skip | None:
+    """Adapt `skip` to a batch of queries that starts at the index `start`."""
     return (lambda query, other: skip(start + query, other)) if skip else None

@@ -1,4 +1,4 @@
-"""Neighbours for the training rows, which must not be handed their own answers."""
+"""Finds the neighbours of the training rows, without showing a row its own target."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -18,15 +18,15 @@ from gen.utils.sequences import LazySequence, open_arrow, write_arrow
 from retrieval import Neighbour
 from retrieval.documents import Document, Documents
 from retrieval.neighbours import Skip, source_key
-from retrieval.reranking import Reranker, Solved
+from retrieval.reranking import Reranker, RerankerExample
 
-_USUAL_K = 5  # so many are found at once, and serve every smaller k
-_RERANKER_ROWS = 2000  # its eleven weights settle long before
+_CACHED_K = 5  # at least this many neighbours are found, so that the cache serves every smaller k
+_RERANKER_ROWS = 2000  # far more than its eleven weights need
 _Stored = list[tuple[int | str, str, float]]  # text is kept only where it came from a user's index
 
 
 class TrainingRetrieval:
-    """Self-retrieval for the `rows` of `data.train`, of which those at the positions `held_out` are hidden."""
+    """Finds neighbours for the `rows` of `data.train`. The rows at the indexes `held_out` are never neighbours."""
 
     def __init__(self, corpus: Corpus, rows: Documents, held_out: Collection[int] = ()) -> None:
         self._corpus = corpus
@@ -37,19 +37,23 @@ class TrainingRetrieval:
             [position for position in range(len(rows)) if position not in held_out], rows.__getitem__
         )
         self._held_out = list(map(rows.__getitem__, self._positions))
-        # By content, because another corpus numbers them otherwise.
+        # Rows are recognised by their content, because `retrieval.corpus` gives them other numbers.
         self._hidden = {source_key(row.source) for row in self._held_out}
 
     @classmethod
     def of(
         cls, config: Config, rows: Iterable[Document], corpus: Iterable[Document], held_out: Collection[int] = ()
     ) -> Self:
-        """From the documents of `data.train`, and those of `retrieval.corpus` if it is set."""
+        """Build it from the documents of `data.train`, and those of `retrieval.corpus` if that is set."""
         with writing(cache_root(), REMEDY):
-            own = Documents.memory_mapped(rows, cache_root())
-            searched = Documents.memory_mapped(corpus, cache_root()) if config.retrieval.corpus else own
+            training_rows = Documents.memory_mapped(rows, cache_root())
+            searched = Documents.memory_mapped(corpus, cache_root()) if config.retrieval.corpus else training_rows
         dictionary = read_user_dictionary(config)
-        return cls(Corpus(config.retrieval, config.language, searched, dictionary, sample_queries=own), own, held_out)
+        return cls(
+            Corpus(config.retrieval, config.language, searched, dictionary, sample_queries=training_rows),
+            training_rows,
+            held_out,
+        )
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -59,13 +63,13 @@ class TrainingRetrieval:
         return self._corpus
 
     def fingerprint(self) -> list[Any]:
-        """What training depends on, beside its own rows."""
+        """Return what a training depends on, apart from its own rows."""
         corpus = self._corpus
         return [corpus.user_dictionary, corpus.documents.digest] if self._settings.corpus else [corpus.user_dictionary]
 
     @cached_property
     def identity(self) -> list[Any]:
-        """All that the neighbours depend on, but for their number."""
+        """The cache key of the neighbours. It leaves out `k`, so that one search serves several values."""
         settings = self._settings
         if not settings.k:
             return []
@@ -73,19 +77,19 @@ class TrainingRetrieval:
         return [self._corpus.identity(), self._rows.digest, self._positions, choice, settings.same, settings.earlier]
 
     def learned_neighbours(self) -> Sequence[list[Retrieved]]:
-        """The neighbours of the rows that are not held out."""
+        """Return the neighbours of the rows that are trained on."""
         k = self._settings.k
         count = len(self._learned)
         if not k:
             return LazySequence(range(count), lambda _: [])
-        kept = min(max(k, _USUAL_K), self._settings.candidates) if self._settings.chooses else max(k, _USUAL_K)
+        kept = min(max(k, _CACHED_K), self._settings.candidates) if self._settings.chooses else max(k, _CACHED_K)
         found = cached_neighbours([self.identity, kept], lambda: self._find(kept), self._corpus.documents.targets)
-        if short := sum(len(each) < k for each in found):
+        if short := sum(len(neighbours) < k for neighbours in found):
             log.info(f"{share_of(short, count, 'training row[|s]', '[has|have]')} fewer neighbours than {k}.")
-        return LazySequence(found, lambda each: list(map(self._corpus.labelled, each[:k])))
+        return LazySequence(found, lambda neighbours: list(map(self._corpus.labelled, neighbours[:k])))
 
     def held_out_neighbours(self) -> list[list[Retrieved]]:
-        """The neighbours of the held-out rows. Each gets one even at k=0, for the baseline."""
+        """Return the neighbours of the held-out rows. Each gets one even if `k` is 0, for the baseline."""
         return self.corpus.neighbours(self._held_out, max(self._settings.k, 1), self._skip(self._held_out))
 
     def _find(self, k: int) -> Iterator[list[Neighbour]]:
@@ -102,10 +106,10 @@ class TrainingRetrieval:
 
     def _learn(self) -> list[Reranker]:
         rows = Random(0).sample(self._learned, min(len(self._learned), _RERANKER_ROWS))
-        halves: list[list[Solved]] = [[], []]
+        halves: list[list[RerankerExample]] = [[], []]
         candidates = self._corpus.candidates(rows, self._settings.candidates, self._skip(rows))
-        for row, each in zip(rows, candidates, strict=True):
-            halves[_half(row)].append(Solved(row.source, row.target, each))
+        for row, hits in zip(rows, candidates, strict=True):
+            halves[_half(row)].append(RerankerExample(row.source, row.target, hits))
         return [Reranker.learn(half, self._corpus.language) for half in halves]
 
     def _skip(self, rows: Sequence[Document]) -> Skip:
@@ -122,14 +126,14 @@ class TrainingRetrieval:
 
 
 def _half(row: Document) -> int:
-    """The half that a row falls in, which is the same for rows with the same target."""
+    """Return 0 or 1: the half that a row belongs to. Rows with the same target are in the same half."""
     return crc32(row.target.lower().encode()) % 2
 
 
 def cached_neighbours(
     depends_on: Any, find: Callable[[], Iterable[list[Neighbour]]], targets: Sequence[str]
 ) -> Sequence[list[Neighbour]]:
-    """The neighbours that `find` gives, through the cache and without their sources."""
+    """Return the neighbours from the cache, and call `find` if they are not there. Their sources are not kept."""
 
     def fill(folder: Path) -> None:
         stored = ([(row, text if isinstance(row, str) else "", score) for row, text, score, _ in one] for one in find())
@@ -145,6 +149,8 @@ def cached_neighbours(
 
 
 def cached_rerankers(depends_on: Any, learn: Callable[[], Iterable[Reranker]]) -> list[Reranker]:
+    """Return the rerankers from the cache, and call `learn` if they are not there."""
+
     def fill(folder: Path) -> None:
         for number, reranker in enumerate(learn()):
             reranker.save(folder / f"reranker-{number}.json")

@@ -1,4 +1,4 @@
-"""The search server that a config names."""
+"""Connects to the search server that a config names."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +15,7 @@ _CLIENTS = {"elasticsearch": "elasticsearch", "opensearch": "opensearchpy"}
 
 
 def connect(settings: Retrieval) -> Connection:
+    """Check the address and the credentials, and return a connection. No request is sent yet."""
     backend = settings.backend
     url = address(settings)
     require(_CLIENTS[backend], f"retrieval.backend {backend}")
@@ -33,6 +34,7 @@ def connect(settings: Retrieval) -> Connection:
 
 
 def address(settings: Retrieval) -> str:
+    """Return the server's URL, from the config or else from the environment."""
     if not (url := settings.url or from_environment(URL)):
         raise GenError(
             f"retrieval.backend is {settings.backend}, but there is no address. Add retrieval.url=..., or set {URL}. "
@@ -46,6 +48,7 @@ def address(settings: Retrieval) -> str:
 
 @contextmanager
 def server_errors() -> Iterator[None]:
+    """Turn a server's errors into messages for the user."""
     try:
         yield
     except ServerError as error:

@@ -35,6 +35,7 @@ _LISTED_DOCUMENTS = "documents.json"
 
 
 def save_corpus(corpus: Corpus, folder: Path) -> None:
+    """Store a corpus in a run, with only as much of each source as prediction needs."""
     settings = corpus.settings
     # A server is filled with whole sources, a model may be shown them, and the reranker reads how they start.
     needs_sources = settings.backend != "embedded" or settings.shows_rows
@@ -63,7 +64,7 @@ def export_corpus(corpus: Corpus, folder: Path) -> None:
 
 
 def load_corpus(folder: Path, config: Config) -> Corpus | None:
-    """The corpus of a run, or None if it has no rows and needs none."""
+    """Return the corpus of a run, or None if the run has no rows and needs none."""
     settings = config.retrieval
     if settings.index:
         corpus = Corpus(settings, config.language, Documents.of([]))
@@ -87,12 +88,12 @@ def load_corpus(folder: Path, config: Config) -> Corpus | None:
 
 
 def corpus_size(folder: Path) -> int:
-    """The bytes of the stored rows, which grow with every row that is added."""
+    """Return the size of the stored rows in bytes. It changes whenever a row is added."""
     return sum(path.stat().st_size for path in (folder / _DOCUMENTS, folder / _LISTED_DOCUMENTS) if path.exists())
 
 
 def extend_corpus(folder: Path, config: Config, rows: Sequence[Document]) -> tuple[int, int]:
-    """Add the rows that it does not have yet. Gives how many those were, and how many it has now."""
+    """Add the rows that the corpus lacks. Return how many were added, and how many it has now."""
     settings = config.retrieval
     new = {_identity(row): row for row in rows}
     try:
@@ -132,7 +133,7 @@ def _load(folder: Path, settings: Retrieval, *, maps: bool = True) -> tuple[Corp
 
 
 def _kept(documents: Iterable[Document], characters: int | None) -> Iterable[Document]:
-    return documents if characters is None else (each.shortened(characters) for each in documents)
+    return documents if characters is None else (document.shortened(characters) for document in documents)
 
 
 def _identity(row: Document) -> tuple[object, ...]:
@@ -140,7 +141,7 @@ def _identity(row: Document) -> tuple[object, ...]:
 
 
 def _save_rows(documents: Documents, index: Index | None, folder: Path) -> None:
-    """Store the rows. Wherever this is interrupted, the folder holds either the old ones or all the new."""
+    """Store the rows and their index. After an interruption, the folder has either the old rows or all new ones."""
     snapshot = _snapshot(documents, folder)
     partial = folder / "bm25-partial"
     shutil.rmtree(snapshot, ignore_errors=True)

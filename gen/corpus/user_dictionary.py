@@ -1,4 +1,4 @@
-"""`retrieval.user_dictionary`, a file in kuromoji's format."""
+"""Reads `retrieval.user_dictionary`, which is a file in kuromoji's format."""
 
 import csv
 
@@ -10,16 +10,17 @@ from retrieval.words import primary_language
 
 
 def read_user_dictionary(config: Config) -> dict[str, list[str]]:
+    """Return the terms of each entry. Lines that start with `#`, and columns after the second, are ignored."""
     if not (path := config.retrieval.user_dictionary):
         return {}
     if primary_language(config.language) != "ja":
         raise GenError("retrieval.user_dictionary is only for Japanese. Set language: ja, or remove it.")
     entries: dict[str, list[str]] = {}
-    for each in read_lines(DataFile(path)):
-        if each.fault:
-            raise GenError(f"{each.place}: not UTF-8 text. Save the dictionary as UTF-8, as kuromoji needs it.")
-        place = each.place
-        line = each.text.strip(" \t\r\n")
+    for source_line in read_lines(DataFile(path)):
+        if source_line.fault:
+            raise GenError(f"{source_line.place}: not UTF-8 text. Save the dictionary as UTF-8, as kuromoji needs it.")
+        place = source_line.place
+        line = source_line.text.strip(" \t\r\n")
         if line.strip(",") and not line.startswith("#"):
             text, terms = _entry(place, line)
             if entries.setdefault(text, terms) != terms:

@@ -1,4 +1,4 @@
-"""How much training the time allows. These are rough figures, for choices that come before any step is measured."""
+"""Estimates how much training the time allows. These rough figures serve the choices made before any step is timed."""
 
 from math import ceil, inf, sqrt
 from typing import NamedTuple, Self

@@ -1,4 +1,4 @@
-"""What a rule may look at. A rule is a function that takes a context and yields choices."""
+"""Defines what a rule may look at. A rule is a function that takes a context and yields choices."""
 
 from __future__ import annotations
 

@@ -18,7 +18,8 @@ _SPARE_ROWS = 4  # times the estimated number of examples. Frozen layers and a f
 _FEWEST_SAMPLED_ROWS = 4000
 _FROZEN_FRACTIONS = {2000: 2 / 3, 8000: 1 / 2, inf: 1 / 3}  # by the most examples that the time allows
 _LONG_TRAINING = 100_000  # examples
-_FEWEST_STEPS = 100  # that few rows get, in up to this many epochs:
+# A small file gets more epochs, to reach this many steps, but never more than `_MOST_EPOCHS`.
+_FEWEST_STEPS = 100
 _MOST_EPOCHS = 30
 _LEAST_LORA_RATE = 3e-4
 

@@ -39,7 +39,7 @@ def warmup_stable_decay(step: int, warmup: int, steps: int) -> float:
 class Deadline(NamedTuple):
     """Holds the planned number of steps and the time at which training must end.
 
-    `keep` stores a revised number of steps. A training that is given the last stored number repeats the same updates.
+    `store_steps` gets each revised number of steps. A training that is given the last one repeats the same updates.
     """
 
     steps: int
@@ -47,13 +47,16 @@ class Deadline(NamedTuple):
     step_seconds: float
     ends: float  # by `time.monotonic`
     measured_end: Callable[[], float]  # returns `ends`, corrected by how fast the model now predicts
-    keep: Callable[[int], object]
+    store_steps: Callable[[int], object]
     pace: Pace
     tolerance: float  # the seconds after `ends` at which training stops, even before its last step
 
 
 class FitToClock(TrainerCallback):
     """Revises the number of steps by their measured time, until the learning rate starts to decay.
+
+    Until then the rate does not depend on that number. So the weights are the same as if the final number had been
+    given from the start, and the run's `config.yaml` repeats the training.
 
     If the machine becomes much slower after that, the training is stopped before its last step.
     """
@@ -85,7 +88,7 @@ class FitToClock(TrainerCallback):
             fewest = ceil((done + 1) / _STABLE_FRACTION)  # with fewer steps, the decay would have begun already
             steps = processes.broadcast(min(max(affordable, fewest), deadline.most_steps))
             if steps != state.max_steps:
-                processes.only_on_main(lambda: deadline.keep(steps))
+                processes.only_on_main(lambda: deadline.store_steps(steps))
                 state.max_steps = steps
         elif done < state.max_steps and processes.broadcast(now > self._ends + deadline.tolerance):
             log.warning(f"The time is up after {done:,} of {state.max_steps:,} steps. The machine has become slower.")

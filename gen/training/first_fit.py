@@ -32,16 +32,16 @@ def fit_head(model: HeadModel, objective: HeadObjective, examples: Sequence[Any]
     with torch.no_grad(), progress("Fitting the head", len(sample), "example") as bar:
         model.train(False)
         for chunk in in_chunks(sample, size):
-            own = list(map(objective.head_example, chunk))
-            batch = model.batch([example.source for example in own])
+            head_examples = list(map(objective.head_example, chunk))
+            batch = model.batch([example.source for example in head_examples])
             # In bf16, the states take half the memory.
-            encoded.append((model.states(batch).bfloat16(), batch, head_targets(own, model)))
+            encoded.append((model.states(batch).bfloat16(), batch, head_targets(head_examples, model)))
             bar.update(len(chunk))
         rng.shuffle(encoded)
         if not model.head.mean.any():  # a head that only has a new label keeps its statistics
             first = encoded[:_STANDARDISING_BATCHES]
             model.head.fit_standardisation(
-                torch.cat([own[batch.attention_mask.bool()] for own, batch, _ in first]).float()
+                torch.cat([states[batch.attention_mask.bool()] for states, batch, _ in first]).float()
             )
     steps = min(model.head.fitting_epochs * len(encoded), model.head.most_fitting_steps)
     weights = [weight for weight in model.head.parameters() if weight.requires_grad]

@@ -23,7 +23,7 @@ _FEWEST_EXAMPLES = 32
 
 
 class HeadStart:
-    """The start of a model with a head. Only the main process fits it, and the others get its weights later.
+    """Initialises a model's head. Only the main process fits it, and the others get its weights later.
 
     Args:
         predictor: the task with the model to train.

@@ -1,4 +1,4 @@
-"""A training that is ready to run: its resolved config, its rows and its time budget."""
+"""Defines a training that is ready to run, with its resolved config, its rows and its time budget."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +25,7 @@ _SCORING_TIME = 0.15  # as a fraction of the budget
 
 
 class TrainingRefusedError(GenError):
-    """Rows, a model and settings that are each valid, but cannot be trained together."""
+    """The rows, the model and the settings are each valid, but cannot be trained together."""
 
 
 class Budget(NamedTuple):
@@ -42,7 +42,7 @@ class Budget(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingJob:
-    """All that one training needs."""
+    """Holds everything that one training needs."""
 
     resolved: Resolved
     splits: Splits

@@ -40,7 +40,7 @@ from gen.training.trainer import GenTrainer
 from gen.utils.console import Transcript, log
 
 _MAX_LOGGED_CHARACTERS = 200  # of a chosen value
-_SCORING_SHARE = 0.9  # of the time that is left. Tuning and writing the scores take the rest
+_SCORING_FRACTION = 0.9  # of the time that is left. Tuning and writing the scores take the rest
 
 
 def train_run(job: TrainingJob, *, keep_predictions: bool = False) -> None:
@@ -78,7 +78,7 @@ def train_run(job: TrainingJob, *, keep_predictions: bool = False) -> None:
             if config.data.train:
                 model, task = _trained(Plan(task, tokenizer, job, items, whole_split=whole_split), start)
             else:
-                model = _read_afresh(config, tokenizer, None)
+                model = _reloaded(config, tokenizer, None)
                 processes.only_on_main(lambda: start(job.resolved))
                 _log_choices(job.resolved)
             gc.collect()  # the trainer is in reference cycles with the optimiser and the model that it trained
@@ -94,7 +94,7 @@ def train_run(job: TrainingJob, *, keep_predictions: bool = False) -> None:
         else:
             # A training that has resumed may have used up its time.
             seconds = max(job.seconds_left(), job.scoring_seconds() if job.has_begun else 0)
-            predictor, scored = scored_in_time(predictor, items, _SCORING_SHARE * seconds, whole_split)
+            predictor, scored = scored_in_time(predictor, items, _SCORING_FRACTION * seconds, whole_split)
         sizes = {name: len(split) for name, split in items.items()}
         finish = partial(_finish, predictor.task, scored, sizes, splits, origin)
         processes.only_on_main(lambda: finish(is_new=stage == "untrained", keep_predictions=keep_predictions))
@@ -121,7 +121,7 @@ def _trained(plan: Plan, start: Callable[[Resolved], None]) -> tuple[PreTrainedM
         log.info(f"Estimate: {estimate.minutes:g} minutes in all, and {estimate.memory_gb:g} GB of memory.")
     tokenizer = plan.predictor.tokenizer
     if not arguments.max_steps:
-        return _read_afresh(config, tokenizer, None), plan.predictor.task.replaced(config=config)
+        return _reloaded(config, tokenizer, None), plan.predictor.task.replaced(config=config)
     weight = config.training.start_weight
     is_blended = config.training.head and (weight or (weight is None and plan.dev))
     start_weights = StartWeights.of_main_process(plan.predictor.model) if is_blended else None
@@ -135,7 +135,7 @@ def _trained(plan: Plan, start: Callable[[Resolved], None]) -> tuple[PreTrainedM
         processes.only_on_main(lambda: folder.save_config(config))
     trainer.accelerator.free_memory()
     del trainer  # and its optimiser's memory
-    model = _read_afresh(config, tokenizer, kept)
+    model = _reloaded(config, tokenizer, kept)
     if start_weights and weight:
         start_weights.blend_into(model, weight)
     return model, plan.predictor.task.replaced(config=config)
@@ -149,7 +149,7 @@ def _log_choices(resolved: Resolved) -> None:
         log.info(f"Chose {key}={shown}. {choice['why']}")
 
 
-def _read_afresh(config: Config, tokenizer: PreTrainedTokenizerBase, checkpoint: Path | None) -> PreTrainedModel:
+def _reloaded(config: Config, tokenizer: PreTrainedTokenizerBase, checkpoint: Path | None) -> PreTrainedModel:
     """Load the model again from its checkpoint, or the base model if there is none.
 
     The trained object cannot be used: it is wrapped for mixed precision, and may be past its best step.

@@ -1,4 +1,4 @@
-"""Gets a training ready to start: the model with its examples, the number of steps, and an estimate of the time."""
+"""Prepares a training: loads the model and its examples, chooses the number of steps, and estimates the time."""
 
 from collections.abc import Callable
 from math import ceil, inf
@@ -140,14 +140,17 @@ class Plan:
         return Random(0).sample(self.dev_items, count)
 
     def deadline(self, planned: Schedule, store: Callable[[Config], object]) -> Deadline | None:
-        """Return what lets the steps follow the clock, if they may. `store` gets the config after each revision."""
+        """Return the deadline by which the steps are revised, or None if their number is fixed.
+
+        `store` gets the config after each revision.
+        """
         config = planned.resolved.config
         if not (planned.most_steps and (costs := planned.costs) and (steps := config.training.max_steps)):
             return None
         now = monotonic()
         left = self._job.seconds_left()
 
-        def keep(steps: int) -> None:
+        def store_steps(steps: int) -> None:
             store(config.updated({"training.max_steps": steps}))
 
         def measured_end() -> float:
@@ -167,7 +170,7 @@ class Plan:
             costs.step,
             ends,
             measured_end,
-            keep,
+            store_steps,
             costs.pace(self._steps_per_epoch),
             tolerance,
         )

@@ -1,4 +1,4 @@
-"""The number of steps and evaluations, which is chosen after a few steps have been timed."""
+"""Chooses the number of steps and evaluations, after a few steps have been timed."""
 
 from dataclasses import dataclass
 from math import ceil

@@ -21,7 +21,9 @@ class StartWeights:
     def of_main_process(cls, model: nn.Module) -> Self:
         """Copy the trainable weights. Only the main process has fitted the head, so every process gets its copy."""
         trained = ((name, weight) for name, weight in model.named_parameters() if weight.requires_grad)
-        return cls(processes.run_on_main(lambda: {name: own.detach().to("cpu", copy=True) for name, own in trained}))
+        return cls(
+            processes.run_on_main(lambda: {name: weight.detach().to("cpu", copy=True) for name, weight in trained})
+        )
 
     @torch.no_grad()
     def blend_into(self, model: nn.Module, start_weight: float) -> None:

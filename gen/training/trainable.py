@@ -1,4 +1,4 @@
-"""Which weights are trained: all but frozen layers, or LoRA adapters that are merged when the run is saved."""
+"""Decides which weights are trained: those of the unfrozen layers, or LoRA adapters that are merged on saving."""
 
 import re
 import warnings
@@ -125,7 +125,7 @@ def _layers(encoder: nn.Module) -> list[tuple[nn.Module, ...]]:
 
 
 def with_adapters(model: PreTrainedModel, settings: Lora) -> Any:
-    """Put LoRA adapters into the model itself. What is given back saves and loads them alone."""
+    """Add LoRA adapters to the model in place. Return a wrapper that saves and loads only the adapters."""
     require("peft", "training.lora")  # the recipe may have chosen it
     from peft import LoraConfig, get_peft_model
 

@@ -73,7 +73,7 @@ class GenTrainer(Trainer):
             arguments.max_steps = deadline.most_steps
             callbacks.insert(0, FitToClock(deadline))
         if planned.costs and arguments.device.type == "cpu":
-            callbacks.append(KeepToMemory(planned.costs.gigabytes * 1e9))
+            callbacks.append(ReleaseFreedMemory(planned.costs.gigabytes * 1e9))
         if training.stop_at_loss:
             callbacks.append(StopWhenFitted(training.stop_at_loss))
         if training.early_stopping_patience:
@@ -86,7 +86,7 @@ class GenTrainer(Trainer):
             train_dataset=train.all,
             eval_dataset=self._dev or None,
             # No tokenizer: transformers 5.17 would give the model its end token, and a BERT's has none.
-            # Never called. It tells the Trainer that our loss is already a share of the whole update.
+            # Never called. It tells the Trainer that our loss is already a fraction of the whole update's.
             compute_loss_func=self.compute_loss,
             callbacks=callbacks,
         )
@@ -123,7 +123,7 @@ class GenTrainer(Trainer):
             self.accelerator.wait_for_everyone()
         last = self.state.global_step
         best = self.state.best_global_step
-        if self._has_lost_patience():
+        if self._has_stopped_early():
             log.info(f"Stopped early at step {last:,}: dev {self.args.metric_for_best_model} no longer improved.")
         step = best if best and self._training.load_best_model_at_end else last
         if step != last:
@@ -146,10 +146,13 @@ class GenTrainer(Trainer):
         log.info(f"Chose training.start_weight={weight:g}. On {len(items):,} dev rows, {name} is {tried}.")
         return weight
 
-    def _has_lost_patience(self) -> bool:
-        stoppers = (own for own in self.callback_handler.callbacks if isinstance(own, EarlyStoppingCallback))
-        is_early = self.state.global_step < self.state.max_steps
-        return is_early and any(own.early_stopping_patience_counter >= own.early_stopping_patience for own in stoppers)
+    def _has_stopped_early(self) -> bool:
+        """Return whether early stopping has ended the training before its last step."""
+        return self.state.global_step < self.state.max_steps and any(
+            callback.early_stopping_patience_counter >= callback.early_stopping_patience
+            for callback in self.callback_handler.callbacks
+            if isinstance(callback, EarlyStoppingCallback)
+        )
 
     def create_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
         """Create the optimiser, with separate groups for the modules that have a learning rate of their own."""
@@ -330,7 +333,7 @@ class Progress(TrainerCallback):
         self._bar.close()
 
 
-class KeepToMemory(TrainerCallback):
+class ReleaseFreedMemory(TrainerCallback):
     """Releases freed memory at intervals, if the process uses more than the measured steps did."""
 
     def __init__(self, measured: float) -> None:

@@ -110,7 +110,7 @@ class Facts(BaseModel, frozen=True):
             names=_digests(names),
             style=_digests(style),
             common=_digests(usage.words - names - style),
-            cues={word_digest(name): _digests(own) for name, own in sorted(cues.items())},
+            cues={word_digest(name): _digests(words) for name, words in sorted(cues.items())},
             new_words_are_names=usage.new_words_are_names(),
             derives_numbers=usage.derives_numbers(),
             private=_digests(private),
@@ -132,7 +132,7 @@ class Facts(BaseModel, frozen=True):
         known = self.names | self.style | self.common | self.implied
         kinds = ("names", "style", "common", "private", "implied")
         update: dict[str, object] = {kind: getattr(self, kind) | (getattr(more, kind) - known) for kind in kinds}
-        update["cues"] = {name: own for name, own in more.cues.items() if name not in known} | self.cues
+        update["cues"] = {name: words for name, words in more.cues.items() if name not in known} | self.cues
         update["private_numbers"] = self.private_numbers | more.private_numbers
         update["rare"] = self.rare | (more.rare - self.style - self.common - self.implied)
         update["rare_pairs"] = self.rare_pairs | more.rare_pairs
@@ -182,7 +182,7 @@ class Facts(BaseModel, frozen=True):
                 (0 < length < _MAX_MARKED_WORDS or word_digest(following.text) in self.name_markers)
                 and word.form in ("unknown", "capital")
                 and not text[word.end : following.start].strip(" -")
-                and not any(word_digest(word.text) in own for own in (self.style, self.unmarked))
+                and not any(word_digest(word.text) in digests for digests in (self.style, self.unmarked))
             )
             if may_be_name and not self._is_supported(word, source):
                 starts.add(word.start)
@@ -206,7 +206,7 @@ class Facts(BaseModel, frozen=True):
         if self.version < _VERSION:
             codes = [code._replace(correction=None) for code in codes]
         amounts = list(wrong_currencies(text, source))
-        return amounts + [code for code in codes if not any(own.start <= code.start < own.end for own in amounts)]
+        return amounts + [code for code in codes if not any(start <= code.start < end for start, end, _ in amounts)]
 
     def _is_rare(self, word: TargetWord, source: SourceText) -> bool:
         """Tell whether a word is a rare word of the training targets that the source lacks."""

@@ -84,7 +84,7 @@ def variable_slots(targets: Sequence[Target], may_vary: Callable[[TargetWord], b
     for row, target in enumerate(targets):
         for context, words in _values(target, may_vary):
             fillings[context].append(Filling(row, words, target.lacking.isdisjoint(words)))
-    slots = (Slot(context, own) for context, own in fillings.items() if len(own) >= _MIN_PERSONAL_VALUES)
+    slots = (Slot(context, found) for context, found in fillings.items() if len(found) >= _MIN_PERSONAL_VALUES)
     return [slot for slot in slots if slot.is_variable]
 
 

@@ -380,7 +380,7 @@ class Usage:
         if not translated:
             return {}
         names = [self._source_names(source) for source, _ in self._rows]
-        overall = Counter(name for own in names for name in own)
+        overall = Counter(name for row_names in names for name in row_names)
         cues = {}
         for word in translated:
             rows = self.lacking[word]

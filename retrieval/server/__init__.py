@@ -1,1 +1,1 @@
-"""Elasticsearch and OpenSearch. Only `clients` knows which of the two it is."""
+"""Searches on Elasticsearch or OpenSearch. Only the module `clients` depends on which of the two it is."""

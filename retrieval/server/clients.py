@@ -1,4 +1,4 @@
-"""The two official clients, made to look alike."""
+"""Gives the official clients of Elasticsearch and OpenSearch one interface."""
 
 import re
 import ssl
@@ -12,6 +12,8 @@ _VERSIONED = re.compile(r"vnd\.elasticsearch\+|;\s*compatible-with=\d+")
 
 @dataclass(frozen=True)
 class Access:
+    """Holds a server's address and credentials. Its repr leaves out the secrets."""
+
     backend: str  # elasticsearch or opensearch
     url: str
     api_key: str = field(default="", repr=False)
@@ -22,6 +24,8 @@ class Access:
 
 
 class Client(NamedTuple):
+    """Holds an official client, and the exception types that it raises."""
+
     api: Any  # both take the same calls, given `body=`
     errors: tuple[type[Exception], ...]
     tls_error: type[Exception]
@@ -29,7 +33,7 @@ class Client(NamedTuple):
 
 
 def open_client(access: Access, timeout: float) -> Client:
-    """A client without retries of its own, which would neither wait nor see the items that failed."""
+    """Create a client with its retries turned off. They would not wait, and would not notice failed items."""
     login = (access.username, access.password) if access.password and not access.api_key else None
     settings: dict[str, Any] = {"max_retries": 0, **_tls(access)}
     if access.backend == "elasticsearch":
@@ -48,6 +52,7 @@ def open_client(access: Access, timeout: float) -> Client:
 
 
 def _tls(access: Access) -> dict[str, Any]:
+    """Return the client's settings for a private certificate."""
     if access.ca_fingerprint and access.backend == "elasticsearch":
         return {"ssl_assert_fingerprint": access.ca_fingerprint}
     if access.ca_fingerprint:
@@ -64,7 +69,7 @@ def _tls(access: Access) -> dict[str, Any]:
 
 
 def _unversioned_node() -> Any:
-    """Sends plain JSON, which every server takes. Client 9 names its own version, and a server 8 refuses that."""
+    """Return a transport class that sends plain JSON. Client 9 names its version, which a server 8 refuses."""
     from elastic_transport import HttpHeaders, Urllib3HttpNode
 
     class Node(Urllib3HttpNode):
@@ -81,7 +86,7 @@ def _unversioned_node() -> Any:
 
 
 def status_and_reason(error: Any) -> tuple[int | None, Any]:
-    """The HTTP status and the reason of a failure. There is no status if the server did not answer."""
+    """Return the HTTP status and the reason of a failure. The status is None if the server did not answer."""
     status = getattr(error, "status_code", None)
     if not isinstance(status, int):
         causes = getattr(error, "errors", None) or error.args or [error]

@@ -1,4 +1,4 @@
-"""Requests that are tried again until they succeed, or fail with a message that holds no secret."""
+"""Sends requests to a server, and retries them. Error messages never contain a credential."""
 
 import logging
 import re
@@ -17,7 +17,7 @@ Json = dict[str, Any]
 ResultT = TypeVar("ResultT")
 
 _FIRST_PATIENCE = 3  # seconds. A server that has never answered is most likely not there.
-_PASSING = (408, 429)  # and every status from 500
+_TEMPORARY_STATUSES = (408, 429)  # and every status from 500
 _LONGEST_REASON = 400
 _SHORTEST_TIMEOUT = 10  # seconds
 _TOO_LARGE = 413
@@ -25,21 +25,23 @@ _UNSIGNED = re.compile(r"anonymous is not authorized|Missing Authentication Toke
 
 
 class ServerError(Exception):
+    """A request has failed. `status` is its HTTP status, if the server answered."""
+
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
 
 
 class Unavailable(ServerError):
-    """A failure that may pass."""
+    """A request has failed for a reason that may be temporary."""
 
 
 class TimedOut(Unavailable):
-    """A request that hung, or was only slow."""
+    """A request got no answer within its timeout."""
 
 
 class Connection:
-    """A client that retries. `patience` is how many seconds a request is tried for."""
+    """Retries failed requests with growing waits, for up to `patience` seconds."""
 
     def __init__(self, access: Access, patience: float) -> None:
         self.backend = access.backend
@@ -51,14 +53,14 @@ class Connection:
         self._secrets = list(filter(None, [login, access.api_key, access.password]))
 
     def call(self, request: Callable[[Any], ResultT]) -> ResultT:
-        """Make a request, which is given the client and may itself raise a `failure`."""
+        """Make a request, and return its result. `request` gets the client, and may raise a `failure` itself."""
         patience = self._patience if self._has_answered else min(self._patience, _FIRST_PATIENCE)
         timeouts = 0
 
         def attempt() -> ResultT:
             nonlocal timeouts
             try:
-                # A share of the patience, so that there is time to try again, and then longer, in case it is only slow.
+                # A short first timeout leaves time to retry. It then doubles, in case the server is only slow.
                 return self._attempt(request, self._client(max(self._patience / 4, _SHORTEST_TIMEOUT) * 2**timeouts))
             except TimedOut:
                 timeouts += 1
@@ -84,14 +86,17 @@ class Connection:
     def call_each(
         self, items: Sequence[Any], send: Callable[[Any, list[Any]], list[Json]], is_done: Callable[[Json], bool]
     ) -> list[Json]:
-        """Make an msearch or bulk request, which reports failures item by item. Only those are sent again."""
+        """Make an msearch or bulk request, and return the answer for each item.
+
+        Only the items that failed are sent again. A request that the server finds too large is halved.
+        """
         done: dict[int, Json] = {}
 
         def send_the_rest(client: Any) -> None:
-            rest = [place for place in range(len(items)) if place not in done]
-            answers = dict(zip(rest, send(client, [items[place] for place in rest]), strict=True))
-            done.update({place: answer for place, answer in answers.items() if is_done(answer)})
-            if failed := [answer for place, answer in answers.items() if place not in done]:
+            rest = [index for index in range(len(items)) if index not in done]
+            answers = dict(zip(rest, send(client, [items[index] for index in rest]), strict=True))
+            done.update({index: answer for index, answer in answers.items() if is_done(answer)})
+            if failed := [answer for index, answer in answers.items() if index not in done]:
                 raise self.failure(failed[0].get("status"), failed[0].get("error", "part of the index did not answer"))
 
         try:
@@ -103,19 +108,20 @@ class Connection:
                 raise ServerError(f"{error} One row is too long for it. Raise its http.max_content_length.") from None
             halves = items[: len(items) // 2], items[len(items) // 2 :]
             return [answer for half in halves for answer in self.call_each(half, send, is_done)]
-        return [done[place] for place in range(len(items))]
+        return [done[index] for index in range(len(items))]
 
     def failure(self, status: int | None, reason: Any) -> ServerError:
+        """Return the error for a failed request, with any credentials removed from its message."""
         text = _first_cause(reason)
         for secret in self._secrets:
             text = text.replace(secret, "***")
         answered = f"answered {status}" if status else "cannot be reached"
-        is_lasting = status is not None and 300 <= status < 500 and status not in _PASSING
+        is_permanent = status is not None and 300 <= status < 500 and status not in _TEMPORARY_STATUSES
         message = f"The server at {self.url} {answered}: {text[:_LONGEST_REASON].rstrip('.')}."
         if status == 403 and _UNSIGNED.search(message):
             remedy = "Use a login of its fine-grained access control, or a proxy that signs, such as aws-sigv4-proxy."
             return ServerError(f"{message} It wants requests signed with AWS SigV4, which gen does not do. {remedy}")
-        return (ServerError if is_lasting else Unavailable)(message, status)
+        return (ServerError if is_permanent else Unavailable)(message, status)
 
     def _attempt(self, request: Callable[[Any], ResultT], client: Client) -> ResultT:
         try:
@@ -134,10 +140,11 @@ class Connection:
         else:
             self._has_answered = True
             return result
-        raise failure  # out here, so that no traceback shows the client's own error
+        raise failure  # outside the except block, so that no traceback shows the client's own error
 
 
 def _first_cause(reason: Any) -> str:
+    """Return the root cause of a server's nested error."""
     if not isinstance(reason, Mapping):
         return str(reason)
     if deeper := reason.get("error") or next(iter(reason.get("root_cause") or []), None):

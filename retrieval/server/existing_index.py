@@ -1,4 +1,4 @@
-"""A user's own index. It is only ever read."""
+"""Searches an index that the user already has on a server. Nothing is written to it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +13,10 @@ _DATES = {"date", "date_nanos"}
 
 
 class ExistingIndex(Finder):
-    """Searches the index `name`, which may be an alias or a pattern. The other four name its fields."""
+    """Searches the index `name`, which may be an alias or a pattern.
+
+    `source`, `target`, `group` and `time` are the names of its fields.
+    """
 
     def __init__(
         self, connection: Connection, name: str, source: str, target: str, group: str | None, time: str | None
@@ -31,7 +34,7 @@ class ExistingIndex(Finder):
         ]
         for field, kind, fits in wanted:
             if field and not (field in types and fits(types[field])):
-                fitting = ", ".join(other for other, each in sorted(types.items()) if fits(each)) or "none"
+                fitting = ", ".join(other for other, found in sorted(types.items()) if fits(found)) or "none"
                 raise ServerError(f"the index {name} has no field {field!r} {kind}. Name one of these: {fitting}.")
         nested = tuple(f"{field}." for field, kinds in types.items() if "nested" in kinds)
         if inside := [field for field in (source, group, time) if field and field.startswith(nested)]:
@@ -57,20 +60,21 @@ def _field_types(connection: Connection, index: str) -> dict[str, set[str]]:
 
 
 def _text(hit: Json, field: str) -> str:
-    """The values of a field, joined. `fields` has aliases and subfields, and only `_source` has what is nested."""
+    """Return the joined values of a hit's field. `fields` has aliases and subfields; `_source` has nested ones."""
     return " ".join(map(str, hit.get("fields", {}).get(field) or _values(hit.get("_source"), field)))
 
 
 def _values(value: Any, path: str) -> Iterator[Any]:
-    """
+    """Yield the values at a dotted path in a document.
+
     >>> list(_values({"a": [{"b": "x"}, {"b": ["y"]}], "a.b": "z"}, "a.b"))
     ['x', 'y', 'z']
     """
     if isinstance(value, list):
-        yield from (found for each in value for found in _values(each, path))
+        yield from (found for item in value for found in _values(item, path))
     elif isinstance(value, dict):
-        for key, each in value.items():
+        for key, child in value.items():
             if f"{path}.".startswith(f"{key}."):
-                yield from _values(each, path[len(key) + 1 :])
+                yield from _values(child, path[len(key) + 1 :])
     elif value is not None and not path:
         yield value

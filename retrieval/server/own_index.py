@@ -1,7 +1,7 @@
-"""An index that gen makes on a server.
+"""Creates, fills and searches an index of gen's own on a server.
 
-Its name follows from its rows and its analyzer, and rows are only ever added under their own numbers. So it is whole
-exactly when it has them all, any number of jobs may fill it at once, and nothing has to be deleted.
+The index's name is a hash of its rows and its analyzer, and each row is added under its own number. So the index is
+complete exactly when it has every row. Several jobs may fill it at once, and nothing ever has to be deleted.
 """
 
 import csv
@@ -26,11 +26,11 @@ _ROWS_PER_REQUEST = 200
 _BYTES_PER_REQUEST = 2**22  # the smallest servers on AWS take 10 MiB
 _SHARD_SETTINGS = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}  # each shard has BM25 statistics of its own
 _CREATED = 201
-_THERE_ALREADY = 409
+_ALREADY_EXISTS = 409
 
 
 class ServerIndex:
-    """Searches rows on a server. Making one fills the index, unless it is whole."""
+    """Searches rows on a server. The constructor fills the index if it is incomplete."""
 
     def __init__(
         self,
@@ -50,16 +50,17 @@ class ServerIndex:
         self._mark = {"made_by": "gen", "format_version": FORMAT_VERSION, "digest": digest}
         self._definition["mappings"]["_meta"] = self._mark
         self._search = Search(connection, self.name, "source", "group", "time", {"sort": ["_score", "row"]})
-        self._make_whole()
+        self._complete()
 
     def search(self, queries: Sequence[str], k: int = 3, scopes: Sequence[Scope] = ()) -> list[list[Hit]]:
+        """Find the best rows for each query. See `Searcher.search`."""
         check_texts(queries, scopes, k)
         found = self._search.best(queries, k, scopes) if k else [[] for _ in queries]
-        hits = ((Hit(int(hit["_id"]), hit["_score"]) for hit in each) for each in found)
-        return [sorted(each, key=lambda hit: (-hit.score, hit.row)) for each in hits]
+        hits = ((Hit(int(hit["_id"]), hit["_score"]) for hit in query_hits) for query_hits in found)
+        return [sorted(query_hits, key=lambda hit: (-hit.score, hit.row)) for query_hits in hits]
 
-    def _make_whole(self) -> None:
-        place = f"the index {self.name} at {self._connection.url}"
+    def _complete(self) -> None:
+        description = f"the index {self.name} at {self._connection.url}"
         rows = len(self._documents)
         try:  # not HEAD, whose refusals have no body to say why
             self._connection.call(lambda client: client.indices.get_mapping(index=self.name))
@@ -68,14 +69,16 @@ class ServerIndex:
                 raise
             self._create()
         if (count := self._count()) < rows:
-            log.info(f"Filling {place}, up to row {rows:,}.")
+            log.info(f"Filling {description}, up to row {rows:,}.")
             with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
                 list(pool.map(self._load, _batches(self._documents.sources)))
-            self._connection.call(lambda client: self._whole(client.indices.refresh(index=self.name)))
+            self._connection.call(lambda client: self._from_all_shards(client.indices.refresh(index=self.name)))
             count = self._count()
         if count != rows:
-            raise ServerError(f"{place} has a row count of {count:,}, not {rows:,}. Delete it, or use another prefix.")
-        log.info(f"Searching {place}.")
+            raise ServerError(
+                f"{description} has a row count of {count:,}, not {rows:,}. Delete it, or use another prefix."
+            )
+        log.info(f"Searching {description}.")
 
     def _create(self) -> None:
         try:
@@ -96,16 +99,17 @@ class ServerIndex:
             raise ServerError(f"{error} {remedy}", error.status) from None
 
     def _count(self) -> int:
-        """How many rows the index has. This also makes sure that it is ours."""
+        """Return the number of rows in the index. Raise an error if gen did not create it."""
         found = self._connection.call(lambda client: client.indices.get_mapping(index=self.name))
         if self.name not in found or found[self.name]["mappings"].get("_meta") != self._mark:
             raise ServerError(
                 f"{self._connection.url} has an index {self.name} that gen did not make, and it is left as it is. "
                 "Use another prefix."
             )
-        return int(self._connection.call(lambda client: self._whole(client.count(index=self.name)))["count"])
+        return int(self._connection.call(lambda client: self._from_all_shards(client.count(index=self.name)))["count"])
 
-    def _whole(self, answer: Any) -> Any:
+    def _from_all_shards(self, answer: Any) -> Any:
+        """Return an answer, or raise a temporary error if a shard did not take part in it."""
         if answer["_shards"]["failed"] or not answer["_shards"]["successful"]:
             raise self._connection.failure(503, f"the index {self.name} is not ready")
         return answer
@@ -120,21 +124,24 @@ class ServerIndex:
             lines = [line for pair in zip(actions, fields, strict=True) for line in pair]
             return [item["create"] for item in client.bulk(index=self.name, body=lines)["items"]]
 
-        self._connection.call_each(batch, send, lambda item: item["status"] in (_CREATED, _THERE_ALREADY))
+        self._connection.call_each(batch, send, lambda item: item["status"] in (_CREATED, _ALREADY_EXISTS))
 
 
 def _batches(sources: Sequence[str]) -> Iterator[range]:
+    """Split the rows into bulk requests, within the limits on rows and on bytes."""
     start = size = 0
     for row, source in enumerate(sources):
-        size += (own := len(source.encode()))
+        row_size = len(source.encode())
+        size += row_size
         if row > start and (row - start == _ROWS_PER_REQUEST or size > _BYTES_PER_REQUEST):
             yield range(start, row)
             start = row
-            size = own
+            size = row_size
     yield range(start, len(sources))
 
 
 def _definition(analyzer: str, user_dictionary: UserDictionary | None) -> Json:
+    """Return the settings and the mappings of a new index."""
     settings: Json = dict(_SHARD_SETTINGS)
     if user_dictionary:
         rules = [_rule(text, terms) for text, terms in folded(user_dictionary).items()]
@@ -149,7 +156,7 @@ def _definition(analyzer: str, user_dictionary: UserDictionary | None) -> Json:
 
 
 def _rule(text: str, terms: Sequence[str]) -> str:
-    """A line of kuromoji's user dictionary. It wants a reading for each term, which search does not use.
+    """Return a line of kuromoji's user dictionary. The format needs a reading for each term, which is not used.
 
     >>> _rule("東京タワー", ["東京", "タワー"])
     '東京タワー,東京 タワー,東京 タワー,カスタム名詞'

@@ -1,4 +1,4 @@
-"""Whole texts as queries, through msearch."""
+"""Searches a server with whole texts as queries, through msearch."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from retrieval.server.clients import PARALLEL_REQUESTS
 from retrieval.server.connection import Connection, Json, ServerError
 
 _QUERIES_PER_REQUEST = 32
-_DEEPEST = 10_000  # the servers' own limit
+_MAX_HITS = 10_000  # the servers' own limit
 _HITS_PER_PIECE = 300
 _HITS_RESCORED = 1000
 _TOO_LONG = re.compile(r"too_many_(nested_)?clauses|maxClauseCount")
@@ -22,6 +22,8 @@ _BREAK = re.compile(r"[\s。、]")
 
 @dataclass(frozen=True)
 class Search:
+    """Sends queries to one index. A query with more terms than the server accepts is sent in pieces."""
+
     connection: Connection
     index: str
     text_field: str
@@ -30,38 +32,38 @@ class Search:
     options: Json  # for the body of each search
 
     def best(self, queries: Sequence[str], k: int, scopes: Sequence[Scope]) -> list[list[Json]]:
-        """The server's hits for each query."""
-        k = min(k, _DEEPEST)
+        """Return the server's `k` best hits for each query."""
+        k = min(k, _MAX_HITS)
         filters = list(map(self._filters, scopes or [Scope()] * len(queries)))
-        found = self._hits([self._body(query, each, k) for query, each in zip(queries, filters, strict=True)])
+        found = self._hits([self._body(query, clauses, k) for query, clauses in zip(queries, filters, strict=True)])
         return [
-            self._in_pieces(query, each, k) if hits is None else hits
-            for query, each, hits in zip(queries, filters, found, strict=True)
+            self._in_pieces(query, clauses, k) if hits is None else hits
+            for query, clauses, hits in zip(queries, filters, found, strict=True)
         ]
 
     def _in_pieces(self, query: str, filters: list[Json], k: int) -> list[Json]:
-        """The hits of a query with too many terms for the server. A BM25 score is the sum over its pieces."""
+        """Return the hits of a query that is too long for the server. Its BM25 score is the sum over its pieces."""
         pieces, likely = self._summed(_halves(query), filters, max(k, _HITS_PER_PIECE))
         ids = [hit["_id"] for hit in likely[: max(k, _HITS_RESCORED)]]
         _, whole = self._summed(pieces, [*filters, {"ids": {"values": ids}}], len(ids))
         return whole[:k]
 
     def _summed(self, pieces: list[str], filters: list[Json], k: int) -> tuple[list[str], list[Json]]:
-        """The pieces, halved until the server takes them, and their hits by their summed scores."""
+        """Halve the pieces until the server accepts them. Return those pieces, and their hits by summed score."""
         taken = list[str]()
         hits = dict[str, Json]()
         scores = Counter[str]()
         while pieces:
             found = list(zip(pieces, self._hits([self._body(piece, filters, k) for piece in pieces]), strict=True))
-            taken += [piece for piece, each in found if each is not None]
-            pieces = [half for piece, each in found if each is None for half in _halves(piece)]
-            for hit in chain.from_iterable(each or [] for _, each in found):
+            taken += [piece for piece, piece_hits in found if piece_hits is not None]
+            pieces = [half for piece, piece_hits in found if piece_hits is None for half in _halves(piece)]
+            for hit in chain.from_iterable(piece_hits or [] for _, piece_hits in found):
                 hits[hit["_id"]] = hit
                 scores[hit["_id"]] += hit["_score"]
         return taken, [hits[key] | {"_score": score} for key, score in scores.most_common()]
 
     def _hits(self, bodies: list[Json]) -> list[list[Json] | None]:
-        """The hits of each query, or None for one that is too long."""
+        """Return the hits of each query, or None for a query that is too long."""
 
         def send(client: Any, batch: list[Json]) -> list[Json]:
             lines = [line for body in batch for line in ({}, body)]
@@ -72,7 +74,7 @@ class Search:
         ]
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
             answers = chain.from_iterable(
-                pool.map(lambda each: self.connection.call_each(each, send, _is_done), batches)
+                pool.map(lambda batch: self.connection.call_each(batch, send, _is_done), batches)
             )
             return [None if _is_too_long(answer) else answer["hits"]["hits"] for answer in answers]
 
@@ -98,7 +100,8 @@ def _is_done(answer: Json) -> bool:
 
 
 def _halves(text: str) -> list[str]:
-    """
+    """Split a text near its middle, at a space or a punctuation mark if there is one.
+
     >>> _halves("oil prices rose again")
     ['oil prices ', 'rose again']
     """

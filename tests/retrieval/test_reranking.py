@@ -3,7 +3,7 @@ import random
 import pytest
 
 from retrieval import Neighbour
-from retrieval.reranking import Reranker, Solved, distinct
+from retrieval.reranking import Reranker, RerankerExample, distinct
 from tests import toy
 
 
@@ -14,7 +14,7 @@ def solved(count, seed):
         words = rng.sample(toy.WORDS, 20)
         targets = [*(rng.sample(toy.WORDS, 4) for _ in range(5)), words[1:5]]
         candidates = [Neighbour(row, " ".join(each), 10 - row, "story") for row, each in enumerate(targets)]
-        rows.append(Solved(" ".join(words), " ".join(words[:4]), candidates))
+        rows.append(RerankerExample(" ".join(words), " ".join(words[:4]), candidates))
     return rows
 
 

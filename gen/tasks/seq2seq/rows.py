@@ -1,4 +1,4 @@
-"""The row of `seq2seq`, and the layout in which its texts are lists."""
+"""Defines the row of `seq2seq`, and the layout in which its texts are lists."""
 
 import re
 import unicodedata
@@ -27,6 +27,8 @@ def _as_limit(value: Any) -> Any:
 
 
 class Seq2SeqRow(RetrievingRow):
+    """Holds a source with its target. `other_targets` are further references, which are only used for scoring."""
+
     input_fields = ("source",)
     gold_fields = ("target",)
     optional_gold_fields = ("other_targets",)
@@ -41,7 +43,7 @@ class Seq2SeqRow(RetrievingRow):
 
     @classmethod
     def reshaped(cls, fields: Fields) -> Fields:
-        """A limit that is passed over would go unnoticed, so its column may be spelled `Max Characters`."""
+        """Accept other spellings of the limit's column, such as `Max Characters`. Ignoring it would go unnoticed."""
         column = named(fields, "max_characters")
         return {"max_characters": fields[column], **fields} if column else fields
 
@@ -55,12 +57,12 @@ class Seq2SeqRow(RetrievingRow):
         return self.max_characters or config.decoding.max_characters
 
     def gold_labels(self) -> list[str]:
-        """A target of one word, which may well be a label."""
+        """Return the target if it is one word, because it may then be a label."""
         return [self.target] if re.fullmatch(r"[A-Za-z]+|\w{1,8}", self.target) else []
 
 
 def _from_lists(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
-    """A source that is a list of sentences is joined. Of a list of targets, the first is the one to learn."""
+    """Join a source that is a list of sentences. Split a list of targets into the first one and the others."""
     fields = dict(records[0])
     source, target = (wanted.name(field) if wanted.name(field) in fields else field for field in ("source", "target"))
     if _are_texts(sentences := fields.get(source)):
@@ -71,7 +73,7 @@ def _from_lists(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
 
 
 def _are_texts(value: Any) -> TypeGuard[list[str]]:
-    return isinstance(value, list) and bool(value) and all(isinstance(each, str) and "\0" not in each for each in value)
+    return isinstance(value, list) and bool(value) and all(isinstance(item, str) and "\0" not in item for item in value)
 
 
 LISTS = Layout("", lambda *_: True, _from_lists)

@@ -118,14 +118,15 @@ class TextSearch:
         for whole, example in zip(request.targets, request.shown.ungated, strict=True):
             neighbour = Hypothesis(self._finished(self._generator.encoder.as_target(example).strip()), 0)
             if self._offers_neighbours and neighbour.text and neighbour.text not in candidates:
-                own = self._warnings(request, neighbour)
-                candidates[neighbour.text] = CandidateText(neighbour, own, is_neighbour=True, has_gaps=example != whole)
+                candidates[neighbour.text] = CandidateText(
+                    neighbour, self._warnings(request, neighbour), is_neighbour=True, has_gaps=example != whole
+                )
         kept = [
             candidate
             for candidate in candidates.values()
             if candidate.warnings <= warnings and candidate.hypothesis.has_ended >= ranked[0].has_ended
         ]
-        if "unsupported" in warnings:  # which one text has for a sum, and another for an invented name
+        if "unsupported" in warnings:  # the same warning may be for a harmless sum, or for an invented name
             faults = self._faults(request, ranked[0].text)
             kept = [candidate for candidate in kept if self._faults(request, candidate.hypothesis.text) <= faults]
         beams = [candidate.hypothesis for candidate in kept if not candidate.is_neighbour]
@@ -147,11 +148,13 @@ class TextSearch:
         config = self._config
         rows = [item.row for item in items]
         shown = [grounded(item, config, self._fitted) for item in items]
-        facts = [own.facts or self._fitted.facts for own in shown]
+        facts = [grounding.facts or self._fitted.facts for grounding in shown]
         limits = [row.character_limit(config) for row in rows]
         # A model that learned from derived hints fills the hinted length, which would stretch a text that fits.
         hints = limits if self._fitted.rows_have_limits else [None] * len(rows)
-        prompts = [prompt(row, own, hint, config) for row, own, hint in zip(rows, shown, hints, strict=True)]
+        prompts = [
+            prompt(row, grounding, hint, config) for row, grounding, hint in zip(rows, shown, hints, strict=True)
+        ]
         sources = [SourceText(row.source, config.language) for row in rows]
         inputs = self._generator.encode(prompts, job)
         letters = map(self._lost_letters, shown, inputs, facts)
@@ -195,7 +198,9 @@ class TextSearch:
         The free text, truncated after a word, is used if no text is left, or if it alone is grounded.
         """
         words = WholeWords(free.text, request.source, request.facts)
-        fitting = (own for own in self._all_repaired(request, found) if self._fits(request, own.text))
+        fitting = (
+            hypothesis for hypothesis in self._all_repaired(request, found) if self._fits(request, hypothesis.text)
+        )
         whole = [hypothesis for hypothesis in fitting if words.accepts(hypothesis.text)]
         if any(self._is_grounded(request, hypothesis.text) for hypothesis in whole):
             return whole
@@ -255,10 +260,10 @@ class TextSearch:
         faults = [self._faults(request, hypothesis.text) for hypothesis in request.found]
         first = faults.index(min(faults))
         distinct = dict[str, Hypothesis]()
-        for hypothesis, own in zip(request.found[first:], faults[first:], strict=True):
-            if own.has_borrowed_word != faults[first].has_borrowed_word:
+        for hypothesis, text_faults in zip(request.found[first:], faults[first:], strict=True):
+            if text_faults.has_borrowed_word != faults[first].has_borrowed_word:
                 continue
-            borrowed = self._borrowed(request, hypothesis.text) if own.has_borrowed_word else []
+            borrowed = self._borrowed(request, hypothesis.text) if text_faults.has_borrowed_word else []
             text = self._finished(without(hypothesis.text, borrowed))
             distinct.setdefault(text, hypothesis._replace(text=text))
         return list(distinct.values())

@@ -56,7 +56,11 @@ class _DevRow(NamedTuple):
 
 
 class Selector:
-    """Reranks candidates and gives confidences, with the quality model that was measured on dev."""
+    """Reranks candidates and gives confidences, with the quality model that was fitted on dev.
+
+    The model also learns how long the targets are, so a run that reranks needs no tuned `decoding.length_penalty`.
+    Nothing is reranked with sampling, or with another length penalty than in training.
+    """
 
     def __init__(self, config: Seq2SeqConfig, fitted: Fitted, measurements: Measurements) -> None:
         self._config = config
@@ -134,11 +138,11 @@ class Selector:
         before = []
         after = []
         for fold in range(_FOLDS):
-            model = _fitted_model([own for index, own in enumerate(dev) if index % _FOLDS != fold])
-            for own in dev[fold::_FOLDS]:
-                reranked = self._best_text(own.row, own.searched, model.estimate(own.tables[0]))
-                before.append(self._rouge(own.searched.default, own.target))
-                after.append(self._rouge(reranked, own.target))
+            model = _fitted_model([row for index, row in enumerate(dev) if index % _FOLDS != fold])
+            for row in dev[fold::_FOLDS]:
+                reranked = self._best_text(row.row, row.searched, model.estimate(row.tables[0]))
+                before.append(self._rouge(row.searched.default, row.target))
+                after.append(self._rouge(reranked, row.target))
         old = [100 * fmean(scores) for scores in zip(*before, strict=True)]
         new = [100 * fmean(scores) for scores in zip(*after, strict=True)]
         wins = new[0] > old[0] and sum(new) > sum(old)
@@ -156,5 +160,5 @@ class Selector:
 
 
 def _fitted_model(dev: Sequence[_DevRow]) -> QualityModel:
-    tables = [table for own in dev for table in own.tables]
-    return QualityModel.fit(tables, [own.target_words for own in dev for _ in own.tables])
+    tables = [table for row in dev for table in row.tables]
+    return QualityModel.fit(tables, [row.target_words for row in dev for _ in row.tables])

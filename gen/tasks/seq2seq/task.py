@@ -1,4 +1,4 @@
-"""The `seq2seq` task."""
+"""Defines the task `seq2seq`, which turns a source text into a target text."""
 
 from __future__ import annotations
 
@@ -45,6 +45,8 @@ _NOT_TARGETS = re.compile(r"question|query|author|user|(user)?name|description|l
 
 
 class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
+    """Generates free text. `prompts` builds the input, `search` runs the model, and `selection` picks the text."""
+
     config_type = Seq2SeqConfig
     row_type = Seq2SeqRow
     prediction_type = str
@@ -67,7 +69,7 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         return Fitted.of(items, self.config)
 
     def extended(self, documents: Sequence[Document]) -> Fitted:
-        facts = learned_facts(LazySequence(documents, lambda each: each[:2]), self.config)
+        facts = learned_facts(LazySequence(documents, lambda document: document[:2]), self.config)
         return self._fitted.model_copy(update={"facts": self.fitted.facts.extended(facts) if self.fitted else facts})
 
     def objective(self, generator: Generator) -> PairObjective:
@@ -130,11 +132,13 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         return [(hypothesis.text, hypothesis.score) for hypothesis in outcome.alternatives]
 
     def combine(self, row: Seq2SeqRow, votes: Sequence[Vote[str, Self]]) -> Outcome[str]:
-        """Of all the runs' texts, the one that is most like their predictions: minimum Bayes risk, by chrF."""
-        found = [each for vote in votes for each in vote.outcome.alternatives]
+        """Choose the text that is most similar to all runs' predictions. This is minimum Bayes risk, by chrF."""
+        found = [candidate for vote in votes for candidate in vote.outcome.alternatives]
         scores = {
-            text: sum(vote.weight * _likeness(text, vote.outcome.prediction) for vote in votes)
-            for text in dict.fromkeys(each.text for each in sorted(found, key=lambda each: -each.score))
+            text: sum(vote.weight * _similarity(text, vote.outcome.prediction) for vote in votes)
+            for text in dict.fromkeys(
+                candidate.text for candidate in sorted(found, key=lambda candidate: -candidate.score)
+            )
         }
         ranked = sorted(scores, key=lambda text: -round(scores[text], 9))[: self.config.decoding.n_best or 1]
         alternatives = [Hypothesis(text, scores[text]) for text in ranked]
@@ -154,7 +158,7 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         return {word.text for word in self._fitted.facts.unsupported(text, SourceText(source, self.config.language))}
 
     def guess(self, columns: Columns) -> Guess | None:
-        """Names count before lengths. With no name to go by, the file must have just two texts."""
+        """Find the source and the target by their column names. Without such names, there must be only two texts."""
         target = columns.named(*_TARGET_NAMES) or columns.with_word(*_TARGET_WORDS)
         # Beside a headline, `source` is often the newspaper.
         is_paired = target and target == columns.with_word(*_TARGET_WORDS[:3])
@@ -186,8 +190,8 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
         return self.fitted or Fitted(facts=Facts(language=self.config.written_language))
 
 
-def _likeness(first: str, second: str) -> float:
-    """From 0 to 1, and the same both ways, so that of two texts the likelier wins and not the longer."""
+def _similarity(first: str, second: str) -> float:
+    """Return the chrF of two texts, from 0 to 1. It is symmetric, so that it does not favour the longer text."""
     from sacrebleu.metrics.chrf import CHRF
 
     return 1 if first == second else CHRF(beta=1).sentence_score(first, [second]).score / 100
