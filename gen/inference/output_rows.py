@@ -13,13 +13,14 @@ from gen.inference.masked_rows import masked_row
 from gen.inference.predictions import alternatives_of
 from gen.io.annotations.conll import CONLL, as_conll, write_conll
 from gen.io.annotations.label_studio import as_label_studio, as_label_studio_choices, write_array
-from gen.io.annotations.masking import as_masked_line, write_masked_lines
 from gen.io.annotations.spans import SPAN_NAMES
 from gen.io.annotations.tools import as_doccano
 from gen.io.encoders import with_added
-from gen.io.flat import ENTITY_FIELDS, flat, flat_names, flat_record
+from gen.io.flat import ENTITY_FIELDS, flat, flat_names, flat_record, rounded
+from gen.io.masking.text_files import as_text_to_mask, write_masked_lines
 from gen.io.output import CONVERTERS, Converter, is_table
 from gen.io.parallel import has_parallel_ending, write_lines
+from gen.io.parquet import write_parquet
 from gen.io.plain_text import ENDINGS
 from gen.io.records import DataFile, ending
 from gen.tasks.base import Annotates, AnyTask, ChoosesLabels, FillsColumns, Masks, Ranks
@@ -52,6 +53,7 @@ class OutputRows:
         explain: Whether `--explain` is given.
         is_begun: Whether the job continues rows that the output holds, which are then never plain lines.
         alternatives: The value of `--alternatives`.
+        is_folder: Whether the output is a folder of masked text files.
     """
 
     def __init__(
@@ -63,6 +65,7 @@ class OutputRows:
         *,
         is_begun: bool = False,
         alternatives: int = 0,
+        is_folder: bool = False,
     ) -> None:
         self.format = format or ("conll" if ending(path) in CONLL.endings and isinstance(task, Annotates) else None)
         self._task = task
@@ -70,10 +73,12 @@ class OutputRows:
         writes_text = task.prediction_type is str and not (format or is_begun)
         self.is_plain_lines = writes_text and has_parallel_ending(DataFile(path, config=task.config))
         if format == MASKED:
-            self.is_plain_lines = ending(path) in ENDINGS
+            self.is_plain_lines = is_folder or ending(path) in ENDINGS
+        self.is_folder = is_folder
         self._flat = prediction_fields(task) if is_table(path) else []
         self._record = task.filled_columns() if is_table(path) and isinstance(task, FillsColumns) else []
         self._is_table = is_table(path)
+        self._is_spreadsheet = self._is_table and CONVERTERS.get(ending(path)) is not write_parquet
         self._has_warnings = True
         self._confidence = [CONFIDENCE_FIELD] if task.has_confidence else []
         self._review = [REVIEW_FIELD] if task.config.review.is_on else []
@@ -130,9 +135,9 @@ class OutputRows:
         if self.format == MASKED and isinstance(self._task, Masks):
             annotation = self._task.annotation(item.row, outcome.prediction)
             if self.is_plain_lines:
-                yield as_masked_line(annotation, fields, self._task.config.language)
+                yield as_text_to_mask(annotation, fields, self._task.config.language)
                 return
-            fields = masked_row(self._task, fields, annotation)
+            fields = masked_row(self._task, fields, annotation, is_table=self._is_table)
             added: list[dict[str, Any]] = [{}]
         elif self.format == "entities":
             added = [flat("prediction", span | {"row": number}, ENTITY_FIELDS) for span in prediction or [{}]]
@@ -143,7 +148,9 @@ class OutputRows:
             added = [flat("prediction", cells, self._flat)]
         else:
             added = [{"prediction": prediction}]
-        yield from (with_added(fields, columns | self._warnings(outcome) | details | more) for columns in added)
+        for columns in added:
+            own = columns | self._warnings(outcome) | details | more
+            yield with_added(fields, rounded(own) if self._is_spreadsheet else own)
 
     def _warnings(self, outcome: Outcome[Any]) -> dict[str, Any]:
         """Return the `warnings` field. In a table it is plain words, so that a spreadsheet can filter on it."""

@@ -1,12 +1,14 @@
 """A prediction as flat columns of a table, which a person can sort and filter."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import isfinite
 from typing import Any
 
 from gen.io.records import Record
-from gen.io.values import from_cell
+from gen.io.values import Number, from_cell
 
 ENTITY_FIELDS = ("text", "label", "start", "end", "score", "row")  # the last counts the input's rows, from 1
+_DECIMALS = 4  # of a score
 
 
 def flat_names(name: str, fields: Iterable[str]) -> list[str]:
@@ -21,6 +23,19 @@ def flat(name: str, value: Mapping[str, Any] | None, fields: Sequence[str]) -> d
     """An object as columns. Its first field has the name itself, and any beyond `fields` come last."""
     keys = list(dict.fromkeys([*fields, *(value or ())]))
     return dict(zip(flat_names(name, keys), map((value or {}).get, keys), strict=True))
+
+
+def rounded(value: Any) -> Any:
+    """Return a value with the same number of decimals in each of its scores.
+
+    >>> rounded({"score": 1.0, "start": 3, "alternatives": [{"score": 1 / 3}]})
+    {'score': 1.0000, 'start': 3, 'alternatives': [{'score': 0.3333}]}
+    """
+    if isinstance(value, dict):
+        return {key: rounded(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(rounded, value))
+    return Number(f"{value:z.{_DECIMALS}f}") if isinstance(value, float) and isfinite(value) else value
 
 
 def unflat(name: str, row: Mapping[str, Any], fields: Sequence[str]) -> dict[str, Any] | None:

@@ -15,6 +15,7 @@ from gen.io.encoders import RowEncoder, Rows
 from gen.io.parquet import write_parquet
 from gen.io.records import STANDARD_STREAM, ending, is_stream
 from gen.io.values import JSON
+from gen.io.workbook_cells import with_cell_types
 from gen.io.workbook_writer import write_workbook
 from gen.utils.console import log
 from gen.utils.inputs import raise_input_conflict
@@ -28,6 +29,19 @@ def beside(path: Path, kind: str) -> Path:
     """Return the path of a hidden working file of an output, such as `.out.csv.journal`."""
     path = path.resolve() if path.is_symlink() else path
     return path.parent / f".{path.name}.{kind}"
+
+
+def names_a_folder(output: str | Path) -> bool:
+    """Return whether an output was written with a slash at its end. A `Path` has lost that slash."""
+    return str(output).endswith(("/", os.sep))
+
+
+def output_file(output: str | Path) -> Path:
+    """Return the path of an output that must be a file."""
+    if names_a_folder(output):
+        example = Path(output, "rows.jsonl")
+        raise GenError(f"--output {output} ends in a slash, but this job writes a file. Name one, such as {example}.")
+    return Path(output)
 
 
 def is_table(path: Path) -> bool:
@@ -78,7 +92,7 @@ def _write_converted(path: Path, batches: Iterable[Rows], converter: Converter) 
     with writing(path, REMEDY):
         spool.unlink(missing_ok=True)  # the rows of an earlier job must not pass for this job's
     try:
-        write_rows(spool, batches)
+        write_rows(spool, (to_convert(batch, converter) for batch in batches))
     except BadRowError:
         if spool.exists() and has_content(path):
             _warn_of_kept_rows(path)
@@ -92,17 +106,24 @@ def _warn_of_kept_rows(path: Path) -> None:
     log.warning(f"{path} is not replaced. The rows before the bad one are in {beside(path, 'rows')}.")
 
 
+def to_convert(rows: Rows, converter: Converter | None) -> Rows:
+    """Return rows as they are to be gathered for a converter. For a workbook, cells keep their types."""
+    return list(map(with_cell_types, rows)) if converter is write_workbook else rows
+
+
+def spooled_rows(spool: Path) -> Iterator[Any]:
+    """Yield the rows that were gathered as JSONL."""
+    with spool.open("rb") as file:
+        yield from (JSON.decode(line.decode()) for line in file)
+
+
 def convert(spool: Path, path: Path, converter: Converter) -> None:
     """Write a format that cannot be appended to, from rows that were gathered as JSONL. They stay if that fails."""
-
-    def rows() -> Iterator[Any]:
-        with spool.open("rb") as file:
-            yield from (JSON.decode(line.decode()) for line in file)
-
     try:
         with opened(path) as file, ExitStack() as stack:
             is_gzipped = path.suffix.lower() == ".gz"
-            converter(rows, stack.enter_context(GzipFile("", "wb", 6, file, 0)) if is_gzipped else file)  # type: ignore[arg-type]
+            target: Any = stack.enter_context(GzipFile("", "wb", 6, file, 0)) if is_gzipped else file
+            converter(lambda: spooled_rows(spool), target)
     except GenError as error:
         raise GenError(f"{path}: {error} The rows are kept as JSONL in {spool}.") from error
     spool.unlink()

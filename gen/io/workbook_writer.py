@@ -1,4 +1,4 @@
-"""The writer of Excel workbooks."""
+"""Writes Excel workbooks."""
 
 import errno
 import os
@@ -12,6 +12,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from gen.errors import GenError
 from gen.io.values import Number, as_text
+from gen.io.workbook_cells import SHEET_KEY, typed_value
 
 # Excel's limits.
 LONGEST_CELL = 32_767
@@ -28,7 +29,8 @@ def write_workbook(rows: Callable[[], Iterable[Mapping[str, Any]]], file: Binary
     """Write one sheet with a header. A text is stored as text, so it is never a formula and needs no apostrophe.
 
     Args:
-        rows: Returns the rows. It is called twice, so that they need not be held in memory.
+        rows: Returns the rows. It is called more than once, so that they need not be held in memory. Rows from
+            `with_cell_types` keep the types of their cells and the name of their sheet.
         file: The open output.
     """
     from openpyxl import Workbook
@@ -36,7 +38,7 @@ def write_workbook(rows: Callable[[], Iterable[Mapping[str, Any]]], file: Binary
 
     names = _checked_columns(rows())
     book = Workbook(write_only=True)
-    sheet = book.create_sheet("rows")
+    sheet = book.create_sheet(next(iter(rows()), {}).get(SHEET_KEY, "rows"))
     sheet.freeze_panes = "A2"
     try:
         with _writing_temporary_file():
@@ -65,6 +67,7 @@ def _checked_columns(rows: Iterable[Mapping[str, Any]]) -> list[str]:
                 raise GenError(
                     f"{name!r} of row {number:,} is over the {LONGEST_CELL:,} characters of a workbook's cell."
                 )
+    names.pop(SHEET_KEY, None)
     if number >= _MOST_ROWS or len(names) > _MOST_COLUMNS:
         raise GenError(f"a sheet holds {_MOST_ROWS - 1:,} rows and {_MOST_COLUMNS:,} columns, and there are more.")
     return list(names)
@@ -107,11 +110,23 @@ def _discard(sheet: Any) -> None:
 def _cell(sheet: Any, value: Any) -> Any:
     from openpyxl.cell import WriteOnlyCell
 
-    stored = _stored(value)
+    stored, number_format = typed_value(value) or (_stored(value), _with_its_decimals(value))
     cell = WriteOnlyCell(sheet, stored)
     if isinstance(stored, str):
         cell.data_type = "s"
+    elif number_format:
+        cell.number_format = number_format
     return cell
+
+
+def _with_its_decimals(value: Any) -> str | None:
+    """Return the number format that shows a JSON number with all its decimals, if it is written with any.
+
+    >>> _with_its_decimals(Number("1.00")), _with_its_decimals(Number("1e-3")), _with_its_decimals(7)
+    ('0.00', None, None)
+    """
+    decimals = str(value).partition(".")[2] if isinstance(value, Number) else ""
+    return f"0.{'0' * len(decimals)}" if decimals.isdecimal() and len(decimals) < _MOST_DIGITS else None
 
 
 def _stored(value: Any) -> str | float | None:

@@ -1,4 +1,4 @@
-"""The reader of Excel workbooks. Cells become the strings that a CSV would hold."""
+"""Reads Excel workbooks. Cells become the strings that a CSV would hold."""
 
 import re
 import warnings
@@ -15,6 +15,7 @@ from gen.errors import GenError
 from gen.io.headers import names_without_header
 from gen.io.records import LARGEST_UNSTREAMED, LONGEST_ROW, BadRow, DataFile, Record, Records, too_long, unreadable
 from gen.io.tables import HEAD_ROWS, Fit, by_name, column_names, fit, is_empty
+from gen.io.workbook_cells import Cell
 from gen.utils.console import say_once
 from gen.utils.inputs import register_input
 
@@ -214,10 +215,16 @@ def _rows(source: DataFile, sheet: Any) -> Iterator[_Row]:
 def _all_rows(source: DataFile, sheet: Any) -> Iterator[_Row]:
     sheet.reset_dimensions()  # some programs state too few rows
     for number, row in enumerate(sheet.rows, start=1):
-        cells = ["" if cell.data_type == _ERROR else _text(cell.value, cell.number_format) for cell in row]
+        cells = [_cell(cell, sheet.title) for cell in row]
         if sum(map(len, cells)) > LONGEST_ROW:
             raise too_long(f"{source.name}, sheet {sheet.title!r}, row {number}")
         yield _Row(number, cells)
+
+
+def _cell(cell: Any, sheet: str) -> str:
+    if cell.value is None or cell.data_type == _ERROR:
+        return ""
+    return Cell.of(_text(cell.value, cell.number_format), sheet, cell.value, cell.number_format)
 
 
 def _text(value: Any, number_format: str | None = None) -> str:

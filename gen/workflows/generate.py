@@ -1,4 +1,4 @@
-"""`gen generate`"""
+"""Implements `gen generate`, which writes each input row with its prediction."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,7 +15,18 @@ from gen.inference.output_rows import MASKED, UNREADABLE_FIELD, OutputRows
 from gen.inference.resumable import ResumableOutput, is_being_replaced
 from gen.io.encoders import RowEncoder, Rows
 from gen.io.files import Files
-from gen.io.output import REMEDY, beside, convert, is_unfinished, opened
+from gen.io.masking.text_files import check_masked_folder, write_masked_folder
+from gen.io.output import (
+    REMEDY,
+    beside,
+    convert,
+    is_unfinished,
+    names_a_folder,
+    opened,
+    output_file,
+    spooled_rows,
+    to_convert,
+)
 from gen.io.parallel import PARALLEL, read_sources
 from gen.io.plain_text import TEXT_LINES, read_exact_lines
 from gen.io.records import Flags, Format, Record, is_stream
@@ -51,14 +62,24 @@ class _EveryLineReader(RowReader[Any]):
 
 
 def generate(
-    runs: ChosenRuns, input: Path, output: Path, format: str | None, explain: bool, flags: Flags, alternatives: int = 0
+    runs: ChosenRuns,
+    input: Path,
+    output: str | Path,
+    format: str | None,
+    explain: bool,
+    flags: Flags,
+    alternatives: int = 0,
 ) -> None:
     """Predict each row of the input, and write it with its prediction. An unfinished output is resumed."""
+    is_folder = format == MASKED and input.is_dir() and _may_be_a_folder(output)
+    output = Path(output) if is_folder else output_file(output)
     if format == MASKED and isinstance(runs.task, Masks):
         runs = runs.with_defaults(runs.task.masking_overrides())
     is_begun = is_unfinished(output) and not flags.overwrite
-    written = OutputRows(runs.task, output, format, explain, is_begun=is_begun, alternatives=alternatives)
-    if written.is_plain_lines and flags.skip:
+    written = OutputRows(
+        runs.task, output, format, explain, is_begun=is_begun, alternatives=alternatives, is_folder=is_folder
+    )
+    if written.is_plain_lines and flags.skip and not is_folder:
         raise GenError(
             f"--output {output} has one line for each input row, so no row can be skipped. "
             "Leave out --skip-bad-rows, or use .jsonl."
@@ -85,14 +106,23 @@ def generate(
                 if files:
                     fields = [record.fields for record in chunk.records]
                     results = map(written.rows, islice(numbers, len(items)), fields, items, outcomes)
-                    files.append(chunk.records, list(chain.from_iterable(results)))
+                    files.append(chunk.records, to_convert(list(chain.from_iterable(results)), written.converter))
+
+
+def _may_be_a_folder(output: str | Path) -> bool:
+    path = Path(output)
+    return names_a_folder(output) or path.is_dir() or not (path.suffix or is_stream(path))
 
 
 @contextmanager
 def _open_files(runs: ChosenRuns, input: Path, output: Path, written: OutputRows, flags: Flags) -> Iterator[_OpenFiles]:
     """Claim the output and check the input. When the block ends without an error, the output is completed."""
     with runs.files(flags) as files:
-        bad_rows = _claim_output(files, output, written, flags)
+        if written.is_folder:
+            output = output.resolve()  # `.` has no name for the working files beside it
+            bad_rows = _claim_folder(files, output, input)
+        else:
+            bad_rows = _claim_output(files, output, written, flags)
         line_reader = _ExactLineReader if written.format == MASKED else _EveryLineReader
         reader_type = line_reader if written.is_plain_lines else RowReader
         source = Input(reader_type(runs.task, bad_rows), input, written.columns)
@@ -111,7 +141,10 @@ def _open_files(runs: ChosenRuns, input: Path, output: Path, written: OutputRows
         if not is_stream(input):
             bad_rows.publish()
         yield _OpenFiles(source, resumable.append, resumable.add_column, resumable.rows)
-        if written.converter:
+        if written.is_folder:
+            write_masked_folder(lambda: spooled_rows(path), output)
+            path.unlink()
+        elif written.converter:
             convert(path, output, written.converter)
         resumable.finish()
 
@@ -122,6 +155,13 @@ def _claim_output(files: Files, output: Path, written: OutputRows, flags: Flags)
     with files.together():
         files.rows(output, may_exist=not flags.overwrite and can_resume(output), is_text=is_text)
         return files.side_file(output)
+
+
+def _claim_folder(files: Files, folder: Path, input: Path) -> SideFile:
+    check_masked_folder(folder, input)
+    with files.together():
+        files.claim(beside(folder, "rows"), "--output", may_exist=True)
+        return files.side_file(folder)
 
 
 @contextmanager

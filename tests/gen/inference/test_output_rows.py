@@ -59,7 +59,7 @@ def test_a_table_has_flat_columns_and_scores_as_jsonl_does(generate, cli, runs, 
     assert (generate(task, name, *more).status, generate(task, "out.jsonl").status) == (0, 0)
     scores = [each["score"] for own in predictions for each in (own if task == "ner" else [own])]
     assert scores
-    assert table(name)["prediction_score"].dropna().tolist() == pytest.approx(scores)
+    assert table(name)["prediction_score"].dropna().tolist() == pytest.approx(scores, abs=1e-4)
     if task != "match":
         assert pd.api.types.is_numeric_dtype(table(name)["prediction_start"])
     scored = [cli("evaluate", "--run", runs[task], "--predictions", each).json for each in (name, "out.jsonl")]

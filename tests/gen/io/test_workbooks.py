@@ -1,8 +1,12 @@
+from datetime import datetime, time
+
 import openpyxl
 import pytest
 import xlsxwriter
 
 from gen import GenError
+from gen.io.flat import rounded
+from gen.io.output import write_rows
 from gen.io.workbooks import read_workbook
 from tests import toy
 
@@ -27,6 +31,20 @@ def test_a_code_keeps_the_zeros_of_its_format(tmp_path, number, number_format, t
     sheet["B2"].number_format = number_format
     sheet.parent.save(tmp_path / "a.xlsx")
     assert read(tmp_path / "a.xlsx") == [["Acme", text]]
+
+
+def test_cells_that_pass_through_keep_their_types_and_their_sheet(tmp_path):
+    values = ["007", 501, 0.1 + 0.7, datetime(2024, 3, 1), datetime(2024, 3, 1, 9, 30), time(9, 30), True, None]
+    sheet = sheet_of(list("abcdefgh"), values)
+    sheet.title = "請求"
+    sheet["B2"].number_format = "00000"
+    sheet["D2"].number_format = "yyyy/m/d"
+    sheet.parent.save(tmp_path / "in.xlsx")
+    (record,) = toy.records(read_workbook, tmp_path / "in.xlsx")
+    write_rows(tmp_path / "out.xlsx", [[{**record.fields, **rounded({"one": 1.0, "third": 1 / 3})}]])
+    before, after = (openpyxl.load_workbook(tmp_path / name)["請求"][2] for name in ("in.xlsx", "out.xlsx"))
+    shown = [[(cell.value, cell.number_format) for cell in row] for row in (before, after)]
+    assert shown[1] == [*shown[0], (1, "0.0000"), (0.3333, "0.0000")]
 
 
 def test_a_merged_cell_is_in_each_of_its_rows(tmp_path):

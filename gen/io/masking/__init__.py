@@ -1,0 +1,1 @@
+"""Replaces the entities of a text by their labels, for `--output-format masked`."""
