@@ -8,7 +8,7 @@ from itertools import accumulate, chain, compress, islice, pairwise
 from typing import NamedTuple
 
 from templates.text.tokens import Encoding, LiteralTokenizer, Tokens
-from templates.text.words import Word, split_sentences, split_words
+from templates.text.words import Word, cut_words, split_sentences, split_words
 
 SMALLEST_WINDOW = 8  # tokens
 _SENTENCES_AT_ONCE = 256
@@ -55,7 +55,7 @@ class Splitter:
 
     def windows(self, text: str, unbroken: Sequence[Word] = (), edges: Collection[int] = ()) -> list[Window]:
         """Split a text. No sentence ends inside one of the `unbroken` stretches, and no word crosses the `edges`."""
-        sentences = split_sentences(text, _cut(split_words(text, self.language), edges), unbroken)
+        sentences = split_sentences(text, cut_words(split_words(text, self.language), edges), unbroken)
         return self._windows([text], ((0, words) for words in sentences))[0]
 
     def windows_of(self, texts: Sequence[str]) -> list[list[Window]]:
@@ -104,13 +104,6 @@ class Splitter:
             own = {number - first: marks[number] for number in range(first + 1, last) if number in marks}
             yield Window(words[first:last], tokens[first:last], start - first, stop - first - 1, own)
             start = stop
-
-
-def _cut(words: list[Word], edges: Collection[int]) -> list[Word]:
-    if not edges:
-        return words
-    cuts = ([word.start, *(at for at in range(word.start + 1, word.end) if at in edges), word.end] for word in words)
-    return [Word(*part) for each in cuts for part in pairwise(each)]
 
 
 class Sentence(NamedTuple):

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from threading import local
 from typing import NamedTuple
@@ -56,6 +56,14 @@ def split_words(text: str, language: str) -> list[Word]:
             words.append(Word(start, start + len(piece)))
             start += len(piece)
     return words
+
+
+def cut_words(words: list[Word], edges: Collection[int]) -> list[Word]:
+    """Return the words, each split at any of these offsets that is inside it."""
+    if not edges:
+        return words
+    cuts = ([word.start, *(at for at in range(word.start + 1, word.end) if at in edges), word.end] for word in words)
+    return [Word(*part) for of_word in cuts for part in pairwise(of_word)]
 
 
 def is_inside_spaced_word(text: str, offset: int) -> bool:

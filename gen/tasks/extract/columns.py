@@ -10,6 +10,7 @@ from gen.metrics.calibration import auc
 from gen.tasks.extract.values import ValueFinder, letters
 
 MOST_LABELS = 100
+COMPARED_ROWS = 1000  # that `look_unlabelled` needs at most
 _ROWS_PER_LABEL = 3
 _MOSTLY_FOUND = 0.8  # with fewer of its values in the text, a field is better predicted as a label
 _OFTEN_FOUND = 0.2
@@ -59,6 +60,12 @@ def distinct(values: Iterable[str]) -> list[str]:
     return sorted(spellings.values())
 
 
+def can_compare(are_empty: Sequence[bool]) -> bool:
+    """Return whether there are enough empty rows and filled rows for `look_unlabelled`."""
+    empty = sum(are_empty)
+    return min(empty, len(are_empty) - empty) >= _FEWEST_COMPARED_ROWS
+
+
 def look_unlabelled(texts: Sequence[str], are_empty: Sequence[bool]) -> bool:
     """Return whether the rows with no value seem not to be filled in yet, rather than to have nothing to extract.
 
@@ -69,8 +76,7 @@ def look_unlabelled(texts: Sequence[str], are_empty: Sequence[bool]) -> bool:
     from sklearn.linear_model import RidgeClassifier
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-    empty = sum(are_empty)
-    if min(empty, len(texts) - empty) < _FEWEST_COMPARED_ROWS:
+    if not can_compare(are_empty):
         return False
     # The digits of dates and serial numbers would tell later rows from earlier ones.
     shapes = [re.sub(r"\d", "0", text[:_COMPARED_CHARACTERS]) + " ." for text in texts]

@@ -6,8 +6,8 @@ from gen.errors import GenError
 from gen.io.annotations.label_studio import LABEL_STUDIO, LABEL_STUDIO_FLAT
 from gen.io.annotations.tools import DOCCANO, DOCCANO_EXPORT, plain_spans
 from gen.io.layouts import Fields, Layout, LeftOut, Wanted
+from gen.tasks.extract.rows import is_absent
 from gen.tasks.extract.values import same_value
-from gen.tasks.rows import is_blank
 
 _SPAN_KEYS = ("entities", "label")
 
@@ -31,12 +31,13 @@ def _from_spans(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
 
 
 def _skips_empty_rows(fields: Fields, wanted: Wanted) -> bool:
-    return wanted.gold and wanted.source.config.extract.empty_rows == "unlabelled" and "values" not in fields
+    settings = wanted.source.config.extract
+    return wanted.gold and settings.empty_rows == "unlabelled" and bool(settings.fields) and "values" not in fields
 
 
 def _unless_empty(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
     cells = (records[0].get(field) for field in wanted.source.config.extract.fields)
-    if all(cell in (None, []) or is_blank(str(cell)) for cell in cells):
+    if all(map(is_absent, cells)):
         raise LeftOut("no field is filled in (extract.empty_rows)")
     yield records[0]
 

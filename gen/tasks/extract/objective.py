@@ -10,16 +10,19 @@ from gen.tasks.base import Split
 from gen.tasks.extract.config import ExtractConfig
 from gen.tasks.extract.rows import ExtractRow
 from gen.tasks.extract.scorer import FieldExample, FieldScorer
-from gen.tasks.extract.values import Offsets, ValueFinder, same_value
+from gen.tasks.extract.values import Offsets, ValueFinder, same_value, value_edges
 from gen.tasks.objectives import HeadObjective
 from gen.types import HeadExample, Item
 from gen.utils.console import counted, log
+from templates.text.words import split_words
 
 _PROBLEMS = {
-    "missing": "[is|are] not in [its text|their texts]",
-    "unreachable": "[is|are] longer than extract.max_words, or [starts or ends|start or end] inside a word",
-    "unknown": "[is|are] not among extract.labels",
+    "missing": ("[is|are] not in [its text|their texts]", "Write each as its text has it, or empty its cell."),
+    "too long": ("[is|are] longer than extract.max_words", "Raise extract.max_words, or shorten them."),
+    "inside a word": ("[starts or ends|start or end] inside a word", "Widen each to whole words."),
+    "unknown": ("[is|are] not among extract.labels", "Correct them, or add them to extract.labels."),
 }
+_SHOWN_CHARACTERS = 60  # of a row's text
 
 
 class FieldObjective(HeadObjective):
@@ -35,8 +38,8 @@ class FieldObjective(HeadObjective):
     def examples(self, items: Sequence[Item[ExtractRow]], split: Split) -> Iterator[FieldExample]:
         coverage = Coverage()
         filled = Counter[str]()
-        problems: dict[tuple[str, str], list[str]] = {}  # the values, by their field and their problem
-        for item in items:
+        problems: dict[tuple[str, str], list[int]] = {}  # the indexes of the items, by their field and their problem
+        for index, item in enumerate(items):
             row = item.row
             windows, was_truncated = self._scorer.windows(row)
             self.counts.add(was_truncated, "context[|s]", "[was|were] truncated to a quarter of lengths.source.")
@@ -44,15 +47,14 @@ class FieldObjective(HeadObjective):
             coverage.add(row.input_texts().values())
             filled.update(row.filled().keys())
             for field, problem in row_problems.items():
-                problems.setdefault((field, problem), []).append(row.values[field])
+                problems.setdefault((field, problem), []).append(index)
             yield from (replace(window, places=places, labels=labels) for window in windows)
         if split == "train":
             coverage.check(self._generator.encoder.literal, self._config.model)
         by_field = ", ".join(f"{field} {filled[field]:,}" for field in self._config.extract.fields)
         log.info(f"{split}: {counted(filled.total(), 'value[|s]')} in {counted(len(items), 'row[|s]')}: {by_field}.")
-        for (field, problem), values in problems.items():
-            count = counted(len(values), f"value[|s] of {{field}} {_PROBLEMS[problem]}").format(field=field)
-            log.warning(f"{split}: {count}, such as {values[0]!r}. Such values are not learned, and count as missed.")
+        for (field, problem), indexes in problems.items():
+            log.warning(f"{split}: {_warning(field, problem, len(indexes), items[indexes[0]].row)}")
         self.counts.report()
 
     def source_ids(self, example: FieldExample) -> list[int]:
@@ -84,5 +86,23 @@ class FieldObjective(HeadObjective):
             if reachable or not value:
                 places[field] = reachable
             else:
-                problems[field] = "unreachable" if found else "missing"
+                problems[field] = _problem(row.text, found, language)
         return places, labels, problems
+
+
+def _problem(text: str, places: Sequence[Offsets], language: str) -> str:
+    """Return why none of a value's places is a candidate span."""
+    if not places:
+        return "missing"
+    edges = {edge for word in split_words(text, language) for edge in word} | value_edges(text)
+    return "too long" if any(edges.issuperset(place) for place in places) else "inside a word"
+
+
+def _warning(field: str, problem: str, count: int, example: ExtractRow) -> str:
+    """Return the warning about values that cannot be learned, with one of their rows and the remedy."""
+    words, remedy = _PROBLEMS[problem]
+    values = counted(count, f"value[|s] of {{field}} {words}").format(field=field)
+    return (
+        f"{values}, such as {example.values[field]!r} in the row whose text starts with "
+        f"{example.text[:_SHOWN_CHARACTERS]!r}. Such values are not learned, and count as missed. {remedy}"
+    )

@@ -26,6 +26,14 @@ def as_value(cell: Any) -> str:
     return "" if is_blank(text) or _NO_VALUE.fullmatch(text) else text
 
 
+def is_absent(cell: Any) -> bool:
+    """Return whether a cell has no value."""
+    try:
+        return not as_value(cell)
+    except ValueError:  # it has several
+        return False
+
+
 Value = Annotated[Text, BeforeValidator(as_value)]
 
 

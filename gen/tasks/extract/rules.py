@@ -7,14 +7,21 @@ from gen.config.choices import Choice
 from gen.errors import GenError
 from gen.recipe.context import Choices, DataContext, RuleContext
 from gen.recipe.label_rules import keep_scarce_rows
-from gen.tasks.extract.columns import MOST_LABELS, FieldKind, distinct, field_kind, found_fraction, look_unlabelled
+from gen.tasks.extract.columns import (
+    COMPARED_ROWS,
+    MOST_LABELS,
+    FieldKind,
+    distinct,
+    field_kind,
+    found_fraction,
+    look_unlabelled,
+)
 from gen.tasks.extract.config import MOST_WORDS, ExtractConfig
-from gen.tasks.extract.values import ValueFinder, digit_edges
-from templates.text.words import split_words
+from gen.tasks.extract.values import ValueFinder, value_edges
+from templates.text.words import cut_words, split_words
 
 _OUTLIERS = 0.01  # of the values, or of the rows
 _MARGIN = 1.2  # times the longest usual value or text
-_COMPARED_ROWS = 1000
 _LONGEST_WINDOW = 512  # tokens
 
 Context = RuleContext[ExtractConfig]
@@ -63,7 +70,7 @@ def empty_rows(context: DataContext[ExtractConfig]) -> Choices:
     """Refuse to learn "nothing is here" from rows that seem not to be filled in yet."""
     if context.config.extract.empty_rows:
         return
-    rows = context.data.rows[:: ceil(context.data.count / _COMPARED_ROWS)]
+    rows = context.data.rows[:: ceil(context.data.count / COMPARED_ROWS)]
     are_empty = [not row.filled() for row in rows]
     if look_unlabelled([row.text for row in rows], are_empty):
         raise GenError(
@@ -115,7 +122,7 @@ def span_limits(context: Context) -> Choices:
         places = {field: found for field, value in spans.items() if (found := finder.places(value))}
         for field, found in places.items():
             text = row.text[slice(*found[0])]
-            lengths.setdefault(field, []).append(len(split_words(text, config.language)) + len(digit_edges(text)))
+            lengths.setdefault(field, []).append(len(cut_words(split_words(text, config.language), value_edges(text))))
         overlaps += any(
             all(first[0] < second[1] and second[0] < first[1] for first, second in product(*pair))
             for pair in combinations(places.values(), 2)

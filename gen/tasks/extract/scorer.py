@@ -12,7 +12,7 @@ from gen.errors import GenError
 from gen.tasks.extract.choosing import Evidence, FieldOption
 from gen.tasks.extract.config import ExtractConfig
 from gen.tasks.extract.rows import ExtractRow
-from gen.tasks.extract.values import Offsets, digit_edges
+from gen.tasks.extract.values import Offsets, value_edges
 from gen.types import HeadExample, HeadInput
 from templates.ner.examples import NerExample
 from templates.ner.verbalizer import spelled
@@ -93,7 +93,7 @@ class FieldScorer:
             context = self._tokenizer.encode_starts([row.context], self._context_limit + 1)[0].encoding.ids
         opening = [*context[: self._context_limit], *self._separator] if context else []
         splitter = replace(self._splitter, size=self._splitter.size - len(opening))
-        windows = splitter.windows(row.text, edges=digit_edges(row.text))
+        windows = splitter.windows(row.text, edges=value_edges(row.text))
         return [FieldExample(window, opening, {}, {}) for window in windows], len(context) > self._context_limit
 
     def source_ids(self, example: FieldExample) -> list[int]:

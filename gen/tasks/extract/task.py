@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from gen.errors import GenError
 from gen.io.annotations.spans import Annotation
+from gen.io.layouts import Wanted
 from gen.io.plain_text import TEXT_FORMATS
+from gen.io.records import Record
 from gen.metrics.calibration import tuning_needs
 from gen.metrics.measurements import Measurements
 from gen.recipe.default_models import ROBERTA, DefaultModel
@@ -23,6 +25,7 @@ from gen.tasks.extract.metric import FieldF1
 from gen.tasks.extract.report import report_page
 from gen.tasks.extract.rows import ExtractRow, FieldValue, FieldValues
 from gen.tasks.extract.rules import DATA_RULES, RULES
+from gen.tasks.extract.unlabelled import unlabelled_predictions
 from gen.tasks.guessing import Columns, Guess
 from gen.types import Item, Metrics, Outcome, truncation_warning
 from gen.utils.console import log
@@ -71,6 +74,9 @@ class Extract(Task[ExtractRow, FieldValues, ExtractConfig]):
 
     def span_labels(self) -> list[str]:
         return self.config.extract.fields
+
+    def unlabelled(self, records: Iterable[Record], wanted: Wanted) -> set[int]:
+        return unlabelled_predictions(records, wanted)
 
     def guess(self, columns: Columns) -> Guess | None:
         return guess_fields(columns, self.config)

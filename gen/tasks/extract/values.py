@@ -11,7 +11,7 @@ import regex
 
 from gen.linkage.normalisation import as_amount, as_date, plain_text
 from retrieval.grounding.numbers import find_numbers
-from templates.text.words import is_inside_spaced_word, split_words
+from templates.text.words import cut_words, is_inside_spaced_word, split_words
 
 Offsets = tuple[int, int]
 
@@ -19,6 +19,12 @@ _IGNORED = regex.compile(r"[\s\p{Cf}\p{Variation_Selector}]")
 _DASH = regex.compile(r"[\p{Pd}−]")
 # `RM57.80` and `7pm` are one word to `split_words`, but a value may start or end at their digits.
 _DIGIT_EDGE = regex.compile(r"(?<=\d)(?=\p{L})|(?<=\p{L})(?=\d)")
+# The Japanese word splitter may join the end of a value to what follows: `1日付` is `1` and `日付`.
+_JAPANESE_EDGE = regex.compile(
+    r"(?<=\d[千万億]*\p{Han})(?=\p{L})"  # after a number's unit
+    r"|(?<=\p{L})(?=[様殿氏宛付分迄頃等他]|御中)"  # before a suffix
+    r"|(?<=\p{L})(?=(?:株式|有限|合同)会社)|(?<=(?:株式|有限|合同)会社)(?=\p{L})"
+)
 _INSIDE_NUMBER = regex.compile(r"(?<=\d)(?=[.,:．，：]\d)|(?<=\d[.,:．，：])(?=\d)")
 _BEFORE_NUMBER = regex.compile(r"(?P<sign>[-▲△]?) ?(?P<currency>\p{Sc}?) ?(?P<inner_sign>-?)")
 _AFTER_NUMBER = regex.compile(r" ?(?P<currency>[\p{Sc}円]?)")
@@ -74,9 +80,13 @@ def _meaning(value: str, language: str) -> _Meaning:
     return _Meaning(*_as_number(text, language), _as_dates(text))
 
 
-def digit_edges(text: str) -> set[int]:
-    """Return the offsets between a digit and a letter."""
-    return {edge.start() for edge in _DIGIT_EDGE.finditer(text)}
+def value_edges(text: str) -> set[int]:
+    """Return the offsets at which a value may start or end, even if they are inside a word.
+
+    >>> sorted(value_edges("7pm")), sorted(value_edges("1日付"))
+    ([1], [1, 2])
+    """
+    return {edge.start() for pattern in (_DIGIT_EDGE, _JAPANESE_EDGE) for edge in pattern.finditer(text)}
 
 
 class ValueFinder:
@@ -149,15 +159,12 @@ class ValueFinder:
 
     @cached_property
     def _date_places(self) -> list[Offsets]:
-        words = split_words(self._text, self._language)
-        edges = digit_edges(self._text)
-        starts = sorted({word.start for word in words} | edges)
-        ends = sorted({word.end for word in words} | edges)
+        words = cut_words(split_words(self._text, self._language), value_edges(self._text))
         return [
             (start, end)
-            for index, end in enumerate(ends)
+            for index, (_, end) in enumerate(words)
             if _DATE_END.match(self._text, end - 1)
-            for start in starts[max(index + 1 - _MOST_DATE_WORDS, 0) : index + 1]
+            for start, _ in words[max(index + 1 - _MOST_DATE_WORDS, 0) : index + 1]
             if end - start <= _LONGEST_NUMBER_OR_DATE and _as_dates(" ".join(self._text[start:end].split()))
         ]
 

@@ -105,7 +105,9 @@ def test_values_that_are_not_in_the_text_are_counted_and_bad_fields_refused(bert
     train[0]["person"] = train[1]["person"] = "Zed"
     config = toy.record_settings(bert, tmp_path, train)
     report = gen.check(config)
-    assert any("2 values of person are not in their texts, such as 'Zed'" in note for note in report["notes"])
+    (note,) = (note for note in report["notes"] if "2 values of person are not in their texts, such as 'Zed'" in note)
+    assert train[0]["text"][:20] in note
+    assert note.endswith("or empty its cell.")
     assert report["choices"]["extract.labels"]["value"] == {"kind": ["nobody", "someone"]}
     assert "no training row has a value for 'price'" in gen.check(config, ["extract.fields=[person, price]"])["refused"]
     with pytest.raises(gen.GenError, match="no field 'price'; it has 'text'"):
@@ -134,6 +136,21 @@ def test_rows_that_are_not_filled_in_yet_are_not_learned_as_empty(cli, bert, tmp
     fields = "extract.fields=[person, amount]"
     assert "add extract.empty_rows=unlabelled" in gen.check(config, [fields])["refused"]
     assert gen.check(config, [fields, "extract.empty_rows=unlabelled"])["rows_in_training_files"] == 40
+
+
+@pytest.mark.parametrize(("filled", "empty"), [(3, 4), (30, 40)])
+def test_predictions_for_rows_that_nobody_has_filled_in_are_not_errors(cli, tmp_path, filled, empty):
+    rows = [
+        {"text": row["text"], "a": "x" if number < filled else "", "prediction_a": "x", "prediction_a_score": 1}
+        for number, row in enumerate(toy.record_rows(filled + empty))
+    ]
+    pd.DataFrame(rows).to_csv(tmp_path / "out.csv", index=False)
+    command = ["evaluate", "--task", "extract", "--predictions", tmp_path / "out.csv"]
+    for more in ([], ["extract.empty_rows=unlabelled"]):
+        result = cli(*command, *more)
+        assert (result.json["f1"], result.json["rows"]) == (100, filled)
+        assert f"{empty} rows have no gold value" in result.err
+    assert cli(*command, "extract.empty_rows=absent").json["rows"] == filled + empty
 
 
 def test_a_wrong_value_is_false_and_missed_and_an_absent_one_is_neither():

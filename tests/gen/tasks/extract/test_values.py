@@ -1,6 +1,7 @@
 import pytest
 
-from gen.tasks.extract.values import ValueFinder, same_value
+from gen.tasks.extract.values import ValueFinder, same_value, value_edges
+from templates.text.words import cut_words, split_words
 
 
 @pytest.mark.parametrize(
@@ -42,3 +43,21 @@ def test_a_value_is_found_in_any_spelling_but_not_inside_another(text, value, fo
 )
 def test_different_values_stay_different(first, second):
     assert not same_value(first, second, "en")
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "found"),
+    [
+        ("2024年3月1日付で", "2024-03-01", "2024年3月1日"),
+        ("令和六年三月一日付で", "令和六年三月一日", "令和六年三月一日"),
+        ("1日分を", "1日", "1日"),
+        ("3万円台の", "3万円", "3万円"),
+        ("3月末締め", "3月", "3月"),
+        ("株式会社神様より", "株式会社神", "株式会社神"),
+        ("株式会社内田洋行", "内田洋行", "内田洋行"),
+    ],
+)
+def test_a_japanese_value_is_whole_words_whatever_follows_it(text, value, found):
+    ((start, end),) = ValueFinder(text, "ja").places(value)
+    starts, ends = zip(*cut_words(split_words(text, "ja"), value_edges(text)), strict=True)
+    assert (text[start:end], start in starts, end in ends) == (found, True, True)
