@@ -14,7 +14,7 @@ from gen.inference.chosen_runs import ChosenRuns
 from gen.inference.output_rows import OutputRows
 from gen.inference.review import confidence_of
 from gen.io.files import Files
-from gen.io.output import has_content, opened, write_rows
+from gen.io.output import has_content, opened, to_convert, write_rows
 from gen.io.plain_text import TEXT_FORMATS
 from gen.io.records import Flags, Record, is_stream
 from gen.recipe.default_models import MINILM, MULTILINGUAL_MINILM
@@ -27,7 +27,7 @@ from gen.utils.console import captured, counted, log, progress
 from gen.utils.extras import is_installed
 from gen.utils.inputs import without_recording
 from gen.utils.sequences import in_chunks
-from gen.workflows.pick.pool import Pool, PoolRow, filled_columns, plain_rows, read_pool, task_rows
+from gen.workflows.pick.pool import Pool, PoolRow, filled_columns, gold_rows, plain_rows, read_pool, task_rows
 from gen.workflows.pick.selection import ngram_vectors, uncertain_and_varied, varied
 from retrieval.neighbours import source_key
 from retrieval.words import primary_language
@@ -129,11 +129,11 @@ def _keys(rows: Iterable[PoolRow]) -> set[int]:
 
 
 def _rows_of_the_run(task: AnyTask) -> Iterator[PoolRow]:
-    """Yield the rows that a run was trained and scored on, as far as its files can still be read."""
+    """Yield the labelled rows that a run was trained and scored on, as far as its files can still be read."""
     data = task.config.data
     for path in [*data.train, *(data.dev or ()), *(data.test or ())]:
         try:
-            yield from task_rows(RowReader(task), path)
+            yield from gold_rows(task, path)
         except GenError:
             log.warning(
                 f"The run's data in {path} cannot be read, so its rows may be picked again. Add --exclude FILE."
@@ -197,7 +197,7 @@ def _vectors(texts: Sequence[str], encoder: str | None, config: Config) -> np.nd
 def _write(output: Path, rows: Sequence[Any], written: OutputRows | None = None) -> None:
     if written and written.converter:
         with opened(output) as file:
-            written.converter(lambda: iter(rows), file)
+            written.converter(lambda: to_convert(rows, written.converter), file)
     else:
         write_rows(output, [rows], list(dict.fromkeys(name for row in rows for name in row)))
     log.info(f"Picked {counted(len(rows), 'row[|s]')}. Those that stand for the most other rows come first.")

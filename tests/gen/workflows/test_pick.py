@@ -1,12 +1,17 @@
 import json
+import shutil
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
+from ruamel.yaml import YAML
 
 import gen
+from gen.datasets.reader import RowReader
+from gen.tasks.loading import bare_task
 from gen.tasks.registry import TASKS
+from gen.workflows.pick.pool import task_rows
 from gen.workflows.pick.selection import uncertain_and_varied, varied
 from tests import toy
 
@@ -43,6 +48,38 @@ def test_blank_repeated_and_excluded_rows_are_not_picked(cli, tmp_path):
     result = cli("pick", "--input", lines, "--count", 5, "--output", "-", "--exclude", done, *NO_ENCODER)
     assert sorted(row["id"] for row in result.rows) == ["1", "5"]
     assert "only 2 rows can be picked" in result.err
+
+
+def test_rows_that_have_tags_are_not_picked_and_a_tagged_output_is_not_replaced(cli, tmp_path):
+    (sheet := tmp_path / "pool.csv").write_text("text,tags\nred,\nred,a;b\nblue,a\ngreen,\npink,[]\n")
+    pick = ["pick", "--input", sheet, "--count", 5, *NO_ENCODER]
+    assert sorted(row["text"] for row in cli(*pick, "--output=-").rows) == ["green", "pink"]
+    (output := tmp_path / "next.csv").write_text("text,tags\ngreen,b\n")
+    assert "never replaced" in cli(*pick, "--output", output, "--overwrite").error
+
+
+@pytest.mark.parametrize(
+    ("task", "settings"),
+    [("extract", ["extract.fields=[label]"]), ("classify", []), ("classify", ["classify.multi_label=true"])],
+)
+def test_a_run_tells_which_rows_have_labels(tmp_path, task, settings):
+    (sheet := tmp_path / "pool.csv").write_text("text,label\nred,\nblue,a\ngreen, \n")
+    rows = task_rows(RowReader(bare_task(task, settings)), sheet)
+    assert [row.has_label for row in rows] == [False, True, False]
+
+
+@pytest.mark.slow
+def test_the_empty_rows_of_the_runs_own_sheet_are_picked(cli, run_of, tmp_path):
+    folder, rows = run_of("extract")
+    rows = rows[:4] + [row | dict.fromkeys(toy.FIELDS) for row in rows[4:]]
+    sheet = toy.write_jsonl(tmp_path / "sheet.jsonl", rows)
+    shutil.copytree(folder, run := tmp_path / "run")
+    config = YAML(typ="safe", pure=True).load(run / "config.yaml")
+    config["data"]["train"] = str(sheet)
+    config["extract"]["empty_rows"] = "unlabelled"
+    (run / "config.yaml").write_text(json.dumps(config))
+    picked = cli("pick", "--run", run, "--input", sheet, "--count", 9, "--output=-").rows
+    assert sorted(map(rows.index, picked)) == [4, 5, 6, 7]
 
 
 def test_plain_lines_are_picked_with_their_numbers(cli, tmp_path):
