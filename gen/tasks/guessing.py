@@ -1,5 +1,6 @@
 """Describes a sample of the rows of a file, so that a task can tell whether the file is of its kind."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
@@ -9,6 +10,7 @@ import regex
 
 from gen.config.field_templates import columns_of, template_of
 from gen.io.entries import as_entry, entry_text, is_row_id
+from gen.io.tables import normalised_name
 from templates.ner.verbalizer import spelled
 
 _NOT_TEXT = regex.compile(r"(?i:(^|[\W_])(id|uuid|url|date|time|index|file|filename|path))$|\p{Ll}I[Dd]$")
@@ -18,6 +20,17 @@ _INPUT_WORDS = regex.compile(
     r"\b(instruction|input|prefix|prompt|system|context|passage|question|query|指示|入力|文脈|質問)s?\b"
 )
 _CHOICE_WORDS = regex.compile(r"\b(choice|option|ending|sol|選択肢) ?(\d+|[a-e])\b|^[a-e]$")
+_SENTENCE = regex.compile(r"(\S+\s+){4}\S|\P{ASCII}{12}")  # five words, or 12 Japanese characters
+_SENTENCE_START = 200  # characters, in which to look for that
+
+
+def name_words(name: str) -> str:
+    """Return a column's name as plain words in lower case.
+
+    >>> name_words("candidateAnswer_２")
+    'candidate answer 2'
+    """
+    return spelled(unicodedata.normalize("NFKC", name)).casefold()
 
 
 class Guess(NamedTuple):
@@ -59,12 +72,13 @@ class Columns:
         self.names = list(dict.fromkeys(name for row in rows for name in row))
 
     def named(self, *wanted: str) -> str | None:
-        """Return the column with the first of the wanted names that exists, ignoring case."""
-        return next((name for wanted_name in wanted for name in self.names if name.casefold() == wanted_name), None)
+        """Return the column with the first of the wanted names that exists, ignoring case, width and spacing."""
+        by_key = {normalised_name(name): name for name in reversed(self.names)}
+        return next((by_key[key] for key in wanted if key in by_key), None)
 
-    def with_word(self, *wanted: str) -> str | None:
+    def with_word(self, *wanted: str, among: Sequence[str] | None = None) -> str | None:
         """Return the first text column whose name has one of the words, as `source_text` and `targetText` do."""
-        words = {name: spelled(name).casefold().split() for name in self.texts()}
+        words = {name: name_words(name).split() for name in (self.texts() if among is None else among)}
         return next((name for word in wanted for name in words if word in words[name]), None)
 
     def mostly(self, name: str, holds: Callable[[Any], object]) -> bool:
@@ -75,14 +89,23 @@ class Columns:
         """Return whether a column has several distinct values, which mostly repeat."""
         return 1 < len(self.counts(name)) <= len(self.rows) / 2
 
+    def has_sentences(self, name: str) -> bool:
+        """Return whether most of a column's filled cells are too long for a label or an id."""
+        cells = [text for row in self.rows if (text := self._text(row, name).strip())]
+        return 2 * sum(bool(_SENTENCE.search(cell, endpos=_SENTENCE_START)) for cell in cells) > len(cells)
+
+    def absent_somewhere(self, names: Sequence[str]) -> list[str]:
+        """Return those of the columns that some row lacks."""
+        return [name for name in names if any(name not in row for row in self.rows)]
+
     def counts(self, name: str) -> Counter[str]:
         """Return how often each value of a column occurs."""
         return Counter(self._text(row, name) for row in self.rows)
 
     def lies_within(self, part: str, whole: str) -> bool:
-        """Return whether the text of the column `part` is inside that of `whole` in nearly all rows."""
-        pairs = [(self._text(row, part), self._text(row, whole)) for row in self.rows]
-        return sum(inner in outer for inner, outer in pairs) >= _MIN_FRACTION * len(pairs)
+        """Return whether nearly all filled cells of the column `part` are inside those of `whole`."""
+        pairs = [(inner, self._text(row, whole)) for row in self.rows if (inner := self._text(row, part))]
+        return bool(pairs) and sum(inner in outer for inner, outer in pairs) >= _MIN_FRACTION * len(pairs)
 
     def length(self, name: str) -> float:
         """Return the mean length of a column's values, in characters."""
@@ -107,15 +130,16 @@ class Columns:
         if not (more or choices) or self.named("messages", "conversations"):
             return guess
         names = sorted({*guess.input_columns(field), *more, *choices}, key=self.names.index)
-        optional = [name for name in names if any(name not in row for row in self.rows)]
-        template = template_of(names, named=bool(choices), optional=optional)
+        template = template_of(names, named=bool(choices), optional=self.absent_somewhere(names))
         return guess._replace(templates={**guess.templates, field: template})
 
     def unused_texts(self, guess: Guess) -> list[str]:
         """Return the columns with words that the guess leaves out, unless the columns that it reads repeat them."""
         used = guess.used_columns()
         unused = [name for name in self.names if name not in used and self.has_words(name)]
-        unused = [name for name in unused if not (is_row_id(name) or _NOT_TEXT.search(name))]
+        unused = [
+            name for name in unused if self.has_sentences(name) or not (is_row_id(name) or _NOT_TEXT.search(name))
+        ]
         inputs = [name for name in used if name in self.names]
         return [name for name in unused if not any(self._is_always_within(name, whole) for whole in inputs)]
 

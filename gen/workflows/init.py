@@ -31,7 +31,8 @@ from retrieval.words import primary_language
 
 _SIBLINGS = {"dev": ("dev", "valid", "validation", "val"), "test": ("test",)}
 _READING_KEYS = ("data.encoding", "data.format", "data.columns")
-_SETTINGS = ("task", "language", "target_language", *_READING_KEYS, "device", "training.minutes")
+_FIELDS_KEY = "data.fields"
+_SETTINGS = ("task", "language", "target_language", *_READING_KEYS, _FIELDS_KEY, "device", "training.minutes")
 
 
 class _Match(NamedTuple):
@@ -66,7 +67,9 @@ def _candidate_tasks(given: Mapping[str, str]) -> list[str]:
     if "task" in given:
         return [bare_task(given["task"]).config.task]
     by_section = [name for name in TASKS if any(key.startswith(f"{name}.") for key in given)]
-    return by_section or [name for name in TASKS if _can_be_imported(name)]
+    names = by_section or [name for name in TASKS if _can_be_imported(name)]
+    fields = {key.rpartition(".")[2] for key in given if key.startswith(f"{_FIELDS_KEY}.")}
+    return [name for name in names if fields <= TASKS[name].row_type.model_fields.keys()] or names
 
 
 def _can_be_imported(name: str) -> bool:
@@ -204,6 +207,8 @@ def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> _M
             rows = [task.row_type.reshaped(record.fields) for record in sample.records]
             columns = Columns(rows, is_task_given=len(names) == 1)
             guess = task.guess(columns) if columns.rows else None
+            if columns.rows and task.config.data.fields:
+                guess = _with_given_fields(task, columns, guess)
         except (AmbiguousFileError, InputConflictError):
             raise
         except GenError as error:
@@ -218,16 +223,35 @@ def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> _M
     raise GenError(message)
 
 
+def _with_given_fields(task: AnyTask, columns: Columns, guess: Guess | None) -> Guess:
+    """Return the guess that `data.fields` makes. The task's own guess adds its settings if it has the same gold."""
+    needed = (*task.row_type.input_fields, *task.row_type.gold_fields)
+    fields = {field: field for field in needed} | task.config.data.fields
+    for field, name in fields.items():
+        if name not in columns.names:
+            raise GenError(
+                f"there is no column {name!r} for the field {field}. The file has "
+                f"{', '.join(map(repr, columns.names))}. Name one of them with {_FIELDS_KEY}.{field}=COLUMN."
+            )
+    given = Guess(fields, f"it has the fields that {_FIELDS_KEY} names", prefers_encoder="text_pair" in fields)
+    gold = task.row_type.gold_fields[0]
+    if guess and gold in guess.fields and guess.input_columns(gold) == [fields[gold]]:
+        prefers_encoder = given.prefers_encoder or guess.prefers_encoder
+        return given._replace(sections=guess.sections, writes=guess.writes, prefers_encoder=prefers_encoder)
+    return given
+
+
 def _nothing_to_learn(data: Path, columns: Columns, task: AnyTask) -> str:
     """Return the error message for a file that no task can learn from."""
     if not columns.rows:
         return f"{data} has no rows. Name a file with data."
-    needed = ", ".join(task.row_type.input_fields + task.row_type.gold_fields)
+    needed = task.row_type.input_fields + task.row_type.gold_fields
+    example = " ".join([f"task={task.config.task}", *(f"{_FIELDS_KEY}.{field}=COLUMN" for field in needed)])
     return (
         f"nothing can be learned from {data}: it has the fields {', '.join(map(repr, columns.names))}, and none looks "
-        "like the right answer to another. Add that answer to some rows, or predict them with a trained run "
-        "(`gen generate`), or label them with no training (training.epochs: 0). If the answers are "
-        f"there, name the fields {needed} for {task.config.task}, or write the config by hand."
+        f"like the right answer to another. If one is, add the task and its columns to this command, as in {example}. "
+        "Otherwise add that answer to some rows, or predict them with a trained run (`gen generate`), or label them "
+        "with no training (training.epochs: 0)."
     )
 
 

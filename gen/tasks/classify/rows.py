@@ -13,8 +13,12 @@ from gen.io.tables import normalised_name
 from gen.io.values import Text, as_json, as_text, from_cell, looks_like_a_list, number_as_text
 from gen.tasks.rows import RetrievingRow
 
-SEPARATORS = (";", "|", "#", ",", "\uff1b", "、")  # between the labels in one cell. The first that a cell has counts
-_FLAGS = dict.fromkeys(("1", "true", "yes", "○", "◯"), True) | dict.fromkeys(("0", "false", "no", "\u00d7", ""), False)
+# Between the labels in one cell. The first that a cell has counts.
+SEPARATORS = ("\n", ";", "|", "#", ",", "\uff1b", "\uff5c", "、", "\uff0c")
+_YES = ("1", "true", "yes", "y", "○", "◯", "\u3007", "◎", "●", "✓", "✔", "☑")
+_NO = ("0", "false", "no", "n", "\u00d7", "✕", "✗", "☐", "-", "")
+_FLAGS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+_EMOJI_STYLE = "\ufe0f"  # an invisible character that may follow a check mark
 _WHOLE_NUMBER = re.compile(r"([-+]?\d+)\.0+")
 
 
@@ -47,6 +51,8 @@ def label_list(value: Any) -> list[str]:
     [['a', 'b'], ['C#', 'Go'], ['a, b'], ['1'], ['C#'], [], []]
     """
     value = from_cell(value)
+    if isinstance(value, str) and value.strip("; ") == "[]":  # from a template that joins several columns
+        return []
     if isinstance(value, str):
         if looks_like_a_list(value):
             raise ValueError('Write a list in a cell as JSON, such as ["a", "b"], or as a;b')
@@ -68,7 +74,7 @@ def _split(cell: str) -> list[str]:
 def as_flag(value: Any) -> bool | None:
     """Return what a cell of a label's own column says, or None if it is neither a yes nor a no."""
     cell = unicodedata.normalize("NFKC", as_text(number_as_text(value)))
-    return _FLAGS.get(cell.strip().lower().removesuffix(".0"))
+    return _FLAGS.get(cell.strip().lower().removesuffix(".0").removesuffix(_EMOJI_STYLE))
 
 
 Label = Annotated[Text, BeforeValidator(as_label)]
@@ -186,7 +192,10 @@ def _with_labels_gathered(records: list[Fields], wanted: Wanted) -> Iterator[Fie
         if column is None:
             raise GenError(f"no field {label!r}, which classify.label_columns names.")
         if (flag := as_flag(fields[column])) is None:
-            raise GenError(f"field {column!r} holds {fields[column]!r}, and classify.label_columns needs 0 or 1.")
+            raise GenError(
+                f"field {column!r} holds {fields[column]!r}. classify.label_columns needs 1 or ○ where the label "
+                "applies, and 0 or an empty cell elsewhere."
+            )
         labels += [label] if flag else []
         is_filled_in |= bool(as_text(fields[column]).strip())
     yield {**fields, wanted.answer: labels if is_filled_in else None}

@@ -1,4 +1,4 @@
-"""Merges labels that differ only in case, character width or spacing."""
+"""Merges labels that differ only in case, character width, spacing or a final period."""
 
 import unicodedata
 from collections.abc import Collection, Mapping
@@ -46,4 +46,4 @@ class LabelSpellings:
 
 def spelling_key(label: str) -> str:
     """Return a text that is the same for all spellings of a label."""
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".。")

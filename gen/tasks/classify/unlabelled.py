@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import log
 
+from gen.config.field_templates import columns_of
 from gen.errors import GenError
 from gen.io.layouts import Wanted
 from gen.io.records import Record
@@ -75,6 +76,9 @@ def _stretches(records: Iterable[Record], wanted: Wanted) -> list[_Stretch]:
 def _label_cell(record: Record, wanted: Wanted) -> str:
     """Return a record's labels as a text. A record that lacks the field is a bad row, and does not count as empty."""
     fields = record.fields
+    columns = columns_of(wanted.source.config.data.templates.get(wanted.gold_field, ""))
+    if cells := [as_text(fields[column]).strip() for column in columns if column in fields]:
+        return ";".join(filter(None, cells))
     return as_text(from_cell(fields.get(wanted.answer, fields.get(wanted.gold_field, "?")))).strip()
 
 

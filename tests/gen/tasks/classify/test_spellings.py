@@ -18,7 +18,7 @@ def labels_read(tmp_path, train, dev, *overrides):
     return [row.label for row in rows.train], [row.label for row in rows.dev]
 
 
-@pytest.mark.parametrize("variant", ["Late Fee", " late fee ", "late  fee", "ｌａｔｅ\u3000ｆｅｅ"])
+@pytest.mark.parametrize("variant", ["Late Fee", " late fee ", "late  fee", "late fee.", "ｌａｔｅ\u3000ｆｅｅ"])
 def test_the_commonest_spelling_is_used_in_every_split(tmp_path, variant):
     read = labels_read(tmp_path, [variant, "late fee", "late fee", "card"], [variant, "CARD"])
     assert read == (["late fee", "late fee", "late fee", "card"], ["late fee", "card"])
