@@ -245,6 +245,8 @@ class Index:
         if None not in rows:
             return self._counts[rows]
         columns = self._columns
+        if len(queries) == 1:
+            return _count([[columns[term] for term in self.analyze(queries[0]) if term in columns]], len(columns))
         counts = self._term_counts(queries, lambda terms: [columns[term] for term in terms if term in columns], {})
         counts.resize(len(queries), len(columns))
         return counts
@@ -357,14 +359,14 @@ class Index:
         return ScopeFilter(self._scopes)
 
 
-def _count(documents: Iterable[Iterable[int]]) -> csr_array:
-    """Count how often each column occurs in each document."""
+def _count(documents: Iterable[Iterable[int]], width: int | None = None) -> csr_array:
+    """Count how often each column occurs in each document. The default width ends at the last column that occurs."""
     columns = array("i")
     ends = [0]
     for document in documents:
         columns.fromlist(list(document))
         ends.append(len(columns))
-    shape = (len(ends) - 1, int(np.max(columns, initial=-1)) + 1)
+    shape = (len(ends) - 1, width or int(np.max(columns, initial=-1)) + 1)
     counts = csr_array((np.ones_like(columns), np.asarray(columns), np.array(ends, dtype=np.int32)), shape=shape)
     counts.sum_duplicates()
     return counts

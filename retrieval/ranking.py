@@ -85,6 +85,7 @@ class Ranker:
         self._dense = postings[self._common].toarray()
         self._postings = postings[self._rare]
         self._weights = weights
+        self._frequency_ranks = np.argsort(by_frequency)
 
     def best(
         self, queries: csr_array, k: int, allowed: Callable[[slice], NDArray[np.bool_]] | None = None
@@ -93,6 +94,8 @@ class Ranker:
 
         `allowed` gives a (queries, documents) mask for a batch of the queries.
         """
+        if queries.shape[0] == 1:
+            return [self._best_of_one(queries, k, allowed(slice(1))[0] if allowed else None)]
         common, rare = (queries[:, terms].astype(np.float32) for terms in (self._common, self._rare))
         size = max(_SCORES_PER_BATCH // max(self._weights.shape[0], 1), _MIN_BATCH_SIZE)
 
@@ -102,6 +105,22 @@ class Ranker:
             return self._top(queries[batch], scores * allowed(batch) if allowed else scores, k)
 
         return on_all_cores(best_of, [slice(start, start + size) for start in range(0, queries.shape[0], size)])
+
+    def _best_of_one(self, query: csr_array, k: int, allowed: NDArray[np.bool_] | None) -> list[Hit]:
+        """Score one query term by term. Setting up the sparse matrices of a batch would take several times as long."""
+        postings = self._postings
+        scores = np.zeros(self._weights.shape[0])
+        for rank, count in zip(self._frequency_ranks[query.indices], query.data.astype(np.float64), strict=True):
+            if rank < _DENSE_TERMS:
+                scores += count * self._dense[rank]
+            else:
+                span = slice(*postings.indptr[rank - _DENSE_TERMS :][:2])
+                scores[postings.indices[span]] += count * postings.data[span]
+        if allowed is not None:
+            scores *= allowed
+        rows = np.flatnonzero(scores >= max(_floors(scores[None], k)[0], _ABOVE_ZERO))
+        best = rows[np.argsort(-scores[rows], kind="stable")[:k]]
+        return list(map(Hit, best.tolist(), scores[best].tolist()))
 
     def _add_rare_terms(self, scores: NDArray[np.float32], queries: csr_array) -> None:
         # Lay each query's posting lists end to end and let the conversion to dense sum the repeats,
@@ -141,7 +160,7 @@ def on_all_cores(search: Callable[[slice], list[list[Hit]]], batches: Sequence[s
         return list(chain.from_iterable(pool.map(search, batches)))
 
 
-def _floors(scores: NDArray[np.float32], k: int) -> NDArray[np.float32]:
+def _floors(scores: NDArray[np.floating], k: int) -> NDArray[np.floating]:
     """Return for each query a score that at least `k` documents reach. This avoids sorting all scores."""
     groups = min(max(_GROUPS, 4 * k), scores.shape[1])
     if groups < k:

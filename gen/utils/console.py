@@ -70,6 +70,8 @@ class Counts:
         for note, count in (+self._counts).items():
             level, opening, noun, words = note
             total = self._totals[note]
+            if total == 1 and level == logging.INFO:  # a program that predicts row by row would get a line for each
+                continue
             message = share_of(count, total, noun, words) if total else counted(count, f"{noun} {words}")
             log.log(level, opening + message)
         self._counts.clear()

@@ -28,6 +28,7 @@ def test_ranker_equals_scoring_and_sorting_everything(seed, documents, terms, k)
     weights, queries = term_weights(counts(rng, documents, terms)), counts(rng, 4, terms)
     found = ranking.Ranker(weights).best(queries, k)
     assert found == [plain_best(weights, query, k) for query in queries.toarray()]
+    assert found == [ranking.Ranker(weights).best(queries[[row]], k)[0] for row in range(4)]
 
 
 @pytest.mark.parametrize("size", ["_SCORES_PER_BATCH", "_SCORES_IN_CACHE"])
