@@ -21,8 +21,9 @@ _RARE_REPEATS = 0.02  # of the targets
 def retrieve_examples(context: DataContext[Any]) -> Choices:
     """Turn retrieval on if there are enough rows, and they bring no examples of their own."""
     if context.data.count >= ENOUGH_ROWS and not any(row.examples for row in context.data.sample):
+        stored = "targets" if context.config.retrieval.backend == "embedded" else "sources and targets"
         why = (
-            "The targets of similar rows help as examples. The run will store the training targets; "
+            f"The targets of similar rows help as examples. The run will store the training {stored}; "
             "set retrieval.k=0 to keep them out."
         )
         yield Choice("retrieval.k", 3, why)

@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from gen.config.choices import Choice
+from gen.recipe.budget import examples_per_step
 from gen.recipe.context import Choices, RuleContext
 from gen.recipe.stats import ENOUGH_ROWS
 
@@ -147,7 +148,7 @@ def epochs(context: RuleContext[Any]) -> Choices:
     useful = context.model.family.useful_epochs(config)
     if not (useful and config.is_trained) or config.training.max_steps:
         return
-    for_enough_steps = _FEWEST_STEPS * config.training.batch_size / context.data.count
+    for_enough_steps = _FEWEST_STEPS * examples_per_step(config.training) / context.data.count
     count = min(max(useful, round(for_enough_steps)), _MOST_EPOCHS)
     yield Choice("training.epochs", count, "This is the upper limit: more would not help this kind of model.")
 

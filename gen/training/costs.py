@@ -14,6 +14,7 @@ from gen.inference.predictor import Predictor
 from gen.models import processes
 from gen.models.devices import own_random_state, pick_device, training_attention, training_precision
 from gen.models.memory import free_memory, is_out_of_memory, resident_memory
+from gen.recipe.budget import examples_per_step
 from gen.tasks.base import Objective
 from gen.training.examples import Examples, in_parts
 from gen.training.schedule import Costs
@@ -79,8 +80,8 @@ class Probe:
                 self._seconds()  # a GPU loads each kernel at its first use, and a new shape takes new kernels
             forward, backward, update = self._seconds()
         self._model.zero_grad()
-        examples_per_step = training.batch_size * training.gradient_accumulation_steps * process_fraction
-        step = (forward + backward) * lengths.mean() * min(examples_per_step, len(lengths)) + update
+        own_examples = examples_per_step(training) * process_fraction
+        step = (forward + backward) * lengths.mean() * min(own_examples, len(lengths)) + update
         row_seconds = forward * lengths.sum() / training_rows * process_fraction
         predicts_dev = training.metric_for_best_model != "loss"
         dev_row = row_seconds * (1 + self._prediction_cost * predicts_dev)
