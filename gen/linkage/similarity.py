@@ -45,7 +45,11 @@ _ENOUGH_MATCHES = 300  # with this many likely matches the penalty is doubled, a
 
 
 class _Coefficients(NamedTuple):
-    """The terms of a pair's log-odds. docs/dedupe.md says what they were set on."""
+    """The terms of a pair's log-odds.
+
+    They were set on half of the entities of three benchmark tables, each sampled with few and many duplicates, with
+    one field and all, and linked as well as alone.
+    """
 
     similarity: float
     chance: float
