@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gen.tasks.extract.values import letters
+from gen.tasks.extract.values import folded_value
 
 THRESHOLD = 0.5
 
@@ -55,10 +55,10 @@ def _by_value(candidates: Sequence[FieldOption]) -> list[FieldOption]:
     """Return the candidates from the best down, each with the summed probability of those that have its value."""
     totals = dict[str, float]()
     for candidate in candidates:
-        key = letters(candidate.value)
+        key = folded_value(candidate.value)
         totals[key] = min(totals.get(key, 0) + candidate.probability, 1)
     summed = (
-        candidate._replace(probability=totals[letters(candidate.value)])
+        candidate._replace(probability=totals[folded_value(candidate.value)])
         for candidate in sorted(candidates, key=lambda candidate: -candidate.probability)
     )
     return sorted(summed, key=lambda candidate: -candidate.probability)

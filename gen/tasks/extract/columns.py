@@ -7,7 +7,7 @@ from enum import Enum
 import numpy as np
 
 from gen.metrics.calibration import auc
-from gen.tasks.extract.values import ValueFinder, letters
+from gen.tasks.extract.values import ValueFinder, folded_value
 
 MOST_LABELS = 100
 COMPARED_ROWS = 1000  # that `look_unlabelled` needs at most
@@ -56,7 +56,7 @@ def distinct(values: Iterable[str]) -> list[str]:
     """
     spellings = dict[str, str]()
     for value in dict.fromkeys(values):
-        spellings.setdefault(letters(value), value)
+        spellings.setdefault(folded_value(value), value)
     return sorted(spellings.values())
 
 

@@ -6,7 +6,7 @@ from gen.errors import GenError
 from gen.io.annotations.label_studio import LABEL_STUDIO, LABEL_STUDIO_FLAT
 from gen.io.annotations.tools import DOCCANO, DOCCANO_EXPORT, plain_spans
 from gen.io.layouts import Fields, Layout, LeftOut, Wanted
-from gen.tasks.extract.rows import is_absent
+from gen.tasks.extract.rows import is_empty_cell
 from gen.tasks.extract.values import same_value
 
 _SPAN_KEYS = ("entities", "label")
@@ -37,7 +37,7 @@ def _skips_empty_rows(fields: Fields, wanted: Wanted) -> bool:
 
 def _unless_empty(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
     cells = (records[0].get(field) for field in wanted.source.config.extract.fields)
-    if all(map(is_absent, cells)):
+    if all(map(is_empty_cell, cells)):
         raise LeftOut("no field is filled in (extract.empty_rows)")
     yield records[0]
 

@@ -8,7 +8,7 @@ from gen.decoding.generator import Generator
 from gen.models.coverage import Coverage
 from gen.tasks.base import Split
 from gen.tasks.extract.config import ExtractConfig
-from gen.tasks.extract.rows import ExtractRow
+from gen.tasks.extract.rows import CONTEXTS_TRUNCATED, ExtractRow
 from gen.tasks.extract.scorer import FieldExample, FieldScorer
 from gen.tasks.extract.values import Offsets, ValueFinder, same_value, value_edges
 from gen.tasks.objectives import HeadObjective
@@ -26,7 +26,7 @@ _SHOWN_CHARACTERS = 60  # of a row's text
 
 
 class FieldObjective(HeadObjective):
-    """Teaches an encoder's head the value of each field. A value that it could not predict teaches nothing."""
+    """Trains an encoder's head on the value of each field. A value that it could not predict is left out."""
 
     example_type = FieldExample
     _config: ExtractConfig
@@ -42,7 +42,7 @@ class FieldObjective(HeadObjective):
         for index, item in enumerate(items):
             row = item.row
             windows, was_truncated = self._scorer.windows(row)
-            self.counts.add(was_truncated, "context[|s]", "[was|were] truncated to a quarter of lengths.source.")
+            self.counts.add(was_truncated, *CONTEXTS_TRUNCATED)
             places, labels, row_problems = self._gold(row, windows)
             coverage.add(row.input_texts().values())
             filled.update(row.filled().keys())

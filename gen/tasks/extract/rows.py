@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 from gen.io.values import Text, as_text, number_as_text
 from gen.tasks.rows import Row, is_blank
 
+CONTEXTS_TRUNCATED = "context[|s]", "[was|were] truncated to a quarter of lengths.source."
 _NO_VALUE = re.compile(r"[-–—―－ー]+|(?i:#?n/a)|nan|NaN|#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
 
 
@@ -26,12 +27,14 @@ def as_value(cell: Any) -> str:
     return "" if is_blank(text) or _NO_VALUE.fullmatch(text) else text
 
 
-def is_absent(cell: Any) -> bool:
-    """Return whether a cell has no value."""
-    try:
-        return not as_value(cell)
-    except ValueError:  # it has several
-        return False
+def is_empty_cell(cell: Any) -> bool:
+    """Return whether nothing is written in a cell. `N/A` shows that somebody has looked at the row."""
+    return cell in (None, []) or is_blank(str(cell))
+
+
+def _as_score(cell: Any) -> Any:
+    """Accept a score as a spreadsheet saves it, which may be with a decimal comma."""
+    return (cell.strip().replace(",", ".") or None) if isinstance(cell, str) else cell
 
 
 Value = Annotated[Text, BeforeValidator(as_value)]
@@ -77,13 +80,20 @@ class FieldValue(BaseModel):
     value: Text
     start: int | None = None
     end: int | None = None
-    score: float | None = None
+    score: Annotated[float | None, BeforeValidator(_as_score)] = None
 
     @model_validator(mode="before")
     @classmethod
     def _from_plain_value(cls, given: Any) -> Any:
-        """Accept another tool's prediction, which is only the value."""
-        return given if isinstance(given, dict | BaseModel) else {"value": given}
+        """Accept another tool's prediction, which is only the value, and a cell with spaces around the value.
+
+        >>> FieldValue.model_validate({"value": " ", "score": " 0,5"})
+        FieldValue(value='', start=None, end=None, score=0.5)
+        """
+        fields = given if isinstance(given, dict | BaseModel) else {"value": given}
+        if isinstance(fields, dict) and isinstance(fields.get("value"), str) and fields.get("start") is None:
+            return fields | {"value": fields["value"].strip()}
+        return fields
 
     def __str__(self) -> str:
         return self.value

@@ -1,4 +1,4 @@
-"""The recipe's rules for `extract`."""
+"""Defines the recipe's rules for `extract`."""
 
 from itertools import combinations, product
 from math import ceil

@@ -15,7 +15,7 @@ from gen.io.plain_text import TEXT_FORMATS
 from gen.io.records import Record
 from gen.metrics.calibration import tuning_needs
 from gen.metrics.measurements import Measurements
-from gen.recipe.default_models import ROBERTA, DefaultModel
+from gen.recipe.default_models import MINILM, ROBERTA
 from gen.tasks.base import Claim, Objective, Task, Vote
 from gen.tasks.extract.choosing import THRESHOLD, Evidence, FieldOption, choose
 from gen.tasks.extract.config import ExtractConfig
@@ -23,7 +23,7 @@ from gen.tasks.extract.guessing import guess_fields
 from gen.tasks.extract.layouts import LAYOUTS
 from gen.tasks.extract.metric import FieldF1
 from gen.tasks.extract.report import report_page
-from gen.tasks.extract.rows import ExtractRow, FieldValue, FieldValues
+from gen.tasks.extract.rows import CONTEXTS_TRUNCATED, ExtractRow, FieldValue, FieldValues
 from gen.tasks.extract.rules import DATA_RULES, RULES
 from gen.tasks.extract.unlabelled import unlabelled_predictions
 from gen.tasks.guessing import Columns, Guess
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
     from gen.tasks.extract.scorer import FieldScorer
 
-_MINILM = DefaultModel("sentence-transformers/all-MiniLM-L12-v2", 21e6)
 _ROWS_AT_ONCE = 256
 
 
@@ -52,7 +51,7 @@ class Extract(Task[ExtractRow, FieldValues, ExtractConfig]):
     prediction_cost = 1.1
     data_rules = DATA_RULES
     rules = RULES
-    english_models = (_MINILM, ROBERTA._replace(least_examples=20_000))
+    english_models = (MINILM, ROBERTA._replace(least_examples=20_000))
     hub_tag = "token-classification"
     measured_keys: ClassVar[dict[str, str]] = {
         "scale": "extract.scale",
@@ -102,7 +101,7 @@ class Extract(Task[ExtractRow, FieldValues, ExtractConfig]):
         outcomes = []
         for rows in in_chunks([item.row for item in items], _ROWS_AT_ONCE):
             windows, are_truncated = zip(*map(scorer.windows, rows), strict=True)
-            job.counts.add(sum(are_truncated), "context[|s]", "[was|were] truncated to a quarter of lengths.source.")
+            job.counts.add(sum(are_truncated), *CONTEXTS_TRUNCATED)
             for row, evidence, was_truncated in zip(rows, scorer.evidence(rows, windows), are_truncated, strict=True):
                 model_input = "\n".join(filter(None, [row.context, row.text]))
                 prediction = self.decide(row, evidence)

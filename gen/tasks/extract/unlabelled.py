@@ -10,7 +10,7 @@ from gen.io.layouts import Fields, Wanted
 from gen.io.records import Record
 from gen.io.values import as_text, from_cell
 from gen.tasks.extract.columns import COMPARED_ROWS, can_compare, look_unlabelled
-from gen.tasks.extract.rows import ExtractRow, is_absent
+from gen.tasks.extract.rows import ExtractRow, is_empty_cell
 from gen.utils.console import counted, log
 
 _PREDICTION = "prediction"
@@ -48,7 +48,7 @@ def _row(fields: Fields, given_names: list[str], wanted: Wanted) -> _Row:
     names = given_names or record_fields(_PREDICTION, fields)
     cells = ExtractRow.reshaped(fields)
     prediction = from_cell(with_record(_PREDICTION, fields).get(_PREDICTION))
-    is_empty = any(name in cells for name in names) and all(is_absent(cells.get(name)) for name in names)
+    is_empty = any(name in cells for name in names) and all(is_empty_cell(cells.get(name)) for name in names)
     return _Row(as_text(cells.get(wanted.text)), is_empty, isinstance(prediction, dict) and any(prediction.values()))
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from datetime import date, timedelta
 from decimal import Decimal
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
@@ -32,6 +33,8 @@ _AS_A_SPREADSHEET_WRITES = re.compile(r"-?(\d(\.\d+)?[eE][-+]\d\d?|\d{1,3}( \d{3
 _SHORT_YEAR = re.compile(r"(\d\d?[-/.]\d\d?[-/.]|\d\d?[ -]?[a-z]{3,9}[ -]?)(\d\d)")
 _DATE_END = re.compile(r"[\d月日]")
 _CENTURY_ENDS = 69  # as in POSIX: 68 is 2068, and 69 is 1969
+_SERIAL_DAY_ZERO = date(1899, 12, 30)  # a date cell that has lost its format holds the days since then
+_SERIAL_DAYS = range(18_264, 73_051)  # from 1950 to 2099
 _LONGEST_NUMBER_OR_DATE = 60  # characters
 _MOST_DATE_WORDS = 10
 
@@ -58,7 +61,7 @@ def same_value(first: str, second: str, language: str) -> bool:
     >>> same_value("2024-03-05", "5 March 2024", "en"), same_value("8", "8 pm", "en")
     (True, False)
     """
-    if letters(first) == letters(second):
+    if folded_value(first) == folded_value(second):
         return True
     one = _meaning(first, language)
     other = _meaning(second, language)
@@ -67,7 +70,7 @@ def same_value(first: str, second: str, language: str) -> bool:
     return any(map(str.__eq__, one.dates, other.dates))
 
 
-def letters(value: str) -> str:
+def folded_value(value: str) -> str:
     """Return a value without case, width and spacing."""
     return _folded(value)[0]
 
@@ -77,7 +80,7 @@ def _meaning(value: str, language: str) -> _Meaning:
     if len(value) > _LONGEST_NUMBER_OR_DATE:
         return _Meaning()
     text = " ".join(unicodedata.normalize("NFKC", value).replace("−", "-").split())
-    return _Meaning(*_as_number(text, language), _as_dates(text))
+    return _Meaning(*_as_number(text, language), _as_dates(text) or _as_serial_dates(text))
 
 
 def value_edges(text: str) -> set[int]:
@@ -104,16 +107,16 @@ class ValueFinder:
 
     def places(self, value: str) -> list[Offsets]:
         """Return every occurrence of a value. Other spellings of a number or a date count if its own is not there."""
-        if places := list(self._with_letters(letters(value))):
+        if places := list(self._literal_places(folded_value(value))):
             return places
         wanted = _meaning(value, self._language)
-        if wanted.dates:
-            places = self._dates(value)
-        if not places and wanted.number is not None:
+        if wanted.number is not None:
             places = [place for place in self._numbers if self._is_at(place, value)]
+        if not places and wanted.dates:
+            places = self._dates(value)
         return places
 
-    def _with_letters(self, wanted: str) -> Iterator[Offsets]:
+    def _literal_places(self, wanted: str) -> Iterator[Offsets]:
         folded, offsets = self._folded
         index = folded.find(wanted) if wanted else -1
         while index >= 0:
@@ -219,3 +222,14 @@ def _as_dates(text: str) -> tuple[str, ...]:
         plain = f"{short[1]}{20 if int(short[2]) < _CENTURY_ENDS else 19}{short[2]}"
     month_first = as_date(plain)
     return (month_first, as_date(plain, day_first=True) or month_first) if month_first else ()
+
+
+def _as_serial_dates(text: str) -> tuple[str, ...]:
+    """Return the same for a spreadsheet's serial number of a day.
+
+    >>> _as_serial_dates("45376"), _as_serial_dates("12000")
+    (('2024-03-25', '2024-03-25'), ())
+    """
+    if not (text.isdecimal() and int(text) in _SERIAL_DAYS):
+        return ()
+    return ((_SERIAL_DAY_ZERO + timedelta(int(text))).isoformat(),) * 2

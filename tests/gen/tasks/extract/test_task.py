@@ -151,6 +151,8 @@ def test_predictions_for_rows_that_nobody_has_filled_in_are_not_errors(cli, tmp_
         assert (result.json["f1"], result.json["rows"]) == (100, filled)
         assert f"{empty} rows have no gold value" in result.err
     assert cli(*command, "extract.empty_rows=absent").json["rows"] == filled + empty
+    pd.DataFrame([*rows, rows[0] | {"a": "N/A"}]).to_csv(tmp_path / "out.csv", index=False)
+    assert cli(*command, "extract.empty_rows=unlabelled").json["rows"] == filled + 1
 
 
 def test_a_wrong_value_is_false_and_missed_and_an_absent_one_is_neither():
