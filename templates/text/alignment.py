@@ -1,4 +1,4 @@
-"""Offsets for the tokenizers that transformers runs in Python, which give none: the Tohoku BERTs', ByT5's, Marian's."""
+"""Finds token offsets for Python tokenizers, which give none: those of the Tohoku BERTs, ByT5 and Marian."""
 
 import re
 import unicodedata
@@ -34,14 +34,16 @@ class AligningTokenizer:
         if of_targets:
             tokenizer = _twin(tokenizer)
             tokenizer._switch_to_target_mode()
-        self._tokenizer, self._unknown = tokenizer, tokenizer.unk_token
+        self._tokenizer = tokenizer
+        self._unknown = tokenizer.unk_token
         self._special = set(tokenizer.all_special_tokens)
 
     def encode(self, text: str) -> AlignedTokens:
         if hasattr(self._tokenizer, "_utf_vocab_size"):  # ByT5, whose tokens are bytes
             places = [(place, place + 1) for place, character in enumerate(text) for _ in character.encode()]
             return AlignedTokens([byte + self._tokenizer.offset for byte in text.encode()], places)
-        tokens, offsets = list[str](), Offsets()
+        tokens = list[str]()
+        offsets = Offsets()
         for piece in _PIECE.finditer(text):
             with _ONE_AT_A_TIME:
                 found = list(self._tokens(piece[0].replace("\0", " ")))
@@ -51,7 +53,7 @@ class AligningTokenizer:
         return AlignedTokens(self._tokenizer.convert_tokens_to_ids(tokens), offsets)
 
     def _tokens(self, text: str) -> Iterator[tuple[str, str]]:
-        """Each token, with its text as the tokenizer has normalised it."""
+        """Yield each token, with its text as the tokenizer has normalised it."""
         tokenizer = self._tokenizer
         if not (getattr(tokenizer, "do_word_tokenize", False) and tokenizer.do_subword_tokenize):
             tokens = tokenizer.tokenize(text, split_special_tokens=True)
@@ -72,7 +74,7 @@ class AligningTokenizer:
 
 
 def align(text: str, surfaces: Sequence[str]) -> Offsets:
-    """Where in a text each of its normalised pieces stands. An empty one stands before the next.
+    """Return the offsets in a text of each of its normalised pieces. An empty piece is put before the next.
 
     >>> align("ｶﾞｽ ㈱A", ["ガス", "(", "株", ")", "", "a"])
     [(0, 3), (4, 5), (4, 5), (4, 5), (5, 5), (5, 6)]
@@ -81,7 +83,8 @@ def align(text: str, surfaces: Sequence[str]) -> Offsets:
     pieces = list(map(_folded, surfaces))
     own = [span for _, span in letters] or [(0, len(text))]
     places = [own[min(place, len(own) - 1)] for place in _origins("".join(pieces), "".join(c for c, _ in letters))]
-    offsets, start = Offsets(), 0
+    offsets = Offsets()
+    start = 0
     for piece in pieces:
         if piece:
             offsets.append((places[start][0], places[start + len(piece) - 1][1]))
@@ -96,7 +99,7 @@ def _folded(text: str) -> str:
 
 
 def _origins(changed: str, original: str) -> Iterable[int]:
-    """For each character of a text that a normaliser may have changed further, its place in the original."""
+    """Return for each character of a normalised text its index in the original."""
     if changed == original:
         return range(len(changed))
     return [
@@ -107,7 +110,7 @@ def _origins(changed: str, original: str) -> Iterable[int]:
 
 
 def _twin(tokenizer: Any) -> Any:
-    """A shallow copy. `copy` would go through the pickling methods, which load the tokenizer's files again."""
+    """Return a shallow copy. `copy` would go through the pickling methods, which load the tokenizer's files again."""
     twin = object.__new__(type(tokenizer))
     vars(twin).update(vars(tokenizer))
     return twin

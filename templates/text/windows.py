@@ -1,4 +1,4 @@
-"""A text of any length as pieces that a model can read."""
+"""Splits a text of any length into windows that a model can read."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -17,7 +17,7 @@ _LINE_BREAK = re.compile("[\n\r\u2028\u2029]")
 
 @dataclass(frozen=True)
 class Window:
-    """A stretch of a text. Windows overlap, but each word is the start of spans in only one."""
+    """Holds a part of a text. Windows overlap, but each word is the start of spans in only one."""
 
     words: Sequence[Word]
     tokens: Sequence[Tokens]  # of each word
@@ -36,7 +36,7 @@ class Window:
         return list(chain.from_iterable(marked))
 
     def positions(self, first: int) -> Iterator[Tokens]:
-        """For each word, where its tokens stand among the `ids`, counted from `first`."""
+        """Yield for each word the positions of its tokens among the `ids`, counted from `first`."""
         for word, tokens in enumerate(self.tokens):
             first += len(tokens) + (word in self.marks)
             yield tuple(range(first - len(tokens), first))
@@ -107,7 +107,7 @@ class Splitter:
 
 
 class Sentence(NamedTuple):
-    """Some words, and the whole text that their offsets point into."""
+    """Holds some words, and the whole text that their offsets point into."""
 
     text: str
     words: Sequence[Word]

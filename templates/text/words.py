@@ -1,4 +1,4 @@
-"""Words and sentences, as offsets into the user's text. An entity starts and ends where a word does."""
+"""Splits a text into words and sentences, as offsets into it. An entity starts and ends where a word does."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -40,7 +40,7 @@ def primary_language(language: str) -> str:
 
 
 def split_words(text: str, language: str) -> list[Word]:
-    """The words of a text, with punctuation marks, and single letters of unspaced scripts other than Japanese.
+    """Return the words of a text. A punctuation mark is a word, as is each character of Chinese, Thai and the like.
 
     >>> text = "Café東京でU.S.'s"
     >>> [text[start:end] for start, end in split_words(text, "ja")]
@@ -67,15 +67,17 @@ def cut_words(words: list[Word], edges: Collection[int]) -> list[Word]:
 
 
 def is_inside_spaced_word(text: str, offset: int) -> bool:
+    """Return whether an offset splits a word of a script that has spaces, or a character from its marks."""
     return bool(_INSIDE.match(text, offset))
 
 
 def sentence_ends(text: str) -> list[int]:
+    """Return the offsets at which a sentence clearly ends."""
     return [match.end() for match in _SENTENCE_END.finditer(text)]
 
 
 def split_sentences(text: str, words: Sequence[Word], unbroken: Sequence[Word] = ()) -> Iterator[Sequence[Word]]:
-    """The words of each sentence. No sentence ends inside one of the `unbroken` stretches."""
+    """Yield the words of each sentence. No sentence ends inside one of the `unbroken` stretches."""
     ends = sentence_ends(text)
     if not ends:
         return iter([words] if words else [])

@@ -1,4 +1,4 @@
-"""brat's standoff format: a `.txt` with a `.ann` beside it, or a folder of such pairs."""
+"""Reads brat's standoff format: a `.txt` with a `.ann` beside it, or a folder of such pairs."""
 
 import re
 from collections.abc import Iterator

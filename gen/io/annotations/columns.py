@@ -1,4 +1,4 @@
-"""Which columns of a token-per-line file hold the word, the tag and the sentence."""
+"""Finds the columns of a token-per-line file that hold the word, the tag and the sentence."""
 
 import re
 from collections import Counter
@@ -21,7 +21,7 @@ _PART_OF_SPEECH = re.compile(r"[A-Z]{2,5}\$?|\W+|_|[名動助形副接記連感�
 
 
 class TokenColumns(NamedTuple):
-    """Positions from 0. Lines that differ in their number of columns have no `width`, and their tag last."""
+    """Holds column indexes, from 0. If lines differ in their number of columns, `width` is None and the tag is last."""
 
     word: int
     tag: int | None
@@ -30,14 +30,15 @@ class TokenColumns(NamedTuple):
     counter: int | None = None  # counts the tokens of each sentence
 
 
-def find_columns(rows: Sequence[Cells], is_parted: bool, source: DataFile) -> TokenColumns:
-    """From the first lines of a file. `is_parted` says whether empty lines part its sentences."""
+def find_columns(rows: Sequence[Cells], has_breaks: bool, source: DataFile) -> TokenColumns:
+    """Find the columns from the first lines of a file. `has_breaks` says whether empty lines end its sentences."""
     widths = Counter(map(len, rows))
-    width = max(widths, key=lambda each: (widths[each], each), default=2)
+    width = max(widths, key=lambda width: (widths[width], width), default=2)
     columns = [list(cells) for cells in zip(*(row for row in rows if len(row) == width), strict=True)]
     given = source.config and source.config.token_columns
     if given and max(given.word, given.tag) <= width:
-        word, tag = given.word - 1, given.tag - 1
+        word = given.word - 1
+        tag = given.tag - 1
     elif not columns or (widths[width] < _MOSTLY * len(rows) and _mostly([row[-1] for row in rows], TAG.fullmatch)):
         return TokenColumns(0, -1, None)
     else:
@@ -45,42 +46,44 @@ def find_columns(rows: Sequence[Cells], is_parted: bool, source: DataFile) -> To
         if tag is None and width > 1 and not (width == 2 and _mostly(columns[0], str.isdecimal)):
             return TokenColumns(0, -1, None)  # so each line is refused, by its number
         word = _word_column(columns, tag, source)
-    others = [] if is_parted else [place for place in range(width) if place not in (word, tag)]
-    sentence = next((place for place in others if _is_sentence_id(columns[place])), None)
-    index = next((place for place in others if _is_index(columns[place])), None)
+    others = [] if has_breaks else [column for column in range(width) if column not in (word, tag)]
+    sentence = next((column for column in others if _is_sentence_id(columns[column])), None)
+    index = next((column for column in others if _is_index(columns[column])), None)
     return TokenColumns(word, tag, width, sentence, index)
 
 
 def _tag_column(columns: Sequence[Cells], source: DataFile) -> int | None:
-    shares = [_share(cells, TAG.fullmatch) if len(columns) > 1 else 0 for cells in columns]
-    if max(shares) < 0.5:
+    """Return the column of entity tags. Chunk tags, and tags that are nested in another column's, are passed over."""
+    fractions = [_fraction(cells, TAG.fullmatch) if len(columns) > 1 else 0 for cells in columns]
+    if max(fractions) < 0.5:
         return None
-    found = [place for place, share in enumerate(shares) if share >= _MOSTLY * max(shares)]
+    found = [column for column, fraction in enumerate(fractions) if fraction >= _MOSTLY * max(fractions)]
     if len(found) == len(columns):  # the words look like tags too
         return found[-1]
-    found = [place for place in found if not _is_of_phrases(columns[place])] or found
-    inside = {place: {row for row, tag in enumerate(columns[place]) if tag.upper() != "O"} for place in found}
-    outer = max(reversed(found), key=lambda place: len(inside[place]))
-    for place in found:
-        own = inside[place]
+    found = [column for column in found if not _is_of_phrases(columns[column])] or found
+    inside = {column: {row for row, tag in enumerate(columns[column]) if tag.upper() != "O"} for column in found}
+    outer = max(reversed(found), key=lambda column: len(inside[column]))
+    for column in found:
+        own = inside[column]
         is_nested = 2 * len(own) <= len(inside[outer]) and len(own - inside[outer]) <= (1 - _MOSTLY) * len(own)
-        if columns[place] != columns[outer] and not is_nested:
+        if columns[column] != columns[outer] and not is_nested:
             word = _word_column(columns, outer, source)
-            raise _ambiguity(source, "tags", columns, sorted([(word, place), (word, outer)]))
-        if own and columns[place] != columns[outer]:
+            raise _ambiguity(source, "tags", columns, sorted([(word, column), (word, outer)]))
+        if own and columns[column] != columns[outer]:
             say_once(
-                f"{source.name}: the tags of column {outer + 1} are read, and not those inside them in {place + 1}."
+                f"{source.name}: the tags of column {outer + 1} are read, and not those inside them in {column + 1}."
             )
     return outer
 
 
 def _word_column(columns: Sequence[Cells], tag: int | None, source: DataFile) -> int:
-    found = [place for place in range(len(columns)) if place != tag]
+    """Return the first column that does not hold tags, ids or parts of speech."""
+    found = [column for column in range(len(columns)) if column != tag]
     for is_other in (TAG.fullmatch, _ID.fullmatch, _PART_OF_SPEECH.fullmatch):
-        kept = [place for place in found if not _mostly(columns[place], is_other)]
+        kept = [column for column in found if not _mostly(columns[column], is_other)]
         found = kept or (found[-1:] if is_other == _ID.fullmatch else found)
-    distinct = {place: len(set(columns[place])) for place in found}
-    first = next((place for place in found if distinct[place] > 1), found[0])
+    distinct = {column: len(set(columns[column])) for column in found}
+    first = next((column for column in found if distinct[column] > 1), found[0])
     richest = max(found, key=distinct.__getitem__)
     if len(columns[first]) >= _ENOUGH_WORDS and distinct[richest] > 2 * distinct[first] and tag is not None:
         raise _ambiguity(source, "words", columns, [(first, tag), (richest, tag)])
@@ -114,9 +117,9 @@ def _is_index(cells: Cells) -> bool:
     return 2 * counts_on >= len(steps) and all(after in (before + 1, int(cells[0])) for before, after in steps)
 
 
-def _share(cells: Cells, holds: Callable[[str], object]) -> float:
+def _fraction(cells: Cells, holds: Callable[[str], object]) -> float:
     return sum(bool(holds(cell)) for cell in cells) / len(cells)
 
 
 def _mostly(cells: Cells, holds: Callable[[str], object]) -> bool:
-    return _share(cells, holds) >= _MOSTLY
+    return _fraction(cells, holds) >= _MOSTLY

@@ -1,4 +1,4 @@
-"""Token-per-line files, such as CoNLL's: a word and its tag in any two columns, and perhaps comments."""
+"""Reads and writes token-per-line files, such as CoNLL's. The word and its tag may be in any two columns."""
 
 import json
 import re
@@ -25,17 +25,23 @@ _COMMENT = re.compile(r"#(\s|$|#|begin |end )|#\S* = ")
 
 
 def read_conll(source: DataFile) -> Records:
-    """Each sentence as one text, with its entities if the file has tags."""
-    lines, head, size = read_lines(source), list[Line](), 0
+    """Yield each sentence as one text, with its entities if the file has tags.
+
+    Sentences end at empty lines or, in a file with none, where a sentence id or a token number says so. A line that
+    starts with `# ` is a comment, and `# text = ...` gives the exact text of its sentence.
+    """
+    lines = read_lines(source)
+    head = list[Line]()
+    size = 0
     while size < _HEAD_CHARACTERS and (line := next(lines, None)):
         head.append(line)
         size += len(line.text)
-    tokens = [place for place, line in enumerate(head) if not (_is_break(line) or _COMMENT.match(line.text))]
+    tokens = [index for index, line in enumerate(head) if not (_is_break(line) or _COMMENT.match(line.text))]
     if tokens and _is_header(_cells(head[tokens[0]])):
         head[tokens.pop(0)] = Line("", "")
-    is_parted = any(map(_is_break, head[tokens[0] : tokens[-1]])) if tokens else True
-    width = mode([len(_cells(head[place])) for place in tokens] or [0])
-    columns = find_columns([_cells(head[place], width) for place in tokens], is_parted, source)
+    has_breaks = any(map(_is_break, head[tokens[0] : tokens[-1]])) if tokens else True
+    width = mode([len(_cells(head[index])) for index in tokens] or [0])
+    columns = find_columns([_cells(head[index], width) for index in tokens], has_breaks, source)
     for sentence in _sentences(chain(head, lines), columns):
         if any(not _is_comment(line, columns) or _NOTE.fullmatch(line.text) for line in sentence):
             yield record_of(sentence, _sentence, sentence, columns)
@@ -62,8 +68,8 @@ def is_token_file(source: DataFile) -> bool:
     words = [row[-1] for row in rows if len(row) == 1 or (len(row) == 2 and row[0].isdecimal())]
     single = sum(word.isascii() or len(split_words(word, "ja")) <= 1 for word in words)
     sentences = sum(not is_break for is_break, _ in groupby(map(_is_break, lines)))
-    is_parted = any(map(_is_break, lines))
-    return is_parted and single >= _NEARLY_ALL * len(rows) and len(rows) >= _FEWEST_TOKENS * sentences
+    has_breaks = any(map(_is_break, lines))
+    return has_breaks and single >= _NEARLY_ALL * len(rows) and len(rows) >= _FEWEST_TOKENS * sentences
 
 
 def _is_clear_tag(cell: str) -> bool:
@@ -71,15 +77,19 @@ def _is_clear_tag(cell: str) -> bool:
 
 
 def _sentences(lines: Iterable[Line], columns: TokenColumns) -> Iterator[list[Line]]:
-    sentence, size, last = list[Line](), 0, list[str]()
+    """Yield the lines of each sentence. Comments belong to the sentence after them."""
+    sentence = list[Line]()
+    size = 0
+    last = list[str]()
     for line in lines:
         starts = False
         if (columns.sentence, columns.counter) != (None, None) and not (_is_break(line) or _is_comment(line, columns)):
             starts, last = _starts_a_sentence(_cells(line), last, columns)
         if sentence and (starts or _is_break(line)):
-            notes = len(list(dropwhile(lambda each: _is_comment(each, columns), sentence[::-1]))) if starts else None
+            notes = len(list(dropwhile(lambda line: _is_comment(line, columns), sentence[::-1]))) if starts else None
             yield sentence[:notes]
-            sentence, size = [] if notes is None else sentence[notes:], 0
+            sentence = [] if notes is None else sentence[notes:]
+            size = 0
         if not _is_break(line):
             if (size := size + len(line.text)) > LONGEST_ROW:
                 raise GenError(f"{too_long(line.place)} An empty line ends a sentence.")
@@ -88,13 +98,13 @@ def _sentences(lines: Iterable[Line], columns: TokenColumns) -> Iterator[list[Li
 
 
 def _starts_a_sentence(cells: list[str], last: list[str], columns: TokenColumns) -> tuple[bool, list[str]]:
-    """Whether an id or an index says that a line does, and the line to compare the next with."""
-    place = columns.counter if columns.sentence is None else columns.sentence
-    if place is None or len(cells) != columns.width or not (own := cells[place]):
+    """Return whether a line's id or token number starts a sentence, and the cells to compare the next line with."""
+    index = columns.counter if columns.sentence is None else columns.sentence
+    if index is None or len(cells) != columns.width or not (own := cells[index]):
         return False, last
     if columns.sentence is not None:
-        return bool(last) and own != last[place], cells
-    return bool(last) and (len(own), own) <= (len(last[place]), last[place]), cells
+        return bool(last) and own != last[index], cells
+    return bool(last) and (len(own), own) <= (len(last[index]), last[index]), cells
 
 
 def _cells(line: Line, width: int | None = None) -> list[str]:
@@ -106,7 +116,9 @@ def _cells(line: Line, width: int | None = None) -> list[str]:
 
 
 def _sentence(lines: Sequence[Line], columns: TokenColumns) -> dict[str, Any]:
-    words, tags, notes = list[str](), list[str](), dict[str, str]()
+    words = list[str]()
+    tags = list[str]()
+    notes = dict[str, str]()
     for line in lines:
         if note := _NOTE.fullmatch(line.text):
             notes[note[1]] = _from_json(line, note[3]) if note[2] else note[3]
@@ -116,15 +128,15 @@ def _sentence(lines: Sequence[Line], columns: TokenColumns) -> dict[str, Any]:
                 raise _bad_line(line, columns)
             words.append(cells[columns.word] or " ")
             tags += [] if columns.tag is None else [_tag(cells, columns)]
-    text, places = joined(words, notes.get("text"))
+    text, offsets = joined(words, notes.get("text"))
     fields: dict[str, Any] = notes | {"text": text}
-    return fields if columns.tag is None else fields | {"entities": entities_of(places, tagged_spans(tags))}
+    return fields if columns.tag is None else fields | {"entities": entities_of(offsets, tagged_spans(tags))}
 
 
 def _tag(cells: Sequence[str], columns: TokenColumns) -> str:
-    """A tag of the last column stays the last on a line that has more of them."""
-    place = -1 if columns.tag is None or columns.tag + 1 == columns.width else columns.tag
-    return cells[place] if place < len(cells) else ""
+    """Return a line's tag. If tags are in the last column, that also holds for a line with extra columns."""
+    index = -1 if columns.tag is None or columns.tag + 1 == columns.width else columns.tag
+    return cells[index] if index < len(cells) else ""
 
 
 def _is_token(cells: Sequence[str], columns: TokenColumns) -> bool:
@@ -165,7 +177,7 @@ def _is_break(line: Line) -> bool:
 
 
 def _is_comment(line: Line, columns: TokenColumns) -> bool:
-    """Whether a line is one such as `# sent_id = 7`. One that has the file's columns is the word "#"."""
+    """Return whether a line is a comment, such as `# sent_id = 7`. With the file's columns, it is the word "#"."""
     if not _COMMENT.match(line.text):
         return False
     cells = _cells(line)
@@ -175,14 +187,16 @@ def _is_comment(line: Line, columns: TokenColumns) -> bool:
 
 
 def as_conll(annotation: Annotation, language: str) -> str:
-    """A sentence in two columns, with BIO tags. Comments hold its exact text, and any question."""
-    text, entities = annotation.text, sorted(annotation.entities, key=lambda each: each["start"])
+    """Return a sentence in two columns, with BIO tags. Comments hold its exact text, and any question."""
+    text = annotation.text
+    entities = sorted(annotation.entities, key=lambda span: span["start"])
     if any(second["start"] < first["end"] for first, second in pairwise(entities)):
         raise GenError("entities overlap, which CoNLL cannot hold. Use --output-format doccano or label-studio.")
     edges = {edge for span in split_words(text, language) for edge in span}
     edges |= {edge for found in re.finditer(r"\s+", text) for edge in found.span()}
-    edges |= {each[edge] for each in entities for edge in ("start", "end")}
-    lines, ahead = [_note("question", annotation.question), _note("text", text)], entities[::-1]
+    edges |= {span[edge] for span in entities for edge in ("start", "end")}
+    lines = [_note("question", annotation.question), _note("text", text)]
+    ahead = entities[::-1]
     for start, end in pairwise(sorted({0, len(text), *edges})):
         while ahead and ahead[-1]["end"] <= start:
             ahead.pop()
@@ -201,6 +215,7 @@ def _note(key: str, value: str | None) -> str:
 
 
 def write_conll(rows: Callable[[], Iterable[Mapping[str, Any]]], file: BinaryIO) -> None:
+    """Write the sentences that `as_conll` has made."""
     file.writelines(row["conll"].encode() for row in rows())
 
 

@@ -1,4 +1,4 @@
-"""Label Studio's exports (JSON, JSON-MIN and CSV), and the pre-annotations that it imports."""
+"""Reads Label Studio's exports (JSON, JSON-MIN and CSV), and writes the pre-annotations that it imports."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
@@ -22,10 +22,10 @@ def _is_task(fields: Fields, _: Wanted) -> bool:
 
 def _from_task(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
     data, done = task_parts(records[0])
-    ways = [
+    results = [
         [result["value"] for result in annotation["result"] if _is_span(result.get("value"))] for annotation in done
     ]
-    yield _row(data, done, ways, wanted)
+    yield _row(data, done, results, wanted)
 
 
 def task_parts(task: Fields) -> tuple[Fields, list[Fields]]:
@@ -37,7 +37,7 @@ def task_parts(task: Fields) -> tuple[Fields, list[Fields]]:
 
 
 def _is_flat(fields: Fields, wanted: Wanted) -> bool:
-    """Whether a record has its spans, or has its ids and no gold field of another kind."""
+    """Return whether a record is of JSON-MIN or CSV: it has spans, or has the export's ids and no other gold."""
     if not wanted.gold or _flat_spans(fields):
         return wanted.gold
     own = {wanted.name("entities"), wanted.name("answer"), *SPAN_NAMES[:3], "answer", "answers", "answer_text"}
@@ -46,8 +46,9 @@ def _is_flat(fields: Fields, wanted: Wanted) -> bool:
 
 
 def _task_of(fields: Fields) -> object:
-    texts = [each for name, each in fields.items() if name not in _ABOUT_THE_ANNOTATION and isinstance(each, str)]
-    return (fields["id"], [each for each in texts if each and each == from_cell(each)]) if "id" in fields else object()
+    """Return a key that is equal for the records of one task: its id and its texts."""
+    texts = [value for value in without_annotator(fields).values() if isinstance(value, str)]
+    return (fields["id"], [text for text in texts if text and text == from_cell(text)]) if "id" in fields else object()
 
 
 def _from_flat(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
@@ -75,18 +76,18 @@ def _is_cancelled(fields: Fields) -> bool:
 
 def _flat_spans(fields: Fields) -> list[Mapping[str, Any]]:
     lists = (value for value in map(from_cell, fields.values()) if isinstance(value, list))
-    return [each for values in lists for each in values if _is_span(each)]
+    return [value for values in lists for value in values if _is_span(value)]
 
 
 def _is_span(value: Any) -> bool:
     return isinstance(value, dict) and {"start", "end", "labels"} <= value.keys()
 
 
-def _row(data: Fields, annotations: Sequence[Fields], ways: Sequence[Sequence[Fields]], wanted: Wanted) -> Fields:
+def _row(data: Fields, annotations: Sequence[Fields], results: Sequence[Sequence[Fields]], wanted: Wanted) -> Fields:
     text = text_of(data, annotations, wanted)
     if not annotations:
         return with_spans(data, text, None, wanted)
-    entities = [sorted(_entities(way), key=itemgetter("start", "end", "label")) for way in ways]
+    entities = [sorted(_entities(spans), key=itemgetter("start", "end", "label")) for spans in results]
     return with_spans(data, text, with_true_offsets(text, chosen(annotations, entities, wanted)), wanted)
 
 
@@ -115,7 +116,7 @@ def _entities(values: Iterable[Fields]) -> Iterator[Entity]:
 
 
 def as_label_studio(annotation: Annotation, others: Fields) -> dict[str, Any]:
-    """A task with one prediction, under the names of Label Studio's templates for entities and for questions."""
+    """Return a task with one prediction, under the names of Label Studio's templates for entities and for questions."""
     names = {"from_name": "label" if annotation.question is None else "answer", "to_name": "text"}
     prediction = {"model_version": "gen", "result": span_results(annotation, names)}
     return {"data": {"text": annotation.text, **others}, "predictions": [prediction]}
@@ -135,16 +136,19 @@ def choice_results(labels: Sequence[tuple[str, float | None]], names: Fields) ->
 
 
 def span_results(annotation: Annotation, names: Fields) -> list[dict[str, Any]]:
+    """Return one result for each span. `names` has the `from_name` and `to_name` of the control."""
+
     def value(start: int, end: int, label: str, **_: Any) -> dict[str, Any]:
         return {"start": start, "end": end, "text": annotation.text[start:end], "labels": [label]}
 
     return [
-        {"id": str(number), **names, "type": "labels", "score": each.get("score"), "value": value(**each)}
-        for number, each in enumerate(annotation.entities)
+        {"id": str(number), **names, "type": "labels", "score": span.get("score"), "value": value(**span)}
+        for number, span in enumerate(annotation.entities)
     ]
 
 
 def write_array(rows: Callable[[], Iterable[Fields]], file: BinaryIO) -> None:
+    """Write rows as one JSON array, which is what Label Studio imports."""
     file.write(b"[")
     file.writelines(f"{',' if number else ''}\n{as_json(row)}".encode() for number, row in enumerate(rows()))
     file.write(b"\n]\n")

@@ -1,4 +1,4 @@
-"""A text with its spans, and the ways in which tools count offsets."""
+"""Defines a text with its spans, and converts between the ways in which tools count offsets."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,7 @@ SPAN_NAMES = ("entities", "ents", "spans", "label", "labels")
 
 
 class Annotation(NamedTuple):
-    """A prediction as an annotation tool shows it."""
+    """Holds a prediction as an annotation tool shows it."""
 
     text: str
     entities: Sequence[Entity]
@@ -20,12 +20,12 @@ class Annotation(NamedTuple):
 
 
 def with_spans(fields: Fields, text: str, entities: Sequence[Entity] | None, wanted: Wanted) -> dict[str, Any]:
-    """A record with its text, and its entities if it has any annotation, under the names that are looked for."""
+    """Return a record with its text and, if it is annotated, its entities, under the names that the task reads."""
     return {**fields, wanted.text: text} | ({} if entities is None else {wanted.name("entities"): list(entities)})
 
 
 def utf16_starts(text: str) -> list[int]:
-    """Where each character starts, and the text ends, as JavaScript counts.
+    """Return the offset of each character, and of the end, in UTF-16 units as JavaScript counts them.
 
     >>> utf16_starts("a😀b")
     [0, 1, 3, 4]
@@ -34,23 +34,24 @@ def utf16_starts(text: str) -> list[int]:
 
 
 def _one_line_break_starts(text: str) -> list[int]:
-    return [0, *accumulate(text[place : place + 2] != "\r\n" for place in range(len(text)))]
+    """Return the same for a tool that counts CRLF as one character."""
+    return [0, *accumulate(text[offset : offset + 2] != "\r\n" for offset in range(len(text)))]
 
 
 def counted_in(starts: Sequence[int], entities: Sequence[Mapping[str, Any]]) -> list[Entity]:
-    """Entities whose offsets count other units, with offsets in characters."""
-    return [{**each, **{edge: bisect_left(starts, each[edge]) for edge in ("start", "end")}} for each in entities]
+    """Return entities with offsets in characters. `starts` has the offset of each character in their own units."""
+    return [{**span, **{edge: bisect_left(starts, span[edge]) for edge in ("start", "end")}} for span in entities]
 
 
 def with_true_offsets(text: str, entities: Sequence[Entity]) -> list[Entity]:
-    """Entities that bring their own `text`, with the offsets at which it stands however their tool counted."""
+    """Return entities with offsets in characters. Their own `text` shows how their tool counted."""
     ways: list[Callable[[str], Sequence[int]]] = [lambda _: range(len(text) + 1), utf16_starts, _one_line_break_starts]
     for starts in ways:
         moved = counted_in(starts(text), entities)
         if all(
-            _is_at(text[each["start"] : each["end"]], each.get("text")) and each["end"] <= len(text) for each in moved
+            _is_at(text[span["start"] : span["end"]], span.get("text")) and span["end"] <= len(text) for span in moved
         ):
-            return [{**each, "text": text[each["start"] : each["end"]]} for each in moved]
+            return [{**span, "text": text[span["start"] : span["end"]]} for span in moved]
     return list(entities)  # which the task's row refuses, with both texts
 
 

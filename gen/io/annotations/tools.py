@@ -1,4 +1,4 @@
-"""What Prodigy's and doccano's rows need beyond the names that a task's row already takes."""
+"""Reads the rows of Prodigy and doccano, and writes pre-annotations for doccano."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +17,7 @@ _DOCCANO_KEYS = ("Comments", "relations", "id")
 _EDGES = ("start", "end")
 
 
-def _is_prodigys(fields: Fields, wanted: Wanted) -> bool:
+def _is_prodigy_row(fields: Fields, wanted: Wanted) -> bool:
     return wanted.gold and wanted.text in fields and (fields.get("answer") in _DECISIONS or "_input_hash" in fields)
 
 
@@ -26,10 +26,10 @@ def _from_prodigy(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
     if fields.get("answer") in _DECISIONS[1:]:
         raise LeftOut("[its|their] answer is reject or ignore")
     given = (from_cell(fields.get(name)) for name in (wanted.name("entities"), *SPAN_NAMES))
-    spans: list[Any] = next((each for each in given if isinstance(each, list)), [])
+    spans: list[Any] = next((value for value in given if isinstance(value, list)), [])
     if isinstance(cell := from_cell(fields.get("spans")), str | dict) and cell:
         raise GenError("its spans are not a list.")
-    yield with_spans(fields, fields[wanted.text], [each for each in spans if not _is_rejected(each)], wanted)
+    yield with_spans(fields, fields[wanted.text], [span for span in spans if not _is_rejected(span)], wanted)
 
 
 def _is_rejected(span: Any) -> bool:
@@ -39,14 +39,14 @@ def _is_rejected(span: Any) -> bool:
 def _from_doccano(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
     (fields,) = records
     if "entities" in fields:  # from a project with relations
-        given = [(each["start_offset"], each["end_offset"], each["label"]) for each in from_cell(fields["entities"])]
+        given = [(span["start_offset"], span["end_offset"], span["label"]) for span in from_cell(fields["entities"])]
     else:
         given = from_cell(fields.get("label")) or []
     entities = [{"start": start, "end": end, "label": label} for start, end, label in given]
     yield with_spans(fields, fields["text"], counted_in(utf16_starts(fields["text"]), entities), wanted)
 
 
-def _may_be_doccanos(fields: Fields, wanted: Wanted) -> bool:
+def _may_be_doccano_row(fields: Fields, wanted: Wanted) -> bool:
     return wanted.gold and "text" in fields and "offsets" not in fields and bool(fields.keys() & _SPAN_KEYS)
 
 
@@ -70,8 +70,8 @@ def _in_characters(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
     as_given = sum(span[edge] not in edges for span in given for edge in _EDGES)
     as_moved = sum(span[edge] not in edges for span in moved for edge in _EDGES)
     is_possible = all(span[edge] in starts for span in given for edge in _EDGES)
-    is_doccanos = bool(fields.keys() & _DOCCANO_KEYS)
-    if moved != given and is_possible and (as_moved < as_given or (as_moved == as_given and is_doccanos)):
+    has_doccano_keys = bool(fields.keys() & _DOCCANO_KEYS)
+    if moved != given and is_possible and (as_moved < as_given or (as_moved == as_given and has_doccano_keys)):
         say_once(f"{wanted.source.name}: some offsets count an emoji as two, as doccano does. They are corrected.")
         spans = [[span["start"], span["end"], span["label"]] for span in moved]
         fields = {**fields, key: spans, "offsets": "characters"}
@@ -93,11 +93,12 @@ def plain_spans(cell: Any) -> list[Entity]:
 
 
 def as_doccano(annotation: Annotation, others: Fields) -> dict[str, Any]:
+    """Return a row that doccano imports. It names the units of its offsets, so that it can be read back."""
     starts = utf16_starts(annotation.text)
-    spans = [[starts[each["start"]], starts[each["end"]], each["label"]] for each in annotation.entities]
+    spans = [[starts[span["start"]], starts[span["end"]], span["label"]] for span in annotation.entities]
     return {**others, "text": annotation.text, "label": spans, **_UNITS}
 
 
-PRODIGY = Layout("Prodigy's rows", _is_prodigys, _from_prodigy)
+PRODIGY = Layout("Prodigy's rows", _is_prodigy_row, _from_prodigy)
 DOCCANO = Layout("doccano's rows", lambda fields, _: fields.get("offsets") == _UNITS["offsets"], _from_doccano)
-DOCCANO_EXPORT = Layout("", _may_be_doccanos, _in_characters)
+DOCCANO_EXPORT = Layout("", _may_be_doccano_row, _in_characters)
