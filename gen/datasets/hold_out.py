@@ -15,15 +15,15 @@ from retrieval.neighbours import source_key
 MOST_ROWS = 500
 
 
-def held_out(keys: Iterable[Sequence[Sequence[str]]], rows: int, share: float) -> set[int]:
+def held_out(keys: Iterable[Sequence[Sequence[str]]], rows: int, fraction: float) -> set[int]:
     """Return the positions of the rows to hold out. They are whole groups, and the same for every seed.
 
-    `keys` has the `Row.group_keys` of each row, and `share` is the fraction of the rows to hold out.
+    `keys` has the `Row.group_keys` of each row, and `fraction` is the part of the rows to hold out.
 
     >>> sorted(held_out(([[str(row // 3)]] for row in range(30)), 30, 0.2))
     [18, 19, 20, 27, 28, 29]
     """
-    if (wanted := min(int(rows * share), MOST_ROWS)) < FEWEST_HELD_OUT:
+    if (wanted := min(int(rows * fraction), MOST_ROWS)) < FEWEST_HELD_OUT:
         return set()
     drawn = set[int]()
     for groups in _groupings(keys, rows):

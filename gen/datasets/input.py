@@ -1,4 +1,4 @@
-"""The `--input` of a command, in chunks."""
+"""Reads the `--input` of a command in chunks."""
 
 import pickle
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,8 @@ from gen.tasks.base import RowT
 from gen.utils.pauses import with_pauses
 
 # The first results come soon. Later chunks are larger, and so make batches with less padding.
-_FEWEST_ROWS, _MOST_ROWS = 256, 1024
+_FEWEST_ROWS = 256
+_MOST_ROWS = 1024
 _PAUSE = 0.02  # seconds. A writer that is silent so long may be waiting for the answer
 
 
@@ -24,7 +25,7 @@ class Chunk(NamedTuple, Generic[RowT]):
 
 
 class Input(Generic[RowT]):
-    """The rows of an input. A file is checked whole at once, and a pipe, which is read only once, as it comes."""
+    """Yields the rows of an input. A file is checked first. A pipe is checked while it is read."""
 
     def __init__(self, reader: RowReader[RowT], path: Path, added_fields: Sequence[str]) -> None:
         self._reader = reader
@@ -35,14 +36,15 @@ class Input(Generic[RowT]):
         self.total: int | None = None
         self.columns: list[str] = []  # of the output, if they can be known beforehand
         if not is_stream(path):
-            self.total, names = 0, dict[str, None]()
+            self.total = 0
+            names = dict[str, None]()
             for record, _ in reader.input(path, gold=False):
                 self.total += 1
                 names |= dict.fromkeys(record.fields)
             self.columns = list(with_added(names, dict.fromkeys(added_fields)))
 
     def all_rows(self) -> Iterator[RowT]:
-        """Every row of a file, read once more."""
+        """Read every row of a file again."""
         return (row for _, row in self._reader.input(self._path, gold=False))
 
     def save_skipped_rows(self, file: IO[bytes]) -> None:
@@ -68,15 +70,17 @@ class Input(Generic[RowT]):
             self._rows = self._reader.input(self._path, gold=False)
         self._taken = 0
 
-    def chunks(self, shares: int = 1) -> Iterator[Chunk[RowT]]:
-        """Chunks for `shares` processes. The rows before a bad one are given out before its error is raised."""
+    def chunks(self, processes: int = 1) -> Iterator[Chunk[RowT]]:
+        """Yield chunks for some processes. The rows before a bad one are yielded before its error is raised."""
         chunk = Chunk[RowT]([], [])
+        fewest = processes * _FEWEST_ROWS
+        most = processes * _MOST_ROWS
         try:
-            for read in self._rows if self.total is not None else with_pauses(self._rows, _PAUSE, shares * _MOST_ROWS):
+            for read in self._rows if self.total is not None else with_pauses(self._rows, _PAUSE, most):
                 if read:
                     chunk.records.append(read[0])
                     chunk.rows.append(read[1])
-                if not read or len(chunk.rows) >= min(max(self._taken, shares * _FEWEST_ROWS), shares * _MOST_ROWS):
+                if not read or len(chunk.rows) >= min(max(self._taken, fewest), most):
                     self._taken += len(chunk.rows)
                     yield chunk
                     chunk = Chunk([], [])

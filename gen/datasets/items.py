@@ -1,4 +1,4 @@
-"""New rows with their neighbours. A like row in the corpus is a fair help, and the row itself is none."""
+"""Adds the retrieved neighbours to rows that are predicted or scored."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from gen.utils.console import log, share_of
 
 
 def with_neighbours(task: AnyTask, rows: Sequence[Any], corpus: Corpus | None) -> list[Item[Any]]:
-    """Rows to predict, with their neighbours. A row that brings its own examples is not searched for."""
+    """Return rows to predict with their neighbours. A row that has its own examples gets none."""
     k = task.config.retrieval.k
     if isinstance(task, Retrieves) and not k and any(row.examples for row in rows):
         log.warning("Rows have `examples`, which the model is shown. With retrieval.k=0, it may ignore them.")
@@ -21,11 +21,12 @@ def with_neighbours(task: AnyTask, rows: Sequence[Any], corpus: Corpus | None) -
 
 
 def to_evaluate(task: AnyTask, rows: Sequence[Any], corpus: Corpus | None) -> list[Item[Any]]:
-    """Rows to score, with their neighbours. Each has one even at k=0, which only a baseline sees."""
+    """Return rows to score with their neighbours. At k=0 each gets one, which only a baseline uses."""
     if not (corpus and rows and isinstance(task, Retrieves)):
         return list(map(Item, rows))
     queries = list(map(task.document, rows))
-    is_known, skip = corpus.holds(queries), None
+    is_known = corpus.holds(queries)
+    skip = None
     if any(is_known):
         known = share_of(sum(is_known), len(rows), "row[|s] to score", "[is|are] among those that are retrieved from")
         log.warning(f"{known}. Such a row is not shown its own answer, but the model may have been trained on it.")
@@ -35,7 +36,7 @@ def to_evaluate(task: AnyTask, rows: Sequence[Any], corpus: Corpus | None) -> li
 
 
 def listed(neighbours: Sequence[Retrieved]) -> list[dict[str, Any]]:
-    """Neighbours as the commands write them."""
+    """Return neighbours in the form that the commands write."""
     return [
         {"id" if isinstance(row, str) else "row": row, "target": target, "score": score}
         | ({} if label is None else {"label": label})

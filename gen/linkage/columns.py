@@ -1,4 +1,4 @@
-"""The fields of many entries, each as its distinct values with their TF-IDF vectors."""
+"""Holds each field of many entries as its distinct values, with their TF-IDF vectors."""
 
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -41,7 +41,7 @@ _KATAKANA = {code: code + 0x60 for code in range(ord("ぁ"), ord("ゖ") + 1)}
 
 
 def folded(text: str) -> str:
-    """A value without case, width, accents and punctuation.
+    """Return a value without case, width, accents and punctuation.
 
     >>> folded("Café DSC-W150, 8.1 MP (C++)"), folded("ｱｸﾒ・さくら"), folded("???")
     ('cafe dscw150 8.1 mp c++', 'アクメサクラ', '???')
@@ -52,7 +52,7 @@ def folded(text: str) -> str:
 
 
 class TermCounts(BaseModel):
-    """In how many entries each common term stands. Terms are hashes, so this holds no text."""
+    """Holds the number of entries that have each common term. Terms are hashes, so it has no text."""
 
     entries: int
     terms: list[int]
@@ -60,8 +60,8 @@ class TermCounts(BaseModel):
 
     def of(self, terms: np.ndarray) -> np.ndarray:
         known, counts = self._arrays
-        places = np.searchsorted(known, terms)
-        return np.where(known[places] == terms, counts[places], _MIN_COUNT)
+        positions = np.searchsorted(known, terms)
+        return np.where(known[positions] == terms, counts[positions], _MIN_COUNT)
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
@@ -180,7 +180,7 @@ class Column:
 
     @cached_property
     def rarity(self) -> np.ndarray:
-        """Of each value: how much it says that two entries share it."""
+        """The inverse document frequency of each value, which says how much it means that two entries share it."""
         return _rarity(self.uses, int(self.uses[1:].sum())) * (np.arange(len(self.uses)) > 0)
 
     @cached_property
@@ -189,7 +189,7 @@ class Column:
 
     @cached_property
     def weight(self) -> float:
-        """How far it can name an entry. A price or a state says little, and no description is written twice alike."""
+        """How well the column identifies an entry. It is low for a price or a state, and for a long description."""
         information = min(self._mean(self.words.lengths**2) / _IDENTIFYING_WORDS, 1)
         return information * min(0.8 * LONG_FIELD_LENGTH / max(self.mean_length, 1), 1) ** 2
 
@@ -250,7 +250,7 @@ class Column:
         return {name: getattr(self, name).stored() for name in ("letters", "words", "numbers")}
 
     def by_sound(self) -> "Column":
-        """The same entries, as they sound."""
+        """Return a column of the same entries, spelled as they sound."""
         sounds = self.readings + " " + self.consonants
         return Column(sounds[self.of].tolist(), self._language)
 
@@ -266,7 +266,7 @@ class Column:
 
 
 def long_fields(entries: Sequence[Entry], fields: Sequence[str]) -> list[str]:
-    """Those that describe an entry, and would drown what names it."""
+    """Return the fields with long texts, which would outweigh an entry's name."""
     texts = {name: field_texts(entries, name) for name in fields}
     return [name for name, own in texts.items() if sum(map(len, own)) > LONG_FIELD_LENGTH * sum(map(bool, own))]
 

@@ -29,7 +29,7 @@ def with_dummies(profiles: Mapping[str, Profile], records: Sequence[Mapping[str,
         The profiles, with their `dummies` set.
     """
     found = dict(profiles)
-    name_fields = [name for name, profile in profiles.items() if profile.role in (Role.NAME, Role.PERSON)]
+    name_fields = [name for name, profile in profiles.items() if profile.is_name]
     names = [" ".join(record.get(name, "") for name in name_fields).strip().casefold() for record in records]
     for field, profile in profiles.items():
         if name_fields and profile.role in _UNIQUE_ROLES:

@@ -1,4 +1,4 @@
-"""What can be said of two values at little cost. Each measure is from 0 to 1, or NaN where it says nothing."""
+"""Computes cheap measures of how similar two values are. Each is from 0 to 1, or NaN where it does not apply."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -19,24 +19,25 @@ _CHANCE_OF_SOUND = 0.6  # how alike two unrelated readings are, since kana have 
 
 
 def cosine(terms: Terms, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the cosine of two values' term vectors, or NaN if one has no terms."""
     products: np.ndarray = (terms.vectors[first] * terms.vectors[second]).sum(axis=1)
     return np.where(terms.lengths[first] * terms.lengths[second] > 0, products, np.nan)
 
 
 def _containment(terms: Terms, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """How much of the shorter value's weight the longer has too."""
+    """Return the fraction of the shorter value's weight that the longer one also has."""
     shorter, longer = np.sort([terms.lengths[first], terms.lengths[second]], axis=0)
     return cosine(terms, first, second) * longer / np.maximum(shorter, 1e-9)
 
 
 def _shared(terms: Terms, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """How rare the shared terms are together: one unique term gives a half."""
+    """Return how rare the shared terms are together. One unique term gives 0.5."""
     weight = cosine(terms, first, second) * terms.lengths[first] * terms.lengths[second]
     return weight / (1 + weight)
 
 
 def _unshared(terms: Terms, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The same for the terms of the shorter value that the longer lacks."""
+    """Return how rare the terms are that only the shorter value has."""
     weight = (1 - _containment(terms, first, second)) * np.minimum(terms.lengths[first], terms.lengths[second]) ** 2
     return weight / (1 + weight)
 
@@ -55,12 +56,12 @@ def _of_strings(scorer: Any, kind: str = "spelled", scale: float = 1) -> Measure
 
 
 def _lengths(texts: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The shorter and the longer of each pair, and never 0."""
+    """Return the shorter and the longer length of each pair, as at least 1."""
     return np.sort([np.fromiter(map(len, texts[side]), int) for side in (first, second)], axis=0).clip(1)
 
 
 def _abbreviation(kind: str, column: Column, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """How much of the shorter stands in the longer, in order."""
+    """Return the fraction of the shorter value's characters that the longer one has in the same order."""
     common = _of_strings(LCSseq.similarity, kind)(column, first, second)
     return common / _lengths(getattr(column, kind), first, second)[0]
 
@@ -71,13 +72,13 @@ def _same_start(kind: str, column: Column, first: np.ndarray, second: np.ndarray
 
 
 def _ratio(column: Column, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Of two amounts. A 0 often stands for one that is not known."""
+    """Return the smaller amount divided by the larger. A 0 gives NaN, because it often means that it is unknown."""
     smaller, larger = np.sort([column.quantities[first], column.quantities[second]], axis=0)
     return smaller / np.where(smaller > 0, larger, np.nan)
 
 
 def _codes(column: Column, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Whether a code of one value, such as a model number, stands in the other, with or without spaces."""
+    """Return whether a code of one value, such as a model number, occurs in the other. Spaces are ignored."""
 
     def found(codes: tuple[str, ...], text: str, other_codes: tuple[str, ...], other_text: str) -> float:
         for own, searched in ((codes, other_text), (other_codes, text)):

@@ -39,6 +39,7 @@ _STRENGTHS = {
     Role.REGION: 0.125,
     Role.GEOCODE: 0.125,
 }
+ENOUGH_STRENGTH = 1 - 1e-9  # 1, with room for rounding
 
 
 def field_strengths(profiles: Iterable[Profile]) -> list[float]:

@@ -61,6 +61,11 @@ class Profile(NamedTuple):
     day_first: bool = False
     dummies: tuple[str, ...] = ()  # values in standard form that this column uses as placeholders
 
+    @property
+    def is_name(self) -> bool:
+        """Whether the column names the person or the thing that a row is about."""
+        return self.role in (Role.NAME, Role.PERSON)
+
     def read(self, text: str) -> Value:
         """Return a value of the column in standard form."""
         value = normalised(text, self.kind, day_first=self.day_first)

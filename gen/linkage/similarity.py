@@ -119,20 +119,21 @@ class SimilarityModel:
         return self._in_blocks(None, pairs, score, self._block_size)
 
     def field_weights(self) -> dict[str, float]:
-        shares = dict.fromkeys(self._columns, 0.0)
+        """Return each field's fraction of the total weight."""
+        fractions = dict.fromkeys(self._columns, 0.0)
         for (name, _), weight in zip(self._measures, self._weights / max(self._weights.sum(), 1e-9), strict=True):
-            shares[name] += weight
-        return shares
+            fractions[name] += weight
+        return fractions
 
     def _evidence(self, pairs: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The measures, and how much each counts: little for a common value, and nothing where it is not known."""
+        """Return the measures and their weights. A common value weighs little, and a missing one nothing."""
         measures = [self._measures[number] for number in used]
         found = evidence(self._columns, measures, pairs)
         counts = np.empty((len(pairs), len(used)), np.float32)
-        for place, (name, _) in enumerate(measures):
-            counts[:, place] = self._columns[name].rarity[self._columns[name].of[pairs]].min(axis=1)
+        for position, (name, _) in enumerate(measures):
+            counts[:, position] = self._columns[name].rarity[self._columns[name].of[pairs]].min(axis=1)
             if name in self._may_differ:
-                counts[:, place] *= np.nan_to_num(found[:, place]) ** 2
+                counts[:, position] *= np.nan_to_num(found[:, position]) ** 2
         return np.nan_to_num(found), counts * ~np.isnan(found)
 
     def _similarities(self, pairs: np.ndarray) -> np.ndarray:
@@ -160,31 +161,31 @@ class SimilarityModel:
         similarities = self._in_blocks(description, pairs, self._similarities, self._block_size)
         owners = pairs.T.ravel()
         doubled = np.tile(similarities, 2)
-        places = ranks(owners, doubled)
+        rank = ranks(owners, doubled)
         self._best, self._second, self._chance = (
             np.full(self._size, start, float) for start in (0, 0, _DEFAULT_CHANCE)
         )
-        for place, found in ((0, self._best), (1, self._second), (CANDIDATES - 1, self._chance)):
-            found[owners[places == place]] = doubled[places == place]
+        for wanted, found in ((0, self._best), (1, self._second), (CANDIDATES - 1, self._chance)):
+            found[owners[rank == wanted]] = doubled[rank == wanted]
         self._chance = np.minimum(self._chance, _MAX_CHANCE)
         # Where many entries link to one, it is no fault of a link that another is closer.
         clear = pairs[self._margins(pairs, similarities)[0] > _CLEAR_MARGIN, 1]
         self._exclusiveness = (len(np.unique(clear)) / max(len(clear), 1)) ** 2
         self._prior = 0.0
-        counted = self._log_odds(pairs, similarities)[places[: len(pairs)] == 0 if self._linked else slice(None)]
-        for _ in range(6):  # expectation-maximisation of the share of matches (Saerens et al., 2002)
+        counted = self._log_odds(pairs, similarities)[rank[: len(pairs)] == 0 if self._linked else slice(None)]
+        for _ in range(6):  # expectation-maximisation of the fraction of matches (Saerens et al., 2002)
             self._prior = self._prior_of(expit(counted + self._prior).sum())
         return similarities
 
     def _prior_of(self, matches: float) -> float:
         if self._linked:
-            share = (matches + _PSEUDO_COUNT / 2) / (self._linked + _PSEUDO_COUNT)
-            return _LINKS.prior * float(logit(np.clip(share, 0.01, 0.9)))
+            fraction = (matches + _PSEUDO_COUNT / 2) / (self._linked + _PSEUDO_COUNT)
+            return _LINKS.prior * float(logit(np.clip(fraction, 0.01, 0.9)))
         matches_per_entry = (2 * matches + _PSEUDO_COUNT / 2) / (self._size + _PSEUDO_COUNT)
         return _DUPLICATES.prior * float(np.log(np.clip(matches_per_entry, 0.01, 3)))
 
     def _margins(self, pairs: np.ndarray, similarities: np.ndarray) -> np.ndarray:
-        """(2, pairs): by how much a pair is closer than each of its entries is to its best other candidate."""
+        """Return (2, pairs): how much more similar a pair is than each entry's best other candidate."""
         best = self._best[pairs.T]
         return similarities - np.where(similarities >= best - 1e-6, self._second[pairs.T], best)
 
@@ -204,7 +205,7 @@ class SimilarityModel:
         return odds.similarity * similarities + odds.chance * chance + margins + odds.bias + self._prior
 
     def _refitted(self, pairs: np.ndarray, similarities: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """The weights under which likely matches lie furthest above their rivals."""
+        """Return the weights that best separate the likely matches from their rivals."""
         matches, rivals = _contrasts(pairs, similarities, scores, self._size, min(_MAX_CONTRASTS, self._block_size))
         if not len(matches):
             return self._weights
@@ -236,7 +237,7 @@ class SimilarityModel:
         return np.zeros(len(pairs)) if self._correction is None else self._centred(pairs) @ self._correction
 
     def _fitted_correction(self, pairs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Logistic regression on what the labels say beyond the scores so far, with a standard normal prior."""
+        """Fit a logistic regression to the labels, on top of the current scores. Its prior is standard normal."""
         offsets = self._log_odds(pairs, self._similarities(pairs))
         found = self._centred(pairs)
         signs = 2 * labels - 1
@@ -260,15 +261,15 @@ def _measures_of(column: Column) -> tuple[str, ...]:
 def _contrasts(
     pairs: np.ndarray, similarities: np.ndarray, scores: np.ndarray, size: int, limit: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Places of pairs: an entry's likeliest match, with each of the nearest candidates that it does not match."""
+    """Return positions of pairs: each entry's likeliest match, and its nearest candidates that do not match."""
     owners = pairs.T.ravel()
-    places = np.tile(np.arange(len(pairs)), 2)
+    positions = np.tile(np.arange(len(pairs)), 2)
     match_of = np.full(size, -1)
-    is_best = (ranks(owners, scores[places]) == 0) & (scores[places] > _LIKELY_MATCH)
-    match_of[owners[is_best]] = places[is_best]
-    is_rival = (match_of[owners] >= 0) & (scores[places] < 1 - _LIKELY_MATCH)
+    is_best = (ranks(owners, scores[positions]) == 0) & (scores[positions] > _LIKELY_MATCH)
+    match_of[owners[is_best]] = positions[is_best]
+    is_rival = (match_of[owners] >= 0) & (scores[positions] < 1 - _LIKELY_MATCH)
     owners = owners[is_rival]
-    places = places[is_rival]
-    (kept,) = np.nonzero(ranks(owners, similarities[places]) < _NEGATIVES_PER_MATCH)
+    positions = positions[is_rival]
+    (kept,) = np.nonzero(ranks(owners, similarities[positions]) < _NEGATIVES_PER_MATCH)
     kept = kept[:: len(kept) // limit + 1]
-    return match_of[owners[kept]], places[kept]
+    return match_of[owners[kept]], positions[kept]

@@ -1,4 +1,4 @@
-"""How a name sounds, in Latin letters, so that it can be compared across scripts."""
+"""Spells how a name sounds in Latin letters, so that it can be compared across scripts."""
 
 import re
 import unicodedata

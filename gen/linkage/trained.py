@@ -1,4 +1,4 @@
-"""The cheap scorer of a run: trees on the evidence, trained on labelled pairs."""
+"""Trains a run's cheap scorer: boosted trees on the evidence of labelled pairs."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -35,7 +35,7 @@ _NEIGHBOURS = 5  # of an entry, from which hard negatives are taken
 
 
 class TrainedScorer(BaseModel):
-    """A pair's score depends on that pair alone: how rare a term is was counted in the training rows.
+    """Scores a pair by itself, with the term counts of the training rows.
 
     Labelled pairs are often easier than a table's candidates, among which `forest` would find nearly all to match. So
     `screen` is also trained on hard negatives: the candidates among the training entries that no labels join.
@@ -58,6 +58,7 @@ class TrainedScorer(BaseModel):
     def fit(
         cls, pairs: Sequence[EntryPair], labels: Sequence[bool], fields: Sequence[str], language: str, seed: int
     ) -> Self:
+        """Train both sets of trees on labelled pairs."""
         if len(fields) > MAX_FIELDS:
             raise GenError(
                 f"the records of data.train have {len(fields):,} fields, and the cascade compares up to {MAX_FIELDS}. "
@@ -67,7 +68,7 @@ class TrainedScorer(BaseModel):
             rows = _sample(labels, Random(seed))
             pairs = [pairs[row] for row in rows]
             labels = [labels[row] for row in rows]
-        (entries, numbered) = _numbered(pairs)
+        entries, numbered = _numbered(pairs)
         own = list(fields) if len(fields) > 1 else []
         long = long_fields(entries, own)
         profiles = infer_profiles({name: field_texts(entries, name) for name in own})
@@ -94,12 +95,12 @@ class TrainedScorer(BaseModel):
         )
 
     def probabilities(self, pairs: Sequence[EntryPair]) -> list[float | None]:
-        """None for a pair that is not made like the training pairs."""
+        """Return each pair's probability of a match, or None if its fields differ from those in training."""
         scores = self._scores(self.forest, pairs).tolist()
         return [score if all(map(self.knows, pair)) else None for pair, score in zip(pairs, scores, strict=True)]
 
     def among_candidates(self, pairs: Sequence[EntryPair]) -> np.ndarray:
-        """The screen's probabilities. One under `share_of_matches` is less likely than the usual candidate."""
+        """Return the probabilities of `screen`. An average candidate gets about `share_of_matches`."""
         return self._scores(self.screen, pairs)
 
     def _scores(self, forest: Forest, pairs: Sequence[EntryPair]) -> np.ndarray:
@@ -118,9 +119,11 @@ class TrainedScorer(BaseModel):
 
     @property
     def hears_sounds(self) -> bool:
+        """Whether the scorer compares how values sound."""
         return any(measure in PHONETIC_MEASURES for _, measure in self.measures)
 
     def knows(self, entry: Entry) -> bool:
+        """Return whether an entry has only fields that the scorer was trained on."""
         if not self.fields:
             return isinstance(entry, str) or len(entry) == 1
         return isinstance(entry, dict) and entry.keys() <= set(self.fields)
@@ -149,6 +152,7 @@ def _measures(columns: Mapping[str, Column]) -> list[tuple[str, str]]:
 
 
 def _hard_negatives(columns: Mapping[str, Column], matches: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """Return up to `most` pairs of similar entries that no chain of labelled matches joins."""
     from scipy.sparse.csgraph import connected_components  # which would slow the start of every command
 
     whole = columns[WHOLE]
@@ -165,13 +169,13 @@ def _hard_negatives(columns: Mapping[str, Column], matches: np.ndarray, most: in
 
 
 def _sample(labels: Sequence[bool], rng: Random) -> list[int]:
-    """Rows that have the labels in their true shares, and enough of each for every fold."""
+    """Return a sample of rows that keeps the labels' proportions, with enough of each label for every fold."""
     by_label = [[row for row, label in enumerate(labels) if label == wanted] for wanted in (True, False)]
     return [row for rows in by_label for row in rng.sample(rows, max(len(rows) * _MAX_PAIRS // len(labels), FOLDS))]
 
 
 def _numbered(pairs: Sequence[EntryPair]) -> tuple[list[Entry], np.ndarray]:
-    """The distinct entries, and the pairs by their numbers."""
+    """Return the distinct entries, and the pairs as indexes into them."""
     entries = {repr(entry): entry for pair in pairs for entry in pair}
     numbers = {key: number for number, key in enumerate(entries)}
     numbered = [[numbers[repr(entry)] for entry in pair] for pair in pairs]

@@ -1,4 +1,4 @@
-"""Boosted trees, trained by scikit-learn and kept as plain numbers, so that a run needs no pickle."""
+"""Trains boosted trees with scikit-learn and stores them as plain numbers, so that a run needs no pickle."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,7 +17,7 @@ _UNKNOWN = -1  # below every measure, so one split tells it apart
 
 
 class Tree(BaseModel):
-    """Each list has an item for each node. A leaf is its own child."""
+    """Holds one regression tree. Each list has an item for each node, and a leaf is its own child."""
 
     measure: list[int]
     threshold: list[float]
@@ -28,7 +28,7 @@ class Tree(BaseModel):
 
     @classmethod
     def of(cls, tree: Any, scale: float) -> Self:
-        """From the `tree_` of a scikit-learn estimator."""
+        """Convert the `tree_` of a scikit-learn estimator."""
         is_leaf = tree.children_left < 0
         nodes = np.arange(tree.node_count)
         below, above = (
@@ -40,7 +40,8 @@ class Tree(BaseModel):
         return cls(measure=measures, threshold=thresholds, below=below, above=above, value=values, depth=tree.max_depth)
 
     def values(self, found: np.ndarray) -> np.ndarray:
-        (measure, threshold, below, above, value) = self._arrays
+        """Return the leaf value for each row of evidence."""
+        measure, threshold, below, above, value = self._arrays
         rows = np.arange(len(found))
         nodes = np.zeros(len(found), int)
         for _ in range(self.depth):
@@ -53,6 +54,8 @@ class Tree(BaseModel):
 
 
 class Forest(BaseModel):
+    """Holds boosted trees, whose values add up to the log-odds of a match."""
+
     bias: float
     trees: list[Tree]
 
@@ -61,7 +64,10 @@ class Forest(BaseModel):
         """Train the trees. `calibrate` corrects their overconfidence by Platt scaling on out-of-fold scores."""
         from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-        found, model, scale, bias = np.nan_to_num(found, nan=_UNKNOWN), boosted_trees(len(found), seed), 1.0, 0.0
+        found = np.nan_to_num(found, nan=_UNKNOWN)
+        model = boosted_trees(len(found), seed)
+        scale = 1.0
+        bias = 0.0
         if calibrate:
             folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
             log_odds = cross_val_predict(model, found, labels, cv=folds, method="decision_function")
@@ -79,11 +85,13 @@ class Forest(BaseModel):
         return sorted({measure for tree in self.trees for measure in tree.measure})
 
     def probabilities(self, found: np.ndarray) -> np.ndarray:
+        """Return the probability of a match for each row of evidence."""
         found = np.nan_to_num(found, nan=_UNKNOWN)
         return expit(self.bias + sum(tree.values(found) for tree in self.trees))
 
 
 def boosted_trees(pairs: int, seed: int) -> Any:
+    """Return an untrained classifier whose size suits the number of pairs."""
     from sklearn.ensemble import GradientBoostingClassifier
 
     size = {"n_estimators": min(pairs // _PAIRS_PER_TREE, _MAX_TREES), "max_depth": 4, "min_samples_leaf": 5}

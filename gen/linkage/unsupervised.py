@@ -9,8 +9,7 @@ from gen.linkage.blocking import pair_keys, ranks
 from gen.linkage.columns import WHOLE, Column
 from gen.linkage.comparison import Level
 from gen.linkage.conflicts import MIN_WEIGHT, ConflictModel
-from gen.linkage.fields import TYPO, Field, compare_fields, field_strengths
-from gen.linkage.kinds import Role
+from gen.linkage.fields import ENOUGH_STRENGTH, TYPO, Field, compare_fields, field_strengths
 from gen.linkage.normalisation import Kind
 from gen.linkage.similarity import InBlocks, SimilarityModel
 
@@ -69,7 +68,7 @@ class TableScorer:
         self._may_differ = np.array([name in may_differ for name in fields])
         profiles = [field.profile for field in fields.values()]
         self._strengths = np.array(field_strengths(profiles))
-        self._is_name = np.array([profile.role in (Role.NAME, Role.PERSON) for profile in profiles])
+        self._is_name = np.array([profile.is_name for profile in profiles])
         amounts = [name for name in columns if name in fields and fields[name].profile.kind is Kind.AMOUNT]
         amounts = [name for name in amounts if linked and name not in may_differ]
         self.similarity = SimilarityModel(columns, may_differ, amounts, linked, in_blocks)
@@ -167,7 +166,7 @@ class TableScorer:
 
     def _weighed(self, scores: np.ndarray, levels: np.ndarray) -> Scores:
         weighed = self.conflicts.weigh(levels)
-        has_too_little = (levels > Level.MISSING) @ self._strengths < 1 - 1e-9
+        has_too_little = (levels > Level.MISSING) @ self._strengths < ENOUGH_STRENGTH
         deciding = np.where(weighed.weights < 1, weighed.deciding, NO_CONFLICT)
         deciding[has_too_little] = TOO_LITTLE
         final = scores * np.where(has_too_little, MIN_WEIGHT, weighed.weights)

@@ -1,4 +1,4 @@
-"""Neighbours by the cosine of dense vectors, through an HNSW index."""
+"""Finds neighbours by the cosine of dense vectors, with an HNSW index."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ _MAX_EXACT_PAIRS = 2**22  # pairs. For so few, building an index takes longer th
 def nearest_vectors(
     vectors: np.ndarray, entries: np.ndarray, among: np.ndarray, groups: np.ndarray, k: int
 ) -> np.ndarray:
-    """(pairs, 2): each of the entries with its `k` nearest `among` those of its group."""
+    """Return (pairs, 2): each entry with its `k` nearest entries of `among` that are in its group."""
     found = [np.empty((0, 2), int)]
     others_of = _by_group(among, groups)
     for group, own in _by_group(entries, groups).items():
@@ -16,8 +16,8 @@ def nearest_vectors(
             others = others_of[group]
             nearest = others[_search(vectors[own], vectors[others], min(k + 1, len(others)))]
             is_other = nearest != own[:, None]
-            rows, places = np.nonzero(is_other & (is_other.cumsum(axis=1) <= k))
-            found.append(np.column_stack([own[rows], nearest[rows, places]]))
+            rows, positions = np.nonzero(is_other & (is_other.cumsum(axis=1) <= k))
+            found.append(np.column_stack([own[rows], nearest[rows, positions]]))
     return np.concatenate(found)
 
 
@@ -28,7 +28,7 @@ def _by_group(entries: np.ndarray, groups: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def _search(queries: np.ndarray, vectors: np.ndarray, count: int) -> np.ndarray:
-    """The vectors have length 1."""
+    """Return the indexes of each query's nearest vectors. All vectors must have length 1."""
     if len(queries) * len(vectors) <= _MAX_EXACT_PAIRS:
         return np.argsort(-queries @ vectors.T, axis=1, kind="stable")[:, :count]
     from usearch.index import Index

@@ -1,4 +1,4 @@
-"""What `classify` does in the same way for one label and for several."""
+"""Defines the base class of `classify` with one label and with several."""
 
 from __future__ import annotations
 

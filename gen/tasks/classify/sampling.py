@@ -1,4 +1,4 @@
-"""Samples and folds in which every label has its share of the rows."""
+"""Draws samples and folds in which every label is represented."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What the two ways of scoring labels with a model share: reading each row as one or more windows."""
+"""Defines the base class of the label scorers, which reads each row as one or more windows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

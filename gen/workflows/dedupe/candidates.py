@@ -8,7 +8,6 @@ import numpy as np
 from gen.config.schema import Config
 from gen.linkage.blocking import Blocker, distinct, ranks
 from gen.linkage.columns import LONG_FIELD_LENGTH, WHOLE, Column, field_texts
-from gen.linkage.kinds import Role
 from gen.linkage.vectors import nearest_vectors
 from gen.tasks.base import Linkage
 from gen.workflows.dedupe.journal import Journal
@@ -52,30 +51,30 @@ class Candidates:
         self._others = np.flatnonzero(among >= tables.other.first)
         self.columns = _columns(tables, among, ignored, may_differ, config.language)
 
-    def nearest(self, k: int, how: Linkage, *, by_reading: bool = False) -> np.ndarray:
+    def nearest(self, k: int, linkage: Linkage, *, by_reading: bool = False) -> np.ndarray:
         """Pair each entry with its `k` nearest by letters, and with more by reading, by sound and by meaning."""
         whole = self.columns[WHOLE]
         found = [self._by_terms("Finding candidates", self.columns, self._own, self._others, k)]
-        if by_reading or how.by_sound:
+        if by_reading or linkage.by_sound:
             found += map(self._by_reading, self._names_in_two_scripts())
-        if how.by_sound:
+        if linkage.by_sound:
             found.append(self._by_terms("Finding by sound", {WHOLE: whole.by_sound()}, self._own, self._others, k))
-        if how.encoder and len(self._own) and len(self._others):
-            vectors = self._embedded(whole, how.encoder, how.encoder_key)
+        if linkage.encoder and len(self._own) and len(self._others):
+            vectors = self._embedded(whole, linkage.encoder, linkage.encoder_key)
             found.append(nearest_vectors(vectors, self._own, self._others, self._groups, k))
         return distinct(np.sort(np.concatenate(found), axis=1))
 
-    def screened(self, k: int, how: Linkage) -> np.ndarray:
+    def screened(self, k: int, linkage: Linkage) -> np.ndarray:
         """Return the pairs for a run to judge: of several times as many, those that its cheap scorer likes best."""
         entries = self._tables.entries
-        scorer = how.scorer
+        scorer = linkage.scorer
         if not (scorer and all(map(scorer.knows, entries))):
-            return self.nearest(k, how)
+            return self.nearest(k, linkage)
 
         def screen(block: np.ndarray) -> np.ndarray:
             return scorer.among_candidates([(entries[first], entries[second]) for first, second in block.tolist()])
 
-        pairs = self.nearest(_OVERSAMPLING * k, how)
+        pairs = self.nearest(_OVERSAMPLING * k, linkage)
         scores = self._journal.in_blocks("Screening", pairs, screen, _PAIRS_AT_ONCE)
         sides = 1 if self._tables.links else 2
         rank = ranks(pairs.T[:sides].ravel(), np.tile(scores, sides)).reshape(sides, -1).min(axis=0)
@@ -89,9 +88,7 @@ class Candidates:
 
     def _names_in_two_scripts(self) -> list[Column]:
         fields = self._tables.fields
-        names = [
-            name for name in self.columns if name in fields and fields[name].profile.role in (Role.NAME, Role.PERSON)
-        ]
+        names = [name for name in self.columns if name in fields and fields[name].profile.is_name]
         return [self.columns[name] for name in names or [WHOLE] if self.columns[name].mixes_scripts]
 
     def _by_reading(self, column: Column) -> np.ndarray:

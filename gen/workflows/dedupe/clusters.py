@@ -1,4 +1,4 @@
-"""Clusters that one wrong pair cannot chain, and that keep to what the user has said."""
+"""Builds clusters that follow the user's labels, and that one wrong pair cannot chain together."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
@@ -74,10 +74,10 @@ class Clusters:
     def grow(self, proposals: Sequence[Pair], match: Callable[[list[Pair]], list[bool]]) -> list[Pair]:
         """Join clusters along some matches, and return the matches that joined two.
 
-        The proposals come with the surest first. One joins two clusters if most pairs of sampled members agree.
+        The proposals come with the best first. One joins two clusters if most pairs of sampled members agree.
 
         So that pairs are judged in large batches and never twice, a proposal that lacks some waits for the next round.
-        A small cluster waits with it, as a less sure match must not take it meanwhile.
+        A small cluster waits with it, because a weaker match must not take it meanwhile.
         """
         known = dict.fromkeys(proposals, True)
         joins = []
@@ -124,5 +124,5 @@ class Clusters:
         """
         members = self._of[entry].members
         size = len(members) if len(members) <= _SAMPLE_SIZE else 2 ** (len(members).bit_length() - 1)
-        places = (size - 1, 5 * size // 8, size // 4, 0)
-        return list(dict.fromkeys([entry, *(members[place] for place in places)]))[:_SAMPLE_SIZE]
+        positions = (size - 1, 5 * size // 8, size // 4, 0)
+        return list(dict.fromkeys([entry, *(members[position] for position in positions)]))[:_SAMPLE_SIZE]

@@ -1,4 +1,4 @@
-"""Knowing a table's rows again in another file, which a spreadsheet may have rewritten since."""
+"""Recognises a table's rows in another file, which a spreadsheet may have rewritten."""
 
 import re
 import unicodedata
@@ -9,17 +9,18 @@ from typing import Any
 from rapidfuzz import fuzz
 
 from gen.io.entries import Entry, as_entry, entry_key
-from gen.io.layouts import named
 from gen.io.records import Record
+from gen.io.tables import normalised_name
 from gen.workflows.dedupe.table import Table
 
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?([eE][+-]?[0-9]{1,2})?")
 _MIN_SIMILARITY = 80  # of 100, as after its dates were spelled otherwise
 
 
-def plainly(value: Any) -> str:
-    """
-    >>> [plainly(text) for text in ("01067", "1067.0", "1.067E+03", "１０６７", "0.50", "Acme")]
+def loose_text(value: Any) -> str:
+    """Return a cell's text without the changes that a spreadsheet makes to numbers and widths.
+
+    >>> [loose_text(text) for text in ("01067", "1067.0", "1.067E+03", "１０６７", "0.50", "Acme")]
     ['1067', '1067', '1067', '1067', '0.5', 'Acme']
     """
     text = unicodedata.normalize("NFKC", entry_key(as_entry(value)))
@@ -30,13 +31,16 @@ def plainly(value: Any) -> str:
 
 
 def loose_key(entry: Entry) -> str:
-    """The same for an entry whose numbers, widths and accents have been spelled otherwise."""
+    """Return a key that stays the same when an entry's numbers, widths or accents are respelled."""
     return (
-        plainly(entry) if isinstance(entry, str) else entry_key({name: plainly(text) for name, text in entry.items()})
+        loose_text(entry)
+        if isinstance(entry, str)
+        else entry_key({name: loose_text(text) for name, text in entry.items()})
     )
 
 
 def is_alike(first: Entry, second: Entry) -> bool:
+    """Return whether two entries are similar enough to be one row before and after a small edit."""
     values = (
         entry if isinstance(entry, str) else " ".join(map(entry.__getitem__, sorted(entry)))
         for entry in (first, second)
@@ -44,15 +48,17 @@ def is_alike(first: Entry, second: Entry) -> bool:
     return fuzz.ratio(*values) >= _MIN_SIMILARITY
 
 
-def as_in(table: Table, fields: Mapping[str, Any], *more: str) -> Record:
+def with_table_names(table: Table, fields: Mapping[str, Any], *more: str) -> Record:
     """Return a row under the names of the table's fields, in whatever case its header now has them."""
     columns = table.columns
     wanted = [*columns.fields, *columns.same, *more]
     if all(name in fields for name in wanted):
         return Record("", fields)
 
+    by_key = {normalised_name(name): name for name in fields}
+
     def column_of(name: str) -> str | None:
-        return name if name in fields else named(fields, "_".join(name.casefold().split()))
+        return name if name in fields else by_key.get(normalised_name(name))
 
     wanted += [part for parts in columns.parts.values() for part in parts]
     found = {name: column_of(name) or column_of(columns.sources.get(name, name)) for name in wanted}

@@ -1,13 +1,13 @@
 """Scores the pairs of a job that has no run, with models that are fitted to its tables."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
 from gen.config.schema import Config
 from gen.linkage import similarity
 from gen.linkage.columns import WHOLE, Column
-from gen.linkage.fields import Field, field_strengths
+from gen.linkage.fields import ENOUGH_STRENGTH, Field, field_strengths
 from gen.linkage.kinds import Profile, Role, sample_of
 from gen.linkage.normalisation import Kind, Value
 from gen.linkage.unsupervised import EQUAL, Scores, TableScorer
@@ -48,15 +48,15 @@ class TableJudge:
         self._candidates = Candidates(tables, config, journal, self._among, ignored, may_differ)
         columns = self._candidates.columns
         fields = {name: field.subset(self._among) for name, field in fields.items()}
-        if len(tables.shared_fields) < len(tables.fields) and not any(map(_is_name, fields.values())):
+        if len(tables.shared_fields) < len(tables.fields) and not _has_name(fields.values()):
             fields[WHOLE] = _as_description(columns[WHOLE])
         self.field_names = list(fields)
         linked = tables.other.first if tables.links else None
         self._scorer = TableScorer(fields, columns, may_differ, linked, journal.in_threads) if fields else None
 
-    def score_candidates(self, k: int, how: Linkage, labels: Mapping[Pair, bool]) -> tuple[np.ndarray, Scores]:
+    def score_candidates(self, k: int, linkage: Linkage, labels: Mapping[Pair, bool]) -> tuple[np.ndarray, Scores]:
         """Find each entry's `k` candidates, fit the models to them and to the labels, and return them with scores."""
-        pairs = self._candidates.nearest(max(k, similarity.CANDIDATES), how, by_reading=True)
+        pairs = self._candidates.nearest(max(k, similarity.CANDIDATES), linkage, by_reading=True)
         if self._tables.links:
             pairs = self._candidates.with_reverse_candidates(pairs)
         scores = Scores.plain(np.empty(0))
@@ -88,8 +88,8 @@ class TableJudge:
         return np.bincount(self._positions[: len(row_counts)], row_counts, len(self._among)) > 1
 
 
-def _is_name(field: Field) -> bool:
-    return field.profile.role in (Role.NAME, Role.PERSON)
+def _has_name(fields: Iterable[Field]) -> bool:
+    return any(field.profile.is_name for field in fields)
 
 
 def _as_description(column: Column) -> Field:
@@ -102,7 +102,7 @@ def _representatives(tables: Tables, fields: Mapping[str, Field]) -> tuple[np.nd
     if tables.links or not fields:
         return entries, entries
     values = np.column_stack([field.of for field in fields.values()])
-    says_enough = (values > 0) @ np.array(field_strengths(field.profile for field in fields.values())) > 1 - 1e-9
+    says_enough = (values > 0) @ np.array(field_strengths(field.profile for field in fields.values())) > ENOUGH_STRENGTH
     others = [tables.groups, np.where(says_enough, -1, entries), *(field.of for field in tables.differ_fields.values())]
     firsts = _first_equal([*values.T, *others])
     among = np.flatnonzero(firsts == entries)
@@ -120,7 +120,7 @@ def _first_equal(columns: list[np.ndarray]) -> np.ndarray:
 def _rough_coordinates(fields: Mapping[str, Field]) -> list[str]:
     """Return the coordinates that many rows share. A geocoder gives such points when it knows only a town."""
     names = [name for name, field in fields.items() if field.profile.role is Role.GEOCODE]
-    if not names or not any(map(_is_name, fields.values())):
+    if not names or not _has_name(fields.values()):
         return []
     log.info(
         f"Many rows share their values of {', '.join(names)}, so those are only rough and are not compared. "
@@ -136,7 +136,7 @@ def _incidental_lists(fields: Mapping[str, Field], differ: Collection[str]) -> l
     """
     lists = [name for name, field in fields.items() if field.profile.kind is Kind.LIST and name not in differ]
     others = [field for name, field in fields.items() if name not in lists]
-    if not (lists and any(map(_is_name, others))) or len(others[0].of) < _MIN_ROWS_FOR_LISTS:
+    if not (lists and _has_name(others)) or len(others[0].of) < _MIN_ROWS_FOR_LISTS:
         return []
     firsts = _first_equal([field.of for field in others])
     repeats = np.flatnonzero(firsts != np.arange(len(firsts)))

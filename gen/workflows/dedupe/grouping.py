@@ -21,7 +21,7 @@ Link = tuple[int, float]  # a row of the other table, and the score
 
 
 class WeakestLink(NamedTuple):
-    """The least sure of the matches that hold a group together."""
+    """Holds the match with the lowest score among those that join a group."""
 
     score: float
     entries: Pair
@@ -59,7 +59,7 @@ def clustered(
     is_equal = scored.deciding == EQUAL
     for first, second in scored.pairs[scored.is_match & is_equal].tolist():
         clusters.join_unless_previous(first, second)
-    matches = scored.pairs[scored.surest_first(scored.is_match & ~is_equal)]
+    matches = scored.pairs[scored.best_first(scored.is_match & ~is_equal)]
     joins = clusters.grow([(first, second) for first, second in matches.tolist()], agree)
 
     representatives = clusters.representatives()
@@ -79,7 +79,7 @@ def clustered(
 
 
 def linked(tables: Tables, scored: ScoredPairs, labels: Mapping[Pair, Label], one_to_one: bool) -> Grouping:
-    """Link each row. The surest links are made first, so with `one_to_one` a row may get its second best."""
+    """Link each row. The best links are made first, so with `one_to_one` a row may get its second best."""
     for label, position in zip(labels.values(), scored.positions_of(as_pairs(labels)), strict=True):
         if label.is_match and not scored.is_match[position]:
             raise _contradiction(label, "--differ")
@@ -88,7 +88,7 @@ def linked(tables: Tables, scored: ScoredPairs, labels: Mapping[Pair, Label], on
     weakest: dict[Hashable, WeakestLink] = {}
     open_rows: dict[int, deque[int]] = {}
     free_rows: dict[int, deque[int]] = {}
-    for position in scored.surest_first(scored.is_match):
+    for position in scored.best_first(scored.is_match):
         first, second = scored.pairs[position].tolist()
         score = float(scored.scores[position])
         if first not in open_rows:

@@ -1,4 +1,4 @@
-"""The finished blocks of a job's work, kept beside its output so that the same job goes on after a kill."""
+"""Stores the finished blocks of a job beside its output, so that a killed job can resume."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -66,7 +66,7 @@ class Journal:
         try:
             done: np.ndarray = np.load(path)
             say_once(f"Going on from the work in {self._folder}.")
-        except (OSError, ValueError, EOFError):  # not there, or cut short by the kill
+        except (OSError, ValueError, EOFError):  # it is missing, or was truncated by the kill
             done = work(items)
             with writing(self._folder, "Free some space, and run the same command again to go on."):
                 self._folder.mkdir(exist_ok=True)

@@ -14,7 +14,7 @@ from gen.io.records import Record
 from gen.tasks.base import ComparesEntries
 from gen.utils.console import counted, log
 from gen.workflows.dedupe.clusters import Pair
-from gen.workflows.dedupe.finding import as_in, is_alike, loose_key, plainly
+from gen.workflows.dedupe.finding import is_alike, loose_key, loose_text, with_table_names
 from gen.workflows.dedupe.table import Table, Tables
 
 SIDES = ("left", "right")
@@ -108,9 +108,9 @@ class _Finder:
         """Return the row of one side of a labelled record, or None if the table has none like it."""
         table = self._table
         cells = entry if isinstance(entry, dict) else {}
-        if cells and (own := as_in(table, cells)).fields:
+        if cells and (own := with_table_names(table, cells)).fields:
             entry = table.columns.entry_of(own)
-        number = plainly(_cell(record, f"{side}_row"))
+        number = loose_text(_cell(record, f"{side}_row"))
         row = int(number) if number.isdecimal() and int(number) < len(table.entries) else None
         there = "" if row is None else self._entry(row)
         if row is not None and there and loose_key(there) == loose_key(entry):
@@ -122,9 +122,9 @@ class _Finder:
     def _best_of_equal(self, rows: Sequence[int], cells: dict[str, Any]) -> int:
         """Choose among equal rows by the columns that are not compared, such as an invoice number."""
         table = self._table
-        known = {name: plainly(cells[name]) for name in table.rows.names if cells.get(name) is not None}
+        known = {name: loose_text(cells[name]) for name in table.rows.names if cells.get(name) is not None}
         known = {name: text for name, text in known.items() if name not in table.columns.fields}
-        return max(rows, key=lambda row: sum(plainly(table.cell(row, name)) == text for name, text in known.items()))
+        return max(rows, key=lambda row: sum(loose_text(table.cell(row, name)) == text for name, text in known.items()))
 
     def _entry(self, row: int) -> Entry:
         return self._table.columns.entry_of(self._table.rows.records[row], self._table.columns.sources)

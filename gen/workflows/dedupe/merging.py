@@ -33,7 +33,7 @@ def merged_rows(
     id_field = table.rows.id_field
     first_only = {id_field, *id_columns}
     profiles = {name: table.profiles.get(one_line(name), _ANY_TEXT) for name in names}
-    name_columns = {name for name in names if profiles[name].role in (Role.NAME, Role.PERSON)}
+    name_columns = {name for name in names if profiles[name].is_name}
     name_columns -= {name for name in names if holds_readings(name)}
 
     def chosen(name: str, cells: Sequence[Any]) -> Any:

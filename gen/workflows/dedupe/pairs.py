@@ -49,8 +49,8 @@ def _most_telling(scored: ScoredPairs, chosen: list[int], count: int) -> list[in
     """Return the positions of more pairs: mostly those nearest to the threshold, and no entry twice if possible."""
     is_open = ~scored.is_certain
     is_open[chosen] = False
-    above = scored.surest_first(scored.is_match & is_open)[::-1]
-    below = scored.surest_first(~scored.is_match & is_open)
+    above = scored.best_first(scored.is_match & is_open)[::-1]
+    below = scored.best_first(~scored.is_match & is_open)
     rng = np.random.default_rng(0)
     near = [side[turn :: _SPREAD - 1] for turn in range(_SPREAD - 1) for side in (above, below)]
     seen = set(scored.pairs[chosen].ravel().tolist())

@@ -1,4 +1,4 @@
-"""`--previous`: the cluster that each row had in an earlier result."""
+"""Implements `--previous`: finds the cluster that each row had in an earlier result."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
@@ -8,7 +8,7 @@ from gen.io.entries import entry_key
 from gen.io.layouts import named
 from gen.io.records import Record
 from gen.utils.console import log, share_of
-from gen.workflows.dedupe.finding import as_in, is_alike, loose_key, plainly
+from gen.workflows.dedupe.finding import is_alike, loose_key, loose_text, with_table_names
 from gen.workflows.dedupe.table import Table, TableRows
 
 ClusterId = int | str
@@ -25,14 +25,14 @@ class Previous:
         self.unused = max((cluster + 1 for cluster in clusters if isinstance(cluster, int)), default=0)
         if not rows:
             return
-        records = (as_in(table, record.fields, *filter(None, [id_field])) for record in rows.records)
-        self._own = [as_in(table, record.fields, *filter(None, [id_field])) for record in table.rows.records]
+        records = (with_table_names(table, record.fields, *filter(None, [id_field])) for record in rows.records)
+        self._own = [with_table_names(table, record.fields, *filter(None, [id_field])) for record in table.rows.records]
         self._left = dict(enumerate(zip(records, clusters, strict=True)))
         for text in (entry_key, loose_key):
             self._take(lambda record, text=text: (text(table.columns.entry_of(record)), table.columns.group_of(record)))
         if id_field:
             self._take(
-                lambda record: (plainly(record.fields.get(id_field)), table.columns.group_of(record)),
+                lambda record: (loose_text(record.fields.get(id_field)), table.columns.group_of(record)),
                 must_be_alike=True,
             )
         if clusters and table.entries and not self.ids:
@@ -57,6 +57,6 @@ class Previous:
 
 def _cluster(record: Record) -> ClusterId:
     name = "cluster" if "cluster" in record.fields else named(record.fields, "cluster")
-    if not (text := plainly(record.fields.get(name or ""))):
+    if not (text := loose_text(record.fields.get(name or ""))):
         raise GenError(f"{record.place}: no cluster. Give --previous the output of `gen dedupe`.")
     return int(text) if text.isdecimal() else text

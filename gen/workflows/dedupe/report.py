@@ -86,7 +86,7 @@ def report_page(
 def _rows_of_group(
     tables: Tables, grouping: Grouping, group: Hashable, members: Sequence[int], scores: dict[int, float]
 ) -> list[_Row]:
-    """Return the rows to show of a group: first the two of its weakest link, and then the least sure."""
+    """Return the rows to show of a group: first the two of its weakest link, and then the least confident."""
     rows: list[_Row] = []
     if tables.links and isinstance(group, int):
         rows.append((tables.other, group, None))

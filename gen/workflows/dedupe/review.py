@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gen.linkage.blocking import pair_keys, ranks
-from gen.linkage.kinds import Role
 from gen.linkage.unsupervised import AMBIGUOUS, NO_CONFLICT
 from gen.utils.console import counted, log
 from gen.workflows.dedupe.scoring import ScoredPairs
@@ -46,7 +45,7 @@ class Review:
         is_near_miss = scored.scores > scored.threshold_at(_NEAR_MISS_ODDS)
         is_doubtful = ~scored.is_clear & (is_near_miss | (scored.by_similarity > scored.threshold))
         if tables.links:
-            is_doubtful &= ~scored.is_match  # such a pair lost its row to a surer one, under --one-to-one
+            is_doubtful &= ~scored.is_match  # such a pair lost its row to a better one, under --one-to-one
         self.positions = self._closest_of_each(is_open & is_doubtful)
         is_refused = is_open & scored.is_clear & (scored.by_similarity > scored.threshold)
         self.refused = self._closest_of_each(is_refused)
@@ -86,7 +85,7 @@ class Review:
         if field is None or len(self._field_names) == 1:
             return _LABEL_THEM
         option = shlex.quote(name)
-        if field.profile.role in (Role.NAME, Role.PERSON):
+        if field.profile.is_name:
             return (
                 f"{_LABEL_THEM} If such rows never match, add --differ {option}. "
                 f"With --may-differ {option}, any rows that share the other fields would match."

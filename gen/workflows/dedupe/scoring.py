@@ -70,8 +70,8 @@ class ScoredPairs:
         odds = factor * self.threshold
         return odds / (odds + 1 - self.threshold)
 
-    def surest_first(self, among: np.ndarray) -> np.ndarray:
-        """Return the positions of the pairs that a mask picks, with the surest match first."""
+    def best_first(self, among: np.ndarray) -> np.ndarray:
+        """Return the positions of the pairs that a mask picks, with the best match first."""
         positions = np.flatnonzero(among)
         return positions[np.lexsort((-self.scores[positions], ~(self.is_certain & self.is_match)[positions]))]
 
@@ -126,11 +126,11 @@ class RunJudge:
 
     def _scores(self, pairs: np.ndarray) -> np.ndarray:
         scores = np.zeros(len(pairs))
-        if asked := [place for place, pair in enumerate(pairs.tolist()) if self.unreadable.isdisjoint(pair)]:
+        if asked := [position for position, pair in enumerate(pairs.tolist()) if self.unreadable.isdisjoint(pair)]:
             rows = [self._task.pair(self._entries[first], self._entries[second]) for first, second in pairs[asked]]
             outcomes = self._predictor.outcomes(self._predictor.items(rows), self._job)
             scores[asked] = [self._task.match_score(outcome.prediction) for outcome in outcomes]
-            settled = [place for place, outcome in zip(asked, outcomes, strict=True) if not outcome.model_input]
+            settled = [position for position, outcome in zip(asked, outcomes, strict=True) if not outcome.model_input]
             if scorer := self._task.linkage().scorer:  # whose first trees have not met a table's near misses
                 entries = [(self._entries[first], self._entries[second]) for first, second in pairs[settled]]
                 scores[settled] = np.minimum(scores[settled], scorer.among_candidates(entries))

@@ -13,7 +13,7 @@ from gen.errors import GenError, suggest
 from gen.io.entries import Entry, as_entry, entry_key, is_row_id
 from gen.io.records import Record
 from gen.linkage.columns import field_texts
-from gen.linkage.fields import Field, field_strengths
+from gen.linkage.fields import ENOUGH_STRENGTH, Field, field_strengths
 from gen.linkage.kinds import Profile, Role, infer_profiles
 from gen.linkage.normalisation import is_placeholder
 from gen.workflows.dedupe.ids import numbers_rows
@@ -176,7 +176,7 @@ class Table:
             profile = self.profiles.get(name)
             is_missing = not profile.read(text).text if profile and profile.dummies else is_placeholder(text)
             total += 0 if is_missing else self._strengths.get(name, 1)
-            if total > 1 - 1e-9:
+            if total > ENOUGH_STRENGTH:
                 return True
         return False
 
@@ -212,10 +212,6 @@ class Tables:
         numbers = dict[tuple[str, ...], int]()
         groups = (own.group_of(rows[0]) for own in self._tables for rows in own.rows_of.values())
         self.groups = np.array([numbers.setdefault(values, len(numbers)) for values in groups], int)
-
-    def table_of(self, entry: int) -> Table:
-        """Return the table that an entry is from."""
-        return self.other if entry >= self.other.first else self.table
 
     @cached_property
     def records(self) -> list[dict[str, str]]:

@@ -1,4 +1,4 @@
-"""`gen evaluate --truth`: the output of `gen dedupe` against a true column or file."""
+"""Implements `gen evaluate --truth`, which scores the output of `gen dedupe`."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,7 @@ _CLUSTER = re.compile("cluster|group|entity", re.IGNORECASE)  # any other second
 
 
 def evaluate_dedupe(task: AnyTask, output: Path, truth: str, flags: Flags) -> Metrics:
-    """`truth` is a column of the output, or a file of two: ids with their clusters, or pairs of ids."""
+    """Score clusters or links. `truth` is a column of the output, or a file of ids with clusters or matching ids."""
     with Files(flags) as files:
         reader = RowReader(task, bad_rows := files.side_file(Path(output.name)))
         rows = TableRows(reader.table(output, ["cluster", "link"]))
@@ -41,11 +41,11 @@ def evaluate_dedupe(task: AnyTask, output: Path, truth: str, flags: Flags) -> Me
     if added[-1] == "link":
         found = [_linked(record.fields.get("link")) for record in rows.records]
         return link_scores(_true_links(rows, given), found)
-    return cluster_scores(_true_clusters(rows, given), _plain(rows, "cluster"))
+    return cluster_scores(_true_clusters(rows, given), _ids(rows, "cluster"))
 
 
-def _plain(rows: TableRows, name: str) -> list[str]:
-    """pandas writes an id as 7.0 in a column that has a gap."""
+def _ids(rows: TableRows, name: str) -> list[str]:
+    """Return a column as ids. pandas writes 7 as 7.0 in a column that has a gap."""
     return [_as_id(record.fields.get(name)) for record in rows.records]
 
 
@@ -59,8 +59,8 @@ def _linked(link: Any) -> str:
 
 def _true_links(rows: TableRows, truth: TableRows | str) -> list[set[str]]:
     if isinstance(truth, str):
-        return [{text} - {""} for text in _plain(rows, truth)]
-    numbers = _Numbers(rows)
+        return [{text} - {""} for text in _ids(rows, truth)]
+    numbers = _RowNumbers(rows)
     true = defaultdict[int, set[str]](set)
     for record, own, other in _two_columns(truth):
         true[numbers.of(own, record)] |= {other} - {""}
@@ -68,10 +68,10 @@ def _true_links(rows: TableRows, truth: TableRows | str) -> list[set[str]]:
 
 
 def _true_clusters(rows: TableRows, truth: TableRows | str) -> Sequence[Hashable]:
-    """A row with no true cluster is alone in one."""
+    """Return each row's true cluster. A row that has none gets a cluster of its own."""
     if isinstance(truth, str):
-        return [text or row for row, text in enumerate(_plain(rows, truth))]
-    numbers = _Numbers(rows)
+        return [text or row for row, text in enumerate(_ids(rows, truth))]
+    numbers = _RowNumbers(rows)
     lines = _two_columns(truth)
     if _CLUSTER.search(truth.names[1]):
         true = {numbers.of(own, record): cluster for record, own, cluster in lines}
@@ -89,14 +89,14 @@ def _two_columns(truth: TableRows) -> list[tuple[Record, str, str]]:
             f"{place}: the truth needs two columns, id and cluster or the ids of two rows that match. "
             f"It has {len(truth.names)}."
         )
-    return list(zip(truth.records, *(_plain(truth, name) for name in truth.names), strict=True))
+    return list(zip(truth.records, *(_ids(truth, name) for name in truth.names), strict=True))
 
 
-class _Numbers:
-    """The rows by their ids, or by their numbers if they have none."""
+class _RowNumbers:
+    """Finds a row's number from its id. Rows with no id are named by their numbers."""
 
     def __init__(self, rows: TableRows) -> None:
-        ids = _plain(rows, rows.id_field) if rows.id_field else list(map(str, range(len(rows.records))))
+        ids = _ids(rows, rows.id_field) if rows.id_field else list(map(str, range(len(rows.records))))
         self._name = rows.id_field or "number"
         self._numbers = {text: row for row, text in enumerate(ids)}
         if len(self._numbers) < len(ids):
