@@ -46,9 +46,16 @@ Weights = Annotated[
 ]
 INPUT = Option(metavar="FILE", help="The rows to read, such as a JSONL, CSV or Excel file. `-` is stdin.")
 InputFile = Annotated[Path, INPUT]
-OutputFile = Annotated[
-    Path, Option(metavar="FILE", help="The file to write. Its extension sets the format. `-` is stdout.")
-]
+
+
+def _output_file(given: str) -> Path:
+    from gen.io.output import output_file
+
+    return output_file(given)
+
+
+_OUTPUT_HELP = "The file to write. Its extension sets the format. `-` is stdout."
+OutputFile = Annotated[Path, Option(metavar="FILE", parser=_output_file, help=_OUTPUT_HELP)]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output file. A run is never replaced.")]
 Skip = Annotated[
@@ -126,7 +133,7 @@ def train(
 def generate(
     run: Annotated[list[Path], RUNS],
     input: InputFile,
-    output: OutputFile,
+    output: Annotated[str, Option(metavar="FILE", help=_OUTPUT_HELP)],  # a Path would lose a final slash
     weight: Weights = None,
     output_format: Annotated[str | None, Option(metavar="NAME", help=_FORMAT_HELP)] = None,
     explain: Annotated[

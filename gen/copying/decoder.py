@@ -200,7 +200,8 @@ def find_matches(same: Tensor, depths: Tensor, self_mask: Tensor, earlier: Tenso
     known = earlier.shape[1]
     matches, new_depths = torch.cat([earlier, same], dim=1), depths[known:]
     parents = (self_mask & (depths == new_depths[:, None] - 1)).int().argmax(dim=1)
-    if torch.jit.is_tracing():  # a graph has no loop, so it is given only nodes whose parents are known
+    # A graph has no loop, so it is given only nodes whose parents are known.
+    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         continued = moved_on(matches[:, parents]) & same
         return continued | (same & ~continued.any(dim=2, keepdim=True))
     levels = new_depths.cpu().numpy()  # one wait, and not one for each depth

@@ -132,7 +132,7 @@ def _open_files(runs: ChosenRuns, input: Path, output: Path, written: OutputRows
             with _streamed(source, output) as open_files:
                 yield open_files
             return
-        path = _spool(files, output) if written.converter else output
+        path = _spool(files, output, written) if written.converter else output
         if is_stream(input) and flags.overwrite and is_unfinished(path):
             source.save_skipped_rows(files.enter_context(_scratch_file(path)))
         job = runs.digest(written.identity)
@@ -143,7 +143,6 @@ def _open_files(runs: ChosenRuns, input: Path, output: Path, written: OutputRows
         yield _OpenFiles(source, resumable.append, resumable.add_column, resumable.rows)
         if written.is_folder:
             write_masked_folder(lambda: spooled_rows(path), output)
-            path.unlink()
         elif written.converter:
             convert(path, output, written.converter)
         resumable.finish()
@@ -188,9 +187,13 @@ def _scratch_file(output: Path) -> Iterator[IO[bytes]]:
             file.close()
 
 
-def _spool(files: Files, output: Path) -> Path:
-    """Return the JSONL file that gathers the rows of a format that is written at the end, so that it can resume."""
-    if not is_stream(output):
+def _spool(files: Files, output: Path, written: OutputRows) -> Path:
+    """Return the JSONL file that gathers the rows of a format that is written at the end.
+
+    It is beside the output, so that the job can resume. Texts that are yet to be masked must never be left there.
+    """
+    is_unmasked = written.format == MASKED and written.is_plain_lines
+    if not (is_stream(output) or is_unmasked):
         return beside(output, "rows")
     with writing("the temporary folder", "Free some space there, or set TMPDIR to another folder."):
         return Path(files.enter_context(TemporaryDirectory()), "rows")

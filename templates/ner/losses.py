@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import log
 from random import Random
+from typing import cast
 
 import numpy as np
 import torch
@@ -94,7 +95,8 @@ def paper_loss(choices: Choices, labels_of: Sequence[SpanLabels], ratio: float, 
     count = min(max(int(ratio * len(paths) + rng.random()), 1), len(wrong))
     paths += [suffixes.prefix(window, tokens + suffixes.none.tokens) for window, tokens in rng.sample(wrong, count)]
     # With nothing to teach, a zero that still has a gradient.
-    return -choices.decoder.path_log_probs(paths).sum() if paths else choices.logits([choices.start(0)])[0, 0] * 0
+    loss = -choices.decoder.path_log_probs(paths).sum() if paths else choices.logits([choices.start(0)])[0, 0] * 0
+    return cast(Tensor, loss)
 
 
 def _start_loss(labels_of: Sequence[SpanLabels], logits: Tensor, unmarked: float) -> Tensor:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from math import exp
 
 from templates.ner.choices import Choices, TokenChoice
+from templates.ner.dictionary import KNOWN_LABEL
 from templates.ner.proposals import Proposal
-from templates.ner.search import KNOWN_LABEL, ScoredSpan
+from templates.ner.search import ScoredSpan
 from templates.ner.settings import RecognizerSettings
 from templates.ner.spans import Place
 

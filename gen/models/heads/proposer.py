@@ -47,7 +47,7 @@ def load_proposer(model: Any) -> None:
     if settings["format_version"] > _FORMAT_VERSION:
         raise GenError(f"the model {model.name_or_path} is from a later release. Upgrade gen.")
     proposer = Proposer(HeadConfig(model.config, "spans", settings["labels"], nested=settings["nested"]))
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for path in Path(model.name_or_path).glob("model*.safetensors"):
         with safe_open(path, "pt") as file:
             names = filter(lambda name: name.startswith(f"{NAME}."), file.keys())

@@ -63,7 +63,8 @@ def write_export(
     save_fitted(task.fitted, folder)
     measured = task.stored_measurements.model_copy(update={"allow_int8": None}).by_key(task.measurement_keys)
     write_text(folder.tuned, json.dumps(measured, indent=2) + "\n")
-    save_dev_results(task.dev_results, folder)
+    if task.dev_results is not None:
+        save_dev_results(task.dev_results, folder)
     if corpus:
         export_corpus(corpus, folder.index)
     folder.finish_export(Export(precision, engines))

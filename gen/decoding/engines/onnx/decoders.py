@@ -52,7 +52,7 @@ class SourceGroup:
         self._owners = np.where(arrays["attention_mask"], np.arange(len(sources))[:, None], -1).ravel()
         # Node 0 is nobody's ancestor. It is there because the graph cannot read an empty cache.
         sizes = {"known_nodes": 1, "source_tokens": len(self._owners)}
-        self._cache = {
+        self._cache: dict[str, np.ndarray] = {
             name: np.zeros([sizes.get(axis, axis) for axis in shape], decoder.types[name])
             for name, shape in decoder.shapes.items()
             if name.startswith("past_")
@@ -146,7 +146,7 @@ class SourceGroup:
         sums[:, 0] *= size - len(vocabulary) + 1
         tokens = len(self._owners)
         sums[:, columns[tokens:]] += probabilities[:, tokens:-1]
-        np.add.at(sums, (slice(None), columns[:tokens]), probabilities[:, :tokens])
+        np.add.at(sums.T, columns[:tokens], probabilities[:, :tokens].T)
         return np.log(sums.clip(min=_SMALLEST_PROBABILITY)), vocabulary
 
     @cached_property

@@ -52,7 +52,7 @@ class Session:
 
     def run(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Return all outputs by name. Inputs that the graph does not have are ignored."""
-        feed = {name: np.asarray(inputs[name], dtype) for name, dtype in self.types.items()}
+        feed: dict[str, np.ndarray] = {name: np.asarray(inputs[name], dtype) for name, dtype in self.types.items()}
         try:
             return dict(zip(self._outputs, self._session.run(None, feed), strict=True))
         except Exception as error:  # its errors have no common base class

@@ -136,7 +136,8 @@ def _cumsum(values: Tensor, dim: int) -> Tensor:
 
 def _where(values: Tensor, condition: Tensor, other: Any) -> Tensor:
     if values.dtype == torch.bool:
-        return (condition & values) | (~condition & other)
+        chosen: Tensor = (condition & values) | (~condition & other)
+        return chosen
     return torch.where(condition, values, other)
 
 
@@ -157,7 +158,7 @@ _REPLACEMENTS: dict[Any, Callable[..., Tensor]] = {
     torch.searchsorted: _searchsorted,
     Tensor.cumsum: _cumsum,
     Tensor.where: _where,
-    Tensor.mT.__get__: _transposed,
+    Tensor.mT.__get__: _transposed,  # type: ignore[attr-defined]
 }
 
 

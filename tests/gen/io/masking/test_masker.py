@@ -8,15 +8,13 @@ from hypothesis import given as for_all
 from hypothesis import strategies as st
 
 from gen import GenError
-from gen.inference.chosen_runs import ChosenRuns
 from gen.inference.masked_rows import masked_row
+from gen.inference.resumable import ResumableOutput
 from gen.io.annotations.spans import Annotation
 from gen.io.masking.masker import Masker, Name
 from gen.io.masking.text_files import as_text_to_mask, write_masked_folder, write_masked_lines
 from gen.io.plain_text import LINE_END
-from gen.io.records import Flags
 from gen.tasks.loading import bare_task
-from gen.workflows.generate import generate
 from tests import toy
 
 TASK = bare_task("ner", ["language=ja"])
@@ -199,10 +197,30 @@ def test_a_run_masks_a_text_file_and_rows(cli, run_of, tmp_path):
     assert contents(tmp_path / "new") == {f"safe/{masked}.txt": masked}
     assert "is not empty" in cli(*command, "--input", notes, "--output", tmp_path / "new", "--overwrite").error
     assert "the folder that is read" in cli(*command, "--input", notes, "--output", notes / "safe").error
-    with pytest.raises(GenError, match="ends in a slash"):
-        generate(ChosenRuns([run], [], []), notes, f"{tmp_path}/rows/", None, False, Flags())
+    for job in (["generate"], ["pick", "--count=1"]):
+        assert "ends in a slash" in cli(*job, "--run", run, "--input", notes, "--output", f"{tmp_path}/rows/").error
     streams = ["--input=-", "--output=-"]
     assert cli(*command, *streams, stdin=json.dumps(row)).rows == [{"text": masked, "warnings": []}]
     assert cli(*command, *streams, "ner.threshold=0.9999999", stdin=json.dumps(row)).rows[0]["text"] != masked
     assert "--explain would show" in cli(*command, *streams, "--explain").error
     assert "is not for the task qa" in cli("generate", "--run", run_of("qa")[0], *command[3:], *streams).error
+
+
+@pytest.mark.parametrize("output", ["masked.txt", "masked/", "masked.xlsx", "masked.jsonl"])
+def test_an_interrupted_job_leaves_no_name_beside_its_output(cli, run_of, tmp_path, monkeypatch, output):
+    run, rows = run_of("ner")
+    row = next(row for row in rows if row["entities"])
+    name = row["text"][row["entities"][0]["start"] : row["entities"][0]["end"]]
+    for folder in ("notes", "shared"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "notes/one.txt").write_text(row["text"])
+    append = ResumableOutput.append
+
+    def append_and_fail(self, *arguments):
+        append(self, *arguments)
+        raise GenError("interrupted.")
+
+    monkeypatch.setattr(ResumableOutput, "append", append_and_fail)
+    files = ["--input", tmp_path / "notes", "--output", f"{tmp_path}/shared/{output}"]
+    assert "interrupted" in cli("generate", "--run", run, *files, "--output-format=masked").error
+    assert not [path for path in (tmp_path / "shared").rglob("*") if name.encode() in path.read_bytes()]
