@@ -116,5 +116,5 @@ def test_with_no_epochs_a_sentence_encoder_chooses_by_the_words_of_the_labels(tm
 
 
 def test_two_spellings_of_a_label_get_a_warning(bert, tmp_path):
-    rows = [{"text": "bal", "label": label} for label in ("Red", "red", "green")]
-    assert any("Red and red are two labels" in note for note in gen.check(settings(bert, tmp_path, rows))["notes"])
+    rows = [{"text": "bal", "label": label} for label in ("a-b", "a_b", "green")]
+    assert any("a-b and a_b are two labels" in note for note in gen.check(settings(bert, tmp_path, rows))["notes"])
