@@ -70,8 +70,8 @@ class ClassifySettings(Section):
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
         given = {key for key, value in self if value not in (None, [])}
-        if self.multi_label and (keys := sorted(given & {"blend", "similarity"})):
-            raise ValueError(f"{keys[0]} is not used with multi_label; remove it")
+        if self.multi_label and "blend" in given:
+            raise ValueError("blend is not used with multi_label; remove it")
         if not self.multi_label and (keys := sorted(given & {"label_columns", "threshold", "calibration"})):
             raise ValueError(f"{keys[0]} needs multi_label: true. With one label for each text, use review.threshold")
         return self

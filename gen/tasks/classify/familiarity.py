@@ -32,7 +32,8 @@ def familiarity(
     Args:
         coverage: the fraction of the text's n-grams that the n-gram model knows.
         usual_coverage: its usual range, if there is an n-gram model.
-        similarity: the cosine between the text's embedding and the nearest label's vector.
+        similarity: the cosine of the text's embedding with the nearest label's vector or, with several labels, with
+            the mean of the training rows.
         usual_similarity: its usual range, if that was measured.
 
     Example:

@@ -76,6 +76,7 @@ class LabelScores(NamedTuple):
     probabilities: dict[str, float]
     by_scorer: np.ndarray | None = None  # (3, labels): of the model, the n-gram model and the similar rows
     coverage: float = 1  # the fraction of the text that the n-gram model knows
+    typicality: float = 1  # the cosine of the text's embedding with the mean of the training rows
     familiarity: float = 1  # only for an ensemble with several labels: the mean of its runs' factors
 
 
@@ -189,10 +190,12 @@ class LabelTask(Task[RowT, PredictionT, ClassifyConfig]):
         inputs = scorer.inputs(items, job)
         biases = [self.fitted.biases.get(label, 0) for label in self._labels] if self.fitted else 0
         by_ngrams = self._ngram_scores(self._ngrams, [item.row for item in items])
-        scores = np.stack([scorer.scores(inputs, job) + biases, by_ngrams.scores, self._votes(items)], axis=1)
+        by_model = scorer.scores(inputs, job)
+        scores = np.stack([by_model.by_label + biases, by_ngrams.scores, self._votes(items)], axis=1)
         outcomes = []
         for index, probabilities in enumerate(self._probabilities(scores, by_ngrams.coverage)):
-            evidence = LabelScores(self._by_label(probabilities), scores[index], by_ngrams.coverage[index])
+            signals = (by_ngrams.coverage[index], by_model.typicality[index])
+            evidence = LabelScores(self._by_label(probabilities), scores[index], *signals)
             warnings = truncation_warning(inputs[index].was_truncated)
             outcomes.append(Outcome(self._prediction(evidence.probabilities), inputs[index].text, evidence, warnings))
         return outcomes

@@ -16,7 +16,7 @@ from gen.io.records import Record
 from gen.metrics.labels import MultiLabelF1
 from gen.metrics.measurements import Measurements
 from gen.tasks.base import Claim, Vote
-from gen.tasks.classify.familiarity import familiarity
+from gen.tasks.classify.familiarity import familiarity, usual_range
 from gen.tasks.classify.label_task import (
     FEWEST_ROWS,
     FEWEST_ROWS_PER_LABEL,
@@ -44,17 +44,20 @@ class MultiLabelClassify(LabelTask[MultiLabelRow, LabelSet]):
     row_type = MultiLabelRow
     prediction_type = LabelSet
     metric_type = MultiLabelF1
-    measured_keys: ClassVar[dict[str, str]] = {"by_label": "classify.calibration"}
+    measured_keys: ClassVar[dict[str, str]] = {"by_label": "classify.calibration", "similarity": "classify.similarity"}
 
     def measure(self, rows: Sequence[MultiLabelRow], evidence: Sequence[LabelScores]) -> Measurements:
-        if self.config.classify.calibration:
-            return self.measurements
+        is_calibrated = self.config.classify.calibration
         if len(rows) < FEWEST_ROWS:
-            if not (self.fitted and self.fitted.calibration):
+            if not (is_calibrated or (self.fitted and self.fitted.calibration)):
                 log.warning(f"The thresholds stay at 0.5 and are not tuned. That needs {FEWEST_ROWS} dev rows.")
             return self.measurements
         scores = np.array([row_scores.by_scorer for row_scores in evidence])
-        return self.measurements.updated(by_label=self._calibrated(scores, self._gold(rows)))
+        by_label = None if is_calibrated else self._calibrated(scores, self._gold(rows))
+        # An ordinary text may be far from every label, so it is compared with the mean of all training rows.
+        typicality = np.array([row_scores.typicality for row_scores in evidence])
+        similarity = usual_range(typicality) if self.config.training.head else None
+        return self.measurements.updated(by_label=by_label, similarity=self.measurements.similarity or similarity)
 
     def diagnose(self, rows: Sequence[MultiLabelRow], evidence: Sequence[LabelScores]) -> Metrics:
         return {"thresholds": self._thresholds()}
@@ -99,7 +102,7 @@ class MultiLabelClassify(LabelTask[MultiLabelRow, LabelSet]):
     def _familiarity(self, evidence: LabelScores) -> float:
         if evidence.by_scorer is None:
             return evidence.familiarity
-        return familiarity(evidence.coverage, self._usual_coverage, 1, None)
+        return familiarity(evidence.coverage, self._usual_coverage, evidence.typicality, self.measurements.similarity)
 
     def _calibration(self) -> dict[str, tuple[float, float, float, float]]:
         """Return each label's weights and threshold: from dev, or else from cross-validation."""

@@ -27,6 +27,13 @@ class RowInput(NamedTuple):
         return "\n".join(window.text for window in self.windows)
 
 
+class ModelScores(NamedTuple):
+    """What the model says about some rows."""
+
+    by_label: np.ndarray  # (rows, labels)
+    typicality: np.ndarray  # (rows): the cosine with the mean training embedding. It is 1 for a model with a decoder
+
+
 class LabelScorer(ABC):
     """Scores every label of a row with the model.
 
@@ -48,8 +55,8 @@ class LabelScorer(ABC):
         """Return the training examples and the loss."""
 
     @abstractmethod
-    def scores(self, inputs: Sequence[RowInput], job: Job) -> np.ndarray:
-        """Return (rows, labels)."""
+    def scores(self, inputs: Sequence[RowInput], job: Job) -> ModelScores:
+        """Score every label of each row."""
 
     @abstractmethod
     def _encode(self, parts: Sequence[tuple[Item[Any], TextPart]], job: Job) -> list[Encoded]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from gen.decoding.generator import Generator, Job
 from gen.models.coverage import Coverage
-from gen.models.label_vectors import LabelVectors
+from gen.models.label_vectors import LabelVectors, unit_length
 from gen.models.tokenization import Encoded
 from gen.tasks.base import Split
 from gen.tasks.classify.config import ClassifyConfig
 from gen.tasks.classify.rows import LabelledRow
-from gen.tasks.classify.scorer import LabelScorer, RowInput, all_windows, mean_by_row
+from gen.tasks.classify.scorer import LabelScorer, ModelScores, RowInput, all_windows, mean_by_row
 from gen.tasks.classify.windows import TextPart
 from gen.tasks.objectives import HeadObjective
 from gen.types import HeadExample, HeadInput, Item, Loss, Prompt
@@ -36,8 +36,10 @@ class VectorScorer(LabelScorer):
     def objective(self) -> "LabelObjective":
         return LabelObjective(self._generator, self._config, self)
 
-    def scores(self, inputs: Sequence[RowInput], job: Job) -> np.ndarray:
-        return self._vectors(self._generator.label_vectors).logits(self.embeddings(inputs, job))
+    def scores(self, inputs: Sequence[RowInput], job: Job) -> ModelScores:
+        vectors = self._vectors(self._generator.label_vectors)
+        embeddings = self.embeddings(inputs, job)
+        return ModelScores(vectors.logits(embeddings), unit_length(embeddings) @ unit_length(vectors.mean))
 
     def embeddings(self, inputs: Sequence[RowInput], job: Job) -> np.ndarray:
         """Return (rows, width)."""

@@ -11,7 +11,7 @@ from gen.models.tokenization import Encoded
 from gen.tasks.base import Split
 from gen.tasks.classify.config import ClassifyConfig
 from gen.tasks.classify.rows import LabelledRow
-from gen.tasks.classify.scorer import LabelScorer, RowInput, all_windows, mean_by_row
+from gen.tasks.classify.scorer import LabelScorer, ModelScores, RowInput, all_windows, mean_by_row
 from gen.tasks.classify.windows import TRUNCATED_ROWS, TextPart
 from gen.tasks.objectives import PairObjective
 from gen.types import Exchange, Item, Prompt
@@ -49,7 +49,10 @@ class WordScorer(LabelScorer):
         objective = PairObjective(self._generator, self._config, pairs)
         return objective
 
-    def scores(self, inputs: Sequence[RowInput], job: Job) -> np.ndarray:
+    def scores(self, inputs: Sequence[RowInput], job: Job) -> ModelScores:
+        return ModelScores(self._label_scores(inputs, job), np.ones(len(inputs)))
+
+    def _label_scores(self, inputs: Sequence[RowInput], job: Job) -> np.ndarray:
         """Return (rows, labels). With one label for each text, one that is too unlikely may have minus infinity."""
         windows, window_job = all_windows(inputs, job)
         is_multi_label = self._config.classify.multi_label

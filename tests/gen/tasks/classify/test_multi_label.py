@@ -89,6 +89,17 @@ def test_an_unfamiliar_text_is_no_confident_no_label(run, members):
 
 
 @slow
+def test_an_embedding_that_is_far_from_the_training_rows_lowers_only_the_confidence(run):
+    assert "classify.similarity" in json.loads((run / "tuned.json").read_text())
+    (usual,), (far,) = (
+        gen.load(run, ["review.threshold=0.5", *more]).predict([ROWS[0]["text"]], scores=True)
+        for more in ([], ["classify.similarity=[1.3, 1.4]"])
+    )
+    assert (usual["needs_review"], far["needs_review"]) == (False, True)
+    assert usual["prediction"] == far["prediction"]
+
+
+@slow
 def test_an_encoder_learns_without_the_ngram_model(bert, tmp_path):
     learning = ["training.max_steps=80", "training.learning_rate=5e-3", "classify.ngrams=false"]
     assert gen.train(settings(bert, tmp_path), learning).evaluate(ROWS)["micro_f1"] > 85
