@@ -80,7 +80,8 @@ def init(
 
     It guesses the task, the fields, the language and a model from up to 1,000 rows, and explains the guesses in
     comments. It also finds dev and test files with similar names. To correct a guess, add a setting such as `task=`,
-    `language=` or `data.encoding=`. `training.minutes=` and `device=` affect the choice of the model.
+    `language=`, `data.fields.text=` or `data.encoding=`. `training.minutes=` and `device=` affect the choice of the
+    model.
     """
     from gen.workflows.init import init
 
