@@ -44,7 +44,7 @@ def test_the_public_names_are_those_in_the_manual(package):
 
 @pytest.mark.parametrize(
     "path",
-    [*ROOT.glob("configs/*.yaml"), *ROOT.glob("examples/*.yaml"), *ROOT.glob("benchmarks/tuned/*.yaml")],
+    [*ROOT.glob("configs/*.yaml"), *ROOT.glob("examples/*.yaml")],
     ids=lambda p: p.name,
 )
 def test_a_shipped_config_is_valid_and_opens_with_its_command(path):

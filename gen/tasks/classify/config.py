@@ -37,7 +37,7 @@ class ClassifySettings(Section):
     similarity: tuple[float, float] | None = Field(
         default=None,
         description=(
-            "How similar dev texts are to their nearest label: the 2nd percentile and the median. "
+            "How similar dev texts are to the training rows: the 2nd percentile and the median. "
             "Training measures it, to give unusual texts a low score."
         ),
     )
