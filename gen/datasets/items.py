@@ -28,8 +28,8 @@ def to_evaluate(task: AnyTask, rows: Sequence[Any], corpus: Corpus | None) -> li
     is_known = corpus.holds(queries)
     skip = None
     if any(is_known):
-        known = share_of(sum(is_known), len(rows), "row[|s] to score", "[is|are] among those that are retrieved from")
-        log.warning(f"{known}. Such a row is not shown its own answer, but the model may have been trained on it.")
+        known = share_of(sum(is_known), len(rows), "row[|s] to score", "[is|are] also in the training data")
+        log.warning(f"{known}. The score may be too high, although retrieval hides such a row's own answer.")
         gives_away = corpus.self_filter(queries)
         skip = lambda query, other: is_known[query] and gives_away(query, other)  # noqa: E731
     return list(map(Item, rows, corpus.neighbours(queries, max(task.config.retrieval.k, 1), skip)))

@@ -41,6 +41,7 @@ _CHANCE_OF_SUBSTITUTION = 0.1
 _LABEL_PSEUDO_COUNT = 2  # how many labels the fitted weight is worth
 _LABEL_BIAS = 1.5  # the doubtful pairs are the ones that get labelled, and fewer of them match
 _SETTLING_LABELS = 5  # so many non-matches with one conflict, and no match, spare the other such pairs a review
+_DOUBTFUL_WEIGHT = 0.4  # a pair with such a conflict is reviewed, and not merged
 
 _ADDRESS = (Role.STREET, Role.REGION)
 # A conflict in a role does not count if the fields of one of these groups agree: people move, and change numbers.
@@ -157,7 +158,8 @@ class ConflictModel:
     def learn(self, levels: np.ndarray, labels: np.ndarray) -> None:
         """Move each weight towards the fraction of matches among the labelled similar pairs with that conflict.
 
-        A pair that does not match counts only against its worst conflict.
+        A pair that does not match counts only against its worst conflict. A few matches with different names are
+        exceptions, such as marriages, and do not show that other such pairs match.
         """
         conflicts = self._conflicts(levels)
         fields = np.arange(len(self.weights))
@@ -167,7 +169,9 @@ class ConflictModel:
             others = ((conflicts == level) & is_worst)[~labels].sum(axis=0)
             prior = _LABEL_PSEUDO_COUNT * self.weights[:, level]
             learned = (_LABEL_BIAS * matches + prior) / (matches + others + _LABEL_PSEUDO_COUNT)
-            self.weights[:, level] = np.clip(learned, MIN_WEIGHT, 1)
+            is_exception = self._is_name & (level >= Level.OTHER_WORD) & (matches < _SETTLING_LABELS)
+            highest = np.where(is_exception, np.maximum(self.weights[:, level], _DOUBTFUL_WEIGHT), 1)
+            self.weights[:, level] = np.clip(learned, MIN_WEIGHT, highest)
             self._is_settled[:, level] = (matches == 0) & (others >= _SETTLING_LABELS)
 
     def weigh(self, levels: np.ndarray) -> Weighed:

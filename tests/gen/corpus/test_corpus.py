@@ -73,7 +73,7 @@ def test_another_corpus_is_searched_and_gives_no_answer_away(config, dated, retr
 
 def test_scoring_rows_that_are_in_the_corpus_gives_a_warning(run_folder, capsys):
     gen.load(run_folder).evaluate(toy.rows(3) + toy.rows(2, seed=5))
-    assert "3 of 5 rows to score are among those that are retrieved from" in capsys.readouterr().err
+    assert "3 of 5 rows to score are also in the training data" in capsys.readouterr().err
 
 
 def test_added_rows_are_found_as_if_they_had_been_there_from_the_start(cli, run_folder, retrieve, explain, tmp_path):

@@ -67,7 +67,7 @@ def test_a_row_that_is_retrieved_from_is_not_handed_its_answer_nor_a_twins(t5, t
     gen.train(toy.settings(t5, tmp_path, rows), ["retrieval.k=1", f"retrieval.rerank={rerank}"])
     result = cli("evaluate", "--run", tmp_path / "run", "--input=-", stdin=json.dumps(story))
     assert result.json["baselines"].get("nearest_neighbour", {"rouge1": 0})["rouge1"] == 0
-    assert "1 of 1 row to score is among those that are retrieved from" in result.err
+    assert "1 of 1 row to score is also in the training data" in result.err
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads which files are mapped from /proc")

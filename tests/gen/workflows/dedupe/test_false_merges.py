@@ -131,6 +131,20 @@ def test_labels_decide_a_conflict_for_other_pairs_too(dedupe):
     assert len(set(clusters(dedupe(rows, "--labels", labels).rows))) == len({row["customer"] for row in rows})
 
 
+@pytest.mark.parametrize("marriages", [1, 3])
+def test_a_few_matches_with_different_names_do_not_merge_a_household(dedupe, marriages):
+    names = ["Ann Lee", "Tom Lee", "Ines Costa", "Ines Berg", "Mia Lund", "Mia Okafor", "Eva Novak", "Eva Smith"]
+    streets = ["12 Mill Road", "80 High Street", "3 Park Lane", "41 Station Close"]
+    rows = [
+        {"name": name, "phone": f"011{home} 496 0{home * 237 + 101}", "address": streets[home]}
+        for name, home in zip(names, [0, 0, 1, 1, 2, 2, 3, 3], strict=True)
+    ]
+    pairs = [{"left": rows[first], "right": rows[first + 1], "label": 1} for first in (2, 4, 6)[:marriages]]
+    found = clusters(dedupe(rows, "--kind=name=person", "--labels", toy.write_jsonl(Path("l.jsonl"), pairs)).rows)
+    assert found[0] != found[1]
+    assert found[2] == found[3]
+
+
 def test_differ_holds_along_a_chain_of_rows_that_lack_the_field(dedupe):
     rows = table("name,tax", "Acme Trading,A17 / Acme Trading, / ACME Trading Ltd,B99 / Acme Trading Ltd,b99")
     found = clusters(dedupe(rows, "--field=name", "--differ=tax").rows)
