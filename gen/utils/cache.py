@@ -20,6 +20,7 @@ from gen.utils.console import log
 _KEPT = 6  # of each kind, the last used
 _ABANDONED_AFTER = 7 * 24 * 3600  # seconds
 _KEY_LENGTH = 32
+_ANY_KEY = "[0-9a-f]" * _KEY_LENGTH  # a glob pattern, which tells our entries from other things in the folder
 _OWNER_ONLY = 0o700  # entries hold training text
 _SIZES = "sizes.json"
 REMEDY = "Free some space, or set GEN_CACHE to another folder."
@@ -35,7 +36,7 @@ def cached(kind: str, depends_on: Any, fill: Callable[[Path], object]) -> CacheE
     folder = _folder(kind, depends_on)
     with writing(folder.parent, REMEDY):
         if is_new := not _is_whole(folder):
-            with TemporaryDirectory(prefix="partial-", dir=folder.parent) as scratch:
+            with TemporaryDirectory(prefix=f"partial-{folder.name[-_KEY_LENGTH:]}-", dir=folder.parent) as scratch:
                 (partial := Path(scratch, kind)).mkdir(_OWNER_ONLY)
                 fill(partial)
                 (partial / _SIZES).write_text(_sizes(partial))
@@ -77,7 +78,7 @@ def _writable(root: Path) -> Path | TemporaryDirectory[str]:
         log.warning(f"Nothing can be kept in {root}: {error.strerror}. Set GEN_CACHE to another folder.")
         return TemporaryDirectory(prefix="gen-")
     # The folder may be the user's own and hold other things, so only gen's entries are closed.
-    for entry in root.glob("*-" + "[0-9a-f]" * _KEY_LENGTH):
+    for entry in root.glob(f"*-{_ANY_KEY}"):
         with suppress(OSError):  # it is another user's
             entry.chmod(_OWNER_ONLY)
     return root
@@ -108,8 +109,10 @@ def _publish(partial: Path, folder: Path) -> None:
 
 
 def _make_room(kind: str, root: Path) -> None:
-    with suppress(FileNotFoundError):  # another job is at it too
-        by_use = sorted(root.glob(f"{kind}-*"), key=os.path.getmtime)
-        abandoned = [each for each in root.glob("partial-*") if time.time() - each.stat().st_mtime > _ABANDONED_AFTER]
+    """Delete the least recently used entries of a kind, and what killed jobs have left half-written."""
+    with suppress(FileNotFoundError):  # another job is deleting them too
+        by_use = sorted(root.glob(f"{kind}-{_ANY_KEY}"), key=os.path.getmtime)
+        partial = root.glob(f"partial-{_ANY_KEY}-*")
+        abandoned = [folder for folder in partial if time.time() - folder.stat().st_mtime > _ABANDONED_AFTER]
         for folder in by_use[:-_KEPT] + abandoned:
             shutil.rmtree(folder, ignore_errors=True)
