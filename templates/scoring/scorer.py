@@ -65,8 +65,8 @@ class Scorer:
         Returns:
             A scorer with that model and its tokenizer.
         """
-        tokenizer = with_byte_fallback(AutoTokenizer.from_pretrained(name))
         hub_options = {key: options[key] for key in _HUB_OPTIONS if key in options}
+        tokenizer = with_byte_fallback(AutoTokenizer.from_pretrained(name, **hub_options))
         if is_decoder_only(AutoConfig.from_pretrained(name, **hub_options)):
             options.setdefault("dtype", torch.float32)
             return cls(AutoModelForCausalLM.from_pretrained(name, **options), tokenizer)

@@ -1,4 +1,5 @@
 import random
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 
@@ -108,6 +109,12 @@ def test_a_training_model_is_scored_without_dropout_and_left_as_it_was(untrained
     assert Scorer(model, tokenizer).score("bal", ["ban bar", "bas"])[0] == pytest.approx(expected, abs=1e-4)
     assert model.training
     assert own_score(model.eval(), tokenizer, "bal", "ban bar") == pytest.approx(expected)
+
+
+def test_the_tokenizer_comes_from_the_same_place_as_the_model(bart, tmp_path):
+    shutil.copytree(bart, tmp_path / "inner")
+    scorer = Scorer.from_pretrained(tmp_path, subfolder="inner", local_files_only=True)
+    assert scorer.score("bal", ["ban", "bar"]) == Scorer.from_pretrained(bart).score("bal", ["ban", "bar"])
 
 
 def test_threads_may_share_a_scorer(family):
