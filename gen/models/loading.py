@@ -49,13 +49,20 @@ _FEWEST_TOKENS = 10
 _NLLB_CODE = re.compile("[a-z]{3}_[A-Z][a-z]{3}")
 
 
-def load_model_config(name: str | Path, config: Config, dropout: float | None = None) -> PreTrainedConfig:
+def read_model_config(name: str | Path, *, trust_remote_code: bool) -> PreTrainedConfig:
+    """Return a model's transformers config, without any attention kernel that it names."""
     with _loading(name):
         # A config.json may otherwise name an attention kernel, which transformers would download and run.
         model_config: PreTrainedConfig = AutoConfig.from_pretrained(
-            name, trust_remote_code=config.trust_remote_code, attn_implementation=None
+            name, trust_remote_code=trust_remote_code, attn_implementation=None
         )
     model_config._attn_implementation = None  # transformers 5.17 takes it from the private key too
+    return model_config
+
+
+def load_model_config(name: str | Path, config: Config, dropout: float | None = None) -> PreTrainedConfig:
+    """Return the transformers config of a supported model, with all its dropout rates set to `dropout` if given."""
+    model_config = read_model_config(name, trust_remote_code=config.trust_remote_code)
     family_of(model_config)  # refuses a model of no family
     if dropout is not None:
         for part in (model_config, *(getattr(model_config, key) for key in model_config.sub_configs)):

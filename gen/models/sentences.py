@@ -9,7 +9,7 @@ from transformers import AutoModel
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.models.devices import has_bf16, pick_device, predicting_in
-from gen.models.loading import building_model, load_tokenizer
+from gen.models.loading import building_model, load_tokenizer, read_model_config
 from gen.utils.sequences import in_chunks
 from templates.scoring.running import predicting
 
@@ -23,8 +23,11 @@ class SentenceEncoder:
         """Load the encoder `name`. `key` is the setting that names it, for the error message."""
         try:
             self._tokenizer = load_tokenizer(name, config.updated({"tokenizer": {}}))
+            model_config = read_model_config(name, trust_remote_code=False)
             with building_model():
-                self._model = AutoModel.from_pretrained(name, dtype=torch.float32, trust_remote_code=False)
+                self._model = AutoModel.from_pretrained(
+                    name, config=model_config, dtype=torch.float32, trust_remote_code=False
+                )
         except (GenError, OSError, ValueError) as error:
             reason = str(error).partition("\n")[0]
             raise GenError(f"{key}: {reason} To do without an encoder, add {key}=none.") from error
