@@ -12,6 +12,7 @@ from transformers import Cache, EncoderDecoderCache
 
 from gen.copying.config import CopyingConfig
 from gen.copying.exact_match import ExactMatchFeatures
+from gen.copying.standardisation import Standardisation
 from templates.scoring.device import to_device
 
 
@@ -63,7 +64,6 @@ class Layer(nn.Module):
 
 # The gate starts near zero, and must soon outweigh hundreds of other entries.
 _GATE_SCALE = 4.0
-_LEAST_DEVIATION = 1e-3
 
 
 class PointerNodes(NamedTuple):
@@ -71,27 +71,6 @@ class PointerNodes(NamedTuple):
     depths: Tensor  # (all nodes), the new ones last
     self_mask: Tensor  # (new nodes, all nodes)
     cross_mask: Tensor  # (rows, new nodes or 1, source)
-
-
-class Standardisation(nn.Module):
-    """Gives each dimension of the encoder's states mean 0 and deviation 1, by statistics that are taken once.
-
-    A pretrained encoder's states may be nearly one constant vector, so that all positions look alike to a new decoder.
-    """
-
-    mean: Tensor
-    deviation: Tensor
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("deviation", torch.ones(width))
-
-    def fit(self, states: Tensor) -> None:
-        self.mean, self.deviation = states.mean(dim=0), states.std(dim=0).clamp(min=_LEAST_DEVIATION)
-
-    def forward(self, states: Tensor) -> Tensor:
-        return (states - self.mean) / self.deviation
 
 
 class PointerDecoder(nn.Module):

@@ -12,7 +12,8 @@ from transformers import AutoModel, DynamicCache, EncoderDecoderCache, Generatio
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput
 
 from gen.copying.config import CopyingConfig
-from gen.copying.decoder import PointerDecoder, PointerNodes, Standardisation, token_log_probs
+from gen.copying.decoder import PointerDecoder, PointerNodes, token_log_probs
+from gen.copying.standardisation import Standardisation
 from templates.scoring.device import to_device
 
 _IGNORED = -100

@@ -9,11 +9,13 @@ from transformers import AutoModel
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.models.devices import has_bf16, pick_device, predicting_in
+from gen.models.heads.base import mean_state
 from gen.models.loading import building_model, load_tokenizer, read_model_config
 from gen.utils.sequences import in_chunks
 from templates.scoring.running import predicting
 
-_TOKENS, _BATCH_SIZE = 64, 64  # a name has far fewer tokens
+_MAX_TOKENS = 64  # a name has far fewer
+_BATCH_SIZE = 64
 
 
 class SentenceEncoder:
@@ -40,8 +42,8 @@ class SentenceEncoder:
         with predicting(self._model), predicting_in("bf16" if has_bf16(device.type) else "fp32", device.type):
             for rows in in_chunks(order, _BATCH_SIZE):
                 own = [texts[row] for row in rows]
-                batch = self._tokenizer(own, padding=True, truncation=True, max_length=_TOKENS, return_tensors="pt")
+                batch = self._tokenizer(own, padding=True, truncation=True, max_length=_MAX_TOKENS, return_tensors="pt")
                 states = self._model(**batch.to(device)).last_hidden_state.float()
-                summed = (states * batch["attention_mask"][..., None]).sum(dim=1)
-                vectors[rows] = torch.nn.functional.normalize(summed).cpu().numpy()
+                means = mean_state(states, batch["attention_mask"])
+                vectors[rows] = torch.nn.functional.normalize(means).cpu().numpy()
         return vectors

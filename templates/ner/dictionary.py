@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
 
 from templates.ner.spans import LabelledSpan
@@ -31,6 +31,11 @@ class Dictionary:
                 for end in sorted(start + length for length in self._lengths[character] if start + length <= len(text)):
                     if (labels := self._labels.get(folded[start:end])) and not is_inside_spaced_word(text, end):
                         yield from (LabelledSpan(start, end, label) for label in sorted(labels))
+
+
+def favouring_known(probabilities: Mapping[str, float], known: Collection[str]) -> dict[str, float]:
+    """Return a weight for each label: its probability, multiplied by `KNOWN_LABEL` if a dictionary gives it."""
+    return {label: value * (KNOWN_LABEL if label in known else 1) for label, value in probabilities.items()}
 
 
 def _folded(text: str) -> str:

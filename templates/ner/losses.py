@@ -18,7 +18,8 @@ from templates.scoring.device import padded, to_device
 from templates.scoring.paths import Prefix, steps_of
 from templates.text.tokens import Tokens
 
-_FALSE_STARTS, _WORDS_PER_FALSE_START = 2, 16  # the likeliest of a window, and more in a long one
+_FALSE_STARTS = 2  # the minimum per window
+_WORDS_PER_FALSE_START = 16  # so a long window gets more
 _RANDOM_STARTS = 0.5  # per window
 
 Step = tuple[TokenChoice, int]  # with the token to choose
@@ -47,7 +48,7 @@ def choice_loss(
         columns = to_device([[choice.options.index(token)] for choice, token in steps], logits.device)
         log_probs = logits.log_softmax(dim=1).gather(1, columns)[:, 0]
         none = log_probs[len(right) :].view(len(wrong), len(choices.suffixes.none.branch_points)).sum(dim=1)
-        loss = loss - log_probs[: len(right)].sum() - _unannotated(none, unmarked).sum()
+        loss = loss - log_probs[: len(right)].sum() - with_label_noise(none, unmarked).sum()
     return loss
 
 
@@ -57,7 +58,7 @@ def false_starts(choices: Choices, labels_of: Sequence[SpanLabels], rng: Random)
     for span_labels, odds in zip(labels_of, choices.start_odds(), strict=True):
         starts = [token for _, token in sorted((-odds[token], token) for token in span_labels.wrong_starts)]
         count = _mistake_count(span_labels)
-        picked = starts[:count] + _now_and_then(starts[count:], rng)
+        picked = starts[:count] + _maybe_one(starts[count:], rng)
         mistakes.append([span_labels.false_start(token, rng) for token in picked])
     return mistakes
 
@@ -68,7 +69,7 @@ def false_proposals(proposals: Proposals, labels_of: Sequence[SpanLabels], rng: 
     mistakes = []
     for span_labels, places in zip(labels_of, proposals.ranked(enough), strict=True):
         likeliest = list(filter(span_labels.is_wrong, places))[: _mistake_count(span_labels)]
-        tokens = _now_and_then(sorted(span_labels.wrong_starts), rng)
+        tokens = _maybe_one(sorted(span_labels.wrong_starts), rng)
         mistakes.append(likeliest + [span_labels.false_start(token, rng) for token in tokens])
     return mistakes
 
@@ -110,24 +111,25 @@ def _start_loss(labels_of: Sequence[SpanLabels], logits: Tensor, unmarked: float
     )
     odds = (logits[:, 1 : 1 + signs.shape[1]] - logits[:, :1]).flatten()
     right, wrong = (odds[to_device(np.flatnonzero(signs == sign), logits.device)] for sign in (1, -1))
-    return -logsigmoid(right).sum() - _unannotated(logsigmoid(-wrong), unmarked).sum()
+    return -logsigmoid(right).sum() - with_label_noise(logsigmoid(-wrong), unmarked).sum()
 
 
-def _unannotated(not_entity: Tensor, unmarked: float) -> Tensor:
-    """The log-probability that a span is not annotated: it is no entity, or it is one and was passed over.
+def with_label_noise(log_probs: Tensor, noise: float) -> Tensor:
+    """Return the log-probabilities of some labels, given that a fraction `noise` of all labels is wrong.
 
-    However sure the model is of an entity, this never falls below log(unmarked), so it is not trained out of it.
+    The result never falls below log(noise). So the loss is bounded, and a model that is confident of an entity does
+    not unlearn it because the data fails to mark it.
     """
-    if not unmarked:
-        return not_entity
-    return torch.logaddexp(not_entity + log(1 - unmarked), torch.full_like(not_entity, log(unmarked)))
+    if not noise:
+        return log_probs
+    return torch.logaddexp(log_probs + log(1 - noise), torch.full_like(log_probs, log(noise)))
 
 
 def _mistake_count(span_labels: SpanLabels) -> int:
     return max(_FALSE_STARTS, len(span_labels.spans.window.starts) // _WORDS_PER_FALSE_START)
 
 
-def _now_and_then(tokens: Sequence[int], rng: Random) -> list[int]:
+def _maybe_one(tokens: Sequence[int], rng: Random) -> list[int]:
     """Return one random token, or none."""
     return [rng.choice(tokens)] if tokens and rng.random() < _RANDOM_STARTS else []
 

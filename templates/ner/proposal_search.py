@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import exp
 
 from templates.ner.choices import Choices, TokenChoice
-from templates.ner.dictionary import KNOWN_LABEL
+from templates.ner.dictionary import favouring_known
 from templates.ner.proposals import Proposal
 from templates.ner.search import ScoredSpan
 from templates.ner.settings import RecognizerSettings
@@ -71,7 +71,7 @@ def _scored(choices: Choices, proposal: Proposal, rows: Iterator[dict[int, float
     is_entity = sum(decoded.values())
     known = spans.known.get(place, ())
     score = is_entity if known else (sum(proposed.values()) * written) ** _SPAN_WEIGHT * is_entity**_ENTITY_WEIGHT
-    odds = {label: value * (KNOWN_LABEL if label in known else 1) for label, value in decoded.items()}
+    odds = favouring_known(decoded, known)
     if proposed.keys() == odds.keys() and not known:
         odds = {label: value * proposed[label] for label, value in odds.items()}
     return ScoredSpan(window, place, max(odds, key=odds.__getitem__), score)

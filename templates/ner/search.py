@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from templates.ner.choices import Choices
-from templates.ner.dictionary import KNOWN_LABEL
+from templates.ner.dictionary import favouring_known
 from templates.ner.settings import RecognizerSettings
 from templates.ner.spans import CandidateSpans, Place, VotedSpan
 from templates.scoring.paths import path_totals
@@ -28,7 +28,7 @@ class ScoredSpan(NamedTuple):
     score: float
 
 
-class Prefixed(NamedTuple):
+class _ScoredPrefix(NamedTuple):
     window: int
     tokens: Tokens
     probability: float
@@ -37,9 +37,8 @@ class Prefixed(NamedTuple):
 def fast_search(choices: Choices, settings: RecognizerSettings) -> Iterator[ScoredSpan]:
     # Below this, not even a certain label lifts a span over the threshold.
     hopeless = settings.threshold ** (1 / _PROPOSAL_WEIGHT)
-    proposed = {
-        each[:2]: each.probability for each in _propose(choices, max(settings.prune, hopeless) if settings.prune else 0)
-    }
+    floor = max(settings.prune, hopeless) if settings.prune else 0
+    proposed = {(window, tokens): probability for window, tokens, probability in _propose(choices, floor)}
     proposed |= {
         (window, spans.tokens_at(place)): 1 for window, spans in enumerate(choices.spans) for place in spans.known
     }
@@ -54,14 +53,14 @@ def fast_search(choices: Choices, settings: RecognizerSettings) -> Iterator[Scor
         score = probability**_PROPOSAL_WEIGHT * sum(labels.values()) ** (1 - _PROPOSAL_WEIGHT)
         for place in places if score > settings.threshold else ():
             known = choices.spans[window].known.get(place, ())
-            odds = {label: each * (KNOWN_LABEL if label in known else 1) for label, each in labels.items()}
+            odds = favouring_known(labels, known)
             yield ScoredSpan(window, place, max(odds, key=odds.__getitem__), score)
 
 
-def _propose(choices: Choices, floor: float) -> Iterator[Prefixed]:
+def _propose(choices: Choices, floor: float) -> Iterator[_ScoredPrefix]:
     """Every span with a probability of `floor` or more. That only falls as a prefix grows, so none is missed."""
     grown = [
-        Prefixed(window, (token,), (1 + tanh(log_odds / 2)) / 2)  # the sigmoid
+        _ScoredPrefix(window, (token,), (1 + tanh(log_odds / 2)) / 2)  # the sigmoid
         for window, odds in enumerate(choices.start_odds())
         for token, log_odds in odds.items()
     ]
@@ -73,9 +72,9 @@ def _propose(choices: Choices, floor: float) -> Iterator[Prefixed]:
             spans = choices.spans[window]
             ended = probability * choices.end_probability(log_probs)
             if ended >= floor and spans.places_with(tokens):
-                yield Prefixed(window, tokens, ended)
+                yield _ScoredPrefix(window, tokens, ended)
             for token in spans.next_tokens(tokens):
-                grown.append(Prefixed(window, (*tokens, token), probability * exp(log_probs[token])))
+                grown.append(_ScoredPrefix(window, (*tokens, token), probability * exp(log_probs[token])))
 
 
 def exhaustive_search(choices: Choices, settings: RecognizerSettings) -> Iterator[ScoredSpan]:

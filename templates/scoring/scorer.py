@@ -22,7 +22,7 @@ from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.decoder_only import is_decoder_only
 from templates.scoring.paths import path_totals
 from templates.scoring.running import chat_format, decoders, positions, predicting, start_token
-from templates.text.tokens import LiteralTokenizer, token_ids, with_byte_fallback
+from templates.text.tokens import LiteralTokenizer, token_ids, with_byte_fallback, with_line_feeds
 
 _MOST_CANDIDATES = 1_000_000
 _HUB_OPTIONS = ("cache_dir", "local_files_only", "revision", "subfolder", "token", "trust_remote_code")
@@ -157,7 +157,7 @@ class Scorer:
         encoded: list[list[int]]
         if literal := self._literal:
             frame = literal.source_frame if side == "text" else literal.target_frame
-            encoded = [frame.around(encoding.ids) for encoding in literal.encode(map(_with_line_feeds, texts))]
+            encoded = [frame.around(encoding.ids) for encoding in literal.encode(map(with_line_feeds, texts))]
         else:
             encoded = token_ids(self.tokenizer, texts, side)
         limit = positions(self.model)
@@ -165,10 +165,6 @@ class Scorer:
             if limit and len(ids) > limit:
                 raise ValueError(f"{text[:40]!r}... has {len(ids)} tokens, and the model reads {limit}. Shorten it.")
         return encoded
-
-
-def _with_line_feeds(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def target_log_probs(model: Any, decoder: PrefixDecoder, targets: Iterable[tuple[int, list[int]]]) -> Tensor:

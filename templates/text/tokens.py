@@ -56,7 +56,12 @@ def with_plain_line_breaks(text: str) -> str:
     >>> with_plain_line_breaks(" if a:\\r\\n    b\\n")
     'if a:\\n    b'
     """
-    return text.strip().replace("\r\n", "\n").replace("\r", "\n")
+    return with_line_feeds(text.strip())
+
+
+def with_line_feeds(text: str) -> str:
+    """Return the text with each CR LF and each lone CR replaced by LF."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 class Encoding(Protocol):

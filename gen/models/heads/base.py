@@ -6,11 +6,10 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
+from gen.copying.standardisation import mean_and_deviation
 from gen.models.head_arrays import head_arrays
 from gen.types import HeadInput
 from templates.scoring.device import to_device
-
-_LEAST_DEVIATION = 1e-3
 
 
 class HeadBatch(NamedTuple):
@@ -49,8 +48,9 @@ class Head(nn.Module):
 
     def fit_standardisation(self, states: Tensor) -> None:
         """Take the mean and the deviation of (tokens, width) states."""
-        self.mean.copy_(states.mean(dim=0))
-        self.deviation.copy_(states.std(dim=0, correction=0).clamp(min=_LEAST_DEVIATION))
+        mean, deviation = mean_and_deviation(states, correction=0)
+        self.mean.copy_(mean)
+        self.deviation.copy_(deviation)
 
     def loss(self, states: Tensor, batch: HeadBatch, targets: Tensor, noise: float) -> Tensor:
         """Return the summed loss of a batch.

@@ -1,12 +1,11 @@
 """The head that finds one value for each field of a record."""
 
-from math import log
-
 import torch
 from torch import Tensor
 
 from gen.models.heads.base import HeadBatch, mean_state
 from gen.models.heads.spans import SpanHead
+from templates.ner.losses import with_label_noise
 from templates.ner.window_spans import UNTAUGHT
 
 _INSIDE = 2  # the index of that role in `SpanHead.vectors`
@@ -41,7 +40,4 @@ class FieldHead(SpanHead):
         of_right = sums.index_add(0, batch.spans[:, 0], odds * (targets == 1))
         # With no right span, the right choice is "absent", whose odds are 1.
         log_probs = torch.where(of_right > 0, of_right, 1).log() - of_all.log1p()
-        if noise:
-            log_probs = torch.logaddexp(log_probs + log(1 - noise), torch.full_like(log_probs, log(noise)))
-        loss: Tensor = -log_probs.sum()
-        return loss
+        return -with_label_noise(log_probs, noise).sum()

@@ -1,7 +1,6 @@
 """The head that scores every span of a text with every label."""
 
 from collections.abc import Sequence
-from math import log
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +8,7 @@ from torch.nn.functional import normalize, pad
 
 from gen.models.heads.base import Head, HeadBatch
 from gen.models.heads.config import HeadConfig
+from templates.ner.losses import with_label_noise
 from templates.ner.window_spans import UNTAUGHT
 
 _ROLES = 5  # first, last, inside, before, after
@@ -58,7 +58,7 @@ class SpanHead(Head):
         """A target is 0 for a span that is no entity, and otherwise 1 more than the index of its label.
 
         `noise` is the fraction of the entities that were left unmarked. With it, the loss of unmarked text has an
-        upper limit, so the model is not trained out of an entity that it is sure of.
+        upper limit, so the model does not unlearn an entity that it is confident of.
         """
         logits = self.logits(states, batch)
         choices = _Choices(batch, self.nested)
@@ -66,9 +66,7 @@ class SpanHead(Head):
         is_entity = targets > 0
         gold_logits = logits.gather(1, (targets[:, None] - 1).clamp(min=0))[:, 0]
         of_entities = (choices.mean_by_span(log_totals) - gold_logits) * is_entity
-        no_entity = -log_totals
-        if noise:
-            no_entity = torch.logaddexp(no_entity + log(1 - noise), torch.full_like(no_entity, log(noise)))
+        no_entity = with_label_noise(-log_totals, noise)
         return of_entities.sum() - (no_entity * (choices.sum_by_choice(is_entity.float()) == 0)).sum()
 
     def relabel(self, earlier: Sequence[str], labels: Sequence[str], word_embeddings: Tensor) -> None:

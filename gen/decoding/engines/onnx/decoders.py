@@ -81,7 +81,9 @@ class SourceGroup:
         outputs = self._decoder.run(self._encoded | self._cache | nodes)
         self._cache = {name: outputs[name.replace("past_", "present_")] for name in self._cache}
         log_probs = outputs["log_probs"]
-        return self._by_token(log_probs) if "column_tokens" in self._encoded else (log_probs, self._whole(log_probs))
+        if "column_tokens" in self._encoded:
+            return self._by_token(log_probs)
+        return log_probs, np.arange(log_probs.shape[1])
 
     def keep_only(self, prefixes: Sequence[Prefix]) -> None:
         """Forget the nodes that are no ancestors of these decoded prefixes, once they are most of the cache."""
@@ -129,9 +131,6 @@ class SourceGroup:
             while len(prefix := prefix[:-1]) > 1 and prefix not in self._lineages:
                 by_length[len(prefix)].add(prefix)
         return [sorted(by_length[length]) for length in sorted(by_length)]
-
-    def _whole(self, log_probs: np.ndarray) -> np.ndarray:
-        return np.arange(log_probs.shape[1])
 
     def _by_token(self, pointer: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn the copying decoder's distribution over source positions and its own tokens into one over tokens.
