@@ -1,4 +1,4 @@
-"""Any encoder as a seq2seq model, through a small decoder that is built to copy.
+"""Turns any encoder into a seq2seq model, with a small decoder that is built to copy.
 
 Importing this lets transformers' Auto classes open such a model.
 """

@@ -1,4 +1,4 @@
-"""The sizes of a copying model, and the tokens that it can write without copying them."""
+"""Defines the transformers config of a copying model."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,7 @@ FORMAT_VERSION = 2
 
 
 class CopyingConfig(PreTrainedConfig):
-    """The settings of a `CopyingModel`.
+    """Holds the settings of a `CopyingModel`.
 
     Args:
         encoder: the encoder's config.
@@ -47,10 +47,16 @@ class CopyingConfig(PreTrainedConfig):
         if format_version > FORMAT_VERSION:
             raise ValueError(f"the model has format {format_version}, from a later release. Upgrade gen.")
         self.encoder: Any = AutoConfig.for_model(**encoder) if isinstance(encoder, dict) else encoder
-        self.width, self.layers, self.heads, self.dropout = width, layers, heads, dropout
-        self.max_position_embeddings, self.format_version = max_position_embeddings, format_version
-        self.own_vocabulary, self.reads_pairs = sorted(own_vocabulary), reads_pairs
-        self.standardises, self.reads_spans = standardises, reads_spans
+        self.width = width
+        self.layers = layers
+        self.heads = heads
+        self.dropout = dropout
+        self.max_position_embeddings = max_position_embeddings
+        self.format_version = format_version
+        self.own_vocabulary = sorted(own_vocabulary)
+        self.reads_pairs = reads_pairs
+        self.standardises = standardises
+        self.reads_spans = reads_spans
         derived = {
             "is_encoder_decoder": True,
             "vocab_size": self.encoder.vocab_size,

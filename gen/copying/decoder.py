@@ -1,4 +1,7 @@
-"""A pointer-generator decoder (See et al., 2017): one distribution over source positions and its own tokens."""
+"""Implements a pointer-generator decoder (See et al., 2017).
+
+It gives one distribution over the source's positions and the tokens that it can write without copying them.
+"""
 
 from collections.abc import Callable
 from math import log
@@ -17,9 +20,12 @@ from templates.scoring.device import to_device
 
 
 class Attention(nn.Module):
+    """Computes multi-head attention. `number` is the index of its layer in the cache."""
+
     def __init__(self, config: CopyingConfig, number: int) -> None:
         super().__init__()
-        self._heads, self._number = config.heads, number
+        self._heads = config.heads
+        self._number = number
         self.query, self.key, self.value, self.output = (nn.Linear(config.width, config.width) for _ in range(4))
 
     def forward(self, states: Tensor, unseen: Tensor | None, allowed: Tensor, cache: Cache) -> Tensor:
@@ -39,11 +45,16 @@ class Attention(nn.Module):
 
 
 class Layer(nn.Module):
+    """Applies self-attention, attention to the source, and a feed-forward network."""
+
     def __init__(self, config: CopyingConfig, number: int) -> None:
         super().__init__()
-        width, self._number = config.width, number
-        self.own_norm, self.source_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.own_attention, self.source_attention = Attention(config, number), Attention(config, number)
+        width = config.width
+        self._number = number
+        self.own_norm = nn.LayerNorm(width)
+        self.source_norm = nn.LayerNorm(width)
+        self.own_attention = Attention(config, number)
+        self.source_attention = Attention(config, number)
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
         )
@@ -52,12 +63,13 @@ class Layer(nn.Module):
     def forward(
         self, states: Tensor, self_mask: Tensor, source: Tensor, cross_mask: Tensor, past: EncoderDecoderCache
     ) -> Tensor:
-        own, theirs = past.self_attention_cache, past.cross_attention_cache
+        own = past.self_attention_cache
+        cross = past.cross_attention_cache
         normed = self.own_norm(states)
         states = states + self.dropout(self.own_attention(normed, normed, self_mask, own))
-        unseen = None if theirs.get_seq_length(self._number) else source
+        unseen = None if cross.get_seq_length(self._number) else source
         beams = len(states) // len(source)
-        read = self.source_attention(self.source_norm(states), unseen, cross_mask[::beams, None], theirs)
+        read = self.source_attention(self.source_norm(states), unseen, cross_mask[::beams, None], cross)
         states = states + self.dropout(read)
         return states + self.dropout(self.feed_forward(states))
 
@@ -67,6 +79,8 @@ _GATE_SCALE = 4.0
 
 
 class PointerNodes(NamedTuple):
+    """Holds the nodes of a prefix tree that the decoder is to read."""
+
     tokens: Tensor  # (rows, new nodes)
     depths: Tensor  # (all nodes), the new ones last
     self_mask: Tensor  # (new nodes, all nodes)
@@ -74,7 +88,11 @@ class PointerNodes(NamedTuple):
 
 
 class PointerDecoder(nn.Module):
-    """An id past the vocabulary is a place: the first is the source's first position. It matches there alone."""
+    """Decodes nodes, and scores the source positions that each may copy next.
+
+    An id beyond the vocabulary is a *place*: it stands for one position of the source, and the first such id is
+    position 0. A token matches wherever the source has it, but a place matches only its own position.
+    """
 
     def __init__(self, config: CopyingConfig, embedding_width: int) -> None:
         super().__init__()
@@ -88,9 +106,11 @@ class PointerDecoder(nn.Module):
         self.dropout = nn.Dropout(config.dropout)
         self.layers = nn.ModuleList(Layer(config, number) for number in range(config.layers))
         self.norm = nn.LayerNorm(width)
-        self.pointer, self.gate = nn.Linear(width, width), nn.Linear(width, 1)
+        self.pointer = nn.Linear(width, width)
+        self.gate = nn.Linear(width, 1)
         # A token is scored by its embedding and a bias that every token has, so a new one needs no new weights.
-        self.writer, self.bias = nn.Linear(width, embedding_width), nn.Embedding(config.vocab_size, 1)
+        self.writer = nn.Linear(width, embedding_width)
+        self.bias = nn.Embedding(config.vocab_size, 1)
         self.other = nn.Linear(width, 1)
         self.echoes = None  # the name is a key of stored weights
         if config.reads_pairs:
@@ -99,12 +119,12 @@ class PointerDecoder(nn.Module):
     def forward(
         self, nodes: PointerNodes, embedded: Tensor, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The nodes' states, their logits for the source's positions, and whether they have read a place.
+        """Return the nodes' states, their logits for the source's positions, and whether they have read a place.
 
         In a beam search, `source` may have one row for all the beams of a source, which must then be adjacent.
         """
         matches, span = self._matches(nodes, source_ids, past.self_attention_cache)
-        following = moved_on(matches) & nodes.cross_mask
+        following = _next_positions(matches) & nodes.cross_mask
         around = torch.cat([_mean(source, matches), _mean(source, following)], dim=2)
         depths = nodes.depths[-nodes.tokens.shape[1] :]
         states = self.token(embedded) + self.depth(depths) + self.match(around)
@@ -124,16 +144,18 @@ class PointerDecoder(nn.Module):
         return states, logits.masked_fill(~nodes.cross_mask, -torch.inf), span.any(dim=2, keepdim=True)
 
     def own_logits(self, states: Tensor, tokens: Tensor, embedded: Tensor) -> Tensor:
-        """The logit of each of the model's own `tokens`, and last that of any other."""
+        """Return the logit of each of the model's own `tokens`, and then one logit for all other tokens."""
         own = _compare(self.writer(states), embedded) + self.bias(tokens)[:, 0]
         return torch.cat([own, self.other(states).float()], dim=2)
 
     def _matches(self, nodes: PointerNodes, source_ids: Tensor, cache: Cache) -> tuple[Tensor, Tensor]:
-        """The nodes' matches, and the places that their prefixes hold.
+        """Return the source positions that each node matches, and the places that its prefix contains.
 
         They are cached as one more layer's keys and values, so that beam search reorders them with the rest.
         """
-        tokens, number, layers = nodes.tokens[:, :, None], len(self.layers), cast(Any, cache.layers)
+        tokens = nodes.tokens[:, :, None]
+        number = len(self.layers)
+        layers = cast(Any, cache.layers)
         places = (tokens == self.bias.num_embeddings - 1 + nodes.cross_mask.cumsum(dim=2)) & nodes.cross_mask
         is_new = not cache.get_seq_length(number)
         earlier = [places[:, :0]] * 2 if is_new else [layers[number].keys[:, 0], layers[number].values[:, 0]]
@@ -146,6 +168,7 @@ class PointerDecoder(nn.Module):
 
 
 def _mean(source: Tensor, positions: Tensor) -> Tensor:
+    """Return for each node the mean of the source's states at its `positions`."""
     weights = (positions / positions.sum(dim=2, keepdim=True).clamp(min=1)).to(source.dtype)
     return _per_source(lambda own: own @ source, weights, len(source))
 
@@ -161,13 +184,15 @@ def _compare(queries: Tensor, keys: Tensor) -> Tensor:
     return (queries @ keys.mT).float() * keys.shape[-1] ** -0.5
 
 
-def moved_on(matches: Tensor) -> Tensor:
-    """The source positions just after these."""
+def _next_positions(matches: Tensor) -> Tensor:
+    """Shift a mask of source positions one step to the right."""
     return pad(matches, (1, -1))
 
 
 def find_matches(same: Tensor, depths: Tensor, self_mask: Tensor, earlier: Tensor) -> Tensor:
-    """Where in the source each node's prefix ends: after its parent's match, or failing that wherever its token is.
+    """Return the source positions at which each node's prefix ends.
+
+    A node matches right after a match of its parent, if its token is there. Otherwise it matches wherever its token is.
 
     `same` is (rows, new nodes, source), true where a node's token stands, and `earlier` has the matches of the other
     nodes. With the source "a b c b", a decoder that has read "b", then "b c", then "b c b" is at:
@@ -177,22 +202,23 @@ def find_matches(same: Tensor, depths: Tensor, self_mask: Tensor, earlier: Tenso
     [[[0, 1, 0, 1], [0, 0, 1, 0], [0, 0, 0, 1]]]
     """
     known = earlier.shape[1]
-    matches, new_depths = torch.cat([earlier, same], dim=1), depths[known:]
+    matches = torch.cat([earlier, same], dim=1)
+    new_depths = depths[known:]
     parents = (self_mask & (depths == new_depths[:, None] - 1)).int().argmax(dim=1)
     # A graph has no loop, so it is given only nodes whose parents are known.
     if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
-        continued = moved_on(matches[:, parents]) & same
+        continued = _next_positions(matches[:, parents]) & same
         return continued | (same & ~continued.any(dim=2, keepdim=True))
     levels = new_depths.cpu().numpy()  # one wait, and not one for each depth
     for depth in np.unique(levels[levels > 0]):
         nodes = to_device(np.flatnonzero(levels == depth), same.device)
-        continued = moved_on(matches[:, parents[nodes]]) & same[:, nodes]
+        continued = _next_positions(matches[:, parents[nodes]]) & same[:, nodes]
         matches[:, known + nodes] = continued.where(continued.any(dim=2, keepdim=True), same[:, nodes])
     return matches[:, known:]
 
 
 def token_log_probs(pointer: Tensor, held: Tensor, wanted: Tensor | None, vocabulary_size: int) -> Tensor:
-    """(rows, nodes, tokens): the log-probabilities of the `wanted` tokens, which are sorted, or of all.
+    """Return (rows, nodes, tokens): the log-probabilities of the sorted `wanted` tokens, or of all tokens.
 
     `pointer` is (rows, nodes, entries + 1) and `held` is (rows, entries). The last entry is shared out among the whole
     vocabulary, so that no token is impossible.
@@ -201,7 +227,8 @@ def token_log_probs(pointer: Tensor, held: Tensor, wanted: Tensor | None, vocabu
     >>> token_log_probs(pointer, torch.tensor([[3, 0, 3]]), None, 4).exp()
     tensor([[[0.3000, 0.1000, 0.1000, 0.5000]]])
     """
-    pointer, floor = pointer[..., :-1], pointer[..., -1:] - log(vocabulary_size)
+    floor = pointer[..., -1:] - log(vocabulary_size)
+    pointer = pointer[..., :-1]
     if wanted is not None:
         return _summed(pointer, floor, held, wanted)
     present = held.unique()

@@ -1,4 +1,4 @@
-"""Exact-match features (Chen et al., 2017): where the second text of a pair repeats the first.
+"""Computes exact-match features (Chen et al., 2017), which show where the second text of a pair repeats the first.
 
 An encoder needs far more rows than users have to learn this by itself.
 """
@@ -17,20 +17,26 @@ _FEATURE_SCALE = 8.0  # new weights are small, and must soon count beside the en
 
 
 def find_exact_matches(ids: Tensor, is_token: Tensor, separator: int) -> tuple[Tensor, Tensor]:
-    """Which tokens are of the second text, and their matches: those of one token of the first text add up to 1.
+    """Return a mask of the second text, and the weight of each of its tokens that the first text has too.
+
+    The weights of all occurrences of one token add up to 1.
 
     >>> ids = torch.tensor([[5, 6, 2, 5, 7, 6, 5, 2, 1]])
     >>> find_exact_matches(ids, ids != 1, separator=2)[1].tolist()
     [[0.0, 0.0, 0.0, 0.5, 0.0, 1.0, 0.5, 0.0, 0.0]]
     """
     separates = ids == separator
-    is_word, is_past = is_token & ~separates, separates.cumsum(dim=1) > 0
-    first, second = is_word & ~is_past, is_word & is_past
+    is_word = is_token & ~separates
+    is_past = separates.cumsum(dim=1) > 0
+    first = is_word & ~is_past
+    second = is_word & is_past
     return second, (second & (_counts(ids, first) > 0)) / _counts(ids, second).clamp(min=1)
 
 
 def _counts(ids: Tensor, among: Tensor) -> Tensor:
-    ordered, ids = ids.where(among, -1).sort(dim=1).values.contiguous(), ids.contiguous()
+    """Return for each token how often its id occurs among the masked tokens of its row."""
+    ordered = ids.where(among, -1).sort(dim=1).values.contiguous()
+    ids = ids.contiguous()
     return torch.searchsorted(ordered, ids, right=True) - torch.searchsorted(ordered, ids)
 
 

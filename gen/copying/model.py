@@ -1,4 +1,4 @@
-"""An encoder and the copying decoder, as a transformers model."""
+"""Joins an encoder and the copying decoder into a transformers model."""
 
 from collections.abc import Iterable
 from copy import copy
@@ -37,16 +37,20 @@ def without_pooler(encoder: Any) -> Any:
 
 @dataclass
 class EncodedSource(BaseModelOutput):
-    """The encoder's output with the source's ids, since `generate` hands the decoder nothing else."""
+    """Holds the encoder's output and the source's ids, because `generate` passes nothing else to the decoder."""
 
     ids: Tensor | None = None
 
 
 class SourceEncoder(nn.Module):
+    """Runs the encoder, and prepares its states for the decoder. It has no weights of its own."""
+
     def __init__(self, encoder: PreTrainedModel, decoder: PointerDecoder) -> None:
         super().__init__()
-        self.encoder, self.standardise = encoder, decoder.standardise
-        self.exact_match, self.projection = decoder.echoes, decoder.source
+        self.encoder = encoder
+        self.standardise = decoder.standardise
+        self.exact_match = decoder.echoes
+        self.projection = decoder.source
 
     def gradient_checkpointing_enable(self, **settings: Any) -> None:
         self.encoder.gradient_checkpointing_enable(**settings)
@@ -60,7 +64,7 @@ class SourceEncoder(nn.Module):
 
 
 class CopyingModel(PreTrainedModel, GenerationMixin):
-    """A seq2seq model made of any encoder and a pointer decoder. Its logits are log-probabilities.
+    """Combines any encoder with a pointer decoder. Its logits are log-probabilities.
 
     Example:
         `CopyingModel.from_encoder(AutoModel.from_pretrained(name), AutoTokenizer.from_pretrained(name))`
@@ -87,7 +91,7 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         Returns:
             The whole model. Its decoder must be trained before it can predict.
         """
-        # Were it to start with the token that a target opens with, its first two steps would look alike.
+        # If it started with the first token of a target, its first two steps would look alike.
         last = tokenizer("")["input_ids"][-1]
         config = CopyingConfig(
             encoder.config,
@@ -108,7 +112,7 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
 
     @property
     def first_place(self) -> int:
-        """With this the model is `templates.scoring.tree.Points`."""
+        """The id that stands for the source's first position. See `templates.scoring.tree.Points`."""
         return int(self.decoder.bias.num_embeddings)
 
     def grow_vocabulary(self, size: int) -> None:
@@ -120,7 +124,7 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
 
     @torch.no_grad()
     def fit_standardisation(self, sources: Iterable[list[int]]) -> None:
-        """Take the statistics of the encoder's states, before a new decoder is trained."""
+        """Compute the statistics of the encoder's states. Call this before a new decoder is trained."""
         if isinstance(self.decoder.standardise, Standardisation):
             was_training = self.encoder.training
             states = [
@@ -181,7 +185,7 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
         reads: Tensor,
         past: EncoderDecoderCache,
     ) -> Tensor:
-        """The pointer distribution of each node. With `tree_log_probs`, this is `templates.OffersTree`."""
+        """Return each node's pointer distribution. This and `tree_log_probs` implement `templates.OffersTree`."""
         nodes = PointerNodes(tokens[None], depths, sees, reads[None])
         return self._pointer_log_probs(nodes, encoded[None], source_ids[None], past)[0]
 
@@ -198,19 +202,23 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
     def _pointer_log_probs(
         self, nodes: PointerNodes, source: Tensor, source_ids: Tensor, past: EncoderDecoderCache
     ) -> Tensor:
-        """One softmax over the source's positions, the model's own tokens, and any other; then 1 after a place."""
+        """Return one log-softmax over the source's positions, the model's own tokens and all other tokens.
+
+        One more column is appended, which is 1 if the node's prefix contains a place.
+        """
         states, copied, points = self.decoder(nodes, self._embed(nodes.tokens), source, source_ids, past)
         logits = torch.cat([copied, self.decoder.own_logits(states, *self._own_embedded())], dim=2)
         return torch.cat([logits.log_softmax(dim=2), points], dim=2)
 
     def _by_token(self, pointer: Tensor, source_ids: Tensor, wanted: Tensor | None) -> Tensor:
+        """Turn pointer distributions into log-probabilities of tokens. Nothing is copied after a place."""
         held = torch.cat([source_ids, self._own_tokens().expand(len(source_ids), -1)], dim=1)
         is_source = torch.arange(held.shape[1] + 1, device=self.device) < source_ids.shape[1]
         pointer = pointer[..., :-1].masked_fill(pointer[..., -1:].bool() & is_source, -torch.inf)
         return token_log_probs(pointer, held, wanted, self.config.vocab_size)
 
     def _embed(self, tokens: Tensor) -> Tensor:
-        """A place has no embedding: its match tells the decoder what stands there."""
+        """Return the tokens' embeddings. A place gets zeros, because its match tells the decoder what is there."""
         embedded = self.get_input_embeddings()(tokens.clamp(max=self.first_place - 1))
         return layer_norm(embedded, embedded.shape[-1:]) * (tokens < self.first_place)[..., None]
 
@@ -222,7 +230,9 @@ class CopyingModel(PreTrainedModel, GenerationMixin):
 
 
 class ShortlistModel(CopyingModel):
-    """A copying model over a vocabulary shortlist: its ids are places in `tokens`, and one more is all the rest.
+    """Runs a copying model on a shortlist of the vocabulary.
+
+    Its ids are indexes into `tokens`, and one more id stands for all other tokens.
 
     It serves one search. What it computes from the sources is kept for all steps, and shared among the beams.
 
@@ -236,7 +246,10 @@ class ShortlistModel(CopyingModel):
         config = copy(whole.config)
         config.vocab_size = len(tokens) + 1
         PreTrainedModel.__init__(self, config)
-        self.encoder, self.decoder, self._whole, self._tokens = whole.encoder, whole.decoder, whole, tokens
+        self.encoder = whole.encoder
+        self.decoder = whole.decoder
+        self._whole = whole
+        self._tokens = tokens
         with torch.no_grad():
             self._own = whole._own_embedded()
         self._own_columns = torch.searchsorted(tokens, self._own[0].long())

@@ -1,4 +1,4 @@
-"""The log-probabilities of a fixed set of targets, such as the words of labels, after each of many sources."""
+"""Computes the log-probabilities of a fixed set of targets, such as label words, after each of many sources."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -32,15 +32,21 @@ def candidate_scores(
 
 
 def _best_first(scorer: PrefixScorer, sources: int, start: int, targets: Sequence[list[int]], prune: float) -> Any:
-    """Reads a target's next token only while it may still matter. Its probability can only fall as it grows."""
-    lengths, totals = np.array(list(map(len, targets))), np.zeros((sources, len(targets)))
+    """Score the targets token by token, and stop reading those that are too unlikely to matter.
+
+    A target's probability can only fall as it grows. The least likely targets are dropped while their probabilities,
+    relative to the best one, add up to less than `prune`. They get minus infinity.
+    """
+    lengths = np.array(list(map(len, targets)))
+    totals = np.zeros((sources, len(targets)))
     read = np.zeros_like(totals, dtype=int)
     while True:
-        shares = np.where(read < lengths, np.exp(totals - totals.max(axis=1, keepdims=True)), 0)
-        with_all_below = np.take_along_axis(np.sort(shares).cumsum(axis=1), shares.argsort().argsort(), axis=1)
-        if not (live := np.argwhere((read < lengths) & (with_all_below >= prune)).tolist()):
+        fractions = np.where(read < lengths, np.exp(totals - totals.max(axis=1, keepdims=True)), 0)
+        cumulative = np.take_along_axis(np.sort(fractions).cumsum(axis=1), fractions.argsort().argsort(), axis=1)
+        if not (live := np.argwhere((read < lengths) & (cumulative >= prune)).tolist()):
             return np.where(read == lengths, totals, -np.inf).tolist()
-        prefixes = [(source, start, *targets[each][: read[source, each]]) for source, each in live]
-        tokens, places = [targets[each][read[source, each]] for source, each in live], tuple(np.transpose(live))
-        totals[places] += scorer.log_probs(prefixes, tokens)
-        read[places] += 1
+        prefixes = [(source, start, *targets[target][: read[source, target]]) for source, target in live]
+        tokens = [targets[target][read[source, target]] for source, target in live]
+        cells = tuple(np.transpose(live))
+        totals[cells] += scorer.log_probs(prefixes, tokens)
+        read[cells] += 1

@@ -1,4 +1,4 @@
-"""The `decoding` section as the keys of transformers' GenerationConfig, which every engine follows."""
+"""Translates the `decoding` section into the keys of transformers' GenerationConfig, which every engine follows."""
 
 from math import log
 from typing import Any
@@ -13,12 +13,15 @@ CONSTRAINED_BEAMS = 16
 TRIED_TOKENS = 12  # how many of a beam's likeliest tokens are checked. Each check decodes the text
 LEAST_END = log(0.05)  # the lowest log-probability of the end token at which a text counts as complete
 LAST_RESORT = -1e4  # the penalty of a text that is not complete
-# transformers gets all the others.
+# The keys of `decoding` that gen handles itself. transformers gets all the others.
 OWN_KEYS = {"engine", "precision", "allow_int8", "batch_size", "batch_tokens", "max_characters", "n_best"}
 
 
 def search_settings(model: Traits, config: Config) -> dict[str, Any]:
-    """Only a checkpoint's tokens are inherited. Its other settings were tuned for another job."""
+    """Return the settings of a search.
+
+    Only the special tokens come from the checkpoint. Its other settings were tuned for another job.
+    """
     decoding = config.decoding
     settings: dict[str, Any] = {
         "bos_token_id": model.bos,
@@ -35,7 +38,7 @@ def search_settings(model: Traits, config: Config) -> dict[str, Any]:
     # Pre-training taught T5 to start with a sentinel, and no target holds one. Nor is the language code that starts
     # mBART's decoder part of any text, and the engines would count it otherwise.
     code = {model.start} - {*model.ends, model.pad}
-    if model.model_type == "marian":  # which starts with padding, and was never taught not to write it
+    if model.model_type == "marian":  # which starts with padding, and was never trained not to write it
         code = {model.start}
     if model.chat:
         # Without a chat template, an untrained model ends its answer as the rows that it is shown end theirs.

@@ -1,4 +1,4 @@
-"""Exact match and F1 of an answer, as SQuAD 2.0's script counts them, and in a like way beyond English."""
+"""Computes an answer's exact match and F1 as SQuAD 2.0's script does, and in a similar way for other languages."""
 
 import re
 import string
@@ -15,7 +15,7 @@ from retrieval.words import MARK, UNSPACED, primary_language, split_words
 _IGNORED = regex.compile(r"[\p{P}\p{Cf}$+<=>^`|~]")
 _ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
-# As in JSQuAD and MLQA, each letter of a script without spaces is a word.
+# As in JSQuAD and MLQA, each character of a script without spaces is a word.
 _WORD = regex.compile(rf"{UNSPACED}{MARK}*|[^\s{UNSPACED}]+", regex.V1)
 
 
@@ -29,9 +29,10 @@ class _Answer(Protocol):
 
 
 class AnswerOverlap(Metric[_Question, _Answer]):
-    """Exact match, F1 and Jaccard of an answer, each as its mean over the rows."""
+    """Scores answers by exact match, F1 and Jaccard. Each is a mean over the rows."""
 
-    names, main = ("exact_match", "f1", "jaccard"), "f1"
+    names = ("exact_match", "f1", "jaccard")
+    main = "f1"
 
     def __init__(self, language: str) -> None:
         self._language = language
@@ -44,12 +45,15 @@ class AnswerOverlap(Metric[_Question, _Answer]):
 
 
 def row_scores(answers: Sequence[str], prediction: str, language: str) -> dict[str, float]:
-    """One row's scores from 0 to 1, each against its best gold answer. With none, the right answer is empty.
+    """Return one row's scores from 0 to 1, each against its best gold answer.
+
+    If the row has no gold answer, the right answer is the empty text.
 
     >>> row_scores(["the Nile", "Nile river"], "Nile.", "en")
     {'exact_match': 1.0, 'f1': 1.0, 'jaccard': 0.0}
     """
-    answers, predicted = answers or [""], _words(prediction, language)
+    answers = answers or [""]
+    predicted = _words(prediction, language)
     golds = [words for answer in answers if (words := _words(answer, language))] or [[]]
     return {
         "exact_match": float(predicted in golds),
@@ -71,12 +75,13 @@ def _f1(gold: list[str], predicted: list[str]) -> float:
 
 
 def jaccard(target: str, prediction: str, language: str) -> float:
-    """Shared words over all words, punctuation kept.
+    """Return the percentage of all distinct words that both texts have. Punctuation is kept.
 
     >>> jaccard("so sad", "Sad", "en")
     50.0
     """
-    first, second = _word_set(target, language), _word_set(prediction, language)
+    first = _word_set(target, language)
+    second = _word_set(prediction, language)
     return 100 * len(first & second) / len(first | second) if first or second else 100.0
 
 

@@ -1,4 +1,4 @@
-"""The one way from predictions to a score: statistics for each row, and a score from their sums."""
+"""Defines the interface of a metric: it gives statistics for each row, and computes scores from their sums."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -11,7 +11,7 @@ Statistics = Mapping[Any, float]
 
 
 class RowResult(NamedTuple):
-    """How good the prediction for one row is."""
+    """Says how good the prediction for one row is."""
 
     is_exact: bool
     score: float  # the main one, from 0 to 100
@@ -38,7 +38,7 @@ class Metric(ABC, Generic[RowT, PredictionT]):
 
     names: ClassVar[tuple[str, ...]]
     faults: ClassVar[tuple[str, ...]] = ()  # further scores that `gen compare` shows, of which less is better
-    main: ClassVar[str]  # which `gen compare` takes
+    main: ClassVar[str]  # the score that `gen compare` uses
     signature: str  # how the scores are computed. Only those with the same signature can be compared
 
     @abstractmethod
@@ -56,14 +56,16 @@ class Metric(ABC, Generic[RowT, PredictionT]):
         return RowResult(bool(scores[exact] >= 100), round(float(scores[self.main]), 2))
 
     def summary(self, statistics: Iterable[Statistics]) -> dict[str, Any]:
-        """The rounded scores of some rows."""
-        sums, rows = Counter[Any](), 0
-        for each in statistics:
-            sums.update(each)
+        """Return the rounded scores of some rows, given their statistics."""
+        sums = Counter[Any]()
+        rows = 0
+        for row_statistics in statistics:
+            sums.update(row_statistics)
             rows += 1
         return rounded(self.scores(sums, rows))
 
     def evaluate(self, rows: Iterable[RowT], predictions: Iterable[PredictionT]) -> dict[str, Any]:
+        """Return the rounded scores of some predictions."""
         return self.summary(self.statistics(*pair) for pair in zip(rows, predictions, strict=True))
 
 
@@ -72,7 +74,8 @@ def percent(part: float, whole: float) -> float:
 
 
 def rounded(scores: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the scores rounded to two decimals, also in nested mappings."""
     return {
-        name: rounded(each) if isinstance(each, Mapping) else round(each, 2) if isinstance(each, float) else each
-        for name, each in scores.items()
+        name: rounded(value) if isinstance(value, Mapping) else round(value, 2) if isinstance(value, float) else value
+        for name, value in scores.items()
     }

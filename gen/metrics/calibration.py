@@ -1,4 +1,4 @@
-"""What is fitted to dev rows: probabilities from log-odds, and the threshold that scores best."""
+"""Fits calibration and thresholds to the dev rows."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ from scipy.special import expit, log_expit, logit
 
 from gen.metrics.base import Metric, Statistics
 
-_EPSILON = 1e-6  # nearer than this to 0 or 1, a score is rounding
-_MIN_SCALE = 0.01  # a model that has learned nothing must not be turned around
-# Below these, what is fitted follows the few rows and not the data: the usual rule is ten events for a parameter.
+_EPSILON = 1e-6  # scores are clipped to this distance from 0 and 1
+_MIN_SCALE = 0.01  # a negative scale would reverse the order of the scores
+# With fewer rows, a fit would overfit. The usual rule is ten events for each parameter.
 _MIN_ROWS = 50
 _MIN_ROWS_PER_CLASS = 10
 
@@ -27,23 +27,28 @@ def tuning_needs(things: str, first_kind: str, second_kind: str) -> str:
 
 
 def carries_tuning(kinds: Sequence[bool]) -> bool:
+    """Return whether there are enough rows, and enough of both classes, to fit a calibration or a threshold."""
     return len(kinds) >= _MIN_ROWS and min(sum(kinds), len(kinds) - sum(kinds)) >= _MIN_ROWS_PER_CLASS
 
 
 def auc(scores: Sequence[float], labels: Sequence[bool]) -> float:
-    """The area under the ROC curve: how often a positive row scores above a negative one.
+    """Return the area under the ROC curve, which is how often a positive row scores above a negative one.
 
     >>> auc([0.1, 0.3, 0.2, 0.4], [False, False, True, True])
     0.75
     """
     from scipy.stats import mannwhitneyu  # takes half a second
 
-    positive, negative = np.compress(labels, scores), np.compress(np.logical_not(labels), scores)
+    positive = np.compress(labels, scores)
+    negative = np.compress(np.logical_not(labels), scores)
     return float(mannwhitneyu(positive, negative).statistic / len(positive) / len(negative))
 
 
 def platt_scaling(log_odds: Sequence[float], labels: Sequence[bool]) -> tuple[float, float]:
-    """The scale and the bias (Platt, 1999). Labels are softened, so that a faultless dev set gives no certainties."""
+    """Return the scale and the bias that calibrate the log-odds (Platt, 1999).
+
+    The labels are smoothed, so that a dev set without errors does not lead to probabilities of 0 and 1.
+    """
     from scipy.optimize import minimize
 
     positives = sum(labels)
@@ -60,20 +65,23 @@ def platt_scaling(log_odds: Sequence[float], labels: Sequence[bool]) -> tuple[fl
 def best_threshold(
     metric: Metric[Any, Any], probabilities: Sequence[float], under: Sequence[Statistics], over: Sequence[Statistics]
 ) -> float:
-    """The threshold with the best main score, and of equals the nearest to a half.
+    """Return the threshold with the best main score. Of equally good ones, it is the nearest to 0.5.
 
     A row has its statistics in `over` if its probability is above the threshold, and otherwise those in `under`.
     """
-    edges, ahead = np.unique([0, *probabilities, 1]), np.argsort(probabilities).tolist()[::-1]
-    sums, scores = Counter[Any](), dict[float, float]()
-    for each in over:
-        sums.update(each)
+    edges = np.unique([0, *probabilities, 1])
+    pending = np.argsort(probabilities).tolist()[::-1]
+    sums = Counter[Any]()
+    scores = dict[float, float]()
+    for statistics in over:
+        sums.update(statistics)
     for threshold in [*(edges[:-1] + edges[1:]) / 2, 1]:
-        while ahead and probabilities[ahead[-1]] <= threshold:
-            sums.subtract(over[row := ahead.pop()])
+        while pending and probabilities[pending[-1]] <= threshold:
+            sums.subtract(over[row := pending.pop()])
             sums.update(under[row])
         scores[threshold] = round(metric.scores(sums, len(over))[metric.main], 7)
-    return float(f"{max(scores, key=lambda each: (scores[each], -abs(each - 0.5))):.12g}")
+    best = max(scores, key=lambda threshold: (scores[threshold], -abs(threshold - 0.5)))
+    return float(f"{best:.12g}")
 
 
 def is_clear_gain(gains: Sequence[float]) -> bool:
@@ -86,21 +94,24 @@ def is_clear_gain(gains: Sequence[float]) -> bool:
 
 
 def calibrated(score: float, scale: float | None, bias: float | None) -> float:
-    """A score from 0 to 1 after Platt scaling, or as it is without."""
+    """Return a score from 0 to 1 after Platt scaling, or unchanged if there is no scale and no bias."""
     if (scale or 1, bias or 0) == (1, 0):
         return score
     return float(expit((scale or 1) * to_log_odds(score) + (bias or 0)))
 
 
 def calibration(scores: Sequence[float], are_right: Sequence[bool]) -> dict[str, float]:
-    """The `scale` and `bias` under which a score is the share that is right, if there are enough to tell."""
+    """Return the `scale` and `bias` that turn a score into the probability of being right.
+
+    The result is empty if there are too few rows.
+    """
     if not carries_tuning(are_right):
         return {}
     return dict(zip(("scale", "bias"), platt_scaling(list(map(to_log_odds, scores)), are_right), strict=True))
 
 
 def precision_by_share(scored: Sequence[tuple[float, bool]], points: int = 20) -> list[tuple[float, float, float]]:
-    """For thresholds that keep ever more: the threshold, the share that is kept, and the share of that which is right.
+    """Return a precision curve: falling thresholds, each with the fraction that it keeps and their precision.
 
     >>> precision_by_share([(0.9, True), (0.5, True), (0.5, False), (0.2, False)], 2)
     [(0.5, 0.75, 0.6666666666666666), (0.2, 1.0, 0.5)]
@@ -109,8 +120,8 @@ def precision_by_share(scored: Sequence[tuple[float, bool]], points: int = 20) -
         return []
     scores, are_right = np.transpose(scored)
     thresholds = np.sort(scores)[::-1][np.ceil(np.linspace(0, len(scores), points + 1)[1:]).astype(int) - 1]
-    kept = ((float(each), scores >= each) for each in dict.fromkeys(thresholds))
-    return [(threshold, float(each.mean()), float(are_right[each].mean())) for threshold, each in kept]
+    masks = ((float(threshold), scores >= threshold) for threshold in dict.fromkeys(thresholds))
+    return [(threshold, float(is_kept.mean()), float(are_right[is_kept].mean())) for threshold, is_kept in masks]
 
 
 def to_log_odds(score: float) -> float:

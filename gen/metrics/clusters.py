@@ -1,4 +1,4 @@
-"""Scores of clusters and of links."""
+"""Scores the clusters and the links of a deduplication."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
@@ -10,7 +10,7 @@ from gen.metrics.labels import precision_recall_f1
 
 
 def cluster_scores(true: Sequence[Hashable], found: Sequence[Hashable]) -> dict[str, Any]:
-    """Over the pairs that share a cluster, and B-cubed (Bagga and Baldwin, 1998), in which each row counts once.
+    """Return pairwise scores, and B-cubed scores (Bagga and Baldwin, 1998), in which each row counts once.
 
     >>> scores = cluster_scores("aaab", "xxyy")
     >>> scores["precision"], scores["recall"], scores["b_cubed"]
@@ -32,7 +32,9 @@ def cluster_scores(true: Sequence[Hashable], found: Sequence[Hashable]) -> dict[
 
 
 def link_scores(true: Sequence[Collection[str]], found: Sequence[str]) -> dict[str, Any]:
-    """A link is right if it is any of its row's matches, and recall counts the rows that have one.
+    """Return the precision, recall and F1 of links.
+
+    A link is right if it is any of its row's matches. Recall is over the rows that have a match.
 
     >>> scores = link_scores([{"a", "b"}, {"c"}, set(), {"d"}], ["b", "a", "", ""])
     >>> scores["precision"], scores["recall"]

@@ -77,7 +77,7 @@ class TextScores(Metric[_Pair, str]):
         return statistics
 
     def judged(self, row: _Pair, prediction: str) -> RowResult:
-        """This is the base class's result, without the time that the other scores take."""
+        """Return the same result as the base class, but faster, because chrF and BLEU are not computed."""
         is_exact = _exact(prediction) in map(_exact, [row.target, *row.other_targets])
         return RowResult(is_exact, round(100.0 * self._rouge.statistics(row, prediction)[self.main], 2))
 

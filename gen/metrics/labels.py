@@ -1,4 +1,4 @@
-"""Precision, recall and F1: of matches, of one label per row, and of labelled spans as CoNLL's script counts them."""
+"""Computes precision, recall and F1 of matches, of labels, and of labelled spans as CoNLL's script counts them."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -19,9 +19,10 @@ class _Decision(Protocol):
 
 
 class BinaryF1(Metric[_Labelled, _Decision]):
-    """Accuracy, and the precision, recall and F1 of the matches."""
+    """Computes accuracy, and the precision, recall and F1 of the matches."""
 
-    names, main = ("accuracy", "precision", "recall", "f1"), "f1"
+    names = ("accuracy", "precision", "recall", "f1")
+    main = "f1"
     signature = "labels:binary|positive:match"
 
     def statistics(self, row: _Labelled, prediction: _Decision | None) -> Statistics:
@@ -35,9 +36,10 @@ class BinaryF1(Metric[_Labelled, _Decision]):
 
 
 class MacroF1(Metric[_Labelled, _Labelled]):
-    """Accuracy, and the mean F1 of the labels that are gold or predicted somewhere, as scikit-learn takes it."""
+    """Computes accuracy and macro F1. As in scikit-learn, the mean is over all gold and predicted labels."""
 
-    names, main = ("accuracy", "macro_f1"), "accuracy"
+    names = ("accuracy", "macro_f1")
+    main = "accuracy"
     signature = "labels:single|mean:macro"
 
     def statistics(self, row: _Labelled, prediction: _Labelled | None) -> Statistics:
@@ -56,7 +58,7 @@ class MacroF1(Metric[_Labelled, _Labelled]):
 
 
 class MultiLabelF1(Metric[Any, Any]):
-    """Micro and macro F1 of sets of labels, and the fraction of the rows whose whole set is right.
+    """Computes micro and macro F1 of sets of labels, and the fraction of the rows whose whole set is right.
 
     As in `MacroF1`, the macro mean is over the labels that are gold or predicted somewhere.
     """
@@ -91,7 +93,7 @@ def _totals(sums: Statistics) -> list[float]:
 
 
 def _by_label(sums: Statistics) -> dict[str, dict[str, float]]:
-    """The scores of each label, from the counts of ("right", label), ("gold", label) and ("predicted", label)."""
+    """Return each label's scores, from the counts of ("right", label), ("gold", label) and ("predicted", label)."""
     labels = sorted({label for (kind, label), count in sums.items() if count and kind in ("gold", "predicted")})
     return {label: _with_counts(*(sums.get((kind, label), 0) for kind in _KINDS)) for label in labels}
 
@@ -101,17 +103,19 @@ def _with_counts(right: float, gold: float, predicted: float) -> dict[str, float
 
 
 class SpanF1(Metric[Any, Any]):
-    """Micro-averaged scores over all rows, and those of each label.
+    """Computes the micro-averaged scores of labelled spans, and the scores of each label.
 
     >>> SpanF1().evaluate([[(0, 3, "PER"), (8, 12, "LOC")]], [[(0, 3, "PER")]])["f1"]
     66.67
     """
 
-    names, main = ("precision", "recall", "f1"), "f1"
+    names = ("precision", "recall", "f1")
+    main = "f1"
     signature = "spans:exact|mean:micro"
 
     def statistics(self, row: Iterable[Any], prediction: Iterable[Any]) -> Statistics:
-        gold, predicted = set(row), set(prediction)
+        gold = set(row)
+        predicted = set(prediction)
         kinds = zip(_KINDS, (gold & predicted, gold, predicted), strict=True)
         return Counter((kind, label) for kind, spans in kinds for _, _, label in spans)
 
@@ -119,7 +123,7 @@ class SpanF1(Metric[Any, Any]):
         return {**_with_counts(*_totals(sums)), "by_label": _by_label(sums)}
 
     def judged(self, row: Iterable[Any], prediction: Iterable[Any]) -> RowResult:
-        """A row with no gold span and no predicted one is exact too, although its F1 is 0."""
+        """Judge one row. A row with no gold span and no predicted span counts as exact, although its F1 is 0."""
         return super().judged(row, prediction) if any(_totals(self.statistics(row, prediction))) else _PERFECT
 
 

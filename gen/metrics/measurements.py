@@ -1,4 +1,4 @@
-"""The values that are measured on the dev rows after training: calibration, thresholds and the int8 verdict."""
+"""Holds the values that are measured on the dev rows after training, such as calibration and thresholds."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -9,7 +9,7 @@ from gen.metrics.calibration import calibrated, calibration
 
 
 class Measurements(BaseModel):
-    """What the dev rows showed about a trained model. A value is None if it was not measured.
+    """Holds what the dev rows showed about a trained model. A value is None if it was not measured.
 
     A task names the config key of each value that it uses. The run stores the value under that key, and a user who
     sets the key overrules the measurement.

@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 
 
 class DevResults(BaseModel):
-    """How confident and how good a run's predictions were on rows that it was not trained on. It holds no text.
+    """Records how confident and how good a run's predictions were on held-out rows. It holds no text.
 
     Attributes:
         confidences: the confidence of each row, from 0 to 1.

@@ -1,4 +1,4 @@
-"""ROUGE from rouge-score, on words that are right for the language. Its own tokenizer keeps only ASCII."""
+"""Computes ROUGE as rouge-score does, but splits words by language. Its own tokenizer keeps only ASCII."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -23,24 +23,28 @@ class _WithTarget(Protocol):
 
 
 class Rouge(Metric[_WithTarget, str]):
-    """The mean F1 over the rows.
+    """Computes each ROUGE score as the mean F1 over the rows.
 
     >>> Rouge("en").evaluate([SimpleNamespace(target="oil prices rise")], ["Oil prices fall"])
     {'rouge1': 66.67, 'rouge2': 50.0, 'rougeL': 66.67, 'rougeLsum': 66.67}
     """
 
-    names, main = ("rouge1", "rouge2", "rougeL", "rougeLsum"), "rouge1"
+    names = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+    main = "rouge1"
 
     def __init__(self, language: str, stem: bool = False) -> None:
-        self._language, self._stem, self._words = language, stem, lru_cache(2)(self._split)
+        self._language = language
+        self._stem = stem
+        self._words = lru_cache(2)(self._split)
         words = f"ipadic-{version('ipadic')}" if primary_language(language) == "ja" else "unicode"
         method = f"lang:{language}|words:{words}|case:lower|stem:{'porter' if stem else 'no'}|mean:f1"
         self.signature = f"rouge-score:{version('rouge-score')}|{method}"
 
     def statistics(self, row: _WithTarget, prediction: str) -> Statistics:
-        """Each score against the reference that suits it best."""
-        each = [self._against(target, prediction) for target in (row.target, *getattr(row, "other_targets", ()))]
-        return {name: max(scores[name] for scores in each) for name in self.names}
+        """Return each score against the reference for which it is highest."""
+        references = (row.target, *getattr(row, "other_targets", ()))
+        by_reference = [self._against(reference, prediction) for reference in references]
+        return {name: max(scores[name] for scores in by_reference) for name in self.names}
 
     def _against(self, target: str, prediction: str) -> Statistics:
         ngrams = {name: score.fmeasure for name, score in self._scorer.score(target, prediction).items()}
@@ -63,7 +67,7 @@ class Rouge(Metric[_WithTarget, str]):
         return DefaultTokenizer(use_stemmer=True)
 
     def _split(self, text: str) -> list[str]:
-        """The words of a text, stemmed by rouge-score's own rule where it can read them."""
+        """Return the words of a text. With stemming on, ASCII words are stemmed as in rouge-score."""
         words = split_words(text, self._language)
         return ["".join(self._stemmer.tokenize(word)) if self._stem and word.isascii() else word for word in words]
 
@@ -82,41 +86,54 @@ def _rouge_l(target: list[str], prediction: list[str]) -> float:
 
 
 def _rouge_l_sum(target: list[list[str]], prediction: list[list[str]]) -> float:
-    """Summary-level ROUGE-L over lines (Lin, 2004, section 3.2), with the ties of rouge-score."""
-    own, theirs = Counter(chain(*target)), Counter(chain(*prediction))
+    """Return summary-level ROUGE-L over lines (Lin, 2004, section 3.2). Ties are broken as in rouge-score."""
+    own = Counter(chain(*target))
+    theirs = Counter(chain(*prediction))
     if own.total() * len(prediction) + theirs.total() * len(target) > _MAX_STEPS:
         raise GenError(
             f"rougeLsum takes texts whose words times the other's lines are up to {_MAX_STEPS:,}. Split or remove the "
             "longer rows."
         )
-    found, others = Counter[str](), [(line, _places(line)) for line in prediction]
+    found = Counter[str]()
+    others = [(line, _position_masks(line)) for line in prediction]
     for line in target:
-        places = {place for other, where in others if where.keys() & line for place in _common(line, other, where)}
-        found.update(line[place] for place in places)
+        positions = {
+            position
+            for other, masks in others
+            if masks.keys() & line
+            for position in _lcs_positions(line, other, masks)
+        }
+        found.update(line[position] for position in positions)
     return 2 * (found & theirs).total() / max(own.total() + theirs.total(), 1)
 
 
-def _places(words: list[str]) -> dict[str, int]:
-    places = defaultdict[str, int](int)
-    for place, word in enumerate(words):
-        places[word] |= 1 << place
-    return dict(places)
+def _position_masks(words: list[str]) -> dict[str, int]:
+    """Return for each word an integer whose set bits are the word's positions."""
+    masks = defaultdict[str, int](int)
+    for position, word in enumerate(words):
+        masks[word] |= 1 << position
+    return dict(masks)
 
 
-def _common(first: list[str], second: list[str], places: dict[str, int]) -> Iterator[int]:
-    """The places in `first` of a longest common subsequence. A row of its table is one integer (Hyyrö, 2004)."""
+def _lcs_positions(first: list[str], second: list[str], masks: dict[str, int]) -> Iterator[int]:
+    """Yield the positions in `first` of a longest common subsequence.
+
+    Each row of the dynamic programming table is one integer (Hyyrö, 2004). `masks` is `_position_masks(second)`.
+    """
     rows = [full := (1 << len(second)) - 1]
     for word in first:
-        matched = rows[-1] & places.get(word, 0)
+        matched = rows[-1] & masks.get(word, 0)
         rows.append((rows[-1] + matched | rows[-1] - matched) & full)
 
     def length(row: int, column: int) -> int:
         return column - (rows[row] & (1 << column) - 1).bit_count()
 
-    row, column = len(first), len(second)
+    row = len(first)
+    column = len(second)
     while row and column:
         if first[row - 1] == second[column - 1]:
-            row, column = row - 1, column - 1
+            row -= 1
+            column -= 1
             yield row
         elif length(row, column - 1) > length(row - 1, column):
             column -= 1

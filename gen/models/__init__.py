@@ -1,1 +1,1 @@
-"""Models and tokenizers: loading them, and the devices and processes that they run on."""
+"""Loads models and tokenizers, and manages the devices and processes that they run on."""

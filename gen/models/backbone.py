@@ -1,4 +1,4 @@
-"""A model with its tokenizer, and what can be known of them without torch."""
+"""Holds a model with its tokenizer, and the facts about them that can be read without torch."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ NARROWEST_WORTH_IT = 256  # below this width, a model spends its time in Python 
 
 
 class Traits(BaseModel, frozen=True):
-    """The facts about a model that tasks and searches need. `Framing` explains some of the fields."""
+    """Holds the facts about a model that tasks and searches need. `Framing` explains some of the fields."""
 
     model_type: str
     width: int
-    max_position_embeddings: int | None  # BART has a table of positions; T5's are relative and have no end
+    max_position_embeddings: int | None  # BART has a table of positions; T5's are relative and have no limit
     frames: tuple[Frame, Frame]
     start: int
     pair_separator: list[int] | None
@@ -60,24 +60,31 @@ class Traits(BaseModel, frozen=True):
 
 
 class Saved(NamedTuple):
+    """Says where a finished model is stored, and gives the digest of its weights."""
+
     folder: Path
     weights_digest: Callable[[], str]
 
 
 class Export(NamedTuple):
-    """What an export holds in place of a torch model."""
+    """Describes what an export holds in place of a torch model."""
 
     precision: Precision
     engines: Sequence[str]  # for which it has the model, as values of `decoding.engine`
 
 
 class Backbone:
-    """A model that is not `saved` is in training. It may change, so no faster form is made of it."""
+    """Holds a model and its tokenizer.
+
+    A model that is not `saved` is still in training. It may change, so it is never converted for a faster engine.
+    """
 
     export: Export | None = None
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, saved: Saved | None = None) -> None:
-        self._model, self._tokenizer, self.saved = model, tokenizer, saved
+        self._model = model
+        self._tokenizer = tokenizer
+        self.saved = saved
         self.traits = Traits.of(model, tokenizer)
         self.codec: Any = tokenizer  # enough of a tokenizer to turn text into ids and back
 
@@ -112,7 +119,7 @@ class Backbone:
         return vectors
 
     def generate_with(self, settings: dict[str, Any]) -> None:
-        """Puts them on the model itself, so that a run generates in the same way under plain transformers."""
+        """Set the model's own generation config, so that a run generates the same under plain transformers."""
         from transformers import GenerationConfig
 
         try:
@@ -123,7 +130,7 @@ class Backbone:
         self.model.generation_config = generation
 
     def twin(self) -> Self:
-        """One that shares all the layers, and can have other settings."""
+        """Return a copy that shares all layers, and can have other generation settings."""
         twin = copy(self)
         twin._model = copy(self._model)
         return twin

@@ -1,4 +1,4 @@
-"""Can this tokenizer read and write the data?"""
+"""Checks whether a tokenizer can read and write the data."""
 
 import unicodedata
 from collections import Counter
@@ -10,7 +10,7 @@ from gen.utils.console import counted, log, share_of
 from templates.text.tokens import LiteralTokenizer, one_line
 
 MOST_UNKNOWN = 0.3
-_NAMED = 20
+_MAX_NAMED = 20
 _SAMPLED_PARTS = 100
 _PART_LENGTH = 1000  # characters
 UNREADABLE = ("row[|s]", "[is|are] mostly unknown to the tokenizer, or lost a word to it, and marked as unreadable.")
@@ -21,7 +21,8 @@ class Coverage:
     """Counts the data's characters that the tokenizer lacks. A whole unknown sentence may be only one token."""
 
     def __init__(self) -> None:
-        self._sources, self._targets = Counter[str](), Counter[str]()
+        self._sources = Counter[str]()
+        self._targets = Counter[str]()
 
     def add(self, sources: Iterable[str], targets: Iterable[str] = ()) -> None:
         for counts, texts in ((self._sources, sources), (self._targets, targets)):
@@ -29,7 +30,7 @@ class Coverage:
             del counts[" "]
 
     def check(self, tokenizer: LiteralTokenizer, model: str) -> None:
-        """Refuse data that is largely unknown to the tokenizer, and name the unknown characters of any other."""
+        """Raise `GenError` if much of the data is unknown to the tokenizer, and otherwise warn of what is."""
         _check(tokenizer, model, self._targets, "targets", "write")
         _check(tokenizer, model, self._sources, "sources", "read")
 
@@ -42,7 +43,7 @@ class Readability:
         self._is_unknown = unknown_letter_test(tokenizer)
 
     def is_unreadable(self, texts: Iterable[str]) -> bool:
-        """Whether much of any one of a row's texts is unknown."""
+        """Return whether more than `MOST_UNKNOWN` of the letters of any of a row's texts are unknown."""
         return any(unknown.total() > MOST_UNKNOWN * letters for unknown, letters in map(self._count, texts))
 
     def has_unknown_letter(self, texts: Iterable[str]) -> bool:
@@ -51,8 +52,10 @@ class Readability:
         return any(map(self._is_unknown, letters.union("".join(letters).lower())))
 
     def check(self, rows: Iterable[Collection[str]]) -> list[int]:
-        """Refuse rows that are mostly unreadable. Of any others, give the positions of those that are."""
-        unknown, positions, count = Counter[str](), [], 0
+        """Return the indexes of the unreadable rows. Raise `GenError` if they are more than half of the rows."""
+        unknown = Counter[str]()
+        positions = []
+        count = 0
         for count, texts in enumerate(rows, start=1):
             if self.is_unreadable(texts):
                 positions.append(count - 1)
@@ -89,9 +92,9 @@ def _sample(text: str) -> str:
 def _check(tokenizer: LiteralTokenizer, model: str, counts: Counter[str], side: str, verb: str) -> None:
     if not (unknown := _unknown(tokenizer, counts, as_targets=side == "targets")):
         return
-    if (share := unknown.total() / counts.total()) > MOST_UNKNOWN:
+    if (fraction := unknown.total() / counts.total()) > MOST_UNKNOWN:
         raise GenError(
-            f"the tokenizer of {model} cannot {verb} this data: {share:.0%} of the characters in the {side} become "
+            f"the tokenizer of {model} cannot {verb} this data: {fraction:.0%} of the characters in the {side} become "
             f"unknown tokens ({_named(unknown)}). {_REMEDY}"
         )
     times = counted(unknown.total(), "time[|s]")
@@ -113,10 +116,11 @@ def _remedy(tokenizer: LiteralTokenizer, unknown: Counter[str]) -> str:
 
 
 def _named(unknown: Counter[str]) -> str:
-    named = " ".join(character for character, _ in unknown.most_common(_NAMED))
-    return f"{named} and {len(unknown) - _NAMED:,} more" if len(unknown) > _NAMED else named
+    named = " ".join(character for character, _ in unknown.most_common(_MAX_NAMED))
+    return f"{named} and {len(unknown) - _MAX_NAMED:,} more" if len(unknown) > _MAX_NAMED else named
 
 
 def _unknown(tokenizer: LiteralTokenizer, counts: Counter[str], *, as_targets: bool = False) -> Counter[str]:
+    """Return the counts of those characters that become the unknown token."""
     encodings = zip(counts.items(), tokenizer.encode(counts, as_targets=as_targets), strict=True)
     return Counter(dict(count for count, encoding in encodings if tokenizer.unknown_id in encoding.ids))

@@ -1,4 +1,4 @@
-"""Which device and precision to use."""
+"""Chooses the device, the precision and the attention kernel."""
 
 import os
 import random
@@ -18,18 +18,20 @@ from gen.models.families.encoder_decoder import T5_TYPES
 
 
 def pick_device(setting: str) -> str:
+    """Return the device that the setting names. For `auto`, it is the first available of CUDA, MPS and the CPU."""
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if setting == "auto":
-        return next(device for device, is_there in available.items() if is_there)
+        return next(device for device, is_available in available.items() if is_available)
     if not available[setting]:
         raise GenError(f"device is {setting}, but torch finds none on this machine. Set device=auto.")
     return setting
 
 
 def training_precision(training: Training, device: str, model_type: str) -> Precision:
+    """Return the precision of a training. Raise `GenError` if fp16 is asked for and cannot work."""
     # The Trainer takes this from `accelerate launch` wherever it is given no precision of its own.
-    is_launched_so = os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower() == "fp16" and not training.bf16
-    if training.fp16 or is_launched_so:
+    is_launched_in_fp16 = os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower() == "fp16" and not training.bf16
+    if training.fp16 or is_launched_in_fp16:
         setting = "training.fp16" if training.fp16 else "mixed_precision: fp16 in accelerate's config"
         if model_type in T5_TYPES:
             raise GenError(f"{setting}: T5 overflows in fp16 and its loss turns NaN. Remove the setting.")
@@ -40,7 +42,7 @@ def training_precision(training: Training, device: str, model_type: str) -> Prec
 
 
 def float_precision(decoding: Decoding, backbone: Backbone) -> Precision:
-    """The precision of predictions under transformers, int8 layers apart. The weights stay in fp32."""
+    """Return the precision in which transformers predicts, apart from int8 layers. The weights stay in fp32."""
     if decoding.precision in ("fp32", "bf16"):
         return decoding.precision
     return "bf16" if has_bf16(backbone.device) and backbone.traits.is_worth_speeding_up else "fp32"
@@ -61,7 +63,9 @@ class _WithoutCudnnAttention:
     """
 
     def __init__(self) -> None:
-        self._lock, self._users, self._was_enabled = Lock(), 0, False
+        self._lock = Lock()
+        self._users = 0
+        self._was_enabled = False
 
     def __enter__(self) -> None:
         with self._lock:
@@ -98,7 +102,7 @@ def training_attention(device: str, precision: Precision) -> Iterator[None]:
 
 @contextmanager
 def own_random_state() -> Iterator[None]:
-    """Puts the caller's global random generators back afterwards, since training seeds them all."""
+    """Restore the caller's global random generators after the block, because training seeds them all."""
     python = random.getstate()
     numpy = np.random.get_state()
     # Before torch 2.13, `fork_rng` takes the devices for CUDA's unless it is told their type.
@@ -113,7 +117,7 @@ def own_random_state() -> Iterator[None]:
 
 
 def has_bf16(device: str) -> bool:
-    """Whether the hardware has bf16. Emulated, it is slower than fp32."""
+    """Return whether the hardware supports bf16. Emulated bf16 is slower than fp32, and does not count."""
     if device == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())

@@ -1,4 +1,4 @@
-"""Models and tokenizers from a hub name, a model folder or a run."""
+"""Loads and saves models and tokenizers. A model is given as a hub name, a model folder or a run."""
 
 import logging
 import re
@@ -71,14 +71,15 @@ def load_model_config(name: str | Path, config: Config, dropout: float | None = 
 
 
 def load_tokenizer(name: str | Path, config: Config) -> PreTrainedTokenizerBase:
+    """Load a tokenizer, with its language codes, its byte fallback and the config's added characters."""
     with _loading(name):
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=config.trust_remote_code)
     # Without its files, transformers makes a tokenizer that knows the special tokens and nothing else.
     if len(tokenizer) - len(tokenizer.all_special_tokens) < _FEWEST_TOKENS:
         raise GenError(f"model {name} has no tokenizer files. Copy the whole folder again, with tokenizer.json.")
     set_language_codes(tokenizer, config)
-    mended: PreTrainedTokenizerBase = with_characters(with_byte_fallback(tokenizer), config)
-    return mended
+    extended: PreTrainedTokenizerBase = with_characters(with_byte_fallback(tokenizer), config)
+    return extended
 
 
 def load_model(
@@ -129,6 +130,7 @@ def sharing_weights(model: Any) -> Any:
 
 
 def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
+    """Write a model and its tokenizer into a folder. Any failure to write is raised as `OSError`."""
     try:
         with quiet_transformers():
             family_of(model.config).save(model, folder)
@@ -153,20 +155,20 @@ def building_model() -> Iterator[None]:
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Hides the warnings that no user can act on, and the bars for weights. Downloads keep theirs."""
+    """Hide the warnings that no user can act on, and the progress bars for weights. Downloads keep their bars."""
     earlier = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
     handlers = list(logging.getLogger("transformers").handlers)
     for handler in handlers:
-        handler.addFilter(_is_of_use)
+        handler.addFilter(_is_useful)
     try:
         yield
     finally:
         set_tqdm_hook(earlier)
         for handler in handlers:
-            handler.removeFilter(_is_of_use)
+            handler.removeFilter(_is_useful)
 
 
-def _is_of_use(record: logging.LogRecord) -> bool:
+def _is_useful(record: logging.LogRecord) -> bool:
     message = record.getMessage()
     if "LOAD REPORT" in message:  # an encoder's head and pooler are not used
         return any(_LOST_WEIGHTS.search(line) and "pooler" not in line for line in message.splitlines())
@@ -175,6 +177,7 @@ def _is_of_use(record: logging.LogRecord) -> bool:
 
 @contextmanager
 def _loading(name: str | Path) -> Iterator[None]:
+    """Turn any failure to load the model `name` into a `GenError` with a remedy."""
     try:
         yield
     except Exception as error:  # a damaged file gives anything from KeyError to the tokenizer's bare Exception
@@ -227,8 +230,9 @@ def _language_name(code: str) -> str:
 
 
 def _language_code(language: str, known: Sequence[str]) -> str | None:
-    """
-    >>> [_language_code(each, ["arb_Latn", "arb_Arab", "zho_Hans", "zho_Hant"]) for each in ("ar", "zh-TW", "de")]
+    """Return the tokenizer's code for a language, or None if it has none.
+
+    >>> [_language_code(code, ["arb_Latn", "arb_Arab", "zho_Hans", "zho_Hant"]) for code in ("ar", "zh-TW", "de")]
     ['arb_Arab', 'zho_Hant', None]
     """
     if language in known:

@@ -1,4 +1,4 @@
-"""How much memory a device has, how to give it back, and what is said when it runs out."""
+"""Measures and releases memory, and turns a failed allocation into an error for the user."""
 
 import ctypes
 import os
@@ -17,7 +17,10 @@ _FAILED_ALLOCATION = re.compile(
     "out of memory|can't allocate memory|not enough memory|Cannot allocate memory|failed to allocate memory"
     "|bad_alloc|bad allocation"
 )
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4  # from malloc.h
+# From malloc.h:
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_MMAP_MAX = -4
 # Any setting stops glibc from raising its thresholds by itself, so these are the highest that it would reach.
 _USUAL_MALLOC = {_M_MMAP_MAX: 65536, _M_MMAP_THRESHOLD: 32 << 20, _M_TRIM_THRESHOLD: 64 << 20}
 _owns_process = ContextVar("owns_process", default=False)
@@ -37,7 +40,7 @@ def free_memory(device: str) -> int:
 
 
 def resident_memory() -> int:
-    """Of this process, in bytes."""
+    """Return the resident memory of this process, in bytes."""
     import psutil
 
     return int(psutil.Process().memory_info().rss)
@@ -74,7 +77,10 @@ def _mallopt(settings: dict[int, int]) -> None:
 
 
 def release_freed_memory() -> None:
-    """glibc keeps what is freed below a living block, and tensors of ever new sizes seldom fit those holes."""
+    """Return freed memory to the system.
+
+    glibc keeps freed memory that lies below a block in use, and tensors of varying sizes seldom fit those holes.
+    """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
 

@@ -1,4 +1,7 @@
-"""The processes that torchrun or `accelerate launch` starts. The main one alone reads, retrieves and writes."""
+"""Coordinates the processes that torchrun or `accelerate launch` starts.
+
+Only the main process reads, retrieves and writes.
+"""
 
 import atexit
 import logging
@@ -16,25 +19,28 @@ from gen.utils.console import log
 T = TypeVar("T")
 U = TypeVar("U")
 
-_PATIENCE = timedelta(days=7)  # the others wait while the main one retrieves
+_TIMEOUT = timedelta(days=7)  # the others wait while the main one retrieves
 # Outside `joined`, a process is on its own: a user's script may share out the rows itself.
 _count = ContextVar("count", default=1)
 
 
 def launched() -> int:
+    """Return the number of processes that the launcher has started, or 1 if there is no launcher."""
     return int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
 
 
 def is_first() -> bool:
-    """Whether this is the first of the launched processes, whether or not they have joined."""
+    """Return whether this is the first of the launched processes, also outside `joined`."""
     return launched() == 1 or os.environ["RANK"] == "0"
 
 
 def count() -> int:
+    """Return the number of processes that work together. It is 1 outside `joined`."""
     return _count.get()
 
 
 def number() -> int:
+    """Return the rank of this process. It is 0 outside `joined`."""
     return int(os.environ["RANK"]) if count() > 1 else 0
 
 
@@ -44,6 +50,7 @@ def is_main() -> bool:
 
 @contextmanager
 def joined(device_setting: str) -> Iterator[None]:
+    """Let the launched processes work together in the block. All but the main one log only errors."""
     if launched() == count():
         yield
         return
@@ -52,10 +59,11 @@ def joined(device_setting: str) -> Iterator[None]:
     from gen.models.devices import pick_device
 
     on_cpu = pick_device(device_setting) != "cuda"
-    PartialState(cpu=on_cpu, backend="gloo" if on_cpu else "nccl", timeout=_PATIENCE)
+    PartialState(cpu=on_cpu, backend="gloo" if on_cpu else "nccl", timeout=_TIMEOUT)
     atexit.unregister(_let_threads_finish)
     atexit.register(_let_threads_finish)
-    before, level = _count.set(launched()), log.level
+    before = _count.set(launched())
+    level = log.level
     log.setLevel(level if is_main() else logging.ERROR)
     try:
         yield
@@ -65,7 +73,9 @@ def joined(device_setting: str) -> Iterator[None]:
 
 
 def _let_threads_finish() -> None:
-    """gloo's threads need the GIL to free their last tensors, and abort the process if Python is ending by then.
+    """Wait a moment at exit, so that gloo's threads can free their last tensors.
+
+    They need the GIL for that, and they abort the process if Python is already shutting down.
 
     `destroy_process_group` joins them only where nothing else holds the group.
     """
@@ -73,6 +83,7 @@ def _let_threads_finish() -> None:
 
 
 def broadcast(value: Any) -> Any:
+    """Return the main process's value in every process."""
     if count() == 1:
         return value
     from accelerate.utils import broadcast_object_list
@@ -97,20 +108,20 @@ def run_on_main(work: Callable[[], T]) -> T:
 
 
 def broadcast_each(values: Iterable[T]) -> Iterator[T]:
-    """The main process's values, which every process gets as the main one comes to them."""
+    """Yield the main process's values in every process, one at a time. No value may be None."""
     own = iter(values)
     while (value := run_on_main(lambda: next(own, None))) is not None:
         yield value
 
 
 def shared(work: Callable[[Sequence[T]], list[U]], values: Sequence[T]) -> list[U]:
-    """Each process works on a share of the values, and gets the results of all, in order."""
-    shares = gathered(lambda: work(values[number() :: count()]))
-    return [shares[position % len(shares)][position // len(shares)] for position in range(len(values))]
+    """Divide the values among the processes, and return all results in every process, in order."""
+    parts = gathered(lambda: work(values[number() :: count()]))
+    return [parts[position % len(parts)][position // len(parts)] for position in range(len(values))]
 
 
 def gathered(work: Callable[[], T]) -> list[T]:
-    """What the work gives in each process."""
+    """Do some work in every process, and return all their results. A `GenError` in one is raised in all."""
     if count() == 1:
         return [work()]
     from accelerate.utils import gather_object

@@ -1,4 +1,4 @@
-"""Texts as vectors, by a sentence encoder."""
+"""Embeds texts with a sentence encoder."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ _BATCH_SIZE = 64
 
 
 class SentenceEncoder:
-    """The mean of an encoder's states, which is what sentence-transformers trains its models for."""
+    """Embeds a text as the mean of an encoder's states, which is how sentence-transformers trains its models."""
 
     def __init__(self, name: str, config: Config, key: str) -> None:
         """Load the encoder `name`. `key` is the setting that names it, for the error message."""
@@ -36,8 +36,9 @@ class SentenceEncoder:
         self._model.to(pick_device(config.device))
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
-        """(texts, width), each of length 1."""
-        order, device = sorted(range(len(texts)), key=lambda row: len(texts[row])), self._model.device
+        """Return (texts, width): vectors of length 1. Only the first `_MAX_TOKENS` tokens of a text are read."""
+        order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
+        device = self._model.device
         vectors = np.empty((len(texts), self._model.config.hidden_size), np.float32)
         with predicting(self._model), predicting_in("bf16" if has_bf16(device.type) else "fp32", device.type):
             for rows in in_chunks(order, _BATCH_SIZE):

@@ -15,7 +15,7 @@ LITERAL_TOKENIZER = "tokenizer-literal.json"  # never reads a text such as `</s>
 
 
 class SpecialTokens(BaseModel):
-    """What transformers knows about a tokenizer beside its `tokenizer.json`."""
+    """Holds what transformers knows about a tokenizer beside its `tokenizer.json`."""
 
     unknown: int | None
     ids: dict[str, int]

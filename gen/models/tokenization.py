@@ -1,4 +1,4 @@
-"""Prompts and targets to token ids, within their budgets."""
+"""Turns prompts and targets into token ids, within their length limits."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,10 +14,12 @@ from gen.types import Prompt
 from templates.text.tokens import SENTINEL, Encoding, LiteralTokenizer, one_line, with_plain_line_breaks
 
 EXAMPLES_TRUNCATED = "retrieved target[|s]", "[was|were] truncated to the longer of lengths.source and lengths.target."
-EXAMPLE_TOKENS = 2048  # for all the examples of a row, in a model whose positions have no end
+EXAMPLE_TOKENS = 2048  # for all the examples of a row, in a model with no limit on positions
 
 
 class Encoded(NamedTuple):
+    """Holds the token ids of a prompt or a target, and says whether it was truncated."""
+
     ids: list[int]
     text: str  # what the ids stand for, after truncation
     was_truncated: bool
@@ -25,6 +27,8 @@ class Encoded(NamedTuple):
 
 
 class PromptEncoder:
+    """Encodes prompts and targets for one model, as the config's `lengths` and `tokenizer` say."""
+
     def __init__(self, tokenizer: Any, traits: Traits, config: Config) -> None:
         self.literal = LiteralTokenizer(tokenizer, traits.frames)
         self.is_unknown_letter = unknown_letter_test(self.literal)
@@ -62,7 +66,9 @@ class PromptEncoder:
         # Where positions are few, the source keeps at least half of them.
         reserved = min(len(encoding), room, (self.positions or 0) // 2)
         budget = self.positions - frame.size - reserved if self.positions else EXAMPLE_TOKENS
-        texts, ids, examples_truncated = list[str](), list[int](), 0
+        texts = list[str]()
+        ids = list[int]()
+        examples_truncated = 0
         shown = [example for example in examples if example.strip()]
         for text, own in self.literal.encode_starts(shown, self.longest_example + 1, self._after_separator):
             left = min(budget - len(ids) - len(self._separator_ids), self.longest_example)
@@ -78,13 +84,14 @@ class PromptEncoder:
 
 
 def whitespace_rules(config: Config) -> tuple[Callable[[str], str], Callable[[str], str]]:
-    """How a source and a target are spaced for the model."""
+    """Return the two functions that normalise whitespace: one for sources, and one for targets."""
     settings = config.tokenizer
     as_source = with_plain_line_breaks if settings.whitespace == "keep" else one_line
     return as_source, with_plain_line_breaks if settings.keeps_whitespace else one_line
 
 
 def truncate(text: str, encoding: Encoding, room: int) -> Encoded:
+    """Return at most `room` tokens of a text, with the part of the text that they stand for."""
     if len(encoding) <= room:
         return Encoded(encoding.ids, text, was_truncated=False)
     offsets = encoding.offsets
@@ -95,7 +102,10 @@ def truncate(text: str, encoding: Encoding, room: int) -> Encoded:
 
 
 def _split_separator(separator: str, tokenizer: Any) -> tuple[list[int], str]:
-    """The ids up to the last special token, and the rest, which is tokenised with the example that follows it."""
+    """Split a separator into the ids up to its last special token, and the remaining text.
+
+    That text is tokenised together with the example that follows it.
+    """
     if tokenizer.unk_token_id in tokenizer.encode(separator, add_special_tokens=False):
         raise GenError(
             f"retrieval.separator {separator!r} is unknown to this tokenizer. Use a space, plain punctuation, "
@@ -107,15 +117,15 @@ def _split_separator(separator: str, tokenizer: Any) -> tuple[list[int], str]:
 
 
 def tokenizer_state(tokenizer: Any) -> str:
-    """All that decides a tokenizer's ids, as text."""
+    """Return a text that changes whenever the tokenizer would give other ids."""
     if hasattr(tokenizer, "backend_tokenizer"):
         return f"{tokenizer.backend_tokenizer.to_str()}{tokenizer.chat_template or ''}"
-    pieces = [each.serialized_model_proto() for each in vars(tokenizer).values() if hasattr(each, "EncodeAsPieces")]
+    pieces = [part.serialized_model_proto() for part in vars(tokenizer).values() if hasattr(part, "EncodeAsPieces")]
     return repr([type(tokenizer).__name__, tokenizer.init_kwargs, tokenizer.get_vocab(), pieces])
 
 
 def loses_spaces(tokenizer: Any) -> bool:
-    """Whether it decodes with a space between any two words, as WordPiece does."""
+    """Return whether the tokenizer decodes with a space between any two words, as WordPiece does."""
     if backend := getattr(tokenizer, "literal_backend", None) or getattr(tokenizer, "backend_tokenizer", None):
         return isinstance(backend.model, WordPiece)
     return getattr(tokenizer, "subword_tokenizer_type", None) in ("wordpiece", "character")

@@ -1,4 +1,4 @@
-"""Tokens for the characters that a tokenizer lacks or changes, so that text comes back whole."""
+"""Adds tokens for the characters that a tokenizer lacks or changes, so that decoding gives the text back."""
 
 import json
 import unicodedata
@@ -16,55 +16,69 @@ from gen.models.coverage import MOST_UNKNOWN
 from gen.models.tokenization import loses_spaces
 from templates.text.tokens import as_general_class, one_line, with_plain_line_breaks
 
-_OFTEN = 0.05
+_MULTI_LINE_FRACTION = 0.05
 _BRACKETS = {"Ps": "(", "Pe": ")"}  # by Unicode category
 # Adam's steps are tiny beside T5's embeddings, so a new one must differ from its lookalike from the start.
-_LOOKALIKE, _NOISE = 0.7, 0.6
+_LOOKALIKE_WEIGHT = 0.7
+_NOISE_WEIGHT = 0.6
 _NOISE_ROWS = 256
 
 
 def whitespace_for(targets: Iterable[str]) -> str:
-    """`tokenizer.whitespace`. A source's own is worth its tokens only where targets often have several lines."""
+    """Return the value of `tokenizer.whitespace` that suits these targets.
+
+    The whitespace of sources costs tokens, so it is kept only if targets often have several lines.
+    """
     counts = Counter[str]()
     for target in map(with_plain_line_breaks, targets):
         counts.update(rows=1, spaced=target != one_line(target), lines="\n" in target)
-    if counts["lines"] > _OFTEN * counts["rows"]:
+    if counts["lines"] > _MULTI_LINE_FRACTION * counts["rows"]:
         return "keep"
     return "keep_in_targets" if counts["spaced"] else "collapse"
 
 
 def missing_characters(tokenizer: Any, sources: Iterable[str], targets: Iterable[str]) -> str:
-    """Those of the targets that do not come back, and those of the sources that are unknown.
+    """Return the characters that need new tokens.
 
-    None at all for data in a script that the model has never seen, which new tokens would not teach it.
+    They are the unknown characters, and those of the targets that the tokenizer changes. The result is empty if the
+    data is in a script that the model has never seen, because new tokens would not help there.
     """
     if not hasattr(tokenizer, "backend_tokenizer"):
         return ""
-    read, written = _counts(sources), _counts(targets)
-    fates = {character: _fate(tokenizer, character) for character in {*read, *written} - {" "}}
+    read = _counts(sources)
+    written = _counts(targets)
+    round_trips = {character: _round_trip(tokenizer, character) for character in {*read, *written} - {" "}}
     for counts in (read, written):
-        unknown = sum(count for each, count in counts.items() if _is_of_a_word(each) and fates[each] is None)
+        unknown = sum(
+            count for character, count in counts.items() if _is_of_a_word(character) and round_trips[character] is None
+        )
         if unknown > MOST_UNKNOWN * (counts.total() - counts[" "]):
             return ""
-    # Case is the model's own choice. Whitespace is in a source only where it is meant to count.
+    # Lower-casing is no loss, as the model was built for it. A source has whitespace only if the config keeps it.
     lost = (
         character
-        for character, fate in fates.items()
-        if fate is None
-        or (fate not in (character, character.lower()) and (character in written or character.isspace()))
+        for character, decoded in round_trips.items()
+        if decoded is None
+        or (decoded not in (character, character.lower()) and (character in written or character.isspace()))
     )
     # A WordPiece token that stands alone would split the word that it is in.
-    return "".join(sorted(each for each in lost if not (loses_spaces(tokenizer) and _joins(tokenizer, each))))
+    return "".join(
+        sorted(
+            character for character in lost if not (loses_spaces(tokenizer) and _is_inside_word(tokenizer, character))
+        )
+    )
 
 
 def with_characters(tokenizer: Any, config: Config) -> Any:
-    """The tokenizer with `tokenizer.added_characters`, and with spaces as they stand."""
+    """Return the tokenizer with `tokenizer.added_characters`, changed so that it keeps the spaces around them."""
     characters = config.tokenizer.added_characters
     if characters is None or not hasattr(tokenizer, "backend_tokenizer"):
         return tokenizer
     earlier = [token for token in tokenizer.added_tokens_decoder.values() if len(token.content) == 1]
     # A character that the normaliser changes must be found before it.
-    tokenizer.add_tokens([AddedToken(each, normalized=_survives(tokenizer, each)) for each in characters])
+    tokenizer.add_tokens(
+        [AddedToken(character, normalized=_survives_normaliser(tokenizer, character)) for character in characters]
+    )
     if not (characters or earlier or config.tokenizer.keeps_whitespace):
         return tokenizer
     state = json.loads(tokenizer.backend_tokenizer.to_str())
@@ -87,7 +101,9 @@ def with_characters(tokenizer: Any, config: Config) -> Any:
 def add_embeddings(model: Any, tokenizer: Any, characters: str) -> None:
     """Give each added character weights near those of its lookalike. They are the same on every call."""
     new = {
-        token: each for each in characters if (token := tokenizer.convert_tokens_to_ids(each)) >= tokenizer.vocab_size
+        token: character
+        for character in characters
+        if (token := tokenizer.convert_tokens_to_ids(character)) >= tokenizer.vocab_size
     }
     if not new:
         return
@@ -104,7 +120,9 @@ def add_embeddings(model: Any, tokenizer: Any, characters: str) -> None:
         mean = known.mean(dim=0)
         for token, character in new.items():
             likeness = known[_lookalike(tokenizer, character)] - mean
-            table[token] = mean + _LOOKALIKE * likeness + _NOISE * _noise(known, mean, seed=ord(character))
+            table[token] = (
+                mean + _LOOKALIKE_WEIGHT * likeness + _NOISE_WEIGHT * _noise(known, mean, seed=ord(character))
+            )
 
 
 def _grow_vocabulary(model: Any, size: int) -> None:
@@ -124,7 +142,7 @@ def _grow_vocabulary(model: Any, size: int) -> None:
 
 
 def _noise(rows: torch.Tensor, mean: torch.Tensor, seed: int) -> torch.Tensor:
-    """A draw with the rows' covariance, which moves a logit no more than real tokens differ."""
+    """Return a random vector with the rows' covariance, so that it moves a logit no more than real tokens do."""
     generator = torch.Generator().manual_seed(seed)
     sample = rows[torch.randint(len(rows), (_NOISE_ROWS,), generator=generator)] - mean
     weights = torch.randn(_NOISE_ROWS, generator=generator) * _NOISE_ROWS**-0.5
@@ -138,8 +156,8 @@ def _counts(texts: Iterable[str]) -> Counter[str]:
     return counts
 
 
-def _fate(tokenizer: Any, character: str) -> str | None:
-    """What comes back of a character between two others, or None if it is unknown."""
+def _round_trip(tokenizer: Any, character: str) -> str | None:
+    """Return what a character becomes when it is encoded and decoded between two others, or None if unknown."""
     ids = tokenizer.backend_tokenizer.encode(f".{character}.", add_special_tokens=False).ids
     if tokenizer.unk_token_id in ids:
         return None
@@ -151,18 +169,20 @@ def _is_of_a_word(character: str) -> bool:
     return unicodedata.category(character)[0] in "LM"
 
 
-def _joins(tokenizer: Any, character: str) -> bool:
+def _is_inside_word(tokenizer: Any, character: str) -> bool:
+    """Return whether the tokenizer keeps a character between two letters in one word with them."""
     backend = tokenizer.backend_tokenizer
     text = backend.normalizer.normalize_str(f"a{character}a") if backend.normalizer else f"a{character}a"
     return len(backend.pre_tokenizer.pre_tokenize_str(text)) == 1
 
 
-def _survives(tokenizer: Any, character: str) -> bool:
+def _survives_normaliser(tokenizer: Any, character: str) -> bool:
     normalizer = tokenizer.backend_tokenizer.normalizer
     return not normalizer or bool(normalizer.normalize_str(character) == character)
 
 
 def _steps(component: dict[str, Any] | None) -> list[dict[str, Any]]:
+    """Return the steps of a serialised normaliser or pre-tokenizer as a flat list."""
     if not component:
         return []
     parts = component.get("pretokenizers", component.get("normalizers"))
@@ -174,10 +194,13 @@ def _drops_spaces(step: dict[str, Any]) -> bool:
 
 
 def _lookalike(tokenizer: Any, character: str) -> int:
-    """The token of `6` for `⁶`, of `L` for `Ł` and of `(` for `{`, or else the unknown token."""
+    """Return the id of a similar known character, or else the unknown token's.
+
+    For example, it is that of `6` for `⁶`, of `L` for `Ł` and of `(` for `{`.
+    """
     plain = [unicodedata.normalize("NFKD", character)[0], _BRACKETS.get(unicodedata.category(character), "")]
     with suppress(KeyError, ValueError):
         plain.append(unicodedata.lookup(unicodedata.name(character).partition(" WITH ")[0]))
-    tokens = (tokenizer.backend_tokenizer.token_to_id(each) for each in plain if each != character)
+    tokens = (tokenizer.backend_tokenizer.token_to_id(form) for form in plain if form != character)
     known = (token for token in tokens if token is not None and token < tokenizer.vocab_size)
     return next(known, tokenizer.unk_token_id or 0)

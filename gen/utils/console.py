@@ -1,4 +1,4 @@
-"""Messages and progress. Both go to stderr, which leaves stdout to results."""
+"""Writes messages and progress bars to stderr, which leaves stdout for results."""
 
 import logging
 import re
@@ -54,7 +54,7 @@ class Counts:
         self._totals: Counter[_Note] = Counter()
 
     def add(self, count: int, noun: str, words: str, *, of: int = 0, warns: bool = True, opening: str = "") -> None:
-        """Count towards a message, which is as `counted` makes it or, with `of`, as `share_of` does."""
+        """Add to the count of a message. It is worded by `counted` or, if `of` gives a total, by `share_of`."""
         note = (logging.WARNING if warns else logging.INFO, opening, noun, words)
         self._counts[note] += count
         self._totals[note] += of
@@ -67,6 +67,7 @@ class Counts:
         self._totals.update(other._totals)
 
     def report(self) -> None:
+        """Log each message whose count is above 0, and reset the counts."""
         for note, count in (+self._counts).items():
             level, opening, noun, words = note
             total = self._totals[note]

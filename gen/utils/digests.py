@@ -1,4 +1,4 @@
-"""The SHA-256 digest of a file."""
+"""Computes the SHA-256 digest of a file."""
 
 import hashlib
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""Libraries that only some users need."""
+"""Checks for optional libraries, and says how to install them."""
 
 from importlib.util import find_spec
 
@@ -29,7 +29,9 @@ def install_command(*modules: str) -> str:
 
 
 def require(modules: str | tuple[str, ...], wanted_by: str) -> None:
-    if missing := [each for each in ([modules] if isinstance(modules, str) else modules) if not is_installed(each)]:
+    """Raise `GenError` with an install command if any of the modules is missing."""
+    names = [modules] if isinstance(modules, str) else modules
+    if missing := [name for name in names if not is_installed(name)]:
         raise GenError(f"{wanted_by} needs {', '.join(missing)}. Run `{install_command(*missing)}`.")
 
 

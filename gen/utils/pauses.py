@@ -1,4 +1,4 @@
-"""Reading ahead from a source that may block, such as a pipe."""
+"""Reads ahead from a source that may block, such as a pipe."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -10,8 +10,12 @@ T = TypeVar("T")
 
 
 def with_pauses(values: Iterable[T], seconds: float, ahead: int) -> Iterator[T | None]:
-    """The values, with a None after each that no other follows within so many seconds."""
-    queue, is_closed = Queue[tuple[T] | BaseException](ahead), Event()
+    """Yield the values, and yield None whenever the next one has not come within `seconds`.
+
+    A thread reads up to `ahead` values in advance.
+    """
+    queue = Queue[tuple[T] | BaseException](ahead)
+    is_closed = Event()
 
     def read() -> None:
         try:

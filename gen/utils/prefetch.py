@@ -1,4 +1,4 @@
-"""Work for the next batch, done while the device has the present one."""
+"""Prepares the next batch while the device works on the current one."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +10,9 @@ U = TypeVar("U")
 
 
 def prepared(work: Callable[[T], U], values: Iterable[T], *, ahead: bool) -> Iterator[tuple[T, U]]:
-    """Each value with its result. If `ahead`, a thread works on the next; an error still comes in its place.
+    """Yield each value with the result of `work` on it.
+
+    With `ahead`, a thread already works on the next value. An error is still raised only when its value is reached.
 
     >>> list(prepared(len, ["a", "bc"], ahead=True))
     [('a', 1), ('bc', 2)]

@@ -1,1 +1,1 @@
-"""Named entities by scoring templates."""
+"""Finds named entities by scoring templates."""

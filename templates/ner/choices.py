@@ -1,4 +1,4 @@
-"""Writing a template as a row of choices, each among the few tokens that could stand there.
+"""Treats writing a template as a series of choices, each among the few tokens that could come next.
 
     start     Does an entity start with this token? Each is weighed against the end of the text, on its own.
     go on     Which token of the sentence or the template comes next?
@@ -20,7 +20,7 @@ from templates.text.tokens import Tokens
 
 
 class ChoiceDecoder(Protocol):
-    """Has these parts of a `PrefixDecoder`. For a search, it may give arrays or lists in place of tensors."""
+    """Lists the parts of a `PrefixDecoder` that choices use. For a search, arrays may stand in for tensors."""
 
     paths_at_once: int
 
@@ -32,12 +32,14 @@ class ChoiceDecoder(Protocol):
 
 
 class TokenChoice(NamedTuple):
+    """Holds a prefix, and the tokens that may follow it."""
+
     prefix: Prefix
     options: Sequence[int]
 
 
 class Choices:
-    """The choices of one group of windows under one template set."""
+    """Builds and scores the choices of one group of windows under one template set."""
 
     def __init__(self, decoder: ChoiceDecoder, spans: Sequence[CandidateSpans], suffixes: Suffixes) -> None:
         self.decoder = decoder
@@ -46,7 +48,7 @@ class Choices:
         self._vocabularies: dict[int, list[int]] = {}
 
     def start(self, window: int) -> TokenChoice:
-        """The options are the end of the text, and then the first tokens of the candidates."""
+        """Return a window's first choice. Its options are the end token, and then the candidates' first tokens."""
         return TokenChoice(self.suffixes.prefix(window), [self.suffixes.end, *self.spans[window].first_tokens])
 
     def start_odds(self) -> list[dict[int, float]]:
@@ -58,7 +60,10 @@ class Choices:
         ]
 
     def go_on(self, window: int, read: Tokens) -> TokenChoice:
-        """A model that points can only go on to the next place."""
+        """Return the choice of the token after `read`. A model that points may take only the next position.
+
+        The tokens of the suffixes are options too, since the span may end here.
+        """
         spans = self.spans[window]
         if window not in self._vocabularies:
             self._vocabularies[window] = sorted(
@@ -68,6 +73,7 @@ class Choices:
         return TokenChoice(self.suffixes.prefix(window, read), [*self._vocabularies[window], *following])
 
     def branch_point(self, window: int, span: Tokens, read: Tokens) -> TokenChoice:
+        """Return the choice between the suffixes that start with `read`, after a span."""
         return TokenChoice(self.suffixes.prefix(window, span + read), self.suffixes.options[read])
 
     def branch_points(self, window: int, name: Tokens) -> list[TokenChoice]:

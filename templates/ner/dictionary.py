@@ -1,4 +1,4 @@
-"""Known names, and where a text has them."""
+"""Finds known names in a text."""
 
 import unicodedata
 from collections import defaultdict
@@ -12,20 +12,24 @@ KNOWN_LABEL = 10  # the odds of the label that a dictionary gives are multiplied
 
 
 class Dictionary:
-    """Finds names as they are spelled, but for width. In a script with spaces, a name is whole words.
+    """Finds names by their exact spelling, apart from character width.
+
+    In a script with spaces, a name must consist of whole words.
 
     >>> list(Dictionary([("Ann", "PER"), ("東京", "LOC")]).hits("Anne, Ａnn, 東京都"))
     [LabelledSpan(start=6, end=9, label='PER'), LabelledSpan(start=11, end=13, label='LOC')]
     """
 
     def __init__(self, entries: Iterable[tuple[str, str]]) -> None:
-        self._labels, self._lengths = defaultdict[str, set[str]](set), defaultdict[str, set[int]](set)
+        self._labels = defaultdict[str, set[str]](set)
+        self._lengths = defaultdict[str, set[int]](set)
         for given, label in entries:
             if name := _folded(" ".join(given.split())):
                 self._labels[name].add(label)
                 self._lengths[name[0]].add(len(name))
 
     def hits(self, text: str) -> Iterator[LabelledSpan]:
+        """Yield each occurrence of a name, once for each of its labels. Occurrences may overlap."""
         for start, character in enumerate(folded := _folded(text) if self._labels else ""):
             if character in self._lengths and not is_inside_spaced_word(text, start):
                 for end in sorted(start + length for length in self._lengths[character] if start + length <= len(text)):
@@ -39,7 +43,7 @@ def favouring_known(probabilities: Mapping[str, float], known: Collection[str]) 
 
 
 def _folded(text: str) -> str:
-    """With the same offsets."""
+    """Return the text with plain spaces and normalised character widths. Its offsets do not change."""
     return "".join(map(_narrow, text))
 
 

@@ -1,4 +1,4 @@
-"""A window with its gold entities: which spans are right, which are wrong, and which cannot be taught."""
+"""Pairs windows with their gold entities, and says which candidate spans are right and which are wrong."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,15 +19,17 @@ _LONGEST_FALSE_START = 4  # words
 
 @dataclass(frozen=True)
 class NerExample:
+    """Holds a window with its gold entities and its dictionary hits."""
+
     window: Window
     gold_spans: Sequence[LabelledSpan]  # those that touch the window
-    known: Sequence[LabelledSpan] = ()  # and such hits of the dictionary
+    known: Sequence[LabelledSpan] = ()  # the dictionary's hits that touch the window
 
 
 def examples_of(
     splitter: Splitter, text: str, gold_spans: Sequence[LabelledSpan], hits: Sequence[LabelledSpan]
 ) -> Iterator[NerExample]:
-    """Return the windows of a text, which hold each hit of a dictionary whole and as words of its own."""
+    """Return the windows of a text. No sentence ends inside a gold span or a hit, and each hit is whole words."""
     longest = max((len(split_words(text[start:end], splitter.language)) for start, end, _ in hits), default=0)
     splitter = replace(splitter, max_words=max(splitter.max_words, longest))
     unbroken = [Word(span.start, span.end) for span in (*gold_spans, *hits)]
@@ -60,7 +62,7 @@ class SpanLabels:
         by_name = {(spans.name(place), span.label): place for span, place in reached.items()}
         self.right = [(place, label) for (_, label), place in by_name.items()]
         self.right_starts = {spans.tokens[place.start][0] for place in self._places}
-        # Part of an entity that cannot be taught is neither right nor wrong.
+        # Part of an entity that is not a candidate is neither right nor wrong.
         unsure = [
             place
             for span in gold_spans
@@ -85,7 +87,11 @@ class SpanLabels:
         return place in self.spans and place not in self._not_wrong
 
     def hard_negatives(self, rng: Random) -> Iterator[Place]:
-        """For each entity, a wrong span whose edge lies a word or two from its own, and one with the same words."""
+        """Yield wrong spans that are easy to confuse with an entity.
+
+        Each entity gives one whose edge is a word or two from its own, and one with the same words elsewhere. The
+        dictionary's wrong hits are yielded too.
+        """
         for start, end in self._places:
             slipped = [Place(start + left, end + right) for left, right in _SHIFTS]
             for near in (slipped, self.spans.places_with(self.spans.tokens_at(Place(start, end)))):
@@ -94,7 +100,7 @@ class SpanLabels:
         yield from filter(self.is_wrong, self.spans.known)
 
     def false_start(self, token: int, rng: Random) -> Place:
-        """A wrong span that starts with the token. It is most often short, or ends where an entity does."""
+        """Return a random wrong span that starts with the token. Most are short, or end where an entity does."""
         ends = {place.end for place in self._places}
         starts = (word for word in self.spans.window.starts if self.spans.tokens[word][0] == token)
         places = (Place(start, start + size) for start in starts for size in range(1, _LONGEST_FALSE_START + 1))

@@ -22,7 +22,7 @@ from templates.text.windows import SMALLEST_WINDOW, Splitter
 
 
 class ModelFormat(NamedTuple):
-    """How a model reads windows and templates."""
+    """Says how a model reads windows and templates."""
 
     tokenizer: LiteralTokenizer
     start: int  # the token that the decoder reads first
@@ -32,7 +32,7 @@ class ModelFormat(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Windows that have been encoded together."""
+    """Holds windows that have been encoded together."""
 
     indexes: list[int]
     decoder: ChoiceDecoder
@@ -152,6 +152,7 @@ class TemplateFinder(ABC):
 
 
 def _naming(model: ModelFormat) -> Naming:
+    """Return how this model tells apart several occurrences of the same words."""
     if model.first_place is not None:
         return Naming(first_place=model.first_place + len(model.tokenizer.source_frame.before))
     opening, closing = (tuple(encoding.ids) for encoding in model.tokenizer.encode([" (", ")"]))

@@ -1,4 +1,4 @@
-"""What a model learns from a group of windows. Each loss is a sum over them."""
+"""Computes the training losses of template NER. Each is a sum over a group of windows."""
 
 from collections.abc import Iterator, Sequence
 from math import log
@@ -32,7 +32,7 @@ def choice_loss(
     unmarked: float,
     rng: Random,
 ) -> Tensor:
-    """Teach the choices of the fast search on the entities, on spans near them, and on each window's `mistakes`."""
+    """Return the loss of the fast search's choices, on the entities, on spans near them and on the `mistakes`."""
     right = list[Step]()
     wrong = list[list[Step]]()
     for window, (span_labels, places) in enumerate(zip(labels_of, mistakes, strict=True)):
@@ -53,7 +53,7 @@ def choice_loss(
 
 
 def false_starts(choices: Choices, labels_of: Sequence[SpanLabels], rng: Random) -> list[list[Place]]:
-    """Return for each window some wrong spans, most of them with a first token that the decoder now likes."""
+    """Return some wrong spans for each window. Most start with a token that the decoder now finds likely."""
     mistakes = []
     for span_labels, odds in zip(labels_of, choices.start_odds(), strict=True):
         starts = [token for _, token in sorted((-odds[token], token) for token in span_labels.wrong_starts)]
@@ -64,7 +64,7 @@ def false_starts(choices: Choices, labels_of: Sequence[SpanLabels], rng: Random)
 
 
 def false_proposals(proposals: Proposals, labels_of: Sequence[SpanLabels], rng: Random) -> list[list[Place]]:
-    """Return for each window the wrong spans that the proposer now likes best, and sometimes a random one."""
+    """Return for each window the wrong spans that the proposer now scores highest, and sometimes a random one."""
     enough = max(_mistake_count(span_labels) + len(span_labels.right) for span_labels in labels_of)
     mistakes = []
     for span_labels, places in zip(labels_of, proposals.ranked(enough), strict=True):
@@ -75,7 +75,7 @@ def false_proposals(proposals: Proposals, labels_of: Sequence[SpanLabels], rng: 
 
 
 def writing_loss(choices: Choices, labels_of: Sequence[SpanLabels], rng: Random) -> Tensor | float:
-    """Teaches whole templates out of the whole vocabulary, which only the exhaustive search needs.
+    """Return the loss of whole templates over the whole vocabulary, which only the exhaustive search needs.
 
     A wrong span's own tokens are left out, or the model would learn to propose it.
     """
@@ -90,12 +90,13 @@ def writing_loss(choices: Choices, labels_of: Sequence[SpanLabels], rng: Random)
 
 
 def paper_loss(choices: Choices, labels_of: Sequence[SpanLabels], ratio: float, rng: Random) -> Tensor:
-    """Every token of the entities' templates, and of `ratio` times as many random other spans'."""
-    suffixes, paths = choices.suffixes, _entity_paths(choices, labels_of)
+    """Return the published loss: that of the entities' templates, and of `ratio` times as many wrong spans'."""
+    suffixes = choices.suffixes
+    paths = _entity_paths(choices, labels_of)
     wrong = [(window, tokens) for window, span_labels in enumerate(labels_of) for tokens in span_labels.wrong]
     count = min(max(int(ratio * len(paths) + rng.random()), 1), len(wrong))
     paths += [suffixes.prefix(window, tokens + suffixes.none.tokens) for window, tokens in rng.sample(wrong, count)]
-    # With nothing to teach, a zero that still has a gradient.
+    # If there is nothing to train on, the loss is a zero that still has a gradient.
     loss = -choices.decoder.path_log_probs(paths).sum() if paths else choices.logits([choices.start(0)])[0, 0] * 0
     return cast(Tensor, loss)
 
@@ -135,9 +136,12 @@ def _maybe_one(tokens: Sequence[int], rng: Random) -> list[int]:
 
 
 def _entity_steps(choices: Choices, window: int, place: Place, label: str) -> Iterator[Step]:
-    """Those of its proposal, and then those of its label, which follow its name."""
-    suffix, spans = choices.suffixes.of[label], choices.spans[window]
-    span, name, deciding = spans.tokens_at(place), spans.name(place), suffix.tokens[: max(suffix.branch_points) + 1]
+    """Yield the right choices for an entity: first those that propose its span, then those of its label."""
+    suffix = choices.suffixes.of[label]
+    spans = choices.spans[window]
+    span = spans.tokens_at(place)
+    name = spans.name(place)
+    deciding = suffix.tokens[: max(suffix.branch_points) + 1]
     for read, token in enumerate((*span[1:], deciding[0]), start=1):
         yield choices.go_on(window, span[:read]), token
     for read in range(name == span, len(deciding)):
@@ -145,9 +149,10 @@ def _entity_steps(choices: Choices, window: int, place: Place, label: str) -> It
 
 
 def _none_steps(choices: Choices, window: int, span: Tokens) -> list[Step]:
+    """Return the right choices after a span that is no entity."""
     none = choices.suffixes.none
     return [
-        (choices.branch_point(window, span, none.tokens[:place]), none.tokens[place]) for place in none.branch_points
+        (choices.branch_point(window, span, none.tokens[:point]), none.tokens[point]) for point in none.branch_points
     ]
 
 

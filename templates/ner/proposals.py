@@ -20,7 +20,7 @@ class Proposal(NamedTuple):
 
 
 class Proposals:
-    """The proposer's view of one batch of windows.
+    """Holds the proposer's scores for all candidate spans of one batch of windows.
 
     Args:
         examples: the windows.

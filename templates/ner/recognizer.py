@@ -1,4 +1,4 @@
-"""Named entities by scoring templates (Cui et al., Findings of ACL 2021)."""
+"""Finds named entities by scoring templates with a torch model (Cui et al., Findings of ACL 2021)."""
 
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,11 +20,11 @@ from templates.scoring.device import to_device
 from templates.scoring.tree import Points, encode_rows
 from templates.text.tokens import LiteralTokenizer
 
-_WRITING_SHARE = 0.125  # of the batches
+_WRITING_FRACTION = 0.125  # of the batches
 
 
 class SpanProposer(Protocol):
-    """A part of a model that scores every span and label at once. The model holds it as `span_proposer`.
+    """Scores every span and label at once. A model that has such a part holds it as `span_proposer`.
 
     Its methods take the two results of `encode_rows`, and `Proposals.spans`.
     """
@@ -105,7 +105,7 @@ class Recognizer(TemplateFinder):
             else:
                 mistakes = losses.false_starts(choices, labels_of, rng)
             terms.append(losses.choice_loss(choices, labels_of, mistakes, settings.unmarked, rng))
-            if self.model.training and rng.random() < _WRITING_SHARE:
+            if self.model.training and rng.random() < _WRITING_FRACTION:
                 terms[-1] = terms[-1] + losses.writing_loss(choices, labels_of, rng)
         return torch.stack(terms).sum() / len(batch)
 
@@ -128,7 +128,7 @@ class Recognizer(TemplateFinder):
 
 
 class _ModelProposals(Proposals):
-    """The proposals of a torch model, which can also be trained."""
+    """Holds the proposals of a torch model, and gives their training loss."""
 
     def __init__(
         self,

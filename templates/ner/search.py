@@ -1,4 +1,4 @@
-"""The searches for entities that need no proposer. The fast one grows likely prefixes, and labels those alone."""
+"""Searches for entities without a proposer, either among the likely spans or among all."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -35,6 +35,7 @@ class _ScoredPrefix(NamedTuple):
 
 
 def fast_search(choices: Choices, settings: RecognizerSettings) -> Iterator[ScoredSpan]:
+    """Grow the likely spans token by token, label them, and yield those whose score is above the threshold."""
     # Below this, not even a certain label lifts a span over the threshold.
     hopeless = settings.threshold ** (1 / _PROPOSAL_WEIGHT)
     floor = max(settings.prune, hopeless) if settings.prune else 0
@@ -58,7 +59,10 @@ def fast_search(choices: Choices, settings: RecognizerSettings) -> Iterator[Scor
 
 
 def _propose(choices: Choices, floor: float) -> Iterator[_ScoredPrefix]:
-    """Every span with a probability of `floor` or more. That only falls as a prefix grows, so none is missed."""
+    """Yield every span whose probability is at least `floor`.
+
+    A prefix's probability only falls as it grows, so dropping the unlikely prefixes misses no such span.
+    """
     grown = [
         _ScoredPrefix(window, (token,), (1 + tanh(log_odds / 2)) / 2)  # the sigmoid
         for window, odds in enumerate(choices.start_odds())
@@ -103,7 +107,7 @@ def exhaustive_search(choices: Choices, settings: RecognizerSettings) -> Iterato
 
 
 def vote(spans: CandidateSpans, scored_spans: Iterable[ScoredSpan], voters: int, nested: bool) -> Iterator[VotedSpan]:
-    """What at least half of the template sets found in a window."""
+    """Yield the spans of a window that at least half of the template sets have found."""
     scores = defaultdict(list)
     for scored in scored_spans:
         scores[scored.place, scored.label].append(scored.score)

@@ -8,10 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validato
 
 from templates.ner.verbalizer import label_word, verbalizer
 
-SPAN, LABEL, ARTICLE = "{span}", "{label}", "{a}"
+SPAN = "{span}"
+LABEL = "{label}"
+ARTICLE = "{a}"
 MOST_WORDS = 64
 _STRICT = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
-Share = Annotated[float, Field(ge=0, lt=1)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class TemplateSet(BaseModel):
@@ -67,14 +69,14 @@ class RecognizerSettings(BaseModel):
             "Training turns it on for T5, BART and mBART."
         ),
     )
-    threshold: Share = Field(
+    threshold: Fraction = Field(
         default=0.5,
         description=(
             "The score that an entity must exceed. Training sets 0.3 with a head or a proposer. "
             "Lower it for more recall."
         ),
     )
-    prune: Share = Field(default=0.005, description="The fast search drops spans that are less probable than this.")
+    prune: Fraction = Field(default=0.005, description="The fast search drops spans that are less probable than this.")
     normalize: bool = Field(
         default=True,
         description="The exhaustive search averages the log-probabilities of the tokens. With `false`, it adds them.",
@@ -88,7 +90,9 @@ class RecognizerSettings(BaseModel):
     negative_ratio: PositiveFloat = Field(
         default=1.5, description="The number of wrong spans for each entity, with `loss: paper`."
     )
-    unmarked: Share = Field(default=0, description="The fraction of the entities that the training data fails to mark.")
+    unmarked: Fraction = Field(
+        default=0, description="The fraction of the entities that the training data fails to mark."
+    )
     # The published method has none of these three.
     places: bool | None = Field(
         default=None, description="Let two occurrences of the same words get different labels. Training turns it on."
@@ -111,7 +115,7 @@ class RecognizerSettings(BaseModel):
         return [templates] if isinstance(templates, dict) else templates
 
     def filled(self, language: str, more_labels: Iterable[str] = ()) -> Self:
-        """The settings with the language's templates if there are none, and a word for every label."""
+        """Return a copy with a word for every label, and with the language's templates if none were given."""
         given = dict.fromkeys(sorted(more_labels), "") | self.labels
         words = {label: word.strip() or label_word(label, language) for label, word in given.items()}
         if not words:

@@ -1,4 +1,4 @@
-"""Spans: gold ones, the candidates of a window, and the choice among those that were found."""
+"""Defines gold spans and candidate spans, and selects the entities among the spans that were found."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -35,13 +35,14 @@ class LabelledSpan(NamedTuple):
 
 
 def overlapping(stretches: Iterable[tuple[int, int]], spans: Iterable[LabelledSpan]) -> Iterator[list[LabelledSpan]]:
-    """For each stretch of a text, the entities that touch it. The stretches must come in the order of their starts.
+    """Yield for each stretch of a text the spans that overlap it. The stretches must be sorted by their starts.
 
     >>> spans = [LabelledSpan(3, 6, "PER"), LabelledSpan(7, 9, "LOC")]
-    >>> [len(each) for each in overlapping([(0, 4), (2, 9), (9, 12)], spans)]
+    >>> [len(found) for found in overlapping([(0, 4), (2, 9), (9, 12)], spans)]
     [1, 2, 0]
     """
-    ahead, reached = sorted(spans, reverse=True), list[LabelledSpan]()
+    ahead = sorted(spans, reverse=True)
+    reached = list[LabelledSpan]()
     for start, end in stretches:
         while ahead and ahead[-1].start < end:
             reached.append(ahead.pop())
@@ -50,14 +51,17 @@ def overlapping(stretches: Iterable[tuple[int, int]], spans: Iterable[LabelledSp
 
 
 class Place(NamedTuple):
-    """Words of a window, `end` exclusive."""
+    """Locates a span in a window, by the indexes of its words. `end` is exclusive."""
 
     start: int
     end: int
 
 
 class Naming(NamedTuple):
-    """How a template says which place of a span it means. With neither, all places of a string are one candidate."""
+    """Says how a template tells apart several occurrences of the same words.
+
+    If neither field is set, all occurrences are one candidate, and get the same label.
+    """
 
     first_place: int | None = None  # of the window's first token, for a model that points
     brackets: tuple[Tokens, Tokens] | None = None  # for any other: `Jordan (to Jordan)`, where a string repeats
@@ -67,7 +71,7 @@ BY_TOKENS = Naming()
 
 
 class CandidateSpans:
-    """The spans of a window. Each is proposed by its tokens, and then labelled under its name.
+    """Holds the candidate spans of a window. Each is proposed by its tokens, and labelled under its `name`.
 
     Attributes:
         tokens: those of each word or, for a model that points, their positions.
@@ -142,7 +146,11 @@ class CandidateSpans:
         return list(dict.fromkeys(following))
 
     def name(self, place: Place) -> Tokens:
-        """Return its tokens and, if they stand elsewhere too, as many of the words before as tell the places apart."""
+        """Return the tokens by which a template refers to a span.
+
+        They are the span's own tokens. If those occur elsewhere too, they are repeated in brackets, after as many of
+        the preceding words as tell the occurrences apart.
+        """
         tokens = self.tokens_at(place)
         if not self._brackets or len(others := self.places_with(tokens)) == 1:
             return tokens
@@ -161,7 +169,10 @@ class CandidateSpans:
         return names
 
     def _reaching(self, tokens: Tokens, count: int) -> Iterator[tuple[Place, Tokens]]:
-        """Yield the shortest runs of words that begin with these tokens and have at least `count`, with all theirs."""
+        """Yield the shortest runs of words that start with `tokens` and have at least `count` tokens.
+
+        Each comes with all its tokens.
+        """
         for start in self._words_by_first_token.get(tokens[0], ()):
             for end, own in enumerate(accumulate(self.tokens[start : start + count]), start=start + 1):
                 if len(own) >= count:
@@ -171,7 +182,7 @@ class CandidateSpans:
 
 
 def count_unreachable(text: str, gold_spans: Sequence[LabelledSpan], language: str, max_words: int) -> dict[str, int]:
-    """How many gold entities are not among the candidate spans, by cause."""
+    """Return how many gold entities are not among the candidate spans, by cause."""
     words = split_words(text, language) if gold_spans else []
     firsts, lasts = ({word[edge]: number for number, word in enumerate(words)} for edge in (0, 1))
     sizes = [lasts[end] - firsts[start] + 1 for start, end, _ in gold_spans if start in firsts and end in lasts]
@@ -180,12 +191,12 @@ def count_unreachable(text: str, gold_spans: Sequence[LabelledSpan], language: s
 
 
 def count_overlaps(spans: Sequence[LabelledSpan]) -> int:
-    """How many of the sorted spans overlap the one before."""
+    """Return how many of the sorted spans overlap the one before."""
     return sum(second.start < first.end for first, second in pairwise(spans))
 
 
 class VotedSpan(NamedTuple):
-    """A found span. They sort with the best last."""
+    """Holds a found span. In sorted order, the best span comes last."""
 
     votes: int
     score: float
@@ -195,7 +206,10 @@ class VotedSpan(NamedTuple):
 
 
 def select(text: str, found: Iterable[VotedSpan], nested: bool) -> list[Entity]:
-    """The best that do not overlap or, with `nested`, the best label of each span. In the order of the text."""
+    """Return the best spans that do not overlap, in the order of the text.
+
+    With `nested`, spans may overlap, and each keeps only its best label.
+    """
     kept: dict[tuple[int, int], Entity] = {}
     covered = bytearray(len(text))
     for _, score, start, end, label in sorted(found, reverse=True):

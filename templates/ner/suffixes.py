@@ -1,4 +1,4 @@
-"""A template set as tokens: what stands before a span, and the suffixes that may follow it."""
+"""Tokenizes a template set into the text before a span, and the suffixes that may follow the span."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -17,14 +17,17 @@ class Suffix(NamedTuple):
     label: str | None  # None says that the span is no entity
     tokens: Tokens
     length: int  # for a mean, and the same for all labels: a word counts as one token, however many it has
-    branch_points: tuple[int, ...] = ()  # the places in `tokens` at which another suffix goes another way
+    branch_points: tuple[int, ...] = ()  # the indexes in `tokens` at which another suffix has a different token
 
 
 class Suffixes:
+    """Holds the tokens of one template set: a suffix for each label, and one for no entity."""
+
     def __init__(
         self, tokenizer: LiteralTokenizer, start: int, templates: TemplateSet, words: Mapping[str, str]
     ) -> None:
-        frame, (opening, _, none) = tokenizer.target_frame, templates.none.partition(SPAN)
+        frame = tokenizer.target_frame
+        (opening, _, none) = templates.none.partition(SPAN)
         self._opening = (start, *frame.before, *_tokens(tokenizer, opening, "X")[0])
         self.end = frame.after[0]
         tail = (*_tokens(tokenizer, opening, "X", none)[2], *frame.after)
@@ -40,17 +43,21 @@ class Suffixes:
 
         following: dict[Tokens, set[int]] = defaultdict(set)
         for suffix in suffixes:
-            for place, token in enumerate(suffix.tokens):
-                following[suffix.tokens[:place]].add(token)
+            for index, token in enumerate(suffix.tokens):
+                following[suffix.tokens[:index]].add(token)
         self.first_tokens = sorted(following[()])
         self.options = {read: sorted(tokens) for read, tokens in following.items() if len(tokens) > 1}
         self.all = [suffix._replace(branch_points=self._branch_points(suffix.tokens)) for suffix in suffixes]
-        self.none, self.of = self.all[0], {suffix.label: suffix for suffix in self.all}
+        self.none = self.all[0]
+        self.of = {suffix.label: suffix for suffix in self.all}
         # Nothing after a suffix's last branch point can change the label.
-        self.deciding_tokens = {token for each in self.all for token in each.tokens[: max(each.branch_points) + 1]}
+        self.deciding_tokens = {
+            token for suffix in self.all for token in suffix.tokens[: max(suffix.branch_points) + 1]
+        }
         self.longest = len(self._opening) + max(len(suffix.tokens) for suffix in suffixes)
 
     def prefix(self, source: int, tokens: Tokens = ()) -> Prefix:
+        """Return the decoder's prefix for a source, when it has read the template's opening and then `tokens`."""
         return (source, *self._opening, *tokens)
 
     def _branch_points(self, tokens: Tokens) -> tuple[int, ...]:
@@ -58,7 +65,7 @@ class Suffixes:
 
 
 def _tokens(tokenizer: LiteralTokenizer, *parts: str) -> list[Tokens]:
-    """The tokens of each part, as it is read among the others."""
+    """Return the tokens that each part has when the parts are tokenized as one text."""
     edges = pairwise([0, *accumulate(map(len, parts))])
     text = "".join(" " if character.isspace() else character for character in "".join(parts))
     words = {

@@ -1,4 +1,4 @@
-"""The default templates and label words of each language."""
+"""Gives the default templates and label words of each language."""
 
 import re
 from typing import NamedTuple
@@ -32,7 +32,8 @@ def verbalizer(language: str) -> Verbalizer:
 
 
 def label_word(label: str, language: str) -> str:
-    """
+    """Return the default word for a label.
+
     >>> [label_word(label, "en") for label in ("PER", "Restaurant_Name", "WorkOfArt", "GPE", "人名")]
     ['person', 'restaurant name', 'work of art', 'country', '人名']
     >>> label_word("LOCATION", "ja")
@@ -45,10 +46,10 @@ def label_word(label: str, language: str) -> str:
 
 
 def spelled(label: str) -> str:
-    """A label's name as plain words. A sign before a number stays."""
+    """Return a label's name as lower-case words. A minus sign before a number is kept."""
     return re.sub(r"(?!^-\d)[\s_/-]+|(?<=[a-z])(?=[A-Z])", " ", label).strip().lower() or label
 
 
 def article(word: str) -> str:
-    """What `{a}` stands for."""
+    """Return the English article for a word, which replaces `{a}` in a template."""
     return "an" if re.match(r"(?!uni|use|eu|one)[aeiou]|hour", word.lower()) else "a"

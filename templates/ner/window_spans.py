@@ -13,7 +13,7 @@ UNTAUGHT = -100  # the target of a span that is neither right nor wrong
 
 
 class WindowSpans:
-    """The candidate spans of a window: all of up to `max_words` words, and the dictionary's names.
+    """Lists the candidate spans of a window: all of up to `max_words` words, and the dictionary's names.
 
     Attributes:
         words: (spans, 2), the index of each span's first and last word.
@@ -30,7 +30,7 @@ class WindowSpans:
 
     @cached_property
     def offsets(self) -> np.ndarray:
-        """(spans, 2): each span's start and end in the text."""
+        """The start and the end of each span in the text, as (spans, 2)."""
         return np.array(self._window.words)[self.words, [0, 1]]
 
     def tokens(self, opening: int) -> np.ndarray:

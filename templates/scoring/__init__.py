@@ -1,1 +1,1 @@
-"""The log-probabilities of many candidates, decoded as a trie."""
+"""Computes the log-probabilities of many candidates, and decodes their shared prefixes only once."""

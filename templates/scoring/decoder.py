@@ -1,4 +1,4 @@
-"""What a model expects after each of many prefixes. Subclasses say how the model is run."""
+"""Scores the tokens that may follow each of many prefixes. Subclasses decide how the model is run."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,13 +18,14 @@ class PrefixDecoder(ABC):
     """Scores what follows prefixes, for one batch of sources. Gradients flow, so training uses it too."""
 
     def __init__(self, model: Any) -> None:
-        self._model, self._device = model, model.device
+        self._model = model
+        self._device = model.device
         self.paths_at_once = limits(self._device).paths_at_once
         head = model.get_output_embeddings()
         self._width = head.weight.shape[0] if head else model.config.vocab_size
 
     def log_probs(self, prefixes: Sequence[Prefix], tokens: Sequence[int]) -> Tensor:
-        """The log-probability of each token after its prefix, out of the whole vocabulary."""
+        """Return the log-probability of each token after its prefix, normalised over the whole vocabulary."""
         return self._pick(prefixes, np.array(tokens)[:, None], vocabulary=None)[:, 0]
 
     def path_log_probs(self, paths: Sequence[Prefix]) -> Tensor:
@@ -32,7 +33,7 @@ class PrefixDecoder(ABC):
         return self.log_probs(*steps_of(paths))
 
     def logits(self, prefixes: Sequence[Prefix], options: Sequence[Sequence[int]]) -> Tensor:
-        """(prefixes, options): the logits of each prefix's own options, padded with minus infinity."""
+        """Return (prefixes, options): the logits of each prefix's own options, padded with minus infinity."""
         tokens = padded(options, -1)
         vocabulary = np.unique(tokens[tokens >= 0])
         picks = self._pick(prefixes, np.searchsorted(vocabulary, tokens), self._tensor(vocabulary))
@@ -40,7 +41,7 @@ class PrefixDecoder(ABC):
 
     @abstractmethod
     def _read(self, prefixes: list[Prefix], vocabulary: Tensor | None) -> Iterator[Tensor]:
-        """(prefixes, vocabulary) logits for sorted, distinct prefixes, a bounded number at a time."""
+        """Yield (prefixes, vocabulary) logits for sorted, distinct prefixes, a bounded number at a time."""
 
     def _pick(self, prefixes: Sequence[Prefix], columns: np.ndarray, vocabulary: Tensor | None) -> Tensor:
         distinct = sorted(set(prefixes))
@@ -70,10 +71,13 @@ class PrefixDecoder(ABC):
 
 
 class PlainDecoder(PrefixDecoder):
+    """Runs the whole model again for each candidate. It works with any encoder-decoder."""
+
     def __init__(self, model: Any, sources: Sequence[Sequence[int]]) -> None:
         super().__init__(model)
         self._sources = self._tensor(padded(sources, getattr(model.config, "pad_token_id", None) or 0))
-        self._is_token, self._lengths = self._tensor(unpadded(sources)), list(map(len, sources))
+        self._is_token = self._tensor(unpadded(sources))
+        self._lengths = list(map(len, sources))
 
     def _read(self, prefixes: list[Prefix], vocabulary: Tensor | None) -> Iterator[Tensor]:
         for rows in self._batches(prefixes):
@@ -86,8 +90,8 @@ class PlainDecoder(PrefixDecoder):
                 # Padding comes last, where no earlier token sees it.
                 decoder_input_ids=self._tensor(padded([prefix[1:] for prefix in longest], 0)),
             )
-            places = [(number, len(prefix) - 2) for number, row in enumerate(rows) for prefix in row]
-            picked = logits[tuple(self._tensor(places).T)]  # (prefixes, vocabulary)
+            cells = [(number, len(prefix) - 2) for number, row in enumerate(rows) for prefix in row]
+            picked = logits[tuple(self._tensor(cells).T)]  # (prefixes, vocabulary)
             yield picked if vocabulary is None else picked[:, vocabulary]
 
     def _logits_of(self, **inputs: Tensor) -> Tensor:
@@ -95,7 +99,7 @@ class PlainDecoder(PrefixDecoder):
         return logits
 
     def _batches(self, prefixes: list[Prefix]) -> Iterator[list[list[Prefix]]]:
-        """Batches of rows, each of which is a chain of prefixes that are the start of the next."""
+        """Return batches of rows. In a row, each prefix is the start of the next, so one pass scores them all."""
         rows: list[list[Prefix]] = []
         for prefix in prefixes:
             if rows and prefix[: len(rows[-1][-1])] == rows[-1][-1]:
@@ -108,8 +112,10 @@ class PlainDecoder(PrefixDecoder):
 
 
 class PlainPointingDecoder(PlainDecoder):
+    """Runs a model that implements `Points` in the way of `PlainDecoder`."""
+
     def log_probs(self, prefixes: Sequence[Prefix], tokens: Sequence[int]) -> Tensor:
-        """As the model normalised them: a place and the token that stands there are one event."""
+        """Return the model's own log-probabilities. Normalising again would count a position and its token twice."""
         return self.logits(prefixes, [[token] for token in tokens])[:, 0]
 
     def _logits_of(self, **inputs: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""How much work a device gets at once, and how numbers reach it without a wait."""
+"""Sets how much work a device gets at once, and moves arrays to it without waiting."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -40,13 +40,14 @@ def limits(device: torch.device) -> BatchLimits:
 
 
 def to_device(values: Sequence[Any] | np.ndarray, device: torch.device) -> Tensor:
-    """Integers as a tensor. `torch.tensor(..., device="cuda")` would wait for all the work that the GPU has queued."""
+    """Return integers as a tensor on a device. `torch.tensor(..., device="cuda")` would wait for all queued work."""
     host = torch.from_numpy(np.asarray(values, dtype=np.int64))
     return host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else host.to(device)
 
 
 def padded(rows: Sequence[Sequence[int]], padding: int) -> np.ndarray:
-    """
+    """Return rows of different lengths as one array, padded on the right.
+
     >>> padded([[7], [8, 9]], -1).tolist()
     [[7, -1], [8, 9]]
     """
@@ -57,6 +58,6 @@ def padded(rows: Sequence[Sequence[int]], padding: int) -> np.ndarray:
 
 
 def unpadded(rows: Sequence[Sequence[int]]) -> np.ndarray:
-    """(rows, longest): true where `padded` has one of the rows' own values."""
+    """Return (rows, longest): a mask that is true where the result of `padded` is not padding."""
     lengths = np.fromiter(map(len, rows), np.int64)
     return np.arange(lengths.max()) < lengths[:, None]

@@ -1,4 +1,7 @@
-"""All contact with the insides of transformers' decoders, which count positions where a tree needs depths."""
+"""Makes transformers' decoders read prefix trees. No other module depends on their internals.
+
+A decoder numbers its tokens by position, whereas a node of a tree needs its depth.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,10 +15,12 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding
 from transformers import EncoderDecoderCache
 
-_RELATIVE_POSITIONS, _LEARNED_POSITIONS = ("t5", "mt5"), ("bart", "mbart")
+_RELATIVE_POSITIONS = ("t5", "mt5")
+_LEARNED_POSITIONS = ("bart", "mbart")
 
 
 def reads_trees(model: Any) -> bool:
+    """Return whether `decode` can run this model's decoder."""
     config = model.config
     if config.model_type not in _RELATIVE_POSITIONS + _LEARNED_POSITIONS:
         return False
@@ -26,7 +31,7 @@ def reads_trees(model: Any) -> bool:
 
 
 class Nodes(NamedTuple):
-    """The tokens that a decoder is to read, in rows. A row may hold any trees, of any sources."""
+    """Holds the tokens that a decoder is to read, in rows. A row may hold any trees, of any sources."""
 
     tokens: Tensor  # (rows, new nodes)
     new_depths: Tensor  # (rows or 1, new nodes)
@@ -54,7 +59,7 @@ def decode(model: Any, nodes: Nodes, encoded: Tensor, past: EncoderDecoderCache 
 
 
 def logits(model: Any, states: Tensor, vocabulary: Tensor | None) -> Tensor:
-    """(nodes, tokens), for the given tokens or for all."""
+    """Return (nodes, tokens): the logits of the tokens in `vocabulary`, or of all tokens."""
     head = model.get_output_embeddings()
     bias: Tensor | None = getattr(model, "final_logits_bias", None)
     scores: Tensor

@@ -8,7 +8,7 @@ _TOKENS_PER_NODE = 4  # a source token costs the decoder at most this much less 
 
 
 class PrefixForest:
-    """The nodes of some paths in depth-first order, split into rows of about equal cost.
+    """Holds the nodes of some paths in depth-first order, split into rows of about equal cost.
 
     A path is the index of a source, followed by tokens. Paths that start alike share their nodes. A row is decoded on
     its own, so it repeats the ancestors that it shares with the row before.

@@ -1,4 +1,4 @@
-"""Paths through a prefix tree, and their scores as plain arrays. Nothing here imports torch."""
+"""Handles paths through a prefix tree, and their scores as plain arrays. Nothing here imports torch."""
 
 from collections.abc import Sequence
 from typing import Any

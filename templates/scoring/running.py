@@ -1,4 +1,4 @@
-"""How a model is run on many sources: in which groups, and through which decoder."""
+"""Groups many sources into batches, and chooses the decoder that suits the model."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -66,6 +66,7 @@ def encoder_batches(model: Any, sources: Sequence[Sequence[int]]) -> Iterator[li
 
 
 def _within(tokens: int, longest_first: list[int], sources: Sequence[Sequence[int]]) -> Iterator[list[int]]:
+    """Yield consecutive batches of the indexes. Each has at most `tokens` with its padding, or a single source."""
     start = 0
     while start < len(longest_first):
         yield (part := longest_first[start : start + max(tokens // len(sources[longest_first[start]]), 1)])
@@ -93,21 +94,21 @@ def chat_format(model: Any, tokenizer: Any) -> ChatFormat | None:
 
 
 def start_token(model: Any, target: Sequence[int]) -> int:
-    """What the decoder reads first when the model is given this target as its labels. mBART takes the last of them."""
+    """Return the token that the decoder reads first when `target` is its labels. For mBART it is their last."""
     if hasattr(model, "prepare_decoder_input_ids_from_labels"):
         return int(model.prepare_decoder_input_ids_from_labels(labels=torch.tensor([target]))[0, 0])
     return int(model.config.decoder_start_token_id)
 
 
 def positions(model: Any) -> int | None:
-    """How many positions a model has. BART has a table of them; T5's are relative and have no end."""
+    """Return how many positions a model has, or None if there is no limit, as with T5's relative positions."""
     config = model.config.get_text_config() if is_decoder_only(model.config) else model.config
     return getattr(config, "max_position_embeddings", None)
 
 
 @contextmanager
 def predicting(model: torch.nn.Module) -> Iterator[None]:
-    """Turns dropout and gradients off. A model that was training goes on doing so afterwards."""
+    """Turn dropout and gradients off in the block. A model that was in training mode returns to it afterwards."""
     was_training = model.training
     try:
         if was_training:  # a change of mode visits every module, which takes milliseconds

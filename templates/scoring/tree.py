@@ -1,4 +1,4 @@
-"""Each source encoded once and each prefix decoded once.
+"""Scores prefixes as a tree, so that each source is encoded once and each prefix is decoded once.
 
 The prefixes of all sources form one sequence with no padding. Masks let a node see only its ancestors and its own
 source, and its position is its depth, so its state is the one that it would have in a row of its own.
@@ -34,22 +34,27 @@ def end_to_end(states: Tensor, sources: Sequence[Sequence[int]]) -> Tensor:
 
 
 class TreeDecoder(PrefixDecoder):
+    """Decodes prefixes with T5, BART or mBART, and caches their nodes for the next call."""
+
     def __init__(self, model: Any, sources: Sequence[Sequence[int]], encoded: Tensor) -> None:
         super().__init__(model)
-        self._encoded, self._limits = encoded, limits(self._device)
+        self._encoded = encoded
+        self._limits = limits(self._device)
         self._owners = self._tensor(unpadded(sources).nonzero()[0])  # the source of each token
         self._source_ids = self._tensor(list(chain.from_iterable(sources)))
         self._source_cache = DynamicCache()
         self._start_again()
 
     def _read(self, prefixes: list[Prefix], vocabulary: Tensor | None) -> Iterator[Tensor]:
-        width, size = self._width if vocabulary is None else len(vocabulary), self._limits.nodes_at_once
+        width = self._width if vocabulary is None else len(vocabulary)
+        size = self._limits.nodes_at_once
         for start in range(0, len(prefixes), size):
             for states in self._states_of(prefixes[start : start + size]).split(self._limits.logits // width):
                 yield self._logits(states, vocabulary)
 
     def _states_of(self, prefixes: list[Prefix]) -> Tensor:
-        missing, size = self._trie.missing(prefixes), self._limits.nodes_at_once
+        missing = self._trie.missing(prefixes)
+        size = self._limits.nodes_at_once
         if missing and len(self._trie) + len(missing) > self._limits.kept_nodes:
             self._start_again()
             missing = self._trie.missing(prefixes)
@@ -60,7 +65,8 @@ class TreeDecoder(PrefixDecoder):
     def _grow(self, prefixes: list[Prefix]) -> None:
         self._trie.add(prefixes)
         sources, tokens = self._tensor([(prefix[0], prefix[-1]) for prefix in prefixes]).T
-        self_mask, cross_mask = self._trie.ancestry(prefixes, self._device), sources[:, None] == self._owners
+        self_mask = self._trie.ancestry(prefixes, self._device)
+        cross_mask = sources[:, None] == self._owners
         self._states.append(self._decode(tokens, self._tensor(self._trie.depths), self_mask, cross_mask))
 
     def _decode(self, tokens: Tensor, depths: Tensor, self_mask: Tensor, cross_mask: Tensor) -> Tensor:
@@ -73,7 +79,8 @@ class TreeDecoder(PrefixDecoder):
         return families.logits(self._model, states, vocabulary)
 
     def _start_again(self) -> None:
-        self._trie, self._states = Trie(), list[Tensor]()
+        self._trie = Trie()
+        self._states = list[Tensor]()
         self._cache = EncoderDecoderCache(DynamicCache(), self._source_cache)
 
 
@@ -91,11 +98,14 @@ class OffersTree(Protocol):
         reads: Tensor,  # (new nodes, source tokens): true for the node's own source
         past: EncoderDecoderCache,  # the model's to fill; its self-attention part is empty when there are no nodes
     ) -> Tensor:
-        """One row for each new node, in whatever form `tree_log_probs` takes."""
+        """Return one row for each new node, in whatever form `tree_log_probs` takes."""
         ...
 
     def tree_log_probs(self, states: Tensor, source_ids: Tensor, vocabulary: Tensor | None) -> Tensor:
-        """(nodes, tokens): for the sorted tokens of `vocabulary`, or for all, but normalised over all either way."""
+        """Return (nodes, tokens): the log-probabilities of the sorted `vocabulary`, or of all tokens.
+
+        They are normalised over all tokens in both cases.
+        """
         ...
 
 
@@ -111,8 +121,10 @@ class Points(Protocol):
 
 
 class OfferedDecoder(TreeDecoder):
+    """Decodes prefixes with a model that implements `OffersTree`."""
+
     def log_probs(self, prefixes: Sequence[Prefix], tokens: Sequence[int]) -> Tensor:
-        """The log-probabilities as the model normalised them, without the rest of the vocabulary."""
+        """Return the model's own log-probabilities, without computing those of the rest of the vocabulary."""
         return self.logits(prefixes, [[token] for token in tokens])[:, 0]
 
     def _decode(self, tokens: Tensor, depths: Tensor, self_mask: Tensor, cross_mask: Tensor) -> Tensor:

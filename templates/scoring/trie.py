@@ -1,4 +1,4 @@
-"""Prefix trees, one per source, laid out as a single sequence of nodes."""
+"""Lays out prefix trees, one per source, as a single sequence of nodes."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,7 +11,8 @@ from templates.scoring.paths import Prefix
 
 
 class Trie:
-    """
+    """Numbers the prefixes that have been added, and records the depth and the ancestors of each.
+
     >>> trie = Trie()
     >>> trie.add(trie.missing([(0, 7, 8), (0, 7, 9), (1, 7)]))
     >>> trie.ancestry([(0, 7, 9), (1, 7)], torch.device("cpu")).int().tolist()
@@ -29,7 +30,7 @@ class Trie:
         return self._lineages[prefix][-1]
 
     def missing(self, prefixes: Iterable[Prefix]) -> list[Prefix]:
-        """The nodes that these prefixes need and the trie lacks, parents first."""
+        """Return the prefixes and their ancestors that the trie lacks, parents first."""
         missing = set()
         for prefix in prefixes:
             while len(prefix) > 1 and prefix not in self._lineages and prefix not in missing:
@@ -43,7 +44,7 @@ class Trie:
             self.depths.append(len(prefix) - 2)
 
     def ancestry(self, prefixes: Sequence[Prefix], device: torch.device) -> Tensor:
-        """(prefixes, nodes): true where the node is the prefix's own or one of its ancestors."""
+        """Return (prefixes, nodes): a mask that is true for each prefix's own node and for its ancestors."""
         lineages = padded([self._lineages[prefix] for prefix in prefixes], -1)
         nodes = to_device(np.where(lineages < 0, lineages[:, :1], lineages), device)
         return torch.zeros(len(prefixes), len(self), dtype=torch.bool, device=device).scatter_(1, nodes, True)

@@ -1,1 +1,1 @@
-"""Words, tokens and windows, with their offsets in the user's text."""
+"""Splits texts into words, tokens and windows, and keeps their offsets."""

@@ -40,8 +40,8 @@ class AligningTokenizer:
 
     def encode(self, text: str) -> AlignedTokens:
         if hasattr(self._tokenizer, "_utf_vocab_size"):  # ByT5, whose tokens are bytes
-            places = [(place, place + 1) for place, character in enumerate(text) for _ in character.encode()]
-            return AlignedTokens([byte + self._tokenizer.offset for byte in text.encode()], places)
+            spans = [(index, index + 1) for index, character in enumerate(text) for _ in character.encode()]
+            return AlignedTokens([byte + self._tokenizer.offset for byte in text.encode()], spans)
         tokens = list[str]()
         offsets = Offsets()
         for piece in _PIECE.finditer(text):
@@ -82,14 +82,14 @@ def align(text: str, surfaces: Sequence[str]) -> Offsets:
     letters = [(character, found.span()) for found in _LETTER.finditer(text) for character in _folded(found[0])]
     pieces = list(map(_folded, surfaces))
     own = [span for _, span in letters] or [(0, len(text))]
-    places = [own[min(place, len(own) - 1)] for place in _origins("".join(pieces), "".join(c for c, _ in letters))]
+    spans = [own[min(index, len(own) - 1)] for index in _origins("".join(pieces), "".join(c for c, _ in letters))]
     offsets = Offsets()
     start = 0
     for piece in pieces:
         if piece:
-            offsets.append((places[start][0], places[start + len(piece) - 1][1]))
+            offsets.append((spans[start][0], spans[start + len(piece) - 1][1]))
         else:
-            offsets.append((places[start][0],) * 2 if start < len(places) else (len(text), len(text)))
+            offsets.append((spans[start][0],) * 2 if start < len(spans) else (len(text), len(text)))
         start += len(piece)
     return offsets
 

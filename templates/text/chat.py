@@ -51,7 +51,9 @@ class ChatFormat(NamedTuple):
             before_answer, after_answer, closing = (_after_word(tokenizer, part) for part in others)
         else:
             opening = frames_of(tokenizer)[0].before
-            before_answer, after_answer, closing = line_break, blank_line, line_break
+            before_answer = line_break
+            after_answer = blank_line
+            closing = line_break
         end = next((token for token in after_answer if token in controls), tokenizer.eos_token_id)
         if end is None or not line_break:
             raise ValueError("its tokenizer has no end token, or no line break. Use a model with a chat template.")

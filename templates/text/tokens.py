@@ -1,4 +1,4 @@
-"""A tokenizer for users' text, in which `</s>` is four characters and not the end."""
+"""Tokenizes users' text literally, so that `</s>` in it is four characters and not the end token."""
 
 from __future__ import annotations
 
@@ -44,7 +44,8 @@ class Frame(NamedTuple):
 
 
 def one_line(text: str) -> str:
-    """
+    """Return the text stripped, with each run of whitespace replaced by one space.
+
     >>> one_line(" New \\n York ")
     'New York'
     """
@@ -52,7 +53,8 @@ def one_line(text: str) -> str:
 
 
 def with_plain_line_breaks(text: str) -> str:
-    """
+    """Return the text stripped, with LF for every line break.
+
     >>> with_plain_line_breaks(" if a:\\r\\n    b\\n")
     'if a:\\n    b'
     """
@@ -84,7 +86,7 @@ class Start(NamedTuple):
 
 
 class LiteralTokenizer:
-    """Any tokenizer of transformers, with offsets and the frames that its model expects."""
+    """Wraps any tokenizer of transformers. It gives offsets, and never reads text as a control token."""
 
     def __init__(self, tokenizer: Any, frames: tuple[Frame, Frame] | None = None) -> None:
         self.source_frame, self.target_frame = frames or frames_of(tokenizer)
@@ -104,7 +106,7 @@ class LiteralTokenizer:
             )
 
     def encode(self, texts: Iterable[str], *, as_targets: bool = False) -> Sequence[Encoding]:
-        """Ids and offsets, without a frame. The texts must hold no carriage return."""
+        """Return each text's ids and offsets, without a frame. The texts must contain no carriage return."""
         if self._backend is None:
             return list(map(self._sides[as_targets].encode, texts))
         encodings: Sequence[Encoding] = self._backend.encode_batch(list(texts), add_special_tokens=False)
@@ -181,15 +183,16 @@ def token_ids(tokenizer: Any, texts: Sequence[str], side: str) -> list[list[int]
 
 
 def frames_of(tokenizer: Any) -> tuple[Frame, Frame]:
-    """Those of a source and of a target."""
+    """Return the special tokens around a source, and those around a target."""
     source = _frame(tokenizer("a", return_special_tokens_mask=True))
     target = _frame(tokenizer(text_target="a", return_special_tokens_mask=True))
-    # T5Gemma's adds no end token, and a model that is never taught one never stops.
+    # T5Gemma's adds no end token, and a model that is trained without one never stops.
     return source, target if target.after else Frame(target.before, [tokenizer.eos_token_id])
 
 
 def _frame(encoded: dict[str, list[int]]) -> Frame:
-    ids, special = encoded["input_ids"], encoded["special_tokens_mask"]
+    ids = encoded["input_ids"]
+    special = encoded["special_tokens_mask"]
     return Frame(ids[: special.index(0)], ids[len(ids) - special[::-1].index(0) :])
 
 
@@ -241,7 +244,10 @@ def _without_control_tokens(serialised: str, controls: frozenset[str]) -> Tokeni
 
 
 def with_byte_fallback(tokenizer: Any) -> Any:
-    """A tokenizer that keeps its byte fallback: the same one, or one of a general class that reloads whole."""
+    """Return the tokenizer with its byte fallback turned on, if it is a Unigram model with pieces for bytes.
+
+    A tokenizer that needs no change is returned as it is.
+    """
     from transformers import TokenizersBackend  # here, so that words can be split without it
 
     if not isinstance(tokenizer, TokenizersBackend) or tokenizer.backend_tokenizer.token_to_id("<0x00>") is None:
@@ -258,7 +264,7 @@ def with_byte_fallback(tokenizer: Any) -> Any:
 
 
 def as_general_class(tokenizer: Any, backend: Tokenizer) -> Any:
-    """A tokenizer with a changed backend. Its own class would build the usual one again when it is loaded."""
+    """Return a generic tokenizer with this backend. The original class would rebuild its own when it is loaded."""
     from transformers import TokenizersBackend
 
     return TokenizersBackend(

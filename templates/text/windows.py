@@ -44,6 +44,8 @@ class Window:
 
 @dataclass(frozen=True)
 class Splitter:
+    """Splits texts into windows of at most `size` tokens, which overlap so that spans of `max_words` fit."""
+
     tokenizer: LiteralTokenizer
     language: str
     size: int  # tokens
@@ -84,6 +86,7 @@ class Splitter:
         ]
 
     def _slide(self, text: str, words: list[Word], tokens: list[Tokens]) -> Iterator[Window]:
+        """Yield overlapping windows over some words, so that each word starts spans in exactly one of them."""
         if self.line_break is None and sum(map(len, tokens)) <= self.size:
             yield Window(words, tokens, 0, len(words) - 1)
             return

@@ -1,1 +1,1 @@
-"""What runs a search: transformers, or CTranslate2 where it makes the same search faster."""
+"""Engines run a finished model. They are transformers, CTranslate2 and ONNX Runtime."""

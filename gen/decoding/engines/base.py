@@ -1,4 +1,4 @@
-"""What every engine provides. An engine runs a finished model."""
+"""Defines the interface of an engine, which runs a finished model."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from templates.ner.finder import TemplateFinder
 
 Beam = tuple[list[int], float]  # the tokens after the decoder's start, and the sum of their log-probabilities
-Constraint = Callable[[str], bool]  # which no text meets once its start has failed
+Constraint = Callable[[str], bool]  # if the start of a text fails it, the whole text must fail it too
 Count = Callable[[int, Sequence[Beam]], int]  # how many of its best beams are needed for the source at a position
 Operation = Literal["generate", "generate_within", "score", "embed", "head"]
 
@@ -52,20 +52,22 @@ class Engine(ABC):
     workers = 1  # how many batches it runs side by side
 
     def __init__(self, tokenizer: Any, settings: Mapping[str, Any]) -> None:
-        self._tokenizer, self._ends = tokenizer, np.ravel(settings["eos_token_id"]).tolist()
-        self._width, self._forced = settings["num_beams"], settings.get("forced_bos_token_id")
+        self._tokenizer = tokenizer
+        self._ends = np.ravel(settings["eos_token_id"]).tolist()
+        self._width = settings["num_beams"]
+        self._forced = settings.get("forced_bos_token_id")
         self._penalty = 1 if (penalty := settings.get("length_penalty")) is None else penalty
         self._loses_spaces = loses_spaces(tokenizer)
 
     def generate(self, sources: Sequence[list[int]], count: int = 1) -> list[list[Hypothesis]]:
-        """For each source, up to `count` hypotheses, best first. A search has no more of them than it has beams."""
+        """Return up to `count` hypotheses for each source, best first. There are never more than there are beams."""
         found = self._search(sources, min(count, self._width))
         return [[self._hypothesis(*beam) for beam in beams] for beams in found]
 
     def generate_until(
         self, sources: Sequence[list[int]], wanted: Sequence[Callable[[str], bool]]
     ) -> list[list[Hypothesis]]:
-        """For each source, the hypotheses down to the best whose text is wanted, or all."""
+        """Return each source's hypotheses down to the first whose text is wanted, or all if none is."""
 
         def count(source: int, beams: Sequence[Beam]) -> int:
             ranks = (rank for rank, (tokens, _) in enumerate(beams, start=1) if wanted[source](self._text(tokens)))
@@ -105,6 +107,7 @@ class Engine(ABC):
         return nullcontext()
 
     def _search_for(self, sources: Sequence[list[int]], count: Count) -> list[list[Beam]]:
+        """Return each source's best beams, as many as `count` asks for."""
         found = self._search(sources, self._width)
         return [beams[: count(source, beams)] for source, beams in enumerate(found)]
 

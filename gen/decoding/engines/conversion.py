@@ -103,7 +103,7 @@ def _as_expected(model: Any) -> Any:
 
 
 def _check(model: Any, folder: Path) -> None:
-    """Hold the conversion against the model: a converter may miss a scale or a bias, and still write fluently."""
+    """Compare the conversion with the model. A converter may miss a scale or a bias, and still write fluently."""
     try:
         with within_memory(LOADING_REMEDY):
             translator = native.Translator(str(folder), {"compute_type": "float32", "intra_threads": usable_cores()})

@@ -25,6 +25,8 @@ _LOADED = WeakValueDictionary[object, Translator]()  # engines that differ only 
 
 
 class TranslatorEngine(Engine):
+    """Generates text with a model that has been converted for CTranslate2."""
+
     def __init__(self, folder: Path, backbone: Backbone, settings: Mapping[str, Any], precision: Precision) -> None:
         super().__init__(backbone.codec, settings)
         device = backbone.device
@@ -63,10 +65,11 @@ class TranslatorEngine(Engine):
         return [_beams(translation, self._penalty) for translation in self._translator.translate([batch])]
 
     def _search_for(self, sources: Sequence[list[int]], count: Count) -> list[list[Beam]]:
-        """Each further hypothesis that must be sure may cost another search."""
+        """Find only as many hypotheses as `count` asks for, because each further one may cost another search."""
         return self._search_in_full(sources, count) if self._is_in_full else super()._search_for(sources, count)
 
     def _search_in_full(self, sources: Sequence[list[int]], count: Count) -> list[list[Beam]]:
+        """Repeat the searches with other numbers of steps, until each has the result of transformers' search."""
         searches = [
             FullSearch(self._width, partial(count, row), self._penalty, self._ends[0], self._limit, self._usual_steps)
             for row in range(len(sources))
@@ -105,5 +108,5 @@ def _beams(translation: Translation, penalty: float) -> list[Beam]:
 
 
 def as_tokens(ids: Iterable[int]) -> list[str]:
-    """A converted model's vocabulary is the token ids written as text."""
+    """Return ids as the tokens of a converted model, whose vocabulary is the ids written as text."""
     return list(map(str, ids))

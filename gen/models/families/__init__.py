@@ -1,4 +1,4 @@
-"""Model families. A family holds all that depends on how a model is built, so that no other code has to ask."""
+"""Lists the model families. A family holds all that depends on how a model is built."""
 
 from transformers import PreTrainedConfig
 

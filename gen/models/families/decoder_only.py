@@ -49,7 +49,7 @@ class DecoderOnly(Family):
         return " | "
 
     def target_loss(self, model: Any, examples: Sequence[TargetExample], padding: int, smoothing: float) -> Tensor:
-        """Compute the loss of the targets alone. The prompts are read, but they get no logits and are not taught."""
+        """Compute the loss of the targets alone. The prompts are read, but they get no logits and no loss."""
         shared = 0
         options: dict[str, Any] = {"use_cache": False}
         if reads_prompt_trees(model):

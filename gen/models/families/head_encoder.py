@@ -80,7 +80,7 @@ class HeadEncoder(Family):
         return framing._replace(pair_separator=_pair_separator(tokenizer), head=model.config.kind)
 
     def example_separator(self, tokenizer: Any) -> None:
-        """Retrieved rows get no separator of their own."""
+        """Return None, because retrieved rows get no separator of their own."""
 
     def target_loss(self, model: Any, examples: Sequence[TargetExample], padding: int, smoothing: float) -> Tensor:
         raise NotImplementedError("an encoder with a head writes no text")
@@ -109,7 +109,7 @@ class HeadEncoder(Family):
         return super().architecture(model_config)._replace(own_head=own_head, is_tuned=is_tuned)
 
     def can_predict_untrained(self, config: Config, architecture: Architecture) -> bool:
-        """It can with a head of its own for the task.
+        """Return whether the checkpoint can do the task without training, as it can if it has the task's head.
 
         A sentence encoder, which has `modules.json`, can classify: it embeds a text near the words of its label.
         """

@@ -43,7 +43,10 @@ class AnswerHead(Head):
         return scores
 
     def loss(self, states: Tensor, batch: HeadBatch, targets: Tensor, noise: float) -> Tensor:
-        """A target is the positions of the answer's first and last token. It competes with all other slices."""
+        """Return the summed loss of choosing the answer among all slices.
+
+        A target is the positions of the answer's first and last token.
+        """
         scores = self(states, batch)
         starts, ends = scores.unbind(dim=2)
         earlier_starts = torch.cat([starts[:, :1], starts[:, 1:].logcumsumexp(dim=1)], dim=1)

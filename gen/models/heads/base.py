@@ -1,4 +1,4 @@
-"""What every head provides, and the batch that it reads."""
+"""Defines the interface of a head, and the batch that it reads."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -13,7 +13,7 @@ from templates.scoring.device import to_device
 
 
 class HeadBatch(NamedTuple):
-    """Some inputs as tensors."""
+    """Holds a batch of inputs as tensors."""
 
     input_ids: Tensor  # (rows, tokens)
     attention_mask: Tensor
@@ -47,7 +47,7 @@ class Head(nn.Module):
         return (states - self.mean) / self.deviation
 
     def fit_standardisation(self, states: Tensor) -> None:
-        """Take the mean and the deviation of (tokens, width) states."""
+        """Compute and keep the mean and the deviation of (tokens, width) states."""
         mean, deviation = mean_and_deviation(states, correction=0)
         self.mean.copy_(mean)
         self.deviation.copy_(deviation)

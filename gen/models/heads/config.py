@@ -11,7 +11,7 @@ FORMAT_VERSION = 1
 
 
 class HeadConfig(PreTrainedConfig):
-    """The encoder's config, and what its head scores.
+    """Holds the encoder's config, and says what its head scores.
 
     Args:
         encoder: the encoder's own config.

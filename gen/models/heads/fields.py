@@ -27,7 +27,9 @@ class FieldHead(SpanHead):
         return self.logits(states, batch) + is_whole_text * of_texts[rows]
 
     def loss(self, states: Tensor, batch: HeadBatch, targets: Tensor, noise: float) -> Tensor:
-        """The targets are (spans, labels): 1 for a right span, 0 for a wrong one, and `UNTAUGHT` for any other.
+        """Return the summed loss of choosing each field's value.
+
+        The targets are (spans, labels): 1 for a right span, 0 for a wrong one, and `UNTAUGHT` for any other.
 
         A value may occur several times, and its row does not say which occurrence is meant. So the loss is that of
         choosing any right span.

@@ -26,7 +26,7 @@ class LabelHead(Head):
         return self._cosines(mean_state(states, batch.attention_mask))
 
     def loss(self, states: Tensor, batch: HeadBatch, targets: Tensor, noise: float) -> Tensor:
-        """A target is the index of the label or, with biases, a 0 or 1 for each label.
+        """Return the summed loss. A target is the index of the label or, with biases, a 0 or 1 for each label.
 
         A row whose target is `UNTAUGHT` is a window of a long text, which goes on in the next row.
         """

@@ -35,7 +35,7 @@ class PairHead(Head):
         return log_odds
 
     def loss(self, states: Tensor, batch: HeadBatch, targets: Tensor, noise: float) -> Tensor:
-        """A target is 1 for a match, and otherwise 0."""
+        """Return the summed loss. A target is 1 for a match, and otherwise 0."""
         scores = self(states, batch)
         return binary_cross_entropy_with_logits(scores, targets * (1 - noise) + noise / 2, reduction="sum")
 

@@ -21,7 +21,7 @@ _FORMAT_VERSION = 1
 
 
 class Proposer(SpanHead):
-    """A span head with the methods of `templates.ner.recognizer.SpanProposer`."""
+    """Adapts a span head to the protocol `templates.ner.recognizer.SpanProposer`."""
 
     def __init__(self, config: HeadConfig) -> None:
         super().__init__(config)
@@ -36,7 +36,7 @@ class Proposer(SpanHead):
             return self.loss(states.float(), HeadBatch(is_token, is_token, spans=spans), targets, unmarked)
 
     def standardised(self, states: Tensor) -> Tensor:
-        """The statistics must stay fixed, although LoRA marks every weight of this module as trained."""
+        """Standardise with fixed statistics, although LoRA marks every weight of this module as trainable."""
         return (states - self.mean.detach()) / self.deviation.detach()
 
 

@@ -55,7 +55,7 @@ class SpanHead(Head):
         return (logits + self.length_bias.T[words.clamp(max=_LENGTHS) - 1]).clamp(max=_LARGEST_LOGIT)
 
     def loss(self, states: Tensor, batch: HeadBatch, targets: Tensor, noise: float) -> Tensor:
-        """A target is 0 for a span that is no entity, and otherwise 1 more than the index of its label.
+        """Return the summed loss. A target is 0 for a span that is no entity, and otherwise its label's index + 1.
 
         `noise` is the fraction of the entities that were left unmarked. With it, the loss of unmarked text has an
         upper limit, so the model does not unlearn an entity that it is confident of.
@@ -84,7 +84,7 @@ class SpanHead(Head):
 
 
 class _Choices:
-    """The choices of a batch, and which spans are an option in each: one choice for each token, or for each span."""
+    """Says which spans compete in each softmax of a batch. There is one for each token, or for each span."""
 
     def __init__(self, batch: HeadBatch, by_span: bool) -> None:
         assert batch.spans is not None
