@@ -79,7 +79,9 @@ class RowReader(Generic[RowT]):
     def file(self, path: Path) -> Iterator[tuple[Record, RowT]]:
         """Read the rows of a file that the config names. It must use the names in `data.fields`."""
         strict = not self.format(path).names_its_fields
-        return self.bad_rows.without(self._fields(gold=True).rows(self.records(path), strict=strict))
+        expected = self._expected_in_config_files() if strict else self._expected()
+        records = self._records(path, expected, gold=True)
+        return self.bad_rows.without(self._fields(gold=True).rows(records, strict=strict))
 
     def split(self, split: SplitName) -> Iterator[RowT]:
         """Yield the rows of all files that the config names for a split."""
@@ -115,9 +117,12 @@ class RowReader(Generic[RowT]):
 
     def records(self, path: Path, also: Collection[str] = (), *, gold: bool = True) -> Records:
         """Read the records of a file in any format and layout, including the bad ones."""
-        source = self._source(path, [*self._expected(), *also])
+        return self._records(path, [*self._expected(), *also], gold)
+
+    def _records(self, path: Path, expected: Collection[str], gold: bool) -> Records:
+        source = self._source(path, expected)
         if path in self._given:
-            return self._labelled(lambda: read_objects(self._given[path], str(path), self._expected()), source, gold)
+            return self._labelled(lambda: read_objects(self._given[path], str(path), expected), source, gold)
         return self._labelled(lambda: self.format(path).read(source), source, gold, can_reread=not is_stream(path))
 
     def stored_records(self, path: Path) -> Records:
@@ -175,11 +180,25 @@ class RowReader(Generic[RowT]):
 
     def _expected(self) -> list[str]:
         """Return every column name that the task may read."""
-        task = self.task
         row = self.task.row_type
-        task_fields = (*task.input_fields, *row.gold_fields, *row.optional_gold_fields)
-        names = [name for field in task_fields for name in names_of(row, field)]
-        names += (column for template in task.config.data.templates.values() for column in columns_of(template))
+        task_fields = (*self.task.input_fields, *row.gold_fields, *row.optional_gold_fields)
+        return [*(name for field in task_fields for name in names_of(row, field)), *self._configured_columns()]
+
+    def _expected_in_config_files(self) -> list[str]:
+        """Return the expected names, without a renamed field's own name if the config only respells it.
+
+        With `data.fields: {text: Text}`, the header `text` then becomes `Text`, as any other header would.
+        """
+        data = self.task.config.data
+        configured = self._configured_columns()
+        keys = set(map(normalised_name, configured))
+        respelled = {field for field in (*data.fields, *data.templates) if field in keys and field not in configured}
+        return [name for name in self._expected() if name not in respelled]
+
+    def _configured_columns(self) -> list[str]:
+        """Return the column names that the config gives."""
+        task = self.task
+        names = [column for template in task.config.data.templates.values() for column in columns_of(template)]
         names += task.filled_columns() if isinstance(task, FillsColumns) else ()
         return [*names, *self._scope().values(), *filter(None, task.config.data.fields.values())]
 

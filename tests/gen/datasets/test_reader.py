@@ -12,7 +12,7 @@ import pytest
 import gen
 from gen import GenError
 from gen.datasets.reader import RowReader
-from gen.tasks.loading import load_config
+from gen.tasks.loading import bare_task, load_config
 from gen.tasks.registry import task_for
 from tests import toy
 
@@ -122,3 +122,11 @@ def test_a_stray_quote_in_a_tsv_does_not_join_two_rows(tmp_path):
         read("seq2seq", path)
     assert [row.target for row in read("seq2seq", path, "data.format=plain-tsv")] == ["a", "b"]
     assert [row.target for row in read("seq2seq", path, "data.format=tsv")] == ["b"]
+
+
+@pytest.mark.parametrize("header", ["source,target", "Source,Target", "SOURCE,ｔａｒｇｅｔ"])
+@pytest.mark.parametrize("setting", ["data.fields={source: Source, target: Target}", "data.templates.source={Source}"])
+def test_a_header_may_differ_in_case_from_the_names_in_the_config(tmp_path, header, setting):
+    (tmp_path / "a.csv").write_text(f"{header}\nin,out\n")
+    ((_, row),) = RowReader(bare_task("seq2seq", [setting])).file(tmp_path / "a.csv")
+    assert (row.source, row.target) == ("in", "out")
