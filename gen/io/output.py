@@ -49,6 +49,11 @@ def is_table(path: Path) -> bool:
     return ending(path) in SEPARATORS or ending(path) in CONVERTERS
 
 
+def is_spreadsheet(path: Path) -> bool:
+    """Return whether the ending names a table that people read, in which scores are rounded."""
+    return is_table(path) and CONVERTERS.get(ending(path)) is not write_parquet
+
+
 def has_content(path: Path) -> bool:
     """Return whether the path is a file that is not empty."""
     return path.is_file() and path.stat().st_size > 0

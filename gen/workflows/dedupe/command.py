@@ -12,7 +12,7 @@ from gen.inference.chosen_runs import ChosenRuns
 from gen.io.files import Files
 from gen.io.labelled_pairs import check_has_no_labels
 from gen.io.objects import Rows, is_frame
-from gen.io.output import beside, is_table, write_rows, write_text
+from gen.io.output import beside, is_spreadsheet, is_table, write_rows, write_text
 from gen.io.records import STANDARD_STREAM, Flags, is_stream
 from gen.tasks.base import AnyTask
 from gen.tasks.loading import matching_task
@@ -189,7 +189,9 @@ def dedupe_files(
 def _write(job: Dedupe, solution: Solution, paths: DedupeFiles, pair_count: int) -> None:
     if paths.output:
         blocks = in_chunks(range(solution.size), _ROWS_AT_ONCE)
-        batches = (solution.rows(block, as_table=is_table(paths.output)) for block in blocks)
+        as_table = is_table(paths.output)
+        rounds_scores = is_spreadsheet(paths.output)
+        batches = (solution.rows(block, as_table=as_table, rounds_scores=rounds_scores) for block in blocks)
         write_rows(paths.output, batches, solution.columns())
     if paths.merged:
         write_rows(paths.merged, in_chunks(list(solution.merged(job.selection.ids)), _ROWS_AT_ONCE))

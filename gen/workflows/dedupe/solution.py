@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from gen.io.encoders import with_added
-from gen.io.flat import flat
+from gen.io.flat import flat, rounded
 from gen.workflows.dedupe.grouping import Grouping
 from gen.workflows.dedupe.merging import merged_rows
 from gen.workflows.dedupe.partners import VERDICTS, Partners
@@ -14,6 +14,7 @@ from gen.workflows.dedupe.scoring import ScoredPairs
 from gen.workflows.dedupe.table import Tables
 
 _POINTER = ("id", "row", "score")
+_SCORE_COLUMNS = ("link_score", "partner_score")
 
 
 class Solution:
@@ -30,10 +31,12 @@ class Solution:
         self._unreadable = unreadable
         self._partners = Partners(tables, scored, grouping.links)
 
-    def rows(self, numbers: Sequence[int], *, as_table: bool) -> list[dict[str, Any]]:
+    def rows(self, numbers: Sequence[int], *, as_table: bool, rounds_scores: bool = False) -> list[dict[str, Any]]:
         """Return some rows with their added fields. For a table, objects become flat columns."""
         records = self._tables.table.rows.records
         added = self._added(numbers, as_table)
+        for own in added if rounds_scores else ():
+            own.update({name: rounded(own[name]) for name in _SCORE_COLUMNS if name in own})
         return [with_added(records[row].fields, own) for row, own in zip(numbers, added, strict=True)]
 
     def added_to(self, frame: Any) -> Any:
