@@ -48,6 +48,7 @@ class Guess(NamedTuple):
     templates: Mapping[str, str] = {}  # of the fields that are built from several columns
     filled: Sequence[str] = ()  # gold columns that `sections` names
     prefers_encoder: bool = False  # to a model that writes, as the default model
+    gives_way_to: str | None = None  # a field. If another task's guess has it, that task is chosen instead
 
     def input_columns(self, field: str) -> list[str]:
         """Return the columns from which a field is read."""

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from gen.io.named_files import protect_data_file
 from gen.io.output import write_text
 from gen.io.parallel import PARALLEL, language_of, partner_of
 from gen.io.records import DataFile, Flags, ending, is_stream
+from gen.models.cores import usable_cores
 from gen.recipe.budget import CPU_MINUTES, Hardware, minutes_for
 from gen.recipe.default_models import FileSample, pick_model
 from gen.recipe.language import detect_language, detect_translation
@@ -178,12 +180,15 @@ def _file_sample(
 
 def _model(task: AnyTask, sample: FileSample) -> tuple[str, str]:
     """Return the default model for the task, the data and the device, and the reason for it."""
-    from gen.models.devices import pick_device
+    device: str = task.config.device  # a named one may be another machine's
+    if device == "auto":
+        from gen.models.devices import pick_device
 
-    config = task.config
-    device = pick_device("auto") if config.device == "auto" else config.device  # it may be another machine's
-    hardware = Hardware.of_this_machine(device)
-    return pick_model(task.default_models(sample), sample, minutes_for(config, device), hardware)
+        device = pick_device(device)
+    pick = partial(pick_model, task.default_models(sample), sample, minutes_for(task.config, device))
+    # Only torch knows whether the CPU has bf16. It takes seconds to import, so it is asked only if that matters.
+    without_bf16, with_bf16 = (pick(Hardware(device, usable_cores(), has_bf16)) for has_bf16 in (False, True))
+    return with_bf16 if with_bf16 == without_bf16 else pick(Hardware.of_this_machine(device))
 
 
 def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> _Match:
@@ -217,10 +222,20 @@ def _find_task(data: Path, names: Sequence[str], overrides: Sequence[str]) -> _M
         if guess and bad:
             raise GenError(bad[0].message)
         if guess:
-            return _Match(task, columns, guess, sample.total)
+            better = _preferred_match(data, names[: names.index(name)], overrides, guess)
+            return better or _Match(task, columns, guess, sample.total)
         problems.append((has_format, bad[0].message if bad else _nothing_to_learn(data, columns, task)))
     _, message = max(reversed(problems), key=lambda problem: problem[0])
     raise GenError(message)
+
+
+def _preferred_match(data: Path, names: Sequence[str], overrides: Sequence[str], guess: Guess) -> _Match | None:
+    """Return the match of another task, if it has the field that a guess gives way to."""
+    if guess.gives_way_to and names:
+        with suppress(GenError):
+            other = _find_task(data, names, overrides)
+            return other if guess.gives_way_to in other.guess.fields else None
+    return None
 
 
 def _with_given_fields(task: AnyTask, columns: Columns, guess: Guess | None) -> Guess:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, FieldSerializationInfo, field_s
 
 from gen.io.entries import Entry, arranged, as_entry, entry_key, entry_text
 from gen.io.values import Text
-from gen.tasks.guessing import Columns, Guess
+from gen.tasks.guessing import Columns, Guess, name_words
 from gen.tasks.match.config import MATCH, NO_MATCH
 from gen.tasks.rows import AS_TEXT, RetrievingRow, is_blank
 
@@ -18,6 +18,9 @@ _PREFIXES = {
     "left": re.compile(r"(?:left_|ltable[_.])(.*)", re.IGNORECASE | re.DOTALL),
     "right": re.compile(r"(?:right_|rtable[_.])(.*)", re.IGNORECASE | re.DOTALL),
 }
+# If only one of two columns has such a word in its name, the two texts play different roles.
+_ROLE_WORDS = ("question", "answer", "premise", "hypothesis", "claim", "passage", "document", "質問", "回答", "前提")
+
 LABELS = dict.fromkeys(["1", "1.0", "true", "yes"], True) | dict.fromkeys(["0", "0.0", "false", "no"], False)
 
 
@@ -97,7 +100,8 @@ def guess_pairs(columns: Columns) -> Guess | None:
     varied = [name for name in flags if len({str(row.get(name)) for row in columns.rows}) > 1]
     if not (label := named if named in flags else next(reversed(varied), None)):
         return None
-    left, right = columns.named("left"), columns.named("right")
+    left = columns.named("left")
+    right = columns.named("right")
     if not (left and right):
         # An article and its headline may have a flag beside them too, but they differ in length.
         texts = columns.texts(*flags)[:2]
@@ -105,4 +109,8 @@ def guess_pairs(columns: Columns) -> Guess | None:
             return None
         left, right = sorted(texts, key=columns.names.index)
     fields = {"left": left, "right": right, "label": label}
-    return Guess(fields, "two like fields have a yes or a no beside them")
+    # `match` ignores the order of its two sides, so a task that reads an ordered pair fits such texts better.
+    left_words, right_words = (name_words(name).split() for name in (left, right))
+    has_roles = any((word in left_words) != (word in right_words) for word in _ROLE_WORDS)
+    reason = "two similar fields have a yes or a no beside them"
+    return Guess(fields, reason, gives_way_to="text_pair" if has_roles else None)

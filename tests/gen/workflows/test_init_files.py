@@ -1,6 +1,7 @@
 """`gen init` on files as other tools write them. Each config must then read the rows that the file means."""
 
 import json
+import sys
 from zipfile import ZipFile
 
 import pyarrow as pa
@@ -322,3 +323,30 @@ def test_a_workbooks_error_is_an_empty_cell_and_other_text_is_unchanged(tmp_path
 def test_another_tools_plain_predictions_are_scored(cli, tmp_path, task, table, score):
     (tmp_path / "a.csv").write_text(table)
     assert cli("evaluate", "--task", task, "--predictions", tmp_path / "a.csv").json[score] == 75
+
+
+@pytest.mark.parametrize(
+    ("header", "overrides", "task"),
+    [
+        ("question,answer,label", [], "classify"),
+        ("question,sentence,label", [], "classify"),
+        ("premise,hypothesis,label", [], "classify"),
+        ("質問,回答,正解", [], "classify"),
+        ("question1,question2,label", [], "match"),
+        ("question,answer,label", ["task=match"], "match"),
+    ],
+)
+def test_two_texts_with_different_roles_keep_their_order(init, tmp_path, header, overrides, task):
+    lines = [f"who can mend part {n} of it,we think that shop {n} will,{('no', 'yes')[n % 2]}" for n in range(20)]
+    (tmp_path / "a.csv").write_text("\n".join([header, *lines]))
+    config, rows, _ = init(tmp_path / "a.csv", *overrides)
+    assert config.task == task
+    if task == "classify":
+        assert (rows[0].text, rows[0].text_pair) == tuple(lines[0].split(",")[:2])
+
+
+def test_torch_is_not_needed_if_the_model_does_not_depend_on_bf16(init, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gen.models.devices", None)  # importing it then fails
+    (tmp_path / "a.jsonl").write_text(jsonl([{"source": "a long text", "target": "text"}]))
+    config, _, _ = init(tmp_path / "a.jsonl", "training.minutes=1")
+    assert (config.task, config.device) == ("seq2seq", "cpu")
