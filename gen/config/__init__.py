@@ -1,1 +1,1 @@
-"""The settings of a job: their types, and the YAML files and overrides that they come from."""
+"""Defines the settings of a job, and reads them from YAML files and overrides."""

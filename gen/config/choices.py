@@ -1,4 +1,4 @@
-"""A config together with the values that were chosen for it, and the reason for each."""
+"""Holds a config together with the values that were chosen for it, and the reason for each."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from gen.config.schema import Config
 
 
 class Choice(NamedTuple):
-    """A value that a rule proposes for a config key. It is ignored if the user or an earlier rule has set that key.
+    """Holds a value that a rule proposes for a key. It is ignored if the user or an earlier rule has set that key.
 
     Args:
         key: the key path.
@@ -31,14 +31,14 @@ class Choice(NamedTuple):
 
 
 class Caution(NamedTuple):
-    """A warning that a rule has for the user. It does not stop the training."""
+    """Holds a rule's warning for the user. It does not stop the training."""
 
     message: str
 
 
 @dataclass(frozen=True)
 class Resolved:
-    """The user's config, with a choice for each value that the user did not set."""
+    """Holds the user's config, with a choice for each value that the user did not set."""
 
     given: Config
     choices: Mapping[str, Choice] = field(default_factory=dict)

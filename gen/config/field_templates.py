@@ -1,4 +1,4 @@
-"""`data.templates`: a text with the names of columns in braces. Unlike `str.format`, it evaluates nothing."""
+"""Parses and fills `data.templates`: texts with column names in braces. Unlike `str.format`, it evaluates nothing."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -7,6 +7,7 @@ _PART = re.compile(r"\{\{|\}\}|\{(?P<optional>\?)?(?P<column>[^{}]+)\}|(?P<stray
 
 
 def checked_template(template: str) -> str:
+    """Return a template if its braces are paired and it names a column."""
     if any(part["stray"] for part in _PART.finditer(template)):
         raise ValueError("a brace has no partner or no name; write {column}, or {{ and }} for the braces themselves")
     if not columns_of(template):
@@ -15,6 +16,7 @@ def checked_template(template: str) -> str:
 
 
 def columns_of(template: str) -> list[str]:
+    """Return the columns that a template names, in order."""
     return [part["column"] for part in _PART.finditer(template) if part["column"]]
 
 
@@ -34,7 +36,8 @@ def template_of(columns: Sequence[str], *, named: bool = True, optional: Collect
 
 
 def filled(template: str, texts: Mapping[str, str]) -> str:
-    """
+    """Return a template with each column's text in place of its name.
+
     >>> filled("{{{a.b}}}: {c}", {"a.b": "{c}", "c": "}"})
     '{{c}}: }'
     """

@@ -29,7 +29,7 @@ _COUNTRY_CODES = {"jp": "ja", "cn": "zh", "kr": "ko"}
 
 
 def as_list(value: Any) -> Any:
-    """Let one value stand for a list of one."""
+    """Return a value as a list, so that one value can stand for a list of one."""
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -123,9 +123,10 @@ class Data(Section):
     )
 
     def encoding_of(self, path: Path) -> str:
+        """Return the encoding in which a file is read."""
         if isinstance(self.encoding, str):
             return self.encoding
-        return next((each for name, each in self.encoding.items() if Path(name).resolve() == path.resolve()), "utf-8")
+        return next((codec for name, codec in self.encoding.items() if Path(name).resolve() == path.resolve()), "utf-8")
 
     @model_validator(mode="after")
     def _one_origin_per_field(self) -> Self:
@@ -419,7 +420,7 @@ class Training(Section):
 
     @field_validator("report_to")
     @classmethod
-    def _none_means_nobody(cls, names: list[str]) -> list[str]:
+    def _without_none(cls, names: list[str]) -> list[str]:
         return [name for name in names if name != "none"]
 
     @model_validator(mode="after")
@@ -537,8 +538,8 @@ class Config(Section):
         (3, 0)
     """
 
-    generates: ClassVar[bool] = False  # free text, which any engine can write
-    steers_text: ClassVar[bool] = False  # by `decoding.max_characters` and `decoding.n_best`
+    generates: ClassVar[bool] = False  # whether predictions are free text, which any engine can write
+    steers_text: ClassVar[bool] = False  # whether `decoding.max_characters` and `decoding.n_best` apply
     stored_files: ClassVar[tuple[str, ...]] = ()  # keys of files whose content a run keeps, and an override replaces
     fixed_keys: ClassVar[tuple[str, ...]] = ()  # of the task's section, which no override of a run may change
     head_kind: ClassVar[HeadKind | None] = None  # the head that an encoder gets, if the task has one
@@ -611,7 +612,7 @@ class Config(Section):
         return ()
 
     def has_set(self, key: str) -> bool:
-        """Whether a key path was given, and did not just take its default."""
+        """Return whether a key path was given, and did not just take its default."""
         section: Any = self
         for name in key.split("."):
             if name not in section.model_fields_set:
@@ -654,11 +655,13 @@ class Config(Section):
             raise GenError(f"{place}: {problem['msg'].removeprefix('Value error, ')}.") from error
 
     def files_to_store(self) -> list[Path]:
-        return [path for key in self.stored_files if (path := attrgetter(key)(self))]
+        """Return the files whose content a run keeps, such as a dictionary."""
+        return [path for key in self.stored_files if (path := self.value(key))]
 
     def files(self) -> list[Path]:
-        """Every file that the config names to be read."""
-        data, retrieval = self.data, self.retrieval
+        """Return every input file that the config names."""
+        data = self.data
+        retrieval = self.retrieval
         lists = [data.train, data.dev, data.test, retrieval.corpus, [retrieval.user_dictionary, retrieval.ca_file]]
         return [path for paths in lists for path in paths or [] if path] + self.files_to_store()
 

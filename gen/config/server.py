@@ -1,4 +1,4 @@
-"""A search server's address, and the credentials, which come from the environment alone."""
+"""Checks a search server's address, and reads its credentials, which come only from the environment."""
 
 import os
 import re
@@ -14,11 +14,12 @@ def from_environment(variable: str) -> str:
 
 
 def environment_names_a_server() -> bool:
+    """Return whether the environment has a server's address or any of its credentials."""
     return any(map(from_environment, [URL, *CREDENTIALS.values()]))
 
 
 def checked_url(url: str) -> str:
-    """The address, if it is whole and safe. No message repeats it, since it may hold a password."""
+    """Return an address if it is complete and has no credentials. No error quotes it, as it may hold a password."""
     if any(sign in url for sign in "@?#"):
         raise ValueError(f"an address may not hold credentials or a query; {WHERE_SECRETS_GO}")
     try:
@@ -32,7 +33,7 @@ def checked_url(url: str) -> str:
 
 
 def checked_fingerprint(fingerprint: str) -> str:
-    """A SHA-256 in hex, without the colons that openssl prints."""
+    """Return a SHA-256 fingerprint in hexadecimal, without the colons that openssl prints."""
     if not re.fullmatch("[0-9a-f]{64}", plain := fingerprint.strip().replace(":", "").lower()):
         raise ValueError("give the 64 hex digits that `openssl x509 -fingerprint -sha256 -in CERTIFICATE` prints")
     return plain

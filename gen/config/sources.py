@@ -61,6 +61,7 @@ def with_overrides(settings: dict[str, Any], overrides: Iterable[str]) -> dict[s
 
 
 def is_run(folder: str | Path) -> bool:
+    """Return whether a folder holds a run."""
     return Path(folder, RUN_MANIFEST).is_file()
 
 

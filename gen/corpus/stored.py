@@ -1,4 +1,4 @@
-"""The `index` folder of a run that retrieves. It holds no more of the rows than prediction needs.
+"""Stores and loads the `index` folder of a run that retrieves. It holds only what prediction needs.
 
 documents.arrow   every row that may be retrieved; rows are only ever added
 documents.json    the same in an export, which is read without pyarrow
@@ -118,6 +118,7 @@ def extend_corpus(folder: Path, config: Config, rows: Sequence[Document]) -> tup
 
 
 def _load(folder: Path, settings: Retrieval, *, maps: bool = True) -> tuple[Corpus, int | None]:
+    """Return a stored corpus, and how many characters of each source it kept. None means whole sources."""
     with _reading(folder):
         header = json.loads((folder / _HEADER).read_bytes())
         check_version(folder, header["format_version"], FORMAT_VERSION)
@@ -156,6 +157,7 @@ def _save_rows(documents: Documents, index: Index | None, folder: Path) -> None:
 
 
 def _snapshot(documents: Documents, folder: Path) -> Path:
+    """Return the folder of the embedded index for this number of rows."""
     return folder / f"bm25-{len(documents)}"
 
 

@@ -29,11 +29,13 @@ def read_user_dictionary(config: Config) -> dict[str, list[str]]:
 
 
 def _entry(place: str, line: str) -> tuple[str, list[str]]:
+    """Parse one line into a text and its terms."""
     remedy = "Write a text, a comma, and the same text with spaces between its terms: 東京タワー,東京 タワー"
     try:
-        text, terms, *_ = *next(csv.reader([line], skipinitialspace=True)), ""
+        text, *others = next(csv.reader([line], skipinitialspace=True))
     except csv.Error as error:
         raise GenError(f"{place}: not one line of CSV ({error}). {remedy}") from error
+    terms = others[0] if others else ""
     if not terms.split() or "".join(terms.split()) != "".join(text.split()):
         raise GenError(f"{place}: the second column does not spell the first. {remedy}")
     return text.strip(), terms.split()

@@ -1,1 +1,1 @@
-"""From files to a task's rows, their splits and their neighbours."""
+"""Converts files to a task's rows, splits them, and adds their neighbours."""

@@ -20,6 +20,8 @@ _PAUSE = 0.02  # seconds. A writer that is silent so long may be waiting for the
 
 
 class Chunk(NamedTuple, Generic[RowT]):
+    """Holds some rows, and the records that they were read from."""
+
     records: list[Record]
     rows: list[RowT]
 

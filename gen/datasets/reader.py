@@ -130,7 +130,7 @@ class RowReader(Generic[RowT]):
         return self.format(path).read(self._source(path, self._expected()))
 
     def laid_out(self, records: Iterable[Record | BadRow], path: Path) -> Records:
-        """Convert some of those records to gold records with the task's fields."""
+        """Convert records from `stored_records` to gold records with the task's fields."""
         return self._laid_out(records, self._source(path, self._expected()), gold=True)
 
     def _laid_out(self, records: Iterable[Record | BadRow], source: DataFile, gold: bool) -> Records:

@@ -206,6 +206,7 @@ class Splits:
 
 
 def _digest(more: Any, *splits: Sequence[Any]) -> str:
+    """Return a SHA-256 digest of some splits' rows, and of the JSON value `more`."""
     digest = hashlib.sha256(json.dumps(more).encode())
     for rows in splits:
         digest.update(f"{len(rows)}".encode())

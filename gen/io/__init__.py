@@ -1,1 +1,1 @@
-"""File formats in and out. A reader gives records, which no task has looked at yet."""
+"""Reads and writes file formats. A reader gives records, which hold a file's fields before a task has checked them."""

@@ -1,4 +1,4 @@
-"""CSV and TSV. Every cell stays a string."""
+"""Reads CSV and TSV. Every cell stays a string."""
 
 import csv
 from collections import deque
@@ -37,6 +37,7 @@ class _Row(NamedTuple):
 
 
 def read_csv(source: DataFile, separators: str = _ANY_SEPARATOR, quoted: bool = True) -> Records:
+    """Yield the records of a table. Its separator, its titles and its header are detected from the first rows."""
     lines = read_lines(source, verbatim=True)
     if not (start := list(islice(lines, _HEAD_LINES))):
         return
@@ -44,7 +45,9 @@ def read_csv(source: DataFile, separators: str = _ANY_SEPARATOR, quoted: bool = 
     start[0] = start[0]._replace(text=start[0].text.removeprefix(BYTE_ORDER_MARK))
     own = _own_separator(source.path)
     if has_mark and is_written_by_gen(_header(start[0], own), has_mark):
-        separator, quoted, titles = own, True, 0
+        separator = own
+        quoted = True
+        titles = 0
     else:
         separator, titles = _dialect(start, separators, quoted, source)
     rows = _rows(chain(start, lines), separator, quoted)
@@ -75,7 +78,7 @@ def read_csv(source: DataFile, separators: str = _ANY_SEPARATOR, quoted: bool = 
 
 
 def is_own_table(path: Path) -> bool:
-    """Whether gen wrote this file as a table, whatever else its ending may stand for."""
+    """Return whether `gen` wrote this file as a table. It is then read as one, whatever the task's formats are."""
     if ending(path) not in SEPARATORS or not path.is_file():
         return False
     with suppress(GenError, StopIteration):
@@ -86,6 +89,7 @@ def is_own_table(path: Path) -> bool:
 
 
 def _own_separator(path: Path) -> str:
+    """Return the separator that a file's ending suggests."""
     return SEPARATORS.get(ending(path), "\t" if ending(path) == ".txt" else ",")
 
 
@@ -94,16 +98,17 @@ def _header(line: Line, separator: str) -> list[str]:
 
 
 def _dialect(start: Sequence[Line], separators: str, quoted: bool, source: DataFile) -> tuple[str, int]:
-    """The separator, and how many rows stand above the header."""
-    heads = {each: [row.cells for row in islice(_rows(start, each, quoted), HEAD_ROWS)] for each in separators}
-    fits = {each: fit(head, source.expected) for each, head in heads.items()}
+    """Return the separator, and the number of rows above the header."""
+    heads = {sign: [row.cells for row in islice(_rows(start, sign, quoted), HEAD_ROWS)] for sign in separators}
+    fits = {sign: fit(head, source.expected) for sign, head in heads.items()}
     own = _own_separator(source.path) if len(separators) > 1 else separators
     # Under the header of a single column, values with a comma or a semicolon would pass for a table under a title.
-    believed = [each for each in separators if fits[each].named or each == own or _splits(heads[each])]
+    believed = [sign for sign in separators if fits[sign].named or sign == own or _splits(heads[sign])]
     # Without a header, texts that all have two commas would otherwise beat the one tab of a `.tsv`.
     is_tab = {separator: separator == own == "\t" for separator in believed}
     separator = max(believed, key=lambda other: (*fits[other][:3], is_tab[other], fits[other].width))
-    found, head = fits[separator], heads[separator]
+    found = fits[separator]
+    head = heads[separator]
     if found.header and not (found.named or _splits(head)) and any(cell.startswith(" ") for cell in head[found.header]):
         raise GenError(
             f"{source.name}: {head[0][0]!r} may be a title, or the header of one column whose values hold "
@@ -117,6 +122,7 @@ def _splits(head: Sequence[Sequence[str]]) -> bool:
 
 
 def _check_not_plain(row: _Row, width: int) -> None:
+    """Refuse a quoted cell that spans lines which are whole rows too. The file may then use no quoting."""
     if len(row.lines) > 1 and all(line.text.count("\t") == width - 1 for line in row.lines):
         raise GenError(
             f"{row.lines[0].place}: a quote joins {len(row.lines)} lines, each of which is also a whole row. If this "
@@ -125,8 +131,10 @@ def _check_not_plain(row: _Row, width: int) -> None:
 
 
 def _rows(lines: Iterable[Line], separator: str, quoted: bool) -> Iterator[_Row]:
-    """The rows that are not empty. After a stray quote, reading goes on at the next line."""
-    ahead, again, taken = iter(lines), deque[Line](), list[Line]()
+    """Yield the rows that are not empty. After a stray quote, reading continues at the next line."""
+    ahead = iter(lines)
+    again = deque[Line]()
+    taken = list[Line]()
 
     def texts() -> Iterator[str]:
         size = 0

@@ -1,4 +1,4 @@
-"""Rows as bytes: JSONL, or a table for a spreadsheet, by the file's ending."""
+"""Encodes rows as JSONL or as a table for a spreadsheet, according to the file's ending."""
 
 import csv
 import gzip
@@ -72,11 +72,13 @@ def with_added(fields: Mapping[str, Any], added: Mapping[str, Any]) -> dict[str,
 
 
 def json_lines(rows: Iterable[Mapping[str, Any]]) -> bytes:
+    """Encode rows as JSONL."""
     return _utf8("".join(as_json(row) + "\n" for row in rows))
 
 
 def _cell(value: Any) -> str:
-    """
+    """Return a value as a cell that no spreadsheet runs as a formula.
+
     >>> [_cell(value) for value in ("=1+1", "-5", None, {"match": True})]
     ["'=1+1", '-5', '', '{"match": true}']
     """

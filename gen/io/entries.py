@@ -1,4 +1,4 @@
-"""A name or a record, as it is compared."""
+"""Defines an entry, which is a name or a record in the form in which it is compared."""
 
 import json
 import re
@@ -17,18 +17,19 @@ _ROW_ID = re.compile(
 
 
 def as_entry(value: Any) -> Entry:
-    """A cell or a record as an entry, without its empty fields.
+    """Convert a cell or a record to an entry, without its empty fields.
 
     >>> as_entry({"name": "Acme  Ltd", "staff": 12.0, "fax": None, "city": ""})
     {'name': 'Acme Ltd', 'staff': '12'}
     """
     if not isinstance(record := from_cell(value), Mapping):
         return _value_text(value)
-    return {one_line(str(name)): text for name, each in record.items() if (text := _value_text(each))}
+    return {one_line(str(name)): text for name, cell in record.items() if (text := _value_text(cell))}
 
 
 def entry_text(entry: Entry, *, names: bool = True) -> str:
-    """
+    """Return an entry as one line, with the names of its fields if `names` is true.
+
     >>> entry_text({"name": "Acme Ltd", "staff": "12"})
     'name: Acme Ltd; staff: 12'
     """
@@ -38,16 +39,17 @@ def entry_text(entry: Entry, *, names: bool = True) -> str:
 
 
 def entry_key(entry: Entry) -> str:
-    """A text that is the same for records that differ only in the order of their fields."""
+    """Return a text that is the same for records that differ only in the order of their fields."""
     return entry_text(entry if isinstance(entry, str) else dict(sorted(entry.items())))
 
 
 def is_row_id(name: str) -> bool:
+    """Return whether a column's name says that it only numbers the rows."""
     return bool(_ROW_ID.fullmatch(name.strip().lower()))
 
 
 def arranged(entry: Entry, order: Sequence[str]) -> Entry:
-    """A record with its fields in this order, then its others, and without any id that the order lacks."""
+    """Return a record with the fields in `order` first. Its other fields follow, except for row ids."""
     if isinstance(entry, str):
         return entry
     names = dict.fromkeys([*order, *(name for name in entry if not is_row_id(name))])

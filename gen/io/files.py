@@ -1,4 +1,4 @@
-"""The outputs of one command. None is written over an input, over a user's work, or by two jobs at once."""
+"""Guards the outputs of one command. None is written over an input, over a user's work, or by two jobs at once."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator

@@ -1,4 +1,4 @@
-"""A prediction as flat columns of a table, which a person can sort and filter."""
+"""Converts a prediction to and from flat columns of a table, which a person can sort and filter."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import isfinite
@@ -12,15 +12,16 @@ _DECIMALS = 4  # of a score
 
 
 def flat_names(name: str, fields: Iterable[str]) -> list[str]:
-    """
+    """Return the column name for each field of an object.
+
     >>> flat_names("prediction", ["text", "start"])
     ['prediction', 'prediction_start']
     """
-    return [f"{name}_{field}" if place else name for place, field in enumerate(fields)]
+    return [f"{name}_{field}" if index else name for index, field in enumerate(fields)]
 
 
 def flat(name: str, value: Mapping[str, Any] | None, fields: Sequence[str]) -> dict[str, Any]:
-    """An object as columns. Its first field has the name itself, and any beyond `fields` come last."""
+    """Return an object as columns. Its first field gets `name` itself, and those that `fields` lacks come last."""
     keys = list(dict.fromkeys([*fields, *(value or ())]))
     return dict(zip(flat_names(name, keys), map((value or {}).get, keys), strict=True))
 
@@ -39,11 +40,11 @@ def rounded(value: Any) -> Any:
 
 
 def unflat(name: str, row: Mapping[str, Any], fields: Sequence[str]) -> dict[str, Any] | None:
-    """The object that a row's columns stand for, if it has them all."""
+    """Return the object that a row's flat columns stand for, or None if any column is missing."""
     names = flat_names(name, fields)
-    if not names or isinstance(row.get(name), dict | list) or any(each not in row for each in names):
+    if not names or isinstance(row.get(name), dict | list) or any(column not in row for column in names):
         return None
-    values = {field: row[each] for field, each in zip(fields, names, strict=True)}
+    values = {field: row[column] for field, column in zip(fields, names, strict=True)}
     return {field: None if value == "" and field != fields[0] else value for field, value in values.items()}
 
 
@@ -82,7 +83,7 @@ def with_record(name: str, row: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def with_entities_gathered(records: Iterable[Record]) -> Iterator[Record]:
-    """One record for each text, out of a table that has one for each entity, in any order."""
+    """Return one record for each text, from a table that has one for each entity, in any order."""
     texts: dict[Any, tuple[Record, list[Any]]] = {}
     for record in records:
         entity = unflat("prediction", record.fields, ENTITY_FIELDS) or {}

@@ -1,4 +1,4 @@
-"""The formats that every task reads, and which of them a file has."""
+"""Lists the formats that every task reads, and detects the format of a file."""
 
 from collections.abc import Mapping
 from functools import partial

@@ -21,7 +21,7 @@ _MUCH_LONGER = 2  # times
 
 
 class NoHeaderError(AmbiguousFileError):
-    """A table's first row is data, and `data.columns` is not set.
+    """Tells that a table's first row is data, and `data.columns` is not set.
 
     Attributes:
         names: likely names for its columns.

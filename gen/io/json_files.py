@@ -1,6 +1,7 @@
-"""JSON: an object on each line, or one array of objects.
+"""Reads JSON files, which have an object on each line or one array of objects.
 
-Not with ijson, which refuses Python's NaN, respells numbers, turns half a surrogate pair into `?`, and names no line.
+ijson is not used, because it refuses Python's NaN, respells numbers, turns half a surrogate pair into `?`, and does
+not report line numbers.
 """
 
 import json
@@ -12,21 +13,22 @@ from typing import Any
 from gen.errors import GenError
 from gen.io.lines import Line, read_pieces, record_of, whole
 from gen.io.records import LONGEST_ROW, BadRow, DataFile, Record, Records
-from gen.io.values import DEEPEST, JSON, JSON_ERRORS, fault_of
+from gen.io.values import JSON, JSON_ERRORS, TOO_DEEP, fault_of
 
 Reshape = Callable[[Any], Any]  # may turn a row's value into an object
 
 _ARRAY = re.compile(r"\s*\[\s*([{\[\]]|$)")
 _SPACE = re.compile(r"\s*")
 _SHAPE = 'Give one JSON object on each line, such as {"source": "..."}, or one array of such objects.'
-_TOO_DEEP = f"JSON may be nested up to {DEEPEST} deep. Flatten or remove this row."
 
 
 def read_json(source: DataFile, reshape: Reshape = lambda value: value) -> Records:
+    """Yield the records of a file of JSON lines, or of one JSON array."""
     return json_records(source, read_pieces(source), reshape)
 
 
 def json_records(source: DataFile, pieces: Iterator[Line], reshape: Reshape = lambda value: value) -> Records:
+    """Yield the records of a JSON file that is already open. Its first line shows whether it is an array."""
     if not (first := next((piece for piece in pieces if piece.text.strip()), None)):
         return
     if _ARRAY.match(first.text):
@@ -42,7 +44,7 @@ def _parse(line: Line, reshape: Reshape) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         raise GenError(f"{line.place}, column {error.colno}: not valid JSON ({error.msg}). {_SHAPE}") from error
     except RecursionError as error:
-        raise GenError(f"{line.place}: {_TOO_DEEP}") from error
+        raise GenError(f"{line.place}: {TOO_DEEP}") from error
     except JSON_ERRORS as error:
         raise GenError(f"{line.place}: cannot read this JSON ({error}). Mend or remove the line.") from error
     return _fields(line.place, value, reshape)
@@ -57,18 +59,21 @@ def _fields(place: str, value: Any, reshape: Reshape) -> dict[str, Any]:
 
 
 class _Cursor:
-    """A place in a text of any size, with at least a row's length of it in view."""
+    """Reads JSON values from a text of any size. It buffers at least the length of the longest allowed row."""
 
     def __init__(self, name: str, first: Line, rest: Iterable[Line]) -> None:
-        self._name, self._line = name, int(first.place.rpartition(" ")[2])
-        self._pieces, self._text, self._at = chain([first], rest), "", 0
+        self._name = name
+        self._line = int(first.place.rpartition(" ")[2])
+        self._pieces = chain([first], rest)
+        self._text = ""
+        self._at = 0
 
     @property
     def place(self) -> str:
         return f"{self._name}, line {self._line}"
 
     def takes(self, sign: str) -> bool:
-        """Whether this comes next, after any spaces. The empty sign is the end."""
+        """Skip spaces, consume `sign` if it comes next, and return whether it did. An empty sign means the end."""
         while self._look_ahead()[self._at : self._at + 1].isspace():
             self._move(_SPACE.match(self._text, self._at).end())  # type: ignore[union-attr]
         is_next = self._text[self._at : self._at + 1] == sign
@@ -77,6 +82,7 @@ class _Cursor:
         return is_next
 
     def value(self) -> Any:
+        """Parse and consume the next value."""
         start = self._at
         try:
             value, end = JSON.raw_decode(self._text, start)
@@ -91,6 +97,7 @@ class _Cursor:
         return value
 
     def broken(self, reason: str) -> GenError:
+        """Return the error for invalid JSON at the current line."""
         return GenError(f"{self.place}: not valid JSON ({reason}). {_SHAPE} Each may have {LONGEST_ROW:,} characters.")
 
     def _move(self, to: int) -> None:
@@ -104,7 +111,8 @@ class _Cursor:
             while size < 1.25 * LONGEST_ROW and (piece := next(self._pieces, None)):
                 texts.append(piece.checked())
                 size += len(piece.text)
-            self._text, self._at = "".join(texts), 0
+            self._text = "".join(texts)
+            self._at = 0
         return self._text
 
 
@@ -117,7 +125,8 @@ def _array_records(cursor: _Cursor, reshape: Reshape) -> Records:
             raise cursor.broken("expecting ',' or ']'")
         if cursor.takes("]"):
             break
-        place, value = f"{cursor.place}, item {number}", cursor.value()
+        place = f"{cursor.place}, item {number}"
+        value = cursor.value()
         try:
             yield Record(place, _fields(place, value, reshape))
         except GenError as error:

@@ -1,4 +1,4 @@
-"""The check that keeps a command from replacing a file in which a user has labelled pairs.
+"""Keeps a command from replacing a file in which a user has labelled pairs.
 
 Any value counts as a label, however it is spelled and in whichever column the user put it. Notes in a workbook
 of pairs are kept too.
@@ -13,14 +13,13 @@ from gen.errors import GenError
 from gen.io.formats import FORMATS, format_of
 from gen.io.output import has_content
 from gen.io.records import BadRow, DataFile, Record, ending
-from gen.io.tables import normalised_name
+from gen.io.tables import ADDED_COLUMNS, normalised_name
 from gen.io.workbooks import has_annotations, read_all_sheets
 from gen.utils.console import captured
 from gen.utils.inputs import without_recording
 
 _PAIR_COLUMNS = ("label", "left", "right", "left_row", "right_row")
 _SIDE_COLUMN = re.compile(r"(left|right)(_.*)?", re.DOTALL)
-ADDED_COLUMNS = {"prediction", "neighbours", "cluster", "link"}
 # Only the header and the blank cells matter here, so Latin-1 stands for Shift_JIS and any other legacy encoding.
 _SPREADSHEET_ENCODINGS = ("latin-1", "utf-16")
 _MOST_LEADING_BAD_ROWS = 1000  # so that a large file of another kind is not read to its end

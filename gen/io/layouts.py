@@ -1,4 +1,4 @@
-"""Layouts: the ways in which other tools arrange a task's fields in records, whatever format holds those."""
+"""Converts records from other tools' layouts. A layout is an arrangement of a task's fields, in any file format."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 from gen.errors import AmbiguousFileError, GenError
 from gen.io.records import BadRow, DataFile, Record, Records
+from gen.io.tables import normalised_name
 from gen.utils.console import counted, say_once
 
 Fields = Mapping[str, Any]
 
 
 class Wanted(NamedTuple):
-    """What a layout is to make of a file. Rows to predict need no `gold` fields, and none of them is left out."""
+    """Says which fields a layout must produce. Without `gold`, the rows are to be predicted, and none is left out."""
 
     source: DataFile
     gold: bool
@@ -22,7 +23,7 @@ class Wanted(NamedTuple):
     gold_field: str = "target"  # the task's name for its first gold field
 
     def name(self, field: str) -> str:
-        """The name under which a field is looked for."""
+        """Return the column name under which a field is looked for."""
         return self.renamed.get(field) or field
 
     @property
@@ -35,26 +36,27 @@ class Wanted(NamedTuple):
 
 
 class LeftOut(Exception):
-    """A record that is no example. The argument finishes a sentence about such rows."""
+    """Tells that a record is not an example. The argument completes the sentence "... rows are left out, because"."""
 
 
 class Layout(NamedTuple):
-    """`rows` makes any number of rows out of one record or, with `key`, out of a run of records that share it."""
+    """Recognises and converts one layout. `rows` gets one record or, with `key`, consecutive records with one key."""
 
     name: str  # for messages; empty for one that looks at every file
     recognises: Callable[[Fields, Wanted], object]  # by the file's first record
     rows: Callable[[list[Fields], Wanted], Iterable[Fields]]
-    key: Callable[[Fields], object] | None = None  # None, for a record, continues the run
+    key: Callable[[Fields], object] | None = None  # a record whose key is None joins the group before it
 
 
 def laid_out(records: Iterable[Record | BadRow], layouts: Iterable[Layout], wanted: Wanted) -> Records:
-    """Records with the task's own fields added, by each of the layouts that recognises them."""
+    """Return the records with the task's own fields, which each layout that recognises the file adds in turn."""
     for layout in layouts:
         records = _through(iter(records), layout, wanted)
     return iter(records)
 
 
 def _through(records: Records, layout: Layout, wanted: Wanted) -> Records:
+    """Convert the records with a layout if it recognises the first good one. Otherwise yield them unchanged."""
     for first in records:
         if isinstance(first, Record):
             break
@@ -68,10 +70,10 @@ def _through(records: Records, layout: Layout, wanted: Wanted) -> Records:
         say_once(f"{wanted.source.name} is read as {layout.name}.")
     left_out = Counter[str]()
     for run in _runs(chain([first], records), layout.key):
-        yield from (each for each in run if isinstance(each, BadRow))
-        if good := [each for each in run if isinstance(each, Record)]:
+        yield from (record for record in run if isinstance(record, BadRow))
+        if good := [record for record in run if isinstance(record, Record)]:
             try:
-                made = list(layout.rows([each.fields for each in good], wanted))
+                made = list(layout.rows([record.fields for record in good], wanted))
             except LeftOut as reason:
                 left_out[str(reason)] += 1
             except AmbiguousFileError:
@@ -86,6 +88,7 @@ def _through(records: Records, layout: Layout, wanted: Wanted) -> Records:
 
 
 def _runs(records: Iterable[Record | BadRow], key: Callable[[Fields], object] | None) -> Iterator[list[Any]]:
+    """Group consecutive records that have the same key. Without a key function, each record is its own group."""
     last: object = None
 
     def carried(record: Record | BadRow) -> object:
@@ -98,6 +101,6 @@ def _runs(records: Iterable[Record | BadRow], key: Callable[[Fields], object] | 
 
 
 def named(fields: Fields, *wanted: str) -> str | None:
-    """The first of the wanted names that a record has, in any case and with spaces for underscores."""
-    names = {"_".join(str(name).casefold().split()): name for name in fields}
-    return next((names[each] for each in wanted if each in names), None)
+    """Return a record's column for the first of the wanted names that it has, ignoring case, width and spacing."""
+    names = {normalised_name(str(name)): name for name in fields}
+    return next((names[key] for key in wanted if key in names), None)

@@ -1,4 +1,4 @@
-"""The reader of text files, which may be gzipped or stdin. Each line carries its file name and number."""
+"""Reads text files, which may be gzipped or stdin. Each line carries its file name and number."""
 
 import gzip
 import re
@@ -20,11 +20,14 @@ _FROM_EXCEL = "Add data.encoding=utf-16, and for Excel's Unicode Text (.txt) als
 
 
 class Line(NamedTuple):
+    """Holds a line with its place, and the reason if it could not be decoded."""
+
     place: str
     text: str  # with its line break
     fault: str = ""
 
     def checked(self) -> str:
+        """Return the text, or raise an error if it could not be decoded."""
         if self.fault:
             raise GenError(f"{self.place}: {self.fault}")
         return self.text
@@ -47,6 +50,7 @@ def read_text(source: DataFile) -> str:
 
 
 def whole(pieces: Iterable[Line]) -> Iterator[Line]:
+    """Yield the pieces as whole lines, and refuse a line that is over the size limit."""
     for piece in pieces:
         if len(piece.text) > LONGEST_ROW:
             raise too_long(piece.place)
@@ -56,7 +60,7 @@ def whole(pieces: Iterable[Line]) -> Iterator[Line]:
 def read_pieces(source: DataFile, *, verbatim: bool = False) -> Iterator[Line]:
     """Yield the lines of a file. One that is over the limit comes in pieces. U+2028 and U+0085 do not end a line.
 
-    Unless `verbatim`, what Windows leaves is dropped: a byte order mark on any line, and CRLF translated once more.
+    Unless `verbatim`, a byte order mark is dropped from any line, and CR CR LF is read as one line break.
     """
     name = source.name
     number = 0
@@ -103,7 +107,7 @@ def _open(source: DataFile) -> Iterator[TextIO]:
         with opener(source.path, "rt", **options) as file:
             yield file
         return
-    # Past the buffer, whose lock a thread that still waits for a line would hold when Python ends.
+    # Bypass stdin's buffer. A thread that still waits for a line would hold its lock when Python exits.
     stdin = TextIOWrapper(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), **options)
     try:
         yield stdin

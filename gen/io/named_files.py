@@ -1,4 +1,4 @@
-"""Protection for the data files that a config names, whether or not a command reads them."""
+"""Protects the data files that a config names, whether or not a command reads them."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Rows that were given from Python: dicts, a pandas DataFrame or a `datasets.Dataset`."""
+"""Reads rows that are given from Python: dicts, a pandas DataFrame or a `datasets.Dataset`."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from reprlib import repr as short_repr
@@ -15,8 +15,8 @@ _REMEDY = 'Give a list like [{"source": "..."}], a DataFrame, or one split of a 
 
 
 def holds_rows(value: Any) -> bool:
-    """Whether a config's value is the data itself, and not the names of files."""
-    is_listed = isinstance(value, list | tuple) and any(isinstance(each, Mapping) for each in value)
+    """Return whether a config's value is the data itself, and not the names of files."""
+    is_listed = isinstance(value, list | tuple) and any(isinstance(item, Mapping) for item in value)
     return is_listed or is_frame(value) or hasattr(value, "column_names")
 
 
@@ -41,6 +41,7 @@ def dataset_class_names(rows: Rows) -> dict[str, list[str]]:
 
 
 def is_frame(value: Any) -> bool:
+    """Return whether a value is a pandas DataFrame, without importing pandas."""
     return hasattr(value, "itertuples")
 
 

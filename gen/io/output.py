@@ -1,4 +1,4 @@
-"""Atomic writing: an output holds either the whole new result or what it held before."""
+"""Writes outputs atomically: an output holds either the whole new result or what it held before."""
 
 import os
 import shutil
@@ -93,6 +93,7 @@ def write_rows(path: Path, batches: Iterable[Rows], columns: Sequence[str] = ())
 
 
 def _write_converted(path: Path, batches: Iterable[Rows], converter: Converter) -> None:
+    """Gather the rows as JSONL in a hidden file, and then convert that to the output's format."""
     spool = beside(path, "rows")
     with writing(path, REMEDY):
         spool.unlink(missing_ok=True)  # the rows of an earlier job must not pass for this job's

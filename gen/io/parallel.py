@@ -1,4 +1,4 @@
-"""Parallel text: `train.en` beside `train.ja`, with one source and its target on the same line of each."""
+"""Reads parallel text, such as `train.en` beside `train.ja`. A source and its target have the same line number."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Parquet files."""
+"""Reads and writes Parquet files."""
 
 from __future__ import annotations
 

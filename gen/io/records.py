@@ -1,4 +1,4 @@
-"""What every format reads, and what it gives: the user's fields as they are, before any task looks at them."""
+"""Defines what every format takes and gives: a data file, and its records or bad rows."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,13 +13,15 @@ LARGEST_UNSTREAMED = 2**30  # of a file that must be held whole
 
 
 class Flags(NamedTuple):
-    """The options `--overwrite` and `--skip-bad-rows`."""
+    """Holds the options `--overwrite` and `--skip-bad-rows`."""
 
     overwrite: bool = False
     skip: bool = False
 
 
 class DataFile(NamedTuple):
+    """Holds a path, and the settings that a reader needs for it."""
+
     path: Path
     encoding: str = "utf-8"
     expected: Collection[str] = ()  # field names, by which a table's header is known
@@ -34,12 +36,14 @@ class DataFile(NamedTuple):
 
 
 class Record(NamedTuple):
+    """Holds the fields of one row, as the file has them."""
+
     place: str  # for messages, such as "train.jsonl, line 7"
     fields: Mapping[str, Any]
 
 
 class BadRow(NamedTuple):
-    """A fault after which reading can go on."""
+    """Holds a row that cannot be read, and the reason. Reading can continue after it."""
 
     message: str
     content: Any
@@ -49,11 +53,13 @@ Records = Iterator[Record | BadRow]
 
 
 class Format(NamedTuple):
+    """Holds a format's reader, and the ways to tell that a file has this format."""
+
     read: Callable[[DataFile], Records]
     endings: tuple[str, ...] = ()
     likely_endings: tuple[str, ...] = ()  # those that `data.format` overrules
-    recognises: Callable[[DataFile], bool] | None = None  # a file that no ending marks, by those beside it
-    names_its_fields: bool = False  # as the task does, so `data.fields` is for other files
+    recognises: Callable[[DataFile], bool] | None = None  # detects a file whose ending does not decide
+    names_its_fields: bool = False  # whether it gives the task's field names, so that `data.fields` need not apply
 
 
 def ending(path: Path) -> str:
@@ -71,10 +77,12 @@ def is_stream(path: Path) -> bool:
 
 
 def too_long(place: str) -> GenError:
+    """Return the error for a row that is over the size limit."""
     return GenError(f"{place}: a row may have up to {LONGEST_ROW:,} characters. Split or remove this one.")
 
 
 def unreadable(name: str, error: OSError) -> GenError:
+    """Return the error for a file that cannot be opened."""
     return GenError(f"cannot read {name}: {error.strerror or error}. Relative paths start at {Path.cwd()}.")
 
 
@@ -102,4 +110,5 @@ class BadRows:
             raise GenError(f"every row is bad. {first_bad.message}")
 
     def add(self, row: BadRow) -> None:
+        """Handle one bad row."""
         raise BadRowError(row.message)

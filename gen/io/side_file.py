@@ -1,4 +1,4 @@
-"""The side file, in which `--skip-bad-rows` keeps the rows that it skips."""
+"""Writes the side file, in which `--skip-bad-rows` keeps the rows that it skips."""
 
 import filecmp
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Rows of cells to records: where the header is, and what its columns are called."""
+"""Converts rows of cells to records: finds the header, names the columns, and escapes cells that look like formulas."""
 
 import re
 import unicodedata
@@ -9,12 +9,13 @@ from typing import NamedTuple
 from gen.errors import GenError
 from gen.utils.console import say_once
 
+ADDED_COLUMNS = {"prediction", "neighbours", "cluster", "link"}  # by the commands that write rows
 HEAD_ROWS = 20  # the header is one of these
 QUOTING = "A cell with a separator, a line break or a quote must stand in quotes, with its own quotes doubled."
 
 
 class Fit(NamedTuple):
-    """How like a table some rows look. Greater is better."""
+    """Scores how much some rows look like a table. A greater tuple is better."""
 
     named: int  # expected names in the header
     has_columns: bool
@@ -24,7 +25,7 @@ class Fit(NamedTuple):
 
 
 def fit(head: Sequence[Sequence[str]], expected: Collection[str]) -> Fit:
-    """How well rows fit a table. The header is the first row with the most expected names, or else after titles.
+    """Score some rows as a table. Its header is the first row with the most expected names, or the first after titles.
 
     >>> fit([["Export of May", ""], ["ID", " Source "], ["7", "source"]], ["source"]).header
     1
@@ -39,7 +40,7 @@ def fit(head: Sequence[Sequence[str]], expected: Collection[str]) -> Fit:
 
 
 def column_names(place: str, header: Sequence[str], expected: Collection[str], titles: int = 0) -> list[str]:
-    """The header's names. One that differs from an expected one only in case, width or spaces becomes that."""
+    """Return a header's names. One that differs from an expected name only in case, width or spaces is respelled."""
     if titles:
         say_once(f"{place} is read as the header, and what is above it as a title.")
     names = [cell.strip() for cell in header]
@@ -51,7 +52,7 @@ def column_names(place: str, header: Sequence[str], expected: Collection[str], t
 
 
 def by_name(names: Sequence[str], cells: Sequence[str]) -> dict[str, str]:
-    """A row's cells by their columns' names. A column with no name is kept where it has a value."""
+    """Return a row's cells by their column names. A column with no name is kept only where it has a value."""
     columns = enumerate(zip_longest(names, cells, fillvalue=""), start=1)
     return {name or f"column {number}": cell for number, (name, cell) in columns if name or cell}
 
@@ -70,7 +71,7 @@ def normalised_name(name: str) -> str:
 
 
 def _after_titles(head: Sequence[Sequence[str]]) -> int:
-    """The first row after any titles, which fill one cell above rows that mostly fill several."""
+    """Return the index of the first row after any titles. A title fills one cell, above rows that fill several."""
     if len(head[0]) == 2 and not head[0][0].strip():  # a header after pandas' unnamed index
         return 0
     has_several = [sum(bool(cell.strip()) for cell in cells) > 1 for cells in head]
@@ -87,7 +88,8 @@ _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 def guarded(cell: str) -> str:
-    """
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula.
+
     >>> [guarded(cell) for cell in ("=1+1", "-5", "'@bo")]
     ["'=1+1", '-5', "''@bo"]
     """
@@ -95,12 +97,13 @@ def guarded(cell: str) -> str:
 
 
 def unguarded(cell: str) -> str:
+    """Remove the apostrophe that `guarded` has added."""
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def is_written_by_gen(header: Collection[str], has_mark: bool) -> bool:
-    """Whether the header has a column that a command adds. In any other table, an apostrophe is the user's."""
-    added = ("prediction", "neighbours", "cluster", "link") if has_mark else ("prediction", "neighbours")
+    """Return whether a header has a column that a command adds. Only such a table has guarded cells."""
+    added = ADDED_COLUMNS if has_mark else {"prediction", "neighbours"}
     has_record = any(name.startswith("prediction_") and f"{name}_score" in header for name in header)
     has_pairs = all(name in header for name in ("left_row", "right_row", "label"))
     return any(name in header for name in added) or has_record or has_pairs

@@ -1,4 +1,4 @@
-"""The check that keeps a command from replacing the data files that its run was trained and scored on."""
+"""Keeps a command from replacing the data files that its run was trained and scored on."""
 
 from collections.abc import Iterator
 from os.path import exists  # unlike `Path.exists`, it does not raise for a folder that may not be read
@@ -8,10 +8,10 @@ from typing import Any
 from gen.config.schema import Config
 from gen.errors import GenError
 from gen.io.formats import format_of
-from gen.io.labelled_pairs import ADDED_COLUMNS
 from gen.io.named_files import with_partners
 from gen.io.output import is_unfinished
 from gen.io.records import DataFile, Record
+from gen.io.tables import ADDED_COLUMNS
 from gen.utils.console import captured
 from gen.utils.inputs import file_id, without_recording
 

@@ -1,4 +1,4 @@
-"""The values of a record, whatever its format: what is missing, what is a number, and what is a list."""
+"""Converts the values of a record in any format: missing values, numbers, and lists inside cells."""
 
 import ast
 import json
@@ -14,12 +14,13 @@ from pydantic import BeforeValidator, Field
 from pydantic_core import to_jsonable_python
 
 DEEPEST = 100
+TOO_DEEP = f"JSON may be nested up to {DEEPEST} deep. Flatten or remove this row."
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PRINTED_BY_PYTHON = re.compile(r"""[\[{(\s]+['"]""")
 
 
 class Number(Decimal):
-    """A JSON number with a fraction or an exponent. It keeps its spelling, of which a float would lose digits."""
+    """Holds a JSON number with a fraction or an exponent. It keeps its spelling, since a float may lose digits."""
 
     def __init__(self, spelling: str) -> None:
         self._spelling = spelling
@@ -43,7 +44,7 @@ JSON_ERRORS = (ValueError, ArithmeticError, RecursionError)
 
 
 def plain(value: Any) -> Any:
-    """A value of pandas, NumPy or Arrow as one of Python's. A missing value is None.
+    """Convert a value of pandas, NumPy or Arrow to a plain Python value. A missing value becomes None.
 
     >>> plain({"year": float("nan"), "names": ("Ann", None)})
     {'year': None, 'names': ['Ann', None]}
@@ -58,7 +59,7 @@ def plain(value: Any) -> Any:
 
 
 def number_as_text(value: Any) -> Any:
-    """A number as its text, without the `.0` that pandas gives it in a column with a gap. Other values stay.
+    """Convert a number to text, without the `.0` that pandas adds in a column with gaps. Other values stay.
 
     >>> [number_as_text(value) for value in (42, 1945.0, Number("4.50"), "007", True)]
     ['42', '1945', '4.50', '007', True]
@@ -78,7 +79,7 @@ Text = Annotated[str, Field(min_length=0), BeforeValidator(_as_text)]
 
 
 def from_cell(cell: Any) -> Any:
-    """The list or record that a table's cell holds, as JSON or as pandas writes it. Anything else stays as it is.
+    """Parse a cell that holds a list or a record, as JSON or as pandas writes it. Other values stay.
 
     >>> from_cell('[[0, 5, "PER"]]'), from_cell("['Oslo', 'in Oslo']"), from_cell("[sic]"), from_cell("7")
     ([[0, 5, 'PER']], ['Oslo', 'in Oslo'], '[sic]', '7')
@@ -93,6 +94,7 @@ def from_cell(cell: Any) -> Any:
 
 
 def list_from_cell(cell: Any) -> Any:
+    """Parse a cell that must hold a list. An empty cell is an empty list."""
     if not isinstance(cell, str):
         return cell
     if isinstance(value := from_cell(cell.strip() or "[]"), str):
@@ -101,7 +103,8 @@ def list_from_cell(cell: Any) -> Any:
 
 
 def looks_like_a_list(cell: str) -> bool:
-    """
+    """Return whether a cell starts like a list or a dict of strings, even if it cannot be parsed.
+
     >>> looks_like_a_list("['Oslo' 'in Oslo']"), looks_like_a_list("[sic]")
     (True, False)
     """
@@ -109,20 +112,20 @@ def looks_like_a_list(cell: str) -> bool:
 
 
 def fault_of(value: Any) -> str | None:
-    """Why a JSON value can be neither read by a model nor written out again, if it cannot."""
+    """Return why a JSON value cannot be given to a model or written out again, or None if it can."""
     level = [value]
     for _ in range(DEEPEST + 1):
-        if any(isinstance(each, str) and not each.isascii() and _SURROGATE.search(each) for each in level):
+        if any(isinstance(node, str) and not node.isascii() and _SURROGATE.search(node) for node in level):
             return "a text holds half of a surrogate pair, as a cut emoji leaves. Mend or remove this row."
-        nested = [each for each in level if isinstance(each, dict | list)]
+        nested = [node for node in level if isinstance(node, dict | list)]
         if not nested:
             return None
-        level = [part for each in nested for part in (chain(each, each.values()) if isinstance(each, dict) else each)]
-    return f"JSON may be nested up to {DEEPEST} deep. Flatten or remove this row."
+        level = [part for node in nested for part in (chain(node, node.values()) if isinstance(node, dict) else node)]
+    return TOO_DEEP
 
 
 def _from_repr(cell: str) -> Any:
-    """The value that Python prints in just this way. Parsing alone would read NumPy's `['a' 'b']` as `ab`."""
+    """Parse a cell only if it is exactly Python's `repr` of a value. NumPy's `['a' 'b']` would parse as `ab`."""
     try:
         with warnings.catch_warnings(action="ignore"):
             value = ast.literal_eval(cell.strip())
@@ -132,17 +135,17 @@ def _from_repr(cell: str) -> Any:
 
 
 def as_text(value: Any) -> str:
-    """A value as a table's cell holds it: a text as it is, nothing for None, and anything else as JSON."""
+    """Return a value as the text of a cell. None is empty, and anything but a text is written as JSON."""
     if not isinstance(value, str | int | float | Decimal | list | dict | None):
         value = _jsonable(value)
     return value if isinstance(value, str) else "" if value is None else as_json(value)
 
 
 def as_json(value: Any) -> str:
-    """A value as JSON. The standard library cannot write a decimal's own digits."""
+    """Return a value as JSON. This uses simplejson, because the standard library cannot keep a decimal's digits."""
     return simplejson.dumps(value, ensure_ascii=False, ignore_nan=True, encoding=None, default=_jsonable)  # type: ignore[call-overload, no-any-return, unused-ignore]
 
 
 def _jsonable(value: Any) -> Any:
-    """A JSON value for our own predictions, and for Parquet's dates and bytes."""
+    """Convert a prediction, or a date or bytes from Parquet, to a value that JSON can hold."""
     return to_jsonable_python(value, bytes_mode="base64", fallback=str)

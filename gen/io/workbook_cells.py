@@ -10,7 +10,7 @@ _ISO_DATE_AND_TIME = "yyyy-mm-dd h:mm:ss"
 
 
 class Cell(str):
-    """The text of a workbook's cell, which remembers where it came from.
+    """Holds the text of a workbook's cell, with its sheet and its typed value.
 
     Attributes:
         sheet: the name of its sheet.

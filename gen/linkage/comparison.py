@@ -22,7 +22,7 @@ from retrieval.japanese import surfaces
 
 
 class Level(IntEnum):
-    """How two values of a field compare. Those from `NEAR` on are conflicts."""
+    """Says how two values of a field compare. The levels from `NEAR` on are conflicts."""
 
     MISSING = 0  # on either side
     AGREE = 1
@@ -35,7 +35,7 @@ class Level(IntEnum):
 
 
 class Likeness(NamedTuple):
-    """The level of two values, and whether one looks like the other typed again."""
+    """Holds the level of two values, and whether one looks like a mistyped copy of the other."""
 
     level: Level
     has_typo: bool = False
@@ -132,7 +132,7 @@ def _squeezed(text: str) -> str:
 
 
 def _is_inside(word: str, squeezed: str) -> bool:
-    """Return whether a word is part of a text without spaces. A number that goes on there is another number."""
+    """Return whether a word is part of a text without spaces. A number must not be followed by another digit."""
     return bool(re.search(rf"{re.escape(_squeezed(word))}(?!(?<=\d)\d)", squeezed))
 
 
@@ -363,7 +363,7 @@ class _WordComparison:
         )
 
     def _is_substitution(self) -> bool:
-        """Return whether the values follow one pattern, with other words at the same positions."""
+        """Return whether the values have the same pattern, with other words at the same positions."""
         first, second = self._words
         if max(len(first), len(second)) <= _SHORT_NAME or len(self._left) == len(first):
             return True

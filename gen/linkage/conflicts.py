@@ -60,7 +60,7 @@ _EXCUSES_FOR_PEOPLE: dict[Role, list[tuple[Role, ...]]] = {
 
 
 class Weighed(NamedTuple):
-    """What the conflicts of some pairs amount to. Each array has an item for each pair."""
+    """Holds the effect of the conflicts in some pairs. Each array has an item for each pair."""
 
     weights: np.ndarray  # from 0 to 1: that of the pair's worst conflict
     deciding: np.ndarray  # the index of the field with that conflict
@@ -122,7 +122,7 @@ class ConflictModel:
             overall_rate = np.maximum(found.sum(axis=0), 1) / max(total, 1)
             self.weights[:, level] = np.clip(bias * duplicate_rate / overall_rate, MIN_WEIGHT, 1)
 
-        # A reworded name has no typo to vouch for it. It is believed as far as the table is full of duplicates.
+        # No typo shows that a reworded name is a duplicate, so its weight follows the fraction of duplicates.
         with_duplicate = ((conflicts < Level.REWORDED).all(axis=1).sum() + copies) / (entries + _PSEUDO_COUNT)
         weights = self.weights[:, Level.REWORDED]
         weights[self._is_name] = np.clip(_SELECTION_BIAS * with_duplicate, weights[self._is_name], 1)
@@ -197,7 +197,7 @@ class ConflictModel:
         return np.asarray(has_other_name & (levels[:, is_personal] >= Level.OTHER_WORD).any(axis=1))
 
     def _may_be_typos(self, levels: np.ndarray) -> np.ndarray:
-        """Return which conflicts may be two misspellings of one value, which lie further apart than either from it."""
+        """Return which conflicts may be two different misspellings of one value."""
         is_word = levels % TYPO < Level.OTHER_NUMBER
         is_close = (levels & CLOSE > 0) & self._is_noisy.any() & self._is_name.any()
         is_close &= is_word | ~self._has_role(Role.NAME, Role.VARIANT, Role.ATTRIBUTE)

@@ -16,7 +16,7 @@ from retrieval.grounding.numerals import kanji_value
 
 
 class Kind(StrEnum):
-    """What the values of a column are."""
+    """Says what the values of a column are."""
 
     PERSON = "person"
     ORGANISATION = "organisation"
@@ -30,7 +30,7 @@ class Kind(StrEnum):
 
 
 class Value(NamedTuple):
-    """A value in standard form. A missing value has an empty text."""
+    """Holds a value in standard form. A missing value has an empty text."""
 
     text: str
     qualifier: str = ""  # a part that is often left out: a legal form, a prefecture, a currency or a unit
@@ -244,7 +244,7 @@ def as_date(plain: str, *, day_first: bool = False, compact: bool = True) -> str
     >>> [as_date(text) for text in ("30 jun 1975", "1975/6/30", "19750630", "s50.6.30", "june")]
     ['1975-06-30', '1975-06-30', '1975-06-30', '1975-06-30', None]
     """
-    if len(plain) > _MAX_SHORT_VALUE or plain.isalpha() and plain.isascii():  # noqa: RUF021
+    if len(plain) > _MAX_SHORT_VALUE or (plain.isalpha() and plain.isascii()):
         return None
     if not plain.isascii():
         plain = _DATE_NUMERAL.sub(lambda found: str(kanji_value(found[0]) or found[0]), plain)

@@ -1,4 +1,4 @@
-"""The tasks, and the names that a package needs to add one through the entry point group `gen.tasks`."""
+"""Exports the names that a package needs to add a task through the entry point group `gen.tasks`."""
 
 from gen.config.choices import Choice
 from gen.config.schema import Config, Section

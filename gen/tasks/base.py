@@ -1,4 +1,4 @@
-"""The base class of every task, and the protocols for what only some tasks can do."""
+"""Defines the base class of every task, and the protocols for what only some tasks can do."""
 
 from __future__ import annotations
 
@@ -85,8 +85,8 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
     hub_tag: ClassVar[str] = "other"  # the `pipeline_tag` of the model card
 
     measured_keys: ClassVar[Mapping[str, str]] = {}  # the config key of each field of `Measurements` that it uses
-    decoding_keys: ClassVar[Sequence[str]] = ()  # that it follows, if it writes no free text
-    prediction_cost: ClassVar[float] = 2.5  # of a row, in forward passes of its training examples
+    decoding_keys: ClassVar[Sequence[str]] = ()  # the `decoding` keys that it uses, if it writes no free text
+    prediction_cost: ClassVar[float] = 2.5  # the cost of predicting a row, in forward passes of its examples
 
     def __init__(self, config: ConfigT) -> None:
         self.config = config
@@ -144,7 +144,7 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
         return self.english_models if sample.is_english else self.multilingual_models
 
     def fit(self, items: Sequence[Item[RowT]]) -> BaseModel | None:
-        """Return what the training rows teach apart from the model's weights, as a `fitted_type`."""
+        """Return a `fitted_type` with what is learned from the training rows, apart from the model's weights."""
         return None
 
     def warm_start(self, items: Sequence[Item[RowT]], generator: Generator, dev_rows: int) -> BaseModel | None:
@@ -155,7 +155,7 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
         raise NotImplementedError
 
     def extended(self, documents: Sequence[Document]) -> BaseModel | None:
-        """Return `fitted` with what further rows to retrieve from teach."""
+        """Return `fitted`, updated with the documents that `gen extend` adds."""
         fitted: BaseModel | None = self.fitted
         return fitted
 
@@ -209,7 +209,7 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
         confidences: Sequence[float],
         metrics: Metrics,
     ) -> str:
-        """Return that page for a task that also shows the neighbours or the confidences. Those may be unknown."""
+        """Return the report of a task that also shows neighbours or confidences, which may be missing."""
         return self.report([item.row for item in items], predictions, metrics)
 
     def combine(self, row: RowT, votes: Sequence[Vote[PredictionT, Self]]) -> Outcome[PredictionT]:
@@ -268,7 +268,7 @@ def _scores_in(value: Any) -> Iterator[float]:
 
 
 class Objective(Protocol[ExampleT]):
-    """A task's training examples and their loss."""
+    """Provides a task's training examples and their loss."""
 
     example_type: type[ExampleT]  # which pydantic can store as JSON
 
@@ -285,14 +285,14 @@ class Objective(Protocol[ExampleT]):
         """Return the size by which examples are batched."""
 
     def weight(self, example: ExampleT) -> int:
-        """Return the example's part of the sum by which an update's loss is divided."""
+        """Return the example's weight. An update's loss is divided by the sum of these weights."""
 
     def loss(self, examples: Sequence[ExampleT]) -> Loss:
         """Return the sum of the examples' losses."""
 
 
 class Vote(NamedTuple, Generic[PredictionT, TaskT]):
-    """The outcome of one run of an ensemble for one row. The weights of a row's votes add up to 1."""
+    """Holds the outcome of one run of an ensemble for one row. The weights of a row's votes add up to 1."""
 
     weight: float
     task: TaskT
@@ -300,25 +300,25 @@ class Vote(NamedTuple, Generic[PredictionT, TaskT]):
 
 
 class Claim(NamedTuple):
-    """A statement that a prediction makes, such as a label or one entity."""
+    """Holds one statement that a prediction makes, such as a label or an entity."""
 
     score: float
     is_denied: bool  # by the row's gold
 
 
 class PlainUse(NamedTuple):
-    """How to use a run with transformers alone."""
+    """Says how to use a run with transformers alone."""
 
     text: str  # a Python expression of `source`, which gives the model's input
-    overrides: str  # with which gen does no more than that
+    overrides: str  # with which `gen` gives the same predictions
 
 
 @runtime_checkable
 class Retrieves(Protocol):
-    """A task whose rows are shown their neighbours. Its row is a `RetrievingRow`."""
+    """Marks a task whose model is shown a row's neighbours. Its row type is a `RetrievingRow`."""
 
     def document(self, row: Any) -> Document:
-        """Return the text by which a row finds others and is found, and what it shows to them."""
+        """Return a row as a document: the text that is searched, and the text that is shown as an example."""
 
 
 def check_retrieval_is_possible(task: AnyTask) -> None:
@@ -333,7 +333,7 @@ def check_retrieval_is_possible(task: AnyTask) -> None:
 
 @runtime_checkable
 class Ranks(Protocol):
-    """A task that can give other predictions than its best."""
+    """Marks a task that can give alternatives to its best prediction."""
 
     def ranking_settings(self, count: int) -> dict[str, Any]:
         """Return the config values with which an outcome holds `count` alternatives."""
@@ -344,7 +344,7 @@ class Ranks(Protocol):
 
 @runtime_checkable
 class Annotates(Protocol):
-    """A task whose predictions are spans, which annotation tools can show."""
+    """Marks a task whose predictions are spans, which annotation tools can show."""
 
     def annotation(self, row: Any, prediction: Any) -> Annotation:
         """Return a row's text with its predicted spans."""
@@ -352,7 +352,7 @@ class Annotates(Protocol):
 
 @runtime_checkable
 class Masks(Annotates, Protocol):
-    """A task whose spans `--output-format masked` can replace by their labels."""
+    """Marks a task whose spans `--output-format masked` can replace by their labels."""
 
     def masking_overrides(self) -> list[str]:
         """Return the overrides with which it misses fewer spans, at the price of more false ones."""
@@ -360,7 +360,7 @@ class Masks(Annotates, Protocol):
 
 @runtime_checkable
 class ChoosesLabels(Protocol):
-    """A task whose predictions are labels of a whole text, which annotation tools show as choices."""
+    """Marks a task whose predictions are labels of a whole text, which annotation tools show as choices."""
 
     def chosen_labels(self, prediction: Any) -> list[tuple[str, float | None]]:
         """Return the labels of a prediction, with their scores. A blank row has none."""
@@ -368,7 +368,7 @@ class ChoosesLabels(Protocol):
 
 @runtime_checkable
 class FillsColumns(Protocol):
-    """A task that predicts several columns of a table.
+    """Marks a task that predicts several columns of a table.
 
     Its row's gold field maps their names to their cells. Its prediction maps them to None, or to an object with a
     `value` and a `score`.
@@ -382,19 +382,19 @@ class FillsColumns(Protocol):
 
 
 class Linkage(NamedTuple):
-    """How a task wants the rows of a table to be compared."""
+    """Says how a task wants the rows of a table to be compared."""
 
     threshold: float  # a pair above it matches
     fields: Sequence[str]  # that it was trained on
     by_sound: bool
-    encoder: str | None  # of sentences, to find candidates by their meaning too
+    encoder: str | None  # a sentence encoder, to find candidates by their meaning too
     scorer: TrainedScorer | None  # to choose among many candidates
     encoder_key: str  # the config key that names the encoder
 
 
 @runtime_checkable
 class ComparesEntries(Protocol):
-    """A task that `gen dedupe` can ask whether two names or records are the same."""
+    """Marks a task that `gen dedupe` can ask whether two names or records are the same."""
 
     def pair(self, first: Entry, second: Entry) -> Any:
         """Return the row that asks whether the two are the same."""

@@ -47,7 +47,7 @@ class Guess(NamedTuple):
     writes: str | None = None  # a field that may be in another language than the input
     templates: Mapping[str, str] = {}  # of the fields that are built from several columns
     filled: Sequence[str] = ()  # gold columns that `sections` names
-    prefers_encoder: bool = False  # to a model that writes, as the default model
+    prefers_encoder: bool = False  # whether the default model should be an encoder, and not one that writes
     gives_way_to: str | None = None  # a field. If another task's guess has it, that task is chosen instead
 
     def input_columns(self, field: str) -> list[str]:

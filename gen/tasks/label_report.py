@@ -1,4 +1,4 @@
-"""The page of `gen evaluate --report` for tasks that choose labels: which labels are confused, with examples."""
+"""Builds the page of `gen evaluate --report` for tasks that choose labels. It shows which labels are confused."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ _MOST_CHARACTERS = 500  # of a text
 
 
 class LabelCase(NamedTuple):
-    """One row with its prediction."""
+    """Holds one row with its prediction."""
 
     texts: Mapping[str, str]  # by the name of the field
     gold: Sequence[str]
@@ -24,7 +24,7 @@ class LabelCase(NamedTuple):
 
 
 class Confusion(NamedTuple):
-    """The rows that lack a gold label and have a wrong one. None means that there is no such label."""
+    """Holds the rows where one gold label was missed and one wrong label was predicted. Either may be None."""
 
     gold: str | None
     predicted: str | None

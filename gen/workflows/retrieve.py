@@ -1,4 +1,4 @@
-"""`gen retrieve`"""
+"""Implements `gen retrieve`, which writes rows with the neighbours that the model would be shown."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -57,6 +57,7 @@ def _for_input(config: Config, overrides: list[str]) -> Config:
 
 
 def _splits(reader: RowReader[Any], rows: SplitRows) -> Splits:
+    """Return the splits under the config that a training would choose."""
     config = resolve(reader.task.config, DatasetStats(rows.train)).config
     if not config.retrieval.k:
         log.warning("retrieval.k is 0, so no row gets neighbours. To see some, add retrieval.k=3.")
@@ -81,4 +82,7 @@ def _for_training_rows(reader: RowReader[Any]) -> Rows:
 
 
 def _results(records: Iterable[Record], found: Iterable[Sequence[Retrieved]]) -> Rows:
-    return [with_added(one.fields, {"neighbours": listed(each)}) for one, each in zip(records, found, strict=True)]
+    return [
+        with_added(record.fields, {"neighbours": listed(neighbours)})
+        for record, neighbours in zip(records, found, strict=True)
+    ]

@@ -1,1 +1,1 @@
-"""Texts with labelled spans, as annotation tools and corpora store them. A reader gives `text` and `entities`."""
+"""Reads and writes labelled texts as annotation tools and corpora store them."""

@@ -70,7 +70,7 @@ def _from_task(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
 
 
 def _from_flat(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
-    """One choice is a plain value here, under the name of its control. Several are `{"choices": [...]}`."""
+    """Read a task of JSON-MIN or CSV. One choice is a plain value there, and several are `{"choices": [...]}`."""
     own, done = flat_parts(records)
     text_of(own, done, wanted)
     annotated = [{name: _choices(value) for name, value in without_annotator(given).items()} for given in done]
@@ -83,7 +83,7 @@ def _choices(cell: Any) -> Any:
 
 
 def _from_chat(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
-    """The user's messages are the text, and the assistant's last answer is the label."""
+    """Read the user's messages as the text, and the assistant's last answer as the label."""
     for fields in CHAT.rows(records, _as_writing(wanted)):
         if "source" not in fields:
             yield fields

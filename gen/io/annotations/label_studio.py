@@ -5,7 +5,7 @@ from operator import itemgetter
 from typing import Any, BinaryIO, TypeVar
 
 from gen.errors import GenError
-from gen.io.annotations.spans import SPAN_NAMES, Annotation, Entity, with_spans, with_true_offsets
+from gen.io.annotations.spans import ANSWER_NAMES, SPAN_NAMES, Annotation, Entity, with_spans, with_true_offsets
 from gen.io.layouts import Fields, Layout, LeftOut, Wanted
 from gen.io.values import as_json, from_cell
 from gen.utils.console import say_once
@@ -40,7 +40,7 @@ def _is_flat(fields: Fields, wanted: Wanted) -> bool:
     """Return whether a record is of JSON-MIN or CSV: it has spans, or has the export's ids and no other gold."""
     if not wanted.gold or _flat_spans(fields):
         return wanted.gold
-    own = {wanted.name("entities"), wanted.name("answer"), *SPAN_NAMES[:3], "answer", "answers", "answer_text"}
+    own = {wanted.name("entities"), wanted.name("answer"), *SPAN_NAMES[:3], *ANSWER_NAMES}
     has_gold = any(fields[name] != "" for name in own & fields.keys()) or any(map(fields.get, SPAN_NAMES[3:]))
     return "annotation_id" in fields and not has_gold
 
@@ -58,7 +58,7 @@ def _from_flat(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
 
 
 def flat_parts(records: Sequence[Fields]) -> tuple[Fields, list[Fields]]:
-    """Return the same for JSON-MIN or CSV. These have a record for each annotation, so a task may stand twice."""
+    """Return the data and the annotations of a task in JSON-MIN or CSV, which have a record per annotation."""
     done = [
         given for given in records if given.get("annotation_id", True) not in (None, "") and not _is_cancelled(given)
     ]

@@ -9,6 +9,7 @@ from gen.io.layouts import Fields, Wanted
 
 Entity = dict[str, Any]  # `start`, `end`, `label`, and perhaps `text` or `score`
 SPAN_NAMES = ("entities", "ents", "spans", "label", "labels")
+ANSWER_NAMES = ("answer", "answers", "answer_text")
 
 
 class Annotation(NamedTuple):
@@ -34,7 +35,7 @@ def utf16_starts(text: str) -> list[int]:
 
 
 def _one_line_break_starts(text: str) -> list[int]:
-    """Return the same for a tool that counts CRLF as one character."""
+    """Return the offset of each character, and of the end, for a tool that counts CRLF as one."""
     return [0, *accumulate(text[offset : offset + 2] != "\r\n" for offset in range(len(text)))]
 
 

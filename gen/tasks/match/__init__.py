@@ -1,1 +1,1 @@
-"""Do two names, or two records, mean the same thing?"""
+"""Implements the task `match`, which decides whether two names or two records are the same thing."""

@@ -32,7 +32,7 @@ class Judgement(NamedTuple):
 
     cheap: float | None  # a probability
     log_odds: float | None  # the model's, if it was asked
-    votes: float = 0  # the fraction of similar pairs that match, less a half
+    votes: float = 0  # the fraction of similar pairs that match, minus 0.5
 
 
 class Decider:
@@ -52,7 +52,7 @@ class Decider:
         return not min(low, self.threshold) <= cheap <= max(high, self.threshold)
 
     def by_scorer(self, judgement: Judgement) -> list[float]:
-        """Return what a blend weighs, for a pair that the model has judged."""
+        """Return the three scores that a blend weighs, for a pair that the model has judged."""
         assert judgement.log_odds is not None
         by_model = judgement.log_odds + self._repeats_bias
         return [by_model, by_model if judgement.cheap is None else to_log_odds(judgement.cheap), judgement.votes]
@@ -78,12 +78,12 @@ class Decider:
 
     @property
     def _repeats_bias(self) -> float:
-        """What undoes the repeating of one label in training."""
+        """The shift of the log-odds that corrects for repeating one label in training."""
         return log(self._settings.repeats(False) / self._settings.repeats(True))
 
 
 def fit_pair_blend(by_scorer: np.ndarray, gold: Sequence[bool]) -> Blend:
-    """Return the weights of the (pairs, 3) scores under which the gold labels are likeliest. None is negative.
+    """Return the non-negative weights of the (pairs, 3) scores under which the gold labels are likeliest.
 
     >>> scores = np.array([[0, 2, 0], [0, -2, 0], [2, -2, 0], [-2, 2, 0]] * 20)
     >>> fit_pair_blend(scores, [True, False, False, True] * 20)[0]
@@ -106,7 +106,7 @@ def fit_pair_blend(by_scorer: np.ndarray, gold: Sequence[bool]) -> Blend:
 def choose_band(cheap: Sequence[float], decisions: Sequence[bool], threshold: float) -> tuple[float, float]:
     """Return the band of cheap scores that holds every pair whose decision the model has changed.
 
-    Each edge lies halfway to the next pair. No labels are used, because a band that is fitted to them follows chance.
+    Each edge lies halfway to the next pair. No labels are used, because a band would overfit them.
 
     >>> choose_band([0.0, 0.2, 0.4, 0.6, 1.0], [False, False, True, False, True], 0.5)
     (0.3, 0.8)

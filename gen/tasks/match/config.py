@@ -1,4 +1,4 @@
-"""The `match` section."""
+"""Defines the `match` section, and the defaults that differ for this task."""
 
 from typing import Annotated, Literal
 
@@ -7,7 +7,8 @@ from pydantic import Field, NonNegativeFloat
 from gen.config.schema import BestMetric, Bias, Config, Name, Probability, Scale, Section, Training
 from gen.types import Retrieved
 
-MATCH, NO_MATCH = "match", "no match"
+MATCH = "match"
+NO_MATCH = "no match"
 NO_ENCODER = "none"
 
 
@@ -75,9 +76,11 @@ class MatchSettings(Section):
     )
 
     def word(self, label: bool) -> str:
+        """Return the word that the model writes for a label."""
         return self.yes_word if label else self.no_word
 
     def label_of(self, neighbour: Retrieved) -> bool:
+        """Return whether a retrieved pair is a match."""
         if neighbour.label is not None:
             return neighbour.label == MATCH
         # A corpus of version 1, or a user's index, has only the target, which ends in one of the two words.
@@ -85,6 +88,7 @@ class MatchSettings(Section):
         return next((label for label in longer_first if neighbour.target.endswith(f" {self.word(label)}")), False)
 
     def repeats(self, label: bool) -> int:
+        """Return how often an epoch shows each pair with this label."""
         return (self.repeat_matches if label else self.repeat_others) or 1
 
 

@@ -1,4 +1,4 @@
-"""Ditto's format: a pair and its label on each line."""
+"""Reads Ditto's format, which has a pair and its label on each line."""
 
 import re
 from typing import Any
@@ -12,7 +12,7 @@ _COLUMN = re.compile(r"(?<!\S)COL\s((?:(?!\sCOL\s).)*?)\sVAL(?=\s|$)")
 
 
 def read_ditto(source: DataFile) -> Records:
-    """`left<TAB>right<TAB>label`, with no header and no quoting. The label may be left out."""
+    """Read lines of `left<TAB>right<TAB>label`, with no header and no quoting. The label may be left out."""
     return (record_of([line], _pair, line) for line in read_lines(source) if line.text.strip())
 
 
@@ -27,7 +27,8 @@ def _pair(line: Line) -> dict[str, Any]:
 
 
 def _entry(text: str) -> str | dict[str, str]:
-    """
+    """Parse one side as a record. A side that is not in Ditto's notation stays a text.
+
     >>> _entry("COL title VAL visio 2007 COL maker VAL  COL price VAL 9.95 ")
     {'title': 'visio 2007', 'maker': '', 'price': '9.95'}
     """

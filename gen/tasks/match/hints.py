@@ -40,8 +40,8 @@ def hints(
         yield f"Edits: {Levenshtein.distance(first, second)} of {max(len(first), len(second))}."
     if "shared_subwords" in wanted:
         known = set(encodings[1].ids) - {unknown}
-        places = zip(encodings[0].ids, encodings[0].offsets, strict=True)
-        pieces = dict.fromkeys(sides[0][start:end].strip() for token, (start, end) in places if token in known)
+        tokens = zip(encodings[0].ids, encodings[0].offsets, strict=True)
+        pieces = dict.fromkeys(sides[0][start:end].strip() for token, (start, end) in tokens if token in known)
         shared = [piece for piece in pieces if piece.isalnum() or len(piece) > 1]
         yield f"Shared: {' '.join(shared[:_MAX_SHARED_SUBWORDS]) or 'none'}."
     if "abbreviation" in wanted:
@@ -49,7 +49,8 @@ def hints(
         yield f"Short {_subsequence_grade(*plain)}"
     if "sound" in wanted:
         first, second = (romanised(side, config.language) for side in sides)
-        one, other = consonants(first), consonants(second)
+        one = consonants(first)
+        other = consonants(second)
         alike = int(_TOP_GRADE * Indel.normalized_similarity(one, other)) if one and other else 0
         start = "same" if first and first[0] == second[:1] else "other"
         yield f"Sound {_subsequence_grade(first, second)} {alike} {start}"
@@ -67,7 +68,7 @@ def _subsequence_grade(first: str, second: str) -> int:
 
 
 def compared_numbers(first: Entry, second: Entry) -> Iterator[str]:
-    """A sentence for each field that is a number in both records, unless their units differ.
+    """Yield a sentence for each field that is a number in both records, unless their units differ.
 
     >>> list(compared_numbers({"price": "$1,200", "disk": "2 GB"}, {"price": "995.5", "disk": "2 TB"}))
     ['The price is similar.']
@@ -79,17 +80,18 @@ def compared_numbers(first: Entry, second: Entry) -> Iterator[str]:
 
 
 def _quantities(entry: Entry) -> dict[str, tuple[Decimal, str]]:
+    """Return the number and the unit of each field that holds a quantity."""
     fields = {} if isinstance(entry, str) else entry
     found = {name: _QUANTITY.fullmatch(unicodedata.normalize("NFKC", text)) for name, text in fields.items()}
     return {
-        name: (Decimal(each[2].replace(",", "")), (each[1] + each[3]).strip(" .").casefold())
-        for name, each in found.items()
-        if each
+        name: (Decimal(match[2].replace(",", "")), (match[1] + match[3]).strip(" .").casefold())
+        for name, match in found.items()
+        if match
     }
 
 
 def _are_comparable(unit: str, other: str) -> bool:
-    """Whether two units can be compared. A bare number takes the other's unit, but 5 is not 5k."""
+    """Return whether two units can be compared. A bare number takes the other's unit, but 5 is not 5k."""
     return unit == other or (not (unit and other) and not _MULTIPLIER.fullmatch(unit + other))
 
 

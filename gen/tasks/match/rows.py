@@ -1,4 +1,4 @@
-"""A pair with its label, a prediction for one, and how a file's columns are known for pairs."""
+"""Defines a labelled pair and its prediction, and recognises a file of pairs."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from gen.tasks.guessing import Columns, Guess, name_words
 from gen.tasks.match.config import MATCH, NO_MATCH
 from gen.tasks.rows import AS_TEXT, RetrievingRow, is_blank
 
-# Ours and DeepMatcher's, and Magellan's.
+# `gen` and DeepMatcher write `left_`, and Magellan writes `ltable_`.
 _PREFIXES = {
     "left": re.compile(r"(?:left_|ltable[_.])(.*)", re.IGNORECASE | re.DOTALL),
     "right": re.compile(r"(?:right_|rtable[_.])(.*)", re.IGNORECASE | re.DOTALL),
@@ -31,15 +31,19 @@ def _as_label(value: Any) -> bool:
 
 
 def _record(fields: Mapping[str, Any], side: str) -> dict[str, Any]:
+    """Return the columns that have one side's prefix, without that prefix and without the id."""
     found = ((_PREFIXES[side].fullmatch(str(name)), value) for name, value in fields.items())
-    return {each[1]: value for each, value in found if each and each[1].lower() != "id"}
+    return {match[1]: value for match, value in found if match and match[1].lower() != "id"}
 
 
 Side = Annotated[Text | dict[Text, Text], BeforeValidator(as_entry, json_schema_input_type=str | dict[str, Any])]
 
 
 class MatchRow(RetrievingRow):
-    input_fields, gold_fields = ("left", "right"), ("label",)
+    """Holds two names or records, and whether they match."""
+
+    input_fields = ("left", "right")
+    gold_fields = ("label",)
 
     left: Side = ""
     right: Side = ""
@@ -51,7 +55,7 @@ class MatchRow(RetrievingRow):
 
     @classmethod
     def reshaped(cls, fields: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The fields, with `left_name` or `ltable_name` and the like as the record `left`, without its id."""
+        """Return the fields with the records `left` and `right`, built from columns such as `left_name`."""
         records = {side: _record(fields, side) for side in _PREFIXES if side not in fields}
         return {**fields, **{side: record for side, record in records.items() if record}}
 
@@ -69,21 +73,25 @@ class MatchRow(RetrievingRow):
         return [self.gold_text()]
 
     def group_keys(self) -> list[Sequence[str]]:
-        """Both sides or, where records that stand in many pairs link all rows, one side, or the pair."""
+        """Group by both sides. If that links all rows, group by one side, and last by the pair itself."""
         left, right = (entry_key(arranged(side, ())) for side in (self.left, self.right))
         return [[left, right], [left], [right], ["\0".join(sorted([left.lower(), right.lower()]))]]
 
     def sides(self, order: Sequence[str] = ()) -> list[Entry]:
-        """The two entries in a fixed order, so that the score is the same whichever was given first."""
-        left, right = arranged(self.left, order), arranged(self.right, order)
+        """Return the two entries in a fixed order, so that the score is the same whichever was given first."""
+        left = arranged(self.left, order)
+        right = arranged(self.right, order)
         if isinstance(left, dict) and isinstance(right, dict):
             first = min(list(left), list(right))
             if [name for name in left if name in right] != [name for name in right if name in left]:
-                left, right = arranged(left, [*order, *first]), arranged(right, [*order, *first])
+                left = arranged(left, [*order, *first])
+                right = arranged(right, [*order, *first])
         return sorted([left, right], key=lambda entry: (len(text := entry_text(entry)), text))
 
 
 class MatchPrediction(BaseModel):
+    """Holds the decision for a pair, and the probability that it matches."""
+
     match: bool
     score: float | None = None
 
@@ -92,6 +100,7 @@ class MatchPrediction(BaseModel):
 
 
 def guess_pairs(columns: Columns) -> Guess | None:
+    """Recognise a column of yes and no beside `left` and `right`, or beside two texts of similar length."""
     flags = [name for name in columns.names if columns.mostly(name, lambda value: str(value).strip().lower() in LABELS)]
     named = columns.named("label", "match", "is_match", "is_duplicate", "same", "gold")
     if named and columns.named("left") and columns.named("right"):  # it may be labelled only in part

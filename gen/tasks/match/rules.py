@@ -1,4 +1,4 @@
-"""The recipe's rules for `match`."""
+"""Defines the rules that choose the settings of `match` from the training rows."""
 
 from collections import Counter
 from math import sqrt
@@ -19,7 +19,7 @@ from gen.tasks.match.config import NO_ENCODER, MatchConfig
 SENTENCE_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MOST_REPEATS = 10
 _AMPLE_EPOCHS = 4
-_OFTEN = 0.1
+_OFTEN = 0.1  # of the pairs
 _LONGEST_NAME = 40  # characters
 
 Context = RuleContext[MatchConfig]
@@ -58,7 +58,7 @@ def cascade(context: Context) -> Choices:
 
 
 def blend(context: Context) -> Choices:
-    """Weigh the model and the cheap scorer equally if there is no dev to measure their weights on."""
+    """Give the model and the cheap scorer equal weights if there are no dev pairs to measure them on."""
     if not context.has_dev:
         yield Choice("match.blend", UNTUNED_BLEND, "There are no dev pairs, so both scorers get the same weight.")
 

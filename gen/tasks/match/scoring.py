@@ -16,7 +16,7 @@ from templates.text.tokens import one_line
 
 
 class PairInput(NamedTuple):
-    """A pair as the model reads it."""
+    """Holds a pair as the model reads it."""
 
     ids: list[int]
     text: str  # what the ids stand for
@@ -89,7 +89,7 @@ class HeadPairScorer(PairScorer):
         return PairInput(ids, one_line(" ".join(shown)), was_truncated, len(frame.before) + len(start))
 
     def _side_text(self, entry: Entry) -> str:
-        """Leave out the names of the fields, which would be a third of the tokens. The order tells them apart."""
+        """Return a side without its field names, which would be a third of the tokens."""
         return one_line(entry if isinstance(entry, str) else " ; ".join(entry.values()))
 
     def _ids(self, text: str) -> list[int]:

@@ -40,7 +40,6 @@ from retrieval.documents import Document
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
 
-_LABEL_NAMES = {True: "match", False: "no match"}
 _NEAR_CHANCE_AUC = 0.6
 _CROSS_ENCODER = DefaultModel("cross-encoder/ms-marco-MiniLM-L6-v2", 11e6, why="it has learned to compare two texts")
 
@@ -102,7 +101,7 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         return outcomes
 
     def _votes(self, item: Item[MatchRow]) -> float:
-        """Return the fraction of a pair's neighbours, or of its own examples, that match, less a half."""
+        """Return the fraction of matches among a pair's neighbours or its own examples, minus 0.5."""
         own = [Retrieved(0, example, 0) for example in item.row.examples or ()]
         labels = list(map(self.config.match.label_of, item.neighbours if item.row.examples is None else own))
         return fmean(labels) - 0.5 if labels else 0
@@ -197,8 +196,7 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
         return Outcome(prediction, votes[0].outcome.model_input, decision=decision)
 
     def claims(self, row: MatchRow, prediction: MatchPrediction) -> list[Claim]:
-        score = prediction.score or 0
-        return [Claim(score if prediction.match else 1 - score, is_denied=prediction.match != row.label)]
+        return [Claim(self.review_score(row, None, prediction), is_denied=prediction.match != row.label)]
 
     def report(self, rows: Sequence[MatchRow], predictions: Sequence[MatchPrediction | None], metrics: Metrics) -> str:
         cases = []
@@ -206,8 +204,8 @@ class Match(Task[MatchRow, MatchPrediction, MatchConfig]):
             predicted: list[tuple[str, float | None]] = []
             if prediction:
                 score = None if prediction.score is None else self.review_score(row, None, prediction)
-                predicted = [(_LABEL_NAMES[prediction.match], score)]
-            cases.append(LabelCase(row.input_texts(), [_LABEL_NAMES[row.label]], predicted))
+                predicted = [(str(prediction), score)]
+            cases.append(LabelCase(row.input_texts(), row.gold_labels(), predicted))
         return label_report(cases, metrics, self.metric(), self.config.language)
 
     def review_score(self, row: MatchRow, evidence: Any, prediction: MatchPrediction) -> float:

@@ -1,4 +1,4 @@
-"""The `ner` section, and the defaults that differ for this task."""
+"""Defines the `ner` section, and the defaults that differ for this task."""
 
 from pathlib import Path
 from typing import Self
@@ -10,6 +10,8 @@ from templates.ner.settings import RecognizerSettings
 
 
 class WordAndTag(Section):
+    """Names the two columns of a token file that are read, counted from 1."""
+
     word: PositiveInt
     tag: PositiveInt
 
@@ -36,7 +38,7 @@ class NerSettings(RecognizerSettings, Section):
     bias: Bias = None
 
     def template_keys(self) -> list[str]:
-        """Return the keys that ask for something which only templates have."""
+        """Return the keys that are set to something that needs templates."""
         asks = {"templates": self.templates, "search": self.search != "fast", "loss": self.loss != "choices"}
         return [f"ner.{key}" for key, is_asked in asks.items() if is_asked]
 
@@ -69,7 +71,7 @@ class NerConfig(Config):
 
     @property
     def prefers_head(self) -> bool:
-        """A config that asks for something which only templates have gets templates."""
+        """Whether an encoder gets a head. It does not if any setting needs templates."""
         return not self.ner.template_keys()
 
     @property

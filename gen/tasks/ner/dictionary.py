@@ -1,4 +1,4 @@
-"""`ner.dictionary`, a table of names with their labels."""
+"""Reads `ner.dictionary`, which is a table of names with their labels."""
 
 from collections.abc import Iterator
 
@@ -12,21 +12,24 @@ from gen.io.values import number_as_text
 from gen.tasks.ner.config import NerConfig
 from gen.utils.console import log
 
-_NAME, _LABEL = ("name", "text", "pattern", "entity"), ("label", "type")
+_NAME_COLUMNS = ("name", "text", "pattern", "entity")
+_LABEL_COLUMNS = ("label", "type")
 _REMEDY = "A dictionary has the columns `name` and `label`."
 
 
 class KnownNames(BaseModel, frozen=True):
-    """A run keeps the entries, and so does not need the file."""
+    """Holds the dictionary's entries. A run stores them, so it does not need the file."""
 
     entries: list[tuple[str, str]] = []
 
 
 def read_dictionary(config: NerConfig) -> KnownNames:
+    """Read and check the dictionary that the config names. With no file, it is empty."""
     if not (path := config.ner.dictionary):
         return KnownNames()
-    source = DataFile(path, config.data.encoding_of(path), (*_NAME, *_LABEL))
-    records, entries = BadRows().without(format_of(source).read(source)), dict[tuple[str, str], None]()
+    source = DataFile(path, config.data.encoding_of(path), (*_NAME_COLUMNS, *_LABEL_COLUMNS))
+    records = BadRows().without(format_of(source).read(source))
+    entries = dict[tuple[str, str], None]()
     for place, name, label in _entries(records, config):
         if not (isinstance(name, str) and name.strip() and isinstance(label, str)):
             raise GenError(f"{place}: a name or its label is missing. {_REMEDY}")
@@ -39,8 +42,9 @@ def read_dictionary(config: NerConfig) -> KnownNames:
 
 
 def _entries(records: Iterator[Record], config: NerConfig) -> Iterator[tuple[str, object, object]]:
+    """Yield the place, the name and the label of each row. The table may have no header."""
     for number, (place, fields) in enumerate(records):
-        columns = [named(fields, *_NAME), named(fields, *_LABEL)]
+        columns = [named(fields, *_NAME_COLUMNS), named(fields, *_LABEL_COLUMNS)]
         if len(fields) == 2 and list(fields)[1].strip() in config.ner.labels:  # a table without a header
             columns = list(fields)
             if not number:

@@ -22,7 +22,7 @@ _CONTEXT = 60  # characters on each side of an error
 
 
 class Mistake(NamedTuple):
-    """One error, with the gold and the predicted entities that are part of it."""
+    """Holds one error, with the gold and the predicted entities that are part of it."""
 
     kind: str
     gold: list[LabelledSpan]
@@ -49,7 +49,7 @@ def _kind(wrong: LabelledSpan, touched: Sequence[LabelledSpan]) -> str:
 
 
 class Piece(NamedTuple):
-    """A part of a text in which no entity starts or ends."""
+    """Holds a part of a text in which no entity starts or ends."""
 
     text: str
     inside: list[str]  # the labels of the entities that cover it, innermost last
@@ -57,7 +57,7 @@ class Piece(NamedTuple):
 
 
 class SideBySide(NamedTuple):
-    """A text with its gold entities, and the same text with the predicted ones. `row` counts from 1."""
+    """Holds a text twice: with its gold entities, and with the predicted ones. `row` counts from 1."""
 
     row: int
     gold: list[Piece]

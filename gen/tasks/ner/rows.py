@@ -1,4 +1,4 @@
-"""A text with its entities, from the JSON of the usual annotation tools."""
+"""Defines a text with its entities, and reads the shapes in which annotation tools write an entity."""
 
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
@@ -25,7 +25,7 @@ Offset = Annotated[int, Field(ge=0)]
 
 
 class EntitySpan(BaseModel):
-    """An entity in a file: `start, end, label`, doccano's `start_offset`, Stockmark's `span, type`, or a triple."""
+    """Holds an entity. It also reads doccano's `start_offset`, Stockmark's `span` and `type`, and a triple."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -58,7 +58,7 @@ class EntitySpan(BaseModel):
         return f"{self.text} ({self.label})"
 
     def stripped(self, text: str) -> LabelledSpan:
-        """The span without the whitespace that a drag of the mouse takes along."""
+        """Return the span without surrounding whitespace, which annotators often select by accident."""
         covered = text[self.start : self.end]
         if not covered.strip():
             return LabelledSpan(self.start, self.end, self.label)
@@ -66,7 +66,10 @@ class EntitySpan(BaseModel):
 
 
 class NerRow(Row):
-    input_fields, gold_fields = ("text",), ("entities",)
+    """Holds a text and its gold entities."""
+
+    input_fields = ("text",)
+    gold_fields = ("entities",)
 
     text: Text = ""
     entities: Annotated[list[EntitySpan], BeforeValidator(list_from_cell)] = Field(
@@ -77,7 +80,8 @@ class NerRow(Row):
     def _entities_lie_in_the_text(self) -> Self:
         rule = "Offsets count characters from 0, not bytes or UTF-16 units, and the end is exclusive"
         for entity in self.entities if "text" in self.model_fields_set else ():
-            place, covered = f"the entity at [{entity.start}, {entity.end})", self.text[entity.start : entity.end]
+            place = f"the entity at [{entity.start}, {entity.end})"
+            covered = self.text[entity.start : entity.end]
             if entity.end > len(self.text):
                 raise ValueError(f"{place} ends after the text, which has {len(self.text)} characters. {rule}")
             if entity.text is not None and entity.text.strip() != covered.strip():
@@ -88,7 +92,7 @@ class NerRow(Row):
         return self.spans_of(self.entities)
 
     def spans_of(self, entities: Iterable[EntitySpan]) -> list[LabelledSpan]:
-        """Entities of this text, in order and each once."""
+        """Return the distinct spans of some entities of this text, in order."""
         return sorted({entity.stripped(self.text) for entity in entities})
 
     def gold_text(self) -> str:
@@ -104,7 +108,7 @@ def as_lines(text: str) -> str:
 
 
 def from_spacy_pair(value: Any) -> Any:
-    """A record from one of spaCy's training examples, which are `["text", {"entities": [...]}]`."""
+    """Convert one of spaCy's training examples, `["text", {"entities": [...]}]`, to a record."""
     match value:
         case [str(text), dict(annotations)]:
             return {"text": text, **annotations}
@@ -112,6 +116,7 @@ def from_spacy_pair(value: Any) -> Any:
 
 
 def guess_entities(columns: Columns) -> Guess | None:
+    """Recognise a file that has a column of entities beside a text."""
     for name in sorted(columns.names, key=lambda name: name != "entities"):
         has_spans = any(_count(row.get(name)) for row in columns.rows)
         if has_spans and columns.mostly(name, lambda cell: _count(cell) is not None) and (texts := columns.texts(name)):
@@ -120,6 +125,7 @@ def guess_entities(columns: Columns) -> Guess | None:
 
 
 def _count(value: Any) -> int | None:
+    """Return the number of entities in a cell, or None if it does not hold entities."""
     try:
         return len(NerRow.model_validate({"entities": value}).entities)
     except ValidationError:

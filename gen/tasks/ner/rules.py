@@ -1,4 +1,4 @@
-"""The recipe's rules for `ner`."""
+"""Defines the rules that choose the settings of `ner` from the training rows."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -77,7 +77,7 @@ def span_limits(context: Context) -> Choices:
 
 
 def input_form(context: Context) -> Choices:
-    """Show the model context and line breaks only if it meets them in training."""
+    """Turn on context and line breaks only if the training rows have them."""
     if context.config.ner.loss == "paper":
         for key in ("places", "context", "line_breaks"):
             yield Choice(f"ner.{key}", False, "The published method does not have this.")
@@ -116,7 +116,7 @@ def proposer(context: Context) -> Choices:
 
 
 def threshold(context: Context) -> Choices:
-    """Lower the threshold of a span head, whose candidates share the probability of an entity with unclear edges."""
+    """Lower the threshold for a span head, because overlapping candidates split an entity's probability."""
     if context.model.family.has_head or context.config.ner.proposer:
         yield Choice("ner.threshold", _HEAD_THRESHOLD, "F1 is highest when slightly unlikely entities are kept too.")
 

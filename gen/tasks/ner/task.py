@@ -113,7 +113,7 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
         return read_dictionary(self.config)
 
     def warm_start(self, items: Sequence[Item[NerRow]], generator: Generator, dev_rows: int) -> Any:
-        """Give a head the labels of this training."""
+        """Give the head the labels of this training, when it is first called without items."""
         if not items:
             generator.set_span_labels(self.config.ner.labels, self.config.ner.nested)
         return self.fitted

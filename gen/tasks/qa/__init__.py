@@ -1,1 +1,1 @@
-"""Questions whose answer is a slice of a context."""
+"""Implements the task `qa`, which answers a question with a slice of a context."""

@@ -1,4 +1,4 @@
-"""The `qa` section, and the defaults that differ for this task."""
+"""Defines the `qa` section, and the defaults that differ for this task."""
 
 from typing import Annotated, ClassVar
 
@@ -46,6 +46,7 @@ class QaSettings(Section):
     )
 
     def takes_whole_context(self, question: str) -> bool:
+        """Return whether `whole_context_for` lists a question, in any case."""
         return question.strip().casefold() in map(str.casefold, self.whole_context_for)
 
 
@@ -65,7 +66,7 @@ class QaConfig(Config):
 
     @field_validator("qa")
     @classmethod
-    def _windows_move_on(cls, settings: QaSettings, earlier: ValidationInfo) -> QaSettings:
+    def _stride_is_below_window_size(cls, settings: QaSettings, earlier: ValidationInfo) -> QaSettings:
         if (lengths := earlier.data.get("lengths")) and (settings.stride or 0) >= lengths.source:
             raise ValueError(
                 f"stride is the overlap of two windows; make it less than lengths.source, {lengths.source}"

@@ -1,9 +1,9 @@
-"""Questions as MRQA has them, and answers that an annotation tool holds as spans."""
+"""Reads questions in MRQA's layout, and answers that an annotation tool has stored as spans."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from gen.io.annotations.spans import SPAN_NAMES
+from gen.io.annotations.spans import ANSWER_NAMES, SPAN_NAMES
 from gen.io.layouts import Fields, Layout, Wanted
 from gen.io.values import from_cell
 
@@ -16,29 +16,31 @@ def _is_mrqa(fields: Fields, _: Wanted) -> bool:
 
 
 def _from_mrqa(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
+    """Yield one record for each question of a paragraph. The file's header record gives none."""
     (paragraph,) = records
     for question in [] if paragraph.keys() == {"header"} else from_cell(paragraph["qas"]):
         fields = {name: value for name, value in {**paragraph, **question}.items() if name not in _TOKENISED}
         if detected := question.get("detected_answers"):
-            # The last character is counted too. A text may differ in case from the place at which it was found.
-            spans = [each["char_spans"][0] for each in detected]
+            # MRQA's end offsets are inclusive. Its answer texts may differ in case from the context.
+            spans = [answer["char_spans"][0] for answer in detected]
             texts = [paragraph["context"][first : last + 1] for first, last in spans]
-            others = [each for each in question.get("answers", []) if each not in texts]
+            others = [text for text in question.get("answers", []) if text not in texts]
             fields |= {wanted.name("answer"): texts + others, "answer_start": [first for first, _ in spans]}
         yield fields
 
 
 def _has_spans(fields: Fields, wanted: Wanted) -> bool:
     is_annotated = wanted.name("entities") in fields or isinstance(fields.get("label"), list)
-    has_answer = bool(fields.keys() & {wanted.name("answer"), "answer", "answers", "answer_text"})
+    has_answer = bool(fields.keys() & {wanted.name("answer"), *ANSWER_NAMES})
     return bool(fields.keys() & {wanted.text, "text"}) and is_annotated and not has_answer
 
 
 def _from_spans(records: list[Fields], wanted: Wanted) -> Iterator[Fields]:
+    """Yield the record with the texts of its spans as the answers."""
     (fields,) = records
     text = fields[wanted.text if wanted.text in fields else "text"]
     given: list[Any] = next((fields[name] for name in SPAN_NAMES if name in fields), [])
-    spans = [(each["start"], each["end"]) if isinstance(each, dict) else each[:2] for each in given]
+    spans = [(span["start"], span["end"]) if isinstance(span, dict) else span[:2] for span in given]
     answers = {wanted.name("answer"): [text[start:end] for start, end in spans], "answer_start": [s for s, _ in spans]}
     question = {wanted.name("question"): fields["question"]} if "question" in fields else {}
     yield {**fields, **question, wanted.text: text, **answers}

@@ -48,7 +48,8 @@ class AnswerExamples(ABC):
     def examples(self, items: Sequence[Item[QaRow]], split: Split) -> Iterator[TargetExample]:
         rng = Random(self._config.seed)
         coverage = Coverage()
-        windows = empty = 0
+        windows = 0
+        empty = 0
         for item in items:
             coverage.add([item.row.question, item.row.context])
             for example in self._examples_of(item.row, rng):

@@ -1,7 +1,7 @@
-"""Which place is meant, where a window has an answer's text more than once.
+"""Tells the occurrences of an answer apart, if a window has its text more than once.
 
-A model that points gives the position at its first step. Any other goes on after the answer's end, and writes the
-tokens that stand before the place.
+A model that can point gives the position at its first step. Any other model continues after the answer's end, and
+writes the tokens that come before the occurrence.
 """
 
 from collections.abc import Sequence
@@ -13,8 +13,10 @@ _MOST_BEFORE = 32  # tokens
 
 
 class Locator(NamedTuple):
-    read: list[int]  # by the decoder, after its opening
-    written: list[int]
+    """Holds the tokens that stand for one occurrence."""
+
+    read: list[int]  # are given to the decoder, after its opening tokens
+    written: list[int]  # are then scored
 
 
 def locators(
@@ -28,4 +30,4 @@ def locators(
         before = [tuple(window.ids[max(position - count, 0) : position]) for position in positions]
         if len(set(before)) == len(set(positions)):
             break
-    return [Locator([*answer, end], [*each, end]) for each in before]
+    return [Locator([*answer, end], [*tokens, end]) for tokens in before]

@@ -10,17 +10,18 @@ from gen.types import Metrics
 from gen.utils.rendering import render
 
 _AROUND = 80  # characters on each side of an answer
-_KINDS = _APART, _PARTLY, _MISSED, _SPURIOUS, _RIGHT = (
+_KINDS = (
     "No word in common",
     "Partly right",
     "Not answered",
     "Answered, but has no answer",
     "Right",
 )
+_APART, _PARTLY, _MISSED, _SPURIOUS, _RIGHT = _KINDS
 
 
 class Excerpt(NamedTuple):
-    """An answer with the context on each side of it."""
+    """Holds an answer with the context on each side of it."""
 
     before: str
     answer: str
@@ -28,7 +29,7 @@ class Excerpt(NamedTuple):
 
 
 class AnswerCase(NamedTuple):
-    """One row as the page shows it."""
+    """Holds one row as the page shows it."""
 
     row: int  # from 1
     question: str

@@ -1,4 +1,4 @@
-"""A question with its context and gold answers, and a predicted answer."""
+"""Defines a question with its context and gold answers, and a predicted answer."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, model_validator
 
+from gen.io.annotations.spans import ANSWER_NAMES
 from gen.io.values import Text, from_cell, looks_like_a_list
 from gen.tasks.guessing import Columns, Guess
 from gen.tasks.rows import Row, is_blank
@@ -17,6 +18,7 @@ def _as_list(value: Any) -> Any:
 
 
 def _from_cells(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields with the answers and their starts parsed, since a table's cell holds them as text."""
     parsed = {name: from_cell(fields[name]) for name in ("answer", "answer_start") if name in fields}
     if isinstance(cell := fields.get("answer"), str):
         parsed["answer"] = _answers_in(cell, parsed["answer"], str(fields.get("context") or ""))
@@ -24,11 +26,11 @@ def _from_cells(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _answers_in(cell: str, parsed: Any, context: str) -> Any:
-    """The answers in a cell. One such as `[1]` may look like a list and yet be a slice of the context."""
+    """Return the answers in a cell. A cell such as `[1]` is one answer if the context contains it."""
     if cell in context and parsed != []:
         return cell
-    is_listed = isinstance(parsed, list) and not any(isinstance(each, list) for each in parsed)
-    has_answers = is_listed and (context or not any(isinstance(each, int) for each in parsed))
+    is_listed = isinstance(parsed, list) and not any(isinstance(item, list) for item in parsed)
+    has_answers = is_listed and (context or not any(isinstance(item, int) for item in parsed))
     if has_answers or (isinstance(parsed, dict) and "text" in parsed):
         return parsed
     if looks_like_a_list(cell):
@@ -38,31 +40,35 @@ def _answers_in(cell: str, parsed: Any, context: str) -> Any:
 
 
 class QaRow(Row):
-    input_fields, gold_fields, optional_gold_fields = ("question", "context"), ("answer",), ("answer_start",)
+    """Holds a question, its context and its gold answers."""
+
+    input_fields = ("question", "context")
+    gold_fields = ("answer",)
+    optional_gold_fields = ("answer_start",)
 
     question: Text = ""
     context: Text = ""
     answer: Annotated[list[Text], BeforeValidator(_as_list)] = Field(
-        default=[], validation_alias=AliasChoices("answer", "answers", "answer_text")
+        default=[], validation_alias=AliasChoices(*ANSWER_NAMES)
     )
     answer_start: Annotated[list[int | None], BeforeValidator(_as_list)] = Field(default=[])
 
     @model_validator(mode="before")
     @classmethod
     def _other_shapes(cls, fields: Any) -> Any:
-        """Hugging Face's `{text: [...], answer_start: [...]}`, and SQuAD's `[{text, answer_start}]`."""
+        """Read Hugging Face's `{text: [...], answer_start: [...]}`, and SQuAD's `[{text, answer_start}]`."""
         fields = _from_cells(fields)
         match fields.get("answer"):
             case {"text": texts} as answers:
                 return {**fields, "answer": texts, "answer_start": answers.get("answer_start")}
-            case [_, *_] as answers if all(isinstance(each, Mapping) for each in answers):
-                texts, starts = ([each.get(key) for each in answers] for key in ("text", "answer_start"))
+            case [_, *_] as answers if all(isinstance(answer, Mapping) for answer in answers):
+                texts, starts = ([answer.get(key) for answer in answers] for key in ("text", "answer_start"))
                 return {**fields, "answer": texts, "answer_start": starts}
         return fields
 
     @property
     def answers(self) -> list[str]:
-        """The gold answers, of which there are none if the context does not answer the question."""
+        """The gold answers. The list is empty if the context does not answer the question."""
         return [text.strip() for text in self.answer if text.strip()]
 
     def is_blank(self) -> bool:
@@ -83,7 +89,7 @@ class QaRow(Row):
 
 
 class Answer(BaseModel):
-    """A predicted slice. "No answer" has no text and no offsets."""
+    """Holds a predicted slice. "No answer" has an empty text and no offsets."""
 
     text: Text
     start: int | None = None
@@ -95,17 +101,23 @@ class Answer(BaseModel):
 
 
 class RankedAnswer(Answer):
+    """Holds the best answer with the next best ones, for `qa.n_best`."""
+
     alternatives: list[Answer]
 
 
 class Located(NamedTuple):
+    """Holds the offsets of a gold answer in its context."""
+
     start: int
     end: int
     given: int | None  # the start that the row named
 
 
 def locate(row: QaRow) -> Located | None:
-    """The first gold answer that the context has: nearest to its `answer_start`, or else first as whole words.
+    """Find the first gold answer that is in the context.
+
+    It takes the occurrence nearest to `answer_start`. Without that, it takes the first that splits no word.
 
     >>> locate(QaRow(context="a cat, a  cat", answer="a cat", answer_start=5))
     Located(start=7, end=13, given=5)
@@ -113,21 +125,24 @@ def locate(row: QaRow) -> Located | None:
     for text, given in zip_longest(row.answer, row.answer_start[: len(row.answer)]):
         # A lookahead, because occurrences may overlap.
         pattern = "(?=({}))".format(r"\s+".join(map(re.escape, text.split())))
-        if text.strip() and (places := [found.span(1) for found in re.finditer(pattern, row.context)]):
+        if text.strip() and (spans := [found.span(1) for found in re.finditer(pattern, row.context)]):
             if given is None or given < 0:
-                return Located(*min(places, key=lambda place: _split_words(row.context, place)), None)
+                return Located(*min(spans, key=lambda span: _split_words(row.context, span)), None)
             start = given + len(text) - len(text.lstrip())
-            return Located(*min(places, key=lambda place: abs(place[0] - start)), start)
+            return Located(*min(spans, key=lambda span: abs(span[0] - start)), start)
     return None
 
 
 def _split_words(text: str, edges: tuple[int, int]) -> int:
+    """Return how many of a slice's two edges are inside a word."""
     return sum(0 < edge < len(text) and text[edge - 1 : edge + 1].isalnum() for edge in edges)
 
 
 def guess_answers(columns: Columns) -> Guess | None:
-    question, context = columns.named("question", "query", "質問"), columns.named("context", "passage", "文脈", "本文")
-    if question and context and (answer := columns.named("answer", "answers", "answer_text", "回答", "答え")):
+    """Recognise questions by their column names, or by a column whose texts are slices of another's."""
+    question = columns.named("question", "query", "質問")
+    context = columns.named("context", "passage", "文脈", "本文")
+    if question and context and (answer := columns.named(*ANSWER_NAMES, "回答", "答え")):
         return Guess({"question": question, "context": context, "answer": answer}, "the fields have those names")
     texts = columns.texts()
     for answer, context in permutations(texts[:4], 2):

@@ -1,4 +1,4 @@
-"""The recipe's rules for `qa`."""
+"""Defines the rules that choose the settings of `qa` from the training rows."""
 
 from collections import Counter
 
@@ -15,7 +15,7 @@ Context = RuleContext[QaConfig]
 
 
 def untrained_model(context: Context) -> Choices:
-    """Refuse to use a model as it is if it has never learned to answer."""
+    """Refuse `training.epochs: 0` for a model that has no trained answer head."""
     config = context.config
     model = context.model
     is_new = model.family.has_head and not model.family.can_predict_untrained(config, model.architecture)

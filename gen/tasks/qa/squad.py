@@ -1,4 +1,4 @@
-"""SQuAD's JSON: articles, their paragraphs, and the questions on each."""
+"""Reads SQuAD's JSON, which has articles, their paragraphs, and the questions on each paragraph."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -28,17 +28,19 @@ class _File(BaseModel):
 
 
 def read_squad(source: DataFile) -> Records:
-    """The questions of a SQuAD file, or the rows of an array or of lines, which people also call `.json`."""
+    """Read a SQuAD file. A `.json` file may also hold an array of rows, or one row on each line."""
     pieces = read_pieces(source)
     if not (first := next((piece for piece in pieces if piece.text.strip()), None)):
         return iter(())
-    value, pieces = from_cell(first.text), chain([first], pieces)
+    value = from_cell(first.text)
+    pieces = chain([first], pieces)
     if first.text.lstrip().startswith("[") or (isinstance(value, dict) and not isinstance(value.get("data"), list)):
         return json_records(source, pieces)
     return _questions(source.name, "".join(_bounded(source, pieces)))
 
 
 def _bounded(source: DataFile, pieces: Iterable[Line]) -> Iterator[str]:
+    """Yield the text of a file's pieces, and refuse a file that is too large to hold in memory."""
     size = 0
     for piece in pieces:
         if (size := size + len(piece.text)) > LARGEST_UNSTREAMED:
@@ -47,7 +49,7 @@ def _bounded(source: DataFile, pieces: Iterable[Line]) -> Iterator[str]:
 
 
 def _questions(path: str, text: str) -> Records:
-    """One record for each question, with its article's `title` and its paragraph's `context`."""
+    """Yield one record for each question, with its article's `title` and its paragraph's `context`."""
     remedy = "If the file has one row on each line, set data.format=jsonl."
     try:
         articles = _File.model_validate(JSON.decode(text)).data

@@ -121,7 +121,8 @@ def _slide(sizes: Sequence[int], room: int, overlap: int) -> Iterator[range]:
     [range(0, 4), range(2, 6), range(4, 7)]
     """
     offsets = [0, *accumulate(sizes)]
-    start = stop = 0
+    start = 0
+    stop = 0
     while stop < len(sizes):
         stop = max(bisect_right(offsets, offsets[start] + room) - 1, start + 1)
         yield range(start, stop)

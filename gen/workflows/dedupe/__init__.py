@@ -1,1 +1,1 @@
-"""`gen dedupe`: from a table to the pairs worth scoring, and from their scores to clusters or links."""
+"""Implements `gen dedupe`: finds the pairs worth scoring in a table, and turns their scores into clusters or links."""

@@ -65,7 +65,7 @@ class Candidates:
         return distinct(np.sort(np.concatenate(found), axis=1))
 
     def screened(self, k: int, linkage: Linkage) -> np.ndarray:
-        """Return the pairs for a run to judge: of several times as many, those that its cheap scorer likes best."""
+        """Return the pairs for a run to judge. Its cheap scorer, if it has one, picks them from a larger set."""
         entries = self._tables.entries
         scorer = linkage.scorer
         if not (scorer and all(map(scorer.knows, entries))):
@@ -78,7 +78,7 @@ class Candidates:
         scores = self._journal.in_blocks("Screening", pairs, screen, _PAIRS_AT_ONCE)
         sides = 1 if self._tables.links else 2
         rank = ranks(pairs.T[:sides].ravel(), np.tile(scores, sides)).reshape(sides, -1).min(axis=0)
-        # An entry keeps its best however poor, to show as its partner.
+        # An entry keeps its best pair even if the score is low, because the output shows it as the partner.
         return np.asarray(pairs[(rank == 0) | ((rank < k) & (scores > scorer.share_of_matches))])
 
     def with_reverse_candidates(self, pairs: np.ndarray) -> np.ndarray:
@@ -133,9 +133,8 @@ def _columns(
 ) -> dict[str, Column]:
     """Return a column for each field that both tables have, and one for the whole entry."""
     # A field of `--same` tells no two candidates apart.
-    names = [name for name in tables.fields if name not in (*tables.table.columns.same, *ignored)] or list(
-        tables.fields
-    )
+    left_out = (*tables.table.columns.same, *ignored)
+    names = [name for name in tables.fields if name not in left_out] or list(tables.fields)
     records = [tables.records[entry] for entry in among.tolist()]
     own = {
         name: Column(field_texts(records, name), language, standard=tables.fields[name].subset(among).texts())

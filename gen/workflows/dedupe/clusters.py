@@ -47,7 +47,7 @@ class Clusters:
         return [cluster.members[0] for cluster in self._of]
 
     def join(self, first: int, second: int) -> bool:
-        """Join two entries' clusters unless they are to stay apart, and say whether they are one now."""
+        """Join two entries' clusters unless they must stay apart. Return whether they are now in one cluster."""
         smaller, larger = sorted((self._of[first], self._of[second]), key=lambda cluster: len(cluster.members))
         if smaller is larger or self._must_stay_apart(smaller, larger):
             return smaller is larger
@@ -66,7 +66,7 @@ class Clusters:
             self.join(first, second)
 
     def restore(self, members: Sequence[int]) -> None:
-        """Make a cluster of an earlier result, which no match will join to another such."""
+        """Restore a cluster of an earlier result. No match will join two such clusters."""
         for entry in members:
             if self.join(members[0], entry):
                 self._of[entry].is_previous = True
@@ -104,6 +104,7 @@ class Clusters:
         return joins
 
     def _is_open(self, proposal: Pair) -> bool:
+        """Return whether a pair's clusters are separate, and do not both come from an earlier result."""
         first, second = (self._of[entry] for entry in proposal)
         return first is not second and not (first.is_previous and second.is_previous)
 

@@ -33,7 +33,7 @@ Source = str | PathLike[str] | Rows
 
 
 class DedupeFiles(NamedTuple):
-    """The files that the options of `gen dedupe` name."""
+    """Holds the files that the options of `gen dedupe` name."""
 
     input: Path
     output: Path | None
@@ -205,6 +205,7 @@ def _write(job: Dedupe, solution: Solution, paths: DedupeFiles, pair_count: int)
 
 
 def _check(paths: DedupeFiles, options: DedupeOptions) -> None:
+    """Refuse options that cannot be used together."""
     if options.one_to_one and not paths.against:
         raise GenError("--one-to-one is for links to another table. Add --against FILE, or leave it out.")
     if paths.previous and paths.against:

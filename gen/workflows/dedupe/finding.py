@@ -14,7 +14,7 @@ from gen.io.tables import normalised_name
 from gen.workflows.dedupe.table import Table
 
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?([eE][+-]?[0-9]{1,2})?")
-_MIN_SIMILARITY = 80  # of 100, as after its dates were spelled otherwise
+_MIN_SIMILARITY = 80  # of 100. It allows for a date in another format
 
 
 def loose_text(value: Any) -> str:
@@ -31,7 +31,7 @@ def loose_text(value: Any) -> str:
 
 
 def loose_key(entry: Entry) -> str:
-    """Return a key that stays the same when an entry's numbers, widths or accents are respelled."""
+    """Return a key that stays the same when a spreadsheet changes an entry's numbers or character widths."""
     return (
         loose_text(entry)
         if isinstance(entry, str)
@@ -49,7 +49,7 @@ def is_alike(first: Entry, second: Entry) -> bool:
 
 
 def with_table_names(table: Table, fields: Mapping[str, Any], *more: str) -> Record:
-    """Return a row under the names of the table's fields, in whatever case its header now has them."""
+    """Return a record under the table's field names, even if the case of its header has changed."""
     columns = table.columns
     wanted = [*columns.fields, *columns.same, *more]
     if all(name in fields for name in wanted):

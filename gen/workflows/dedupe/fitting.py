@@ -76,7 +76,7 @@ class TableJudge:
         return np.concatenate([self._among[pairs], equal]), Scores(*map(np.concatenate, joined))
 
     def __call__(self, pairs: np.ndarray) -> np.ndarray:
-        """Score pairs for whether they can be in one cluster."""
+        """Return for each pair a score for whether its entries can be in one cluster."""
         pairs = self._positions[pairs]
         scores = (pairs[:, 0] == pairs[:, 1]).astype(float)
         if self._scorer:
@@ -84,6 +84,7 @@ class TableJudge:
         return np.asarray(scores)
 
     def _has_copy(self) -> np.ndarray:
+        """Return for each representative entry whether it stands for several rows."""
         row_counts = [len(rows) for rows in self._tables.table.rows_of.values()]
         return np.bincount(self._positions[: len(row_counts)], row_counts, len(self._among)) > 1
 

@@ -28,7 +28,7 @@ class WeakestLink(NamedTuple):
 
 
 class Grouping(NamedTuple):
-    """The result for each row. It has either `ids` or `links`."""
+    """Holds the result for each row. It has either `ids` or `links`."""
 
     ids: Sequence[ClusterId] | None
     links: Sequence[Link | None] | None
@@ -67,7 +67,7 @@ def clustered(
     ids = defaultdict[int, ClusterId](count(previous.unused).__next__)
     taken = set[ClusterId]()
     for (group, cluster), _ in Counter((groups[row], cluster) for row, cluster in previous.ids.items()).most_common():
-        if group not in ids and cluster not in taken:  # unless labels have split or joined clusters, each is once here
+        if group not in ids and cluster not in taken:  # labels may have split or joined the earlier clusters
             ids[group] = cluster
             taken.add(cluster)
     found = [ids[group] for group in groups]

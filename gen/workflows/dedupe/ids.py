@@ -15,7 +15,7 @@ _FIRST_ROWS = 3000
 
 
 def numbers_rows(name: str, tables: Sequence[ColumnTexts]) -> bool:
-    """Return whether no two rows share a value of a column, which also counts the rows or is named like an id."""
+    """Return whether a column is a row id: its values are unique, and are serial, random or under an id's name."""
     if tells_variants_apart(name):
         return False
     if not all(_are_unique(texts_of(name, _FIRST_ROWS)) for texts_of in tables):  # quick, and usually enough

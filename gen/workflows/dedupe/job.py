@@ -40,7 +40,8 @@ from gen.workflows.dedupe.solution import Solution
 from gen.workflows.dedupe.table import Table, TableRows, Tables
 
 CANDIDATES = 5
-# A score from the table marks down each pair but a row's closest, while a run's takes no heed of rivals.
+# Multiples of the threshold's odds that the members of a cluster need. Without a run, the score of every pair except a
+# row's closest is already lowered. A run's score ignores the other candidates, so it must be stricter.
 _STRICTNESS_OF_TABLE = 0.04
 _STRICTNESS_OF_RUN = 2.5
 _RECORDS_PER_DIGEST = 4096
@@ -48,7 +49,7 @@ _WORDED_KINDS = (Kind.PERSON, Kind.ORGANISATION, Kind.ADDRESS, Kind.LIST, Kind.T
 
 
 class Dedupe:
-    """One job with its tables, which are checked when it is made.
+    """Runs one job. Its tables and options are checked when it is created.
 
     Args:
         given: The job's runs, or a task that has only settings.
@@ -63,14 +64,14 @@ class Dedupe:
         self._runs = given if isinstance(given, ChosenRuns) else None
         self._task = given.task if isinstance(given, ChosenRuns) else given
         self._options = options
-        self._how = linkage_of(self._task)
+        self._linkage = linkage_of(self._task)
         if self._runs and options.may_differ:
             raise GenError(
                 "--may-differ is for a job without --run, because a run weighs every field as it was trained to. "
                 "To leave a field out, name the others with --field."
             )
         self._read = [rows, against] if against else [rows]
-        self.selection = select_columns(self._read, options, self._how.fields if self._runs else None)
+        self.selection = select_columns(self._read, options, self._linkage.fields if self._runs else None)
         self.tables = self._tables()
         self._log_columns()
         self.config = self._with_language(self._task.config)
@@ -142,17 +143,17 @@ class Dedupe:
             if self._runs:
                 predictor = self._runs.load()
                 judge = by_run = RunJudge(tables, predictor, stack.enter_context(predictor.job()), journal)
-                pairs = self._still_open(Candidates(tables, self.config, journal).screened(k, self._how), certain)
+                pairs = self._still_open(Candidates(tables, self.config, journal).screened(k, self._linkage), certain)
                 self._log_size(pairs)
                 scores = Scores.plain(by_run(pairs, "Scoring"))
                 unreadable = by_run.unreadable
             else:
                 judge = by_table = TableJudge(tables, self.config, journal, self.selection.may_differ)
-                pairs, scores = by_table.score_candidates(k, self._how, labelled)
+                pairs, scores = by_table.score_candidates(k, self._linkage, labelled)
                 self._log_size(pairs)
                 field_names = by_table.field_names
             strictness = _STRICTNESS_OF_RUN if self._runs else _STRICTNESS_OF_TABLE
-            scored = ScoredPairs(pairs, scores, certain, must_agree, self._how.threshold)
+            scored = ScoredPairs(pairs, scores, certain, must_agree, self._linkage.threshold)
             if tables.links:
                 grouping = linked(tables, scored, labels, self._options.one_to_one)
             else:
@@ -185,6 +186,7 @@ class Dedupe:
                 )
 
     def _equal_pairs(self) -> dict[Pair, bool]:
+        """Return the pairs of equal entries in two tables, which always match."""
         if not self.tables.links:
             return {}
         others = self.tables.other.by_key

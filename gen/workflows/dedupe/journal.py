@@ -14,13 +14,13 @@ from gen.utils.console import progress, say_once
 
 Work = Callable[[np.ndarray], np.ndarray]
 
-FORMAT_VERSION = 2  # a block of any other is worked out again
+FORMAT_VERSION = 2  # a block of another version is computed again
 
 
 class Journal:
-    """A block is known by the job, its place in the job and its input. Blocks hold numbers, and no text.
+    """Stores the result of each block of work, under a digest of the job, the step and the block's input.
 
-    With no folder, nothing is kept.
+    Blocks hold only numbers, and no text. With no folder, nothing is stored.
     """
 
     def __init__(self, folder: Path | None, job: str) -> None:
@@ -75,7 +75,7 @@ class Journal:
 
 
 def remove_journal(folder: Path) -> None:
-    """Its blocks alone, whatever else has been put there."""
+    """Delete a journal's blocks, and then its folder unless it holds other files."""
     with suppress(OSError):
         for block in folder.glob("?" * 64 + ".npy"):
             block.unlink()

@@ -21,14 +21,14 @@ SIDES = ("left", "right")
 
 
 class Label(NamedTuple):
-    """What the user has said of a pair, and where."""
+    """Holds the user's label for a pair, and its place in the file."""
 
     is_match: bool
     place: str
 
 
 class LabelledRows(NamedTuple):
-    """A label with the rows of its two sides. A side that is not in its table has None."""
+    """Holds a label with the rows of its two sides. A side that is not in its table has None."""
 
     first: int | None
     second: int | None
@@ -99,7 +99,7 @@ def labels_of_entries(labelled: Iterable[LabelledRows], tables: Tables) -> dict[
 
 
 class _Finder:
-    """Finds a side of a pair by what it says. Its row number only helps, as rows may have been added since."""
+    """Finds a side of a pair by its content. Its row number is only a hint, since rows may have been added."""
 
     def __init__(self, table: Table) -> None:
         self._table = table

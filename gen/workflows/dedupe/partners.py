@@ -36,7 +36,7 @@ class Partners:
         self._links = links
         self._closest = np.full(len(tables.table.distinct), -1)
         self._scores = np.zeros(len(tables.table.distinct))
-        # Among pairs that are all refused, the most similar one says most.
+        # If none of an entry's pairs matches, the most similar one is its partner.
         closeness = scored.scores + np.where(scored.is_match, 1, scored.by_similarity)
         best = np.full(len(self._scores), -1.0)
         for side in range(1 if tables.links else 2):

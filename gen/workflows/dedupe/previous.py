@@ -15,7 +15,15 @@ ClusterId = int | str
 
 
 class Previous:
-    """A row is known again by what it says, since ids that count the rows may have moved. Else by its id, if alike."""
+    """Finds each row's cluster in an earlier result.
+
+    Rows are recognised by their content, because serial ids may have shifted. A row that has changed is recognised by
+    its id, if its content is still similar.
+
+    Attributes:
+        ids: The earlier cluster of each row that was recognised.
+        unused: The first number that is free for a new cluster.
+    """
 
     def __init__(self, rows: TableRows | None, table: Table) -> None:
         self.ids: dict[int, ClusterId] = {}  # by row
@@ -27,7 +35,7 @@ class Previous:
             return
         records = (with_table_names(table, record.fields, *filter(None, [id_field])) for record in rows.records)
         self._own = [with_table_names(table, record.fields, *filter(None, [id_field])) for record in table.rows.records]
-        self._left = dict(enumerate(zip(records, clusters, strict=True)))
+        self._remaining = dict(enumerate(zip(records, clusters, strict=True)))
         for text in (entry_key, loose_key):
             self._take(lambda record, text=text: (text(table.columns.entry_of(record)), table.columns.group_of(record)))
         if id_field:
@@ -42,20 +50,21 @@ class Previous:
         log.info(share_of(len(self.ids), len(table.entries), "row[|s]", "[was|were] in the previous result."))
 
     def _take(self, key: Callable[..., Hashable], *, must_be_alike: bool = False) -> None:
+        """Pair the remaining rows with the remaining earlier records that have the same key, in order."""
         table = self._table
         earlier = defaultdict[Hashable, deque[int]](deque)
-        for number, (record, _) in self._left.items():
+        for number, (record, _) in self._remaining.items():
             earlier[key(record)].append(number)
         for row, record in enumerate(self._own if earlier else ()):
             if row in self.ids or not (own := earlier.get(key(record))):
                 continue
-            if not must_be_alike or is_alike(
-                table.columns.entry_of(record), table.columns.entry_of(self._left[own[0]][0])
-            ):
-                self.ids[row] = self._left.pop(own.popleft())[1]
+            earlier_record, _ = self._remaining[own[0]]
+            if not must_be_alike or is_alike(table.columns.entry_of(record), table.columns.entry_of(earlier_record)):
+                self.ids[row] = self._remaining.pop(own.popleft())[1]
 
 
 def _cluster(record: Record) -> ClusterId:
+    """Return the cluster id of an earlier record."""
     name = "cluster" if "cluster" in record.fields else named(record.fields, "cluster")
     if not (text := loose_text(record.fields.get(name or ""))):
         raise GenError(f"{record.place}: no cluster. Give --previous the output of `gen dedupe`.")

@@ -20,7 +20,7 @@ _EXAMPLE_LENGTH = 40  # characters of a value in the log
 
 
 class Reason(NamedTuple):
-    """Why some pairs need review, and what the user can do about them."""
+    """Says why some pairs need review, and what the user can do about them."""
 
     text: str
     remedy: str
@@ -80,7 +80,7 @@ class Review:
         return Reason(_REASONS.get(deciding, "too little to compare"), _LABEL_THEM)
 
     def _remedy(self, name: str) -> str:
-        """Return what the user can do about the conflicts in a field. To ignore a name is seldom right."""
+        """Return the advice for conflicts in a field. It warns against ignoring a name, which is seldom right."""
         field = self._tables.fields.get(name)
         if field is None or len(self._field_names) == 1:
             return _LABEL_THEM

@@ -26,7 +26,7 @@ _MIN_CHECKED_SCORE = 0.01  # a pair that scores less is merged in no case, and i
 
 
 class ScoredPairs:
-    """The candidates in sorted order, with their scores.
+    """Holds the candidate pairs in sorted order, with their scores.
 
     Args:
         pairs: The candidates, in shape (pairs, 2).
@@ -106,7 +106,7 @@ def as_pairs(pairs: Collection[Pair]) -> np.ndarray:
 
 
 class RunJudge:
-    """Scores pairs as `gen generate` does. Unknown tokens make any two texts look alike, so those match nothing."""
+    """Scores pairs with a run. An entry of unknown tokens matches nothing, because all such texts look alike."""
 
     def __init__(self, tables: Tables, predictor: Predictor, job: Job, journal: Journal) -> None:
         assert isinstance(predictor.task, ComparesEntries)
@@ -131,7 +131,7 @@ class RunJudge:
             outcomes = self._predictor.outcomes(self._predictor.items(rows), self._job)
             scores[asked] = [self._task.match_score(outcome.prediction) for outcome in outcomes]
             settled = [position for position, outcome in zip(asked, outcomes, strict=True) if not outcome.model_input]
-            if scorer := self._task.linkage().scorer:  # whose first trees have not met a table's near misses
+            if scorer := self._task.linkage().scorer:  # its first stage was not trained on a table's near misses
                 entries = [(self._entries[first], self._entries[second]) for first, second in pairs[settled]]
                 scores[settled] = np.minimum(scores[settled], scorer.among_candidates(entries))
         return scores

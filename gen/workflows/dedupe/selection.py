@@ -20,7 +20,7 @@ _PAIRED_ROLES = (Role.NAME, Role.PERSON, Role.BIRTH, Role.STREET, Role.PHONE, Ro
 
 @dataclass(frozen=True)
 class DedupeOptions:
-    """The options of `gen dedupe` that decide its result. A field may be written `A=B` for two tables."""
+    """Holds the options of `gen dedupe` that decide its result. A field may be written `A=B` for two tables."""
 
     fields: Sequence[str] = ()
     same: Sequence[str] = ()
@@ -38,7 +38,7 @@ class DedupeOptions:
 
 
 class Selection(NamedTuple):
-    """What a job does with the columns of its tables. A field has the name that it has in the first table."""
+    """Says how a job uses the columns of its tables. A field has the name that it has in the first table."""
 
     tables: list[TableColumns]
     ids: list[str]  # the columns that are left out
@@ -179,6 +179,7 @@ def _joined(columns: TableColumns, name: str, group: Sequence[str]) -> TableColu
 
 
 def _kinds(given: Sequence[str], fields: Collection[str]) -> dict[str, Kind]:
+    """Parse the values of `--kind`."""
     kinds = {}
     for text in given:
         name, _, kind = one_line(text).rpartition("=")
@@ -225,7 +226,7 @@ def _profiles(
 
 
 def _paired(tables: Sequence[TableRows], columns: Sequence[TableColumns], kinds: Mapping[str, Kind]) -> TableColumns:
-    """Return the second table's columns, with the first table's names for those that plainly hold the same."""
+    """Return the second table's columns. One that clearly corresponds to a column of the first gets that name."""
     first, second = columns
     pairs = [(first.fields[0], second.fields[0])] if len(first.fields) == len(second.fields) == 1 else []
     if not pairs and set(first.fields) - set(second.fields) and set(second.fields) - set(first.fields):

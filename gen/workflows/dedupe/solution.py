@@ -18,7 +18,7 @@ _SCORE_COLUMNS = ("link_score", "partner_score")
 
 
 class Solution:
-    """The result of a job, in the forms in which it is written."""
+    """Holds the result of a job, and gives it in the forms in which it is written."""
 
     def __init__(
         self, tables: Tables, scored: ScoredPairs, grouping: Grouping, review: Review, unreadable: Collection[int]

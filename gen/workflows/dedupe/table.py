@@ -28,7 +28,7 @@ _ADDED = re.compile(
 
 
 def cell_text(value: Any) -> str:
-    """Return a cell as one line of text. A cell that is one already is not copied."""
+    """Return a cell as one line of text. A cell that is already one line is not copied."""
     if type(value) is str and not value.lstrip().startswith("{"):
         text = " ".join(value.split())
         return value if text == value else text
@@ -36,7 +36,7 @@ def cell_text(value: Any) -> str:
 
 
 class TableRows:
-    """One table as it was read."""
+    """Holds one table as it was read."""
 
     def __init__(self, records: Iterable[Record]) -> None:
         self.records = list(records)
@@ -87,7 +87,7 @@ class TableRows:
 
 
 class TableColumns(NamedTuple):
-    """The columns of a table that a job reads."""
+    """Holds the columns of a table that a job reads."""
 
     fields: Sequence[str]  # that are compared
     same: Sequence[str]
@@ -124,7 +124,7 @@ class TableColumns(NamedTuple):
 
 
 class Table:
-    """A table's rows as entries.
+    """Holds a table's rows as entries. Equal rows share one entry.
 
     Args:
         rows: The table.
@@ -157,6 +157,7 @@ class Table:
             self.entries.append(self._add(row, record, row in alone))
 
     def _add(self, row: int, record: Record, is_alone: bool) -> int | None:
+        """Return the number of a row's entry, and add it if it is new. A row with too little to compare gets None."""
         entry = self.columns.entry_of(record, self.columns.sources)
         if not (self._says_enough(entry) or (is_alone and entry)):
             return None
@@ -171,6 +172,7 @@ class Table:
         return number
 
     def _says_enough(self, entry: Entry) -> bool:
+        """Return whether the fields that an entry fills are enough to identify it."""
         total = 0.0
         for name, text in self.columns.as_record(entry).items():
             profile = self.profiles.get(name)
@@ -200,7 +202,7 @@ class Table:
 
 
 class Tables:
-    """The table, and the `other` that it is linked to or else itself. A pair has an entry of each, in that order."""
+    """Holds the table, and the `other` that it is linked to or else itself. A pair has an entry of each, in order."""
 
     def __init__(self, table: Table, other: Table | None, profiles: Mapping[str, Profile]) -> None:
         self.table = table
