@@ -424,7 +424,9 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if not is_small_install():
             raise
-        print(f"error: this command needs {error.name}. {FULL_INSTALL}", file=sys.stderr)
+        print(
+            f"error: this command needs libraries for training, such as {error.name}. {FULL_INSTALL}", file=sys.stderr
+        )
         sys.exit(2)
     except SystemExit as stop:
         if stop.code == _INTERRUPTED:

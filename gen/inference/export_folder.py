@@ -29,8 +29,7 @@ class ExportManifest(BaseModel):
     format_version: int = FORMAT_VERSION
     precision: Precision
     engines: list[str]  # each has a folder of this name
-    weights_digest: str
-    sizes: dict[str, int]  # of each file, in bytes
+    digests: dict[str, str]  # the SHA-256 of each file
 
 
 class ExportFolder(RunFolder):
@@ -50,21 +49,28 @@ class ExportFolder(RunFolder):
         return Export(self._stored.precision, self._stored.engines)
 
     def files(self) -> list[Path]:
-        return [self._export_manifest, self.card, self.config, *(self.path / name for name in self._stored.sizes)]
+        return [self._export_manifest, self.card, *(self.path / name for name in self._stored.digests)]
 
     def weights_digest(self) -> str:
-        return self._stored.weights_digest
+        stored = self._stored
+        of_engines = (digest for name, digest in stored.digests.items() if name.partition("/")[0] in stored.engines)
+        return sha256("".join(of_engines).encode()).hexdigest()
 
     def manifest(self) -> Manifest:
         """Return what a finished run in the current format would have. An export is migrated when it is written."""
         return Manifest(data_digest="", format_version=0, finished=True)
 
     def check_finished(self) -> None:
-        """Raise an error if a file is missing or cut short."""
-        for name, size in self._stored.sizes.items():
+        """Raise an error if a file is missing, unreadable or changed. A user may edit `tuned.json`."""
+        for name, digest in self._stored.digests.items():
             file = self.path / name
-            if not file.is_file() or (file != self.tuned and file.stat().st_size != size):  # a user may edit that one
-                raise GenError(f"{file} is missing or damaged. Copy the whole export again.")
+            try:
+                is_whole = file.is_file() and (file_digest(file).hex() == digest or file == self.tuned)
+            except OSError as error:
+                raise GenError(f"cannot read {file}: {error.strerror}. Let this user read the whole export.") from error
+            if not is_whole:
+                remedy = " To change a setting, give it as an override." if file == self.config else ""
+                raise GenError(f"{file} is missing, damaged or edited. Copy the whole export again.{remedy}")
 
     def read_config(self, overrides: Iterable[str] = ()) -> Config:
         config = super().read_config(overrides)
@@ -78,16 +84,10 @@ class ExportFolder(RunFolder):
         return config
 
     def finish_export(self, export: Export) -> None:
-        """Write `export.json`, which lists the files that are there now. A user may edit the card and the config."""
-        files = sorted(path for path in self.path.rglob("*") if path.is_file() and path not in (self.card, self.config))
-        sizes = {path.relative_to(self.path).as_posix(): path.stat().st_size for path in files}
-        digests = b"".join(file_digest(path) for path in files if path.parent.name in export.engines)
-        manifest = ExportManifest(
-            precision=export.precision,
-            engines=list(export.engines),
-            weights_digest=sha256(digests).hexdigest(),
-            sizes=sizes,
-        )
+        """Write `export.json`, which lists the files that are there now. A user may edit the card."""
+        files = sorted(path for path in self.path.rglob("*") if path.is_file() and path != self.card)
+        digests = {path.relative_to(self.path).as_posix(): file_digest(path).hex() for path in files}
+        manifest = ExportManifest(precision=export.precision, engines=list(export.engines), digests=digests)
         write_text(self._export_manifest, manifest.model_dump_json(indent=2) + "\n")
 
     @cached_property

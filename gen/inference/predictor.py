@@ -93,6 +93,8 @@ class Predictor:
     def warm_up(self) -> None:
         """Predict one dummy row, so that the first real row does not wait for one-time setup."""
         self._log_engine()
+        if self._reviewer and self._reviewer.reason:
+            log.warning(f"Every row will need review, because {self._reviewer.reason}")
         row = self.task.row_type.model_validate(dict.fromkeys(self.task.row_type.input_fields, "1"))
         with self.job(counts=Counts()) as job:
             self.outcomes([Item(row)], job)

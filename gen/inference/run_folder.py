@@ -165,7 +165,10 @@ class RunFolder:
     def check_finished(self) -> None:
         """Raise an error unless the folder holds a finished run with its model files."""
         if not self.exists():
-            raise GenError(f"{self.path} is not a run: it has no run.json. Give the output folder of `gen train`.")
+            raise GenError(
+                f"{self.path} is not a run: it has no run.json or export.json. "
+                "Give the whole output folder of `gen train` or `gen export`."
+            )
         if not self.manifest().finished:
             raise GenError(f"{self.path} has not finished training. Run `gen train` again to resume it.")
         if not ((self.path / "config.json").is_file() and any(self.path.glob("*.safetensors"))):

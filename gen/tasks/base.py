@@ -147,6 +147,10 @@ class Task(ABC, Generic[RowT, PredictionT, ConfigT]):
         """Return a `fitted_type` with what is learned from the training rows, apart from the model's weights."""
         return None
 
+    def fitted_text(self) -> str | None:
+        """Describe the user's text that `fitted` holds in readable form, so that an export can warn of it."""
+        return None
+
     def warm_start(self, items: Sequence[Item[RowT]], generator: Generator, dev_rows: int) -> BaseModel | None:
         """Fit a part of the model while the rest is frozen, and return `fitted`.
 

@@ -33,7 +33,7 @@ from gen.tasks.ner.report import report_page
 from gen.tasks.ner.rows import EntitySpan, NerRow, as_lines, from_spacy_pair, guess_entities
 from gen.tasks.ner.rules import RULES
 from gen.types import Item, Metrics, Outcome
-from gen.utils.console import log
+from gen.utils.console import counted, log
 from gen.utils.sequences import in_chunks
 from templates.ner.settings import RecognizerSettings
 from templates.ner.spans import Entity, VotedSpan, count_unreachable, select
@@ -111,6 +111,10 @@ class Ner(Task[NerRow, list[EntitySpan], NerConfig]):
 
     def fit(self, items: Sequence[Item[NerRow]]) -> KnownNames:
         return read_dictionary(self.config)
+
+    def fitted_text(self) -> str | None:
+        has_names = self.fitted and self.fitted.entries
+        return f"the {counted(len(self.fitted.entries), 'name[|s]')} of ner.dictionary" if has_names else None
 
     def warm_start(self, items: Sequence[Item[NerRow]], generator: Generator, dev_rows: int) -> Any:
         """Give the head the labels of this training, when it is first called without items."""

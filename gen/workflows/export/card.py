@@ -28,6 +28,7 @@ def export_card(sources: Sequence[SourceRun], results: Sequence[Mapping[str, Any
         config=task.config,
         base=base,
         licence=licence,
+        fitted_text=task.fitted_text(),
         inputs=task.input_fields,
         metric=task.metric(),
         metrics=metrics,

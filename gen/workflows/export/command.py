@@ -65,6 +65,8 @@ def export(
             FoldsFolder(folder).start(len(paths))
         results = [exported(*job, name) for job in zip(sources, rows, targets, strict=True)]
         write_text(ExportFolder(folder).card, export_card(sources, results, name))
+    if fitted_text := sources[0].task.fitted_text():
+        log.warning(f"The export holds {fitted_text}, in fitted.json. Share it only if you may share those.")
     log.info(f"The export is in {output}.")
     return {"folds": results} if folds.exists() else results[0]
 

@@ -267,6 +267,17 @@ def test_an_export_cannot_be_trained_or_extended(exports, cli, tmp_path):
     )
 
 
+def test_the_names_of_a_dictionary_are_not_exported_unannounced(exports, cli, tmp_path):
+    run, plain, _ = exports("ner")
+    shutil.copytree(run, tmp_path / "run")
+    fitted = json.loads((run / "fitted.json").read_bytes())
+    (tmp_path / "run/fitted.json").write_text(json.dumps(fitted | {"entries": [["bal", "PER"], ["ban", "PER"]]}))
+    told = cli("export", "--run", tmp_path / "run", "--output", tmp_path / "export").err
+    for text in (told, (tmp_path / "export/README.md").read_text(encoding="utf-8")):
+        assert "the 2 names of ner.dictionary" in text
+    assert "ner.dictionary" not in (plain / "README.md").read_text(encoding="utf-8")
+
+
 def test_a_damaged_or_newer_export_is_refused_and_one_of_links_as_in_the_hubs_cache_is_not(exports, tmp_path):
     _, whole, rows = exports("classify")
     folder = tmp_path / "snapshot"
@@ -277,9 +288,11 @@ def test_a_damaged_or_newer_export_is_refused_and_one_of_links_as_in_the_hubs_ca
     assert gen.load(folder).predict(rows) == gen.load(whole).predict(rows)
     for name in set(files_in(whole)) - {"README.md"}:
         content = (folder / name).read_bytes()
-        (folder / name).write_bytes(content[: min(len(content) // 2, 20)])
-        with pytest.raises(gen.GenError):
-            gen.load(folder).predict(rows)
+        start = content[: len(content) * 3 // 5]
+        for damaged in (start, start.ljust(len(content), b"\1")):
+            (folder / name).write_bytes(damaged)
+            with pytest.raises(gen.GenError):
+                gen.load(folder).predict(rows)
         (folder / name).write_bytes(content)
     (folder / "export.json").write_text('{"format_version": 2}')
     with pytest.raises(gen.GenError, match="Upgrade gen"):
