@@ -18,9 +18,8 @@ from gen.io.annotations.tools import as_doccano
 from gen.io.encoders import with_added
 from gen.io.flat import ENTITY_FIELDS, flat, flat_names, flat_record, rounded
 from gen.io.masking.text_files import as_text_to_mask, write_masked_lines
-from gen.io.output import CONVERTERS, Converter, is_table
+from gen.io.output import CONVERTERS, Converter, is_spreadsheet, is_table
 from gen.io.parallel import has_parallel_ending, write_lines
-from gen.io.parquet import write_parquet
 from gen.io.plain_text import ENDINGS
 from gen.io.records import DataFile, ending
 from gen.tasks.base import Annotates, AnyTask, ChoosesLabels, FillsColumns, Masks, Ranks
@@ -78,7 +77,7 @@ class OutputRows:
         self._flat = prediction_fields(task) if is_table(path) else []
         self._record = task.filled_columns() if is_table(path) and isinstance(task, FillsColumns) else []
         self._is_table = is_table(path)
-        self._is_spreadsheet = self._is_table and CONVERTERS.get(ending(path)) is not write_parquet
+        self._is_spreadsheet = is_spreadsheet(path)
         self._has_warnings = True
         self._confidence = [CONFIDENCE_FIELD] if task.has_confidence else []
         self._review = [REVIEW_FIELD] if task.config.review.is_on else []

@@ -41,9 +41,20 @@ def transcript(messages: Sequence[Message]) -> str:
     """
     if len(messages) == 1:
         return messages[0]["content"]
-    if not any(message["content"].strip() for message in messages):
+    questions = [message["content"] for message in messages if message["role"] == "user"]
+    if not (questions and questions[-1].strip()):
         return ""
     return "\n".join(f"{message['role']}: {message['content']}" for message in messages)
+
+
+def without_opening(text: str) -> str:
+    """Return a transcript without the system message at its start. Any other text is returned as it is.
+
+    >>> without_opening("system: Be brief.\\nuser: Hi")
+    'Hi'
+    """
+    _, separator, rest = text.partition("\nuser: ")
+    return rest if separator and text.startswith("system: ") else text
 
 
 def _as_chat(value: Any) -> list[Any] | None:

@@ -67,7 +67,7 @@ def read_pieces(source: DataFile, *, verbatim: bool = False) -> Iterator[Line]:
     before = "\n"  # the last character of the previous piece
     fault = (
         f"not {source.encoding.upper()} text. Name its encoding, such as data.encoding=cp932 for Shift_JIS from Excel, "
-        "or save it as UTF-8. A gzipped file must end in .gz."
+        "or data.encoding=cp1252 for Western European text. Or save it as UTF-8. A gzipped file must end in .gz."
     )
     try:
         with _open(source) as file:

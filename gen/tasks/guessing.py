@@ -79,7 +79,7 @@ class Columns:
 
     def with_word(self, *wanted: str, among: Sequence[str] | None = None) -> str | None:
         """Return the first text column whose name has one of the words, as `source_text` and `targetText` do."""
-        words = {name: name_words(name).split() for name in (self.texts() if among is None else among)}
+        words = {name: regex.findall(r"\w+", name_words(name)) for name in (self.texts() if among is None else among)}
         return next((name for word in wanted for name in words if word in words[name]), None)
 
     def mostly(self, name: str, holds: Callable[[Any], object]) -> bool:

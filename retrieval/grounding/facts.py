@@ -144,6 +144,11 @@ class Facts(BaseModel, frozen=True):
         digest = word_digest(word.text)
         return digest in self.common or digest in self.names or digest in self.style
 
+    def house_style(self, text: str, source: SourceText) -> list[str]:
+        """Return the names, numbers and addresses of a text that need no support, and that the source lacks."""
+        words = (word for word in target_words(text, self.language) if word_digest(word.text) in self.style)
+        return [text[word.start : word.end] for word in words if word.is_name_like and not source.supports(word)]
+
     def unsupported(self, text: str, source: SourceText) -> list[TargetWord]:
         """Return the words for which a prediction gets a warning.
 

@@ -57,6 +57,11 @@ class TargetWord(NamedTuple):
     acronym: str = ""
 
     @property
+    def is_name_like(self) -> bool:
+        """Whether its form alone suggests a name, a number or an address."""
+        return self.form in ("name", "capital", "number", "address")
+
+    @property
     def identity(self) -> object:
         """What all spellings of this word share: the value of a number, or the folded text."""
         return tuple(number.readings[0] for number in self.numbers) or self.text

@@ -33,7 +33,7 @@ class Seq2SeqSettings(Section):
         default=None,
         description=(
             "Teach the model to aim at a character limit. "
-            "Training turns it on if a limit is given, or for 500 or more rows with grounding."
+            "Training turns it on if a limit is given, or for 500 or more rows unless `grounded` is false."
         ),
     )
     candidates: bool | None = Field(

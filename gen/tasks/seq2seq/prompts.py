@@ -1,16 +1,18 @@
 """Builds the model's input for a row: its source, a length hint, and the grounded targets of useful neighbours."""
 
+from collections import Counter
 from collections.abc import Sequence
 from random import Random
 from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
-from gen.io.chat import transcript
+from gen.io.chat import transcript, without_opening
 from gen.tasks.seq2seq.config import Seq2SeqConfig
 from gen.tasks.seq2seq.rows import Seq2SeqRow
 from gen.tasks.seq2seq.sentences import SentenceSelector
 from gen.types import Conversation, Exchange, Item, Prompt
+from gen.utils.console import log
 from retrieval.grounding.facts import Facts
 from retrieval.grounding.gate import Gate, Offer
 from retrieval.grounding.word_counts import WordCounts
@@ -21,6 +23,7 @@ _FACT_ROWS = 50_000
 _COUNTED_ROWS = 20_000
 _GATE_ROWS = 1000
 _SELECTOR_ROWS = 2000
+_LOGGED_WORDS = 20
 _DROPOUT = 0.1  # the fraction of training rows that go without their neighbours, or without their limit
 _HINT_FRACTION = 0.25  # of the training rows get a length hint derived from their target
 _MAX_HINT_SLACK = 1.15  # a derived hint is at most this multiple of the target's length
@@ -35,6 +38,7 @@ class Fitted(BaseModel, frozen=True):
         rows_have_limits: Whether training rows had `max_characters`, so that the model aims for a given length.
         word_counts: How often targets use and copy each word.
         sentences: The model that selects the sentences of a long source.
+        short_source: The number of characters that 99% of the training sources reach.
     """
 
     facts: Facts
@@ -42,6 +46,7 @@ class Fitted(BaseModel, frozen=True):
     rows_have_limits: bool = False
     word_counts: WordCounts | None = None
     sentences: SentenceSelector | None = None
+    short_source: int = 0
 
     @classmethod
     def of(cls, items: Sequence[Item[Seq2SeqRow]], config: Seq2SeqConfig) -> Self:
@@ -49,6 +54,7 @@ class Fitted(BaseModel, frozen=True):
         sample = Random(0).sample(items, min(len(items), _FACT_ROWS))
         pairs = [(item.row.source, item.row.target) for item in sample]
         facts = learned_facts(pairs, config, is_whole_file=True)
+        _log_house_style(facts, pairs[:_GATE_ROWS], config.language)
         gate = None
         if config.seq2seq.gate:
             rows = [item for item in sample if item.row.examples is None][:_GATE_ROWS]
@@ -67,7 +73,18 @@ class Fitted(BaseModel, frozen=True):
             sentences=sentences,
             rows_have_limits=any(item.row.max_characters for item in sample),
             word_counts=word_counts,
+            short_source=sorted(len(source.strip()) for source, _ in pairs)[len(pairs) // 100] if pairs else 0,
         )
+
+
+def _log_house_style(facts: Facts, pairs: Sequence[tuple[str, str]], language: str) -> None:
+    """Log the names and numbers that grounding will accept in any prediction."""
+    counts = Counter[str]()
+    for source, target in pairs:
+        counts.update(facts.house_style(target, SourceText(source, language)))
+    if counts:
+        words = ", ".join(word for word, _ in counts.most_common(_LOGGED_WORDS))
+        log.info(f"Many targets add these names and numbers, so they are house style and get no warning: {words}.")
 
 
 def learned_facts(pairs: Sequence[tuple[str, str]], config: Seq2SeqConfig, *, is_whole_file: bool = False) -> Facts:
@@ -129,7 +146,7 @@ def prompt(row: Seq2SeqRow, shown: Grounded, limit: int | None, config: Seq2SeqC
     if row.is_conversation and row.source == transcript(row.messages):
         conversation = Conversation.of(row.messages)
         conversation = conversation._replace(last=message(conversation.last))
-    rows = [Exchange(message(source), target) for source, target in shown.rows]
+    rows = [Exchange(message(without_opening(source)), target) for source, target in shown.rows]
     return Prompt(message(shown.source), shown.examples, rows, conversation)
 
 

@@ -10,10 +10,12 @@ from gen.recipe.stats import ENOUGH_ROWS
 from gen.recipe.text_rules import NEARLY_ALL, free_text, retrieve_examples, source_length
 from gen.tasks.seq2seq.config import Seq2SeqConfig
 from gen.tasks.seq2seq.sentences import SentenceSelector
+from retrieval.grounding.words import SourceText, target_words
 from retrieval.words import word_set
 
 _SHORT_TARGET = 200  # characters
 _HEADLINE_TOKENS = 32
+_ANSWER_WORDS = 3
 _ROWS_TO_LEARN_LENGTH = 500  # with fewer rows, a length hint that nobody asked for is only noise
 _FEWEST_ROWS = 20
 _SOURCE_LENGTHS = (64, 96, 128, 192)
@@ -34,12 +36,27 @@ def retrieve_short_targets(context: DataContext[Seq2SeqConfig]) -> Choices:
         yield from retrieve_examples(context)
 
 
+def no_grounding_of_answers(context: Context) -> Choices:
+    """Turn grounding off if the targets are little more than a name or a number that their sources lack."""
+    config = context.config
+    rows = context.data.sample[:_MEASURED_ROWS]
+    answers = set()
+    for row in rows:
+        source = SourceText(row.source, config.language)
+        words = target_words(row.target, config.written_language)
+        if 0 < len(words) <= _ANSWER_WORDS and all(word.is_name_like and not source.supports(word) for word in words):
+            answers.add(row.target)
+    if 2 * len(answers) > len(rows):
+        why = "Most targets are a name or a number that the source lacks, so grounding would remove the right answers."
+        yield Choice("seq2seq.grounded", False, why)
+
+
 def gate(context: Context) -> Choices:
     """Filter the retrieved examples, unless the published method is asked for."""
     if context.config.seq2seq.grounded and context.config.retrieval.k:
         yield Choice("seq2seq.gate", True, "A retrieved example is dropped if it is unlikely to resemble the target.")
     else:
-        yield Choice("seq2seq.gate", False, "The gate is only used with retrieval and grounding.")
+        yield Choice("seq2seq.gate", False, "No retrieved targets are grounded, so none are filtered.")
 
 
 def length_hints(context: Context) -> Choices:
@@ -120,11 +137,11 @@ def select_sentences(context: Context) -> Choices:
     in_selected = 0
     total = 0
     for row, _ in long[1::2]:
-        target_words = word_set(row.target, config.language)
-        in_start += len(target_words & word_set(row.source[:characters], config.language))
+        own_words = word_set(row.target, config.language)
+        in_start += len(own_words & word_set(row.source[:characters], config.language))
         selected = selector.selected(row.source, characters)[:characters]
-        in_selected += len(target_words & word_set(selected, config.language))
-        total += len(target_words)
+        in_selected += len(own_words & word_set(selected, config.language))
+        total += len(own_words)
     if in_selected >= max(_SELECTION_GAIN * in_start, _COPYING * total, 1):
         why = (
             f"Many sources are longer than {tokens} tokens, and their later sentences matter. Selected sentences hold "
@@ -140,13 +157,14 @@ def _copied_fraction(context: Context, tokens: float) -> float:
     total = 0
     for row, text, source in zip(data.sample[:_MEASURED_ROWS], data.source_texts, context.tokens.sources, strict=False):
         start = text if len(source) <= tokens else text[: source.offsets[int(tokens)][0]]
-        target_words = word_set(row.target, context.config.language)
-        found += len(target_words & word_set(start, context.config.language))
-        total += len(target_words)
+        own_words = word_set(row.target, context.config.language)
+        found += len(own_words & word_set(start, context.config.language))
+        total += len(own_words)
     return found / max(total, 1)
 
 
 RULES = (
+    no_grounding_of_answers,
     gate,
     length_hints,
     candidates,

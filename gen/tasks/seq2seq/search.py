@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -47,6 +47,7 @@ class _Request:
     input: Encoded
     letters: LostLetters
     found: Sequence[Hypothesis] = ()
+    with_gaps: set[str] = field(default_factory=set)  # the texts from which other rows' words were deleted
 
 
 class _Faults(NamedTuple):
@@ -80,10 +81,11 @@ class TextSearch:
         self._search(requests, job)
         outcomes = list(map(self._free_outcome, requests))
         too_long = [index for index, request in enumerate(requests) if self._is_too_long(request, outcomes[index])]
-        self._search_within_limits([requests[index] for index in too_long], job.silent())
+        free = [outcomes[index].alternatives[0] for index in too_long]
+        self._search_within_limits([requests[index] for index in too_long], free, job.silent())
         for index in too_long:
             outcomes[index] = self._shortened_outcome(requests[index], outcomes[index])
-        return outcomes
+        return list(map(_with_gap_warning, requests, outcomes))
 
     def _free_outcome(self, request: _Request) -> Outcome[str]:
         ranked = self._ranked(request)
@@ -121,6 +123,8 @@ class TextSearch:
                 candidates[neighbour.text] = CandidateText(
                     neighbour, self._warnings(request, neighbour), is_neighbour=True, has_gaps=example != whole
                 )
+                if example != whole:
+                    request.with_gaps.add(neighbour.text)
         kept = [
             candidate
             for candidate in candidates.values()
@@ -180,15 +184,14 @@ class TextSearch:
         for request, hypotheses in zip(requests, found, strict=True):
             request.found = self._all_repaired(request, hypotheses)
 
-    def _search_within_limits(self, requests: Sequence[_Request], job: Job) -> None:
+    def _search_within_limits(self, requests: Sequence[_Request], too_long: Sequence[Hypothesis], job: Job) -> None:
         if not requests:
             return
         prompts = [prompt(request.row, request.shown, request.limit, self._config) for request in requests]
         inputs = self._generator.encode(prompts, job)
         constraints = [partial(self._fits, request) for request in requests]
         found = self._generator.generate_within(inputs, job, constraints, self._wanted)
-        for request, encoded, hypotheses in zip(requests, inputs, found, strict=True):
-            free = self._ranked(request)[0]
+        for request, free, encoded, hypotheses in zip(requests, too_long, inputs, found, strict=True):
             request.input = encoded
             request.found = self._closest_first(self._with_whole_words(request, hypotheses, free), free.text)
 
@@ -265,8 +268,15 @@ class TextSearch:
                 continue
             borrowed = self._borrowed(request, hypothesis.text) if text_faults.has_borrowed_word else []
             text = self._finished(without(hypothesis.text, borrowed))
+            if borrowed:
+                request.with_gaps.add(text)
             distinct.setdefault(text, hypothesis._replace(text=text))
         return list(distinct.values())
+
+
+def _with_gap_warning(request: _Request, outcome: Outcome[str]) -> Outcome[str]:
+    """Warn of a prediction from which unsupported words were deleted. What is left may not be a sentence."""
+    return outcome.with_warnings(["unsupported"]) if outcome.prediction in request.with_gaps else outcome
 
 
 def _start_within(source: str, model_input: str) -> str:

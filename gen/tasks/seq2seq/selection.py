@@ -67,6 +67,7 @@ class Selector:
         self._measurements = measurements
         self._language = config.written_language
         self._features = WordFeatures(self._language, config.language, fitted.word_counts)
+        self._short_source = fitted.short_source
         self._model = QualityModel(measurements.quality_weights or {})
         self._penalty = 1.0 if config.decoding.length_penalty is None else config.decoding.length_penalty
 
@@ -78,8 +79,16 @@ class Selector:
         return bool(self._config.seq2seq.rerank) or self._model.weights.get(_LENGTH_PENALTY) == self._penalty
 
     def estimate(self, row: Seq2SeqRow, searched: Searched) -> TargetEstimate:
-        """Return what the row's true target is expected to be."""
-        return self._model.estimate(self._features.table(row.source, searched.evidence))
+        """Return what the row's true target is expected to be.
+
+        Dev says nothing about a source that is far shorter than the training rows, such as `#N/A`. A model echoes it
+        with a high probability, so the estimate is lowered in proportion.
+        """
+        estimate = self._model.estimate(self._features.table(row.source, searched.evidence))
+        fraction = len(row.source.strip()) / max(self._short_source / 2, 1)
+        if fraction >= 1:
+            return estimate
+        return estimate._replace(probabilities={word: fraction * own for word, own in estimate.probabilities.items()})
 
     def confidence(self, text: str, estimate: TargetEstimate) -> float:
         """Return the expected ROUGE-1 of a text, from 0 to 1."""
@@ -88,8 +97,8 @@ class Selector:
     def reranked(self, row: Seq2SeqRow, searched: Searched, estimate: TargetEstimate) -> list[CandidateText]:
         """Return the candidates that fit the row's limit, best first and scored by their estimated quality.
 
-        There are none if the best does not fit, since the constrained search then has the better text. A neighbour's
-        target is listed only if it is the best, so that alternatives do not disclose the training rows.
+        If the best does not fit, it is returned alone, since the constrained search then has the better text. A
+        neighbour's target is listed only if it is the best, so that alternatives do not disclose the training rows.
         """
         scored = []
         for candidate in searched.candidates:
@@ -98,11 +107,9 @@ class Selector:
             scored.append(candidate._replace(hypothesis=candidate.hypothesis._replace(score=score)))
         # Rounded, so that texts with the same words keep the model's order.
         scored.sort(key=lambda candidate: -round(candidate.hypothesis.score, 9))
-        limit = row.character_limit(self._config)
-        fitting = [candidate for candidate in scored if not limit or len(candidate.hypothesis.text) <= limit]
-        if not fitting or fitting[0] is not scored[0]:
-            return []
-        return [fitting[0], *(candidate for candidate in fitting[1:] if not candidate.is_neighbour)]
+        if not scored or not self._fits(row, scored[0]):
+            return scored[:1]
+        return [scored[0], *(other for other in scored[1:] if self._fits(row, other) and not other.is_neighbour)]
 
     def prediction(self, row: Seq2SeqRow, searched: Searched) -> str:
         """Return a row's prediction."""
@@ -123,7 +130,11 @@ class Selector:
 
     def _best_text(self, row: Seq2SeqRow, searched: Searched, estimate: TargetEstimate) -> str:
         reranked = self.reranked(row, searched, estimate)
-        return reranked[0].hypothesis.text if reranked else searched.default
+        return reranked[0].hypothesis.text if reranked and self._fits(row, reranked[0]) else searched.default
+
+    def _fits(self, row: Seq2SeqRow, candidate: CandidateText) -> bool:
+        limit = row.character_limit(self._config)
+        return not limit or len(candidate.hypothesis.text) <= limit
 
     def _dev_row(self, row: Seq2SeqRow, searched: Searched) -> _DevRow:
         """Prepare a row for fitting. It is also shown with one beam, so that a greedy search has a confidence too."""

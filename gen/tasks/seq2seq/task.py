@@ -41,6 +41,7 @@ _TARGET_NAMES = ["target", "headline", "summary", "output", "title", "label", "�
 # As parts of a name, such as `source_text`.
 _SOURCE_WORDS = ("source", "src", "input", "prompt", "question", "query", "原文")
 _TARGET_WORDS = ("target", "tgt", "output", "summary", "response", "reply", "answer", "completion", "reference", "訳文")
+_TITLE_WORDS = ("headline", "subject", "subj", "件名")
 _NOT_TARGETS = re.compile(r"question|query|author|user|(user)?name|description|lang(uage)?|address|city|email|質問")
 
 
@@ -159,7 +160,7 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
 
     def guess(self, columns: Columns) -> Guess | None:
         """Find the source and the target by their column names. Without such names, there must be only two texts."""
-        target = columns.named(*_TARGET_NAMES) or columns.with_word(*_TARGET_WORDS)
+        target = columns.named(*_TARGET_NAMES) or columns.with_word(*_TARGET_WORDS, *_TITLE_WORDS)
         # Beside a headline, `source` is often the newspaper.
         is_paired = target and target == columns.with_word(*_TARGET_WORDS[:3])
         source = (is_paired and columns.with_word(*_SOURCE_WORDS[:3])) or columns.named(*_SOURCE_NAMES)

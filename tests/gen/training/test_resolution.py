@@ -78,6 +78,15 @@ def test_targets_that_repeat_a_phrase_may_do_so_but_not_loop(chosen, t5):
     assert size == len(AutoTokenizer.from_pretrained(t5).tokenize("bal ban bal")) + 1
 
 
+@pytest.mark.parametrize(("target", "is_grounded"), [("{}", False), ("Thank you for your question, {}", True)])
+def test_grounding_is_off_only_where_it_would_remove_the_whole_target(resolved, target, is_grounded):
+    names = [f"{word.title()}ovia" for word in toy.WORDS[:30]]
+    rows = [
+        {"source": row["source"], "target": target.format(name)} for row, name in zip(toy.rows(30), names, strict=True)
+    ]
+    assert resolved("seq2seq", rows).config.seq2seq.grounded == is_grounded
+
+
 def test_what_the_user_sets_wins_also_where_it_is_the_default(chosen):
     given = {"retrieval.k": 0, "lengths.source": 256, "seq2seq.lowercase_source": "false", "training.freeze_layers": 0}
     assert chosen("seq2seq", articles(), *(f"{key}={value}" for key, value in given.items())).keys().isdisjoint(given)

@@ -350,3 +350,11 @@ def test_torch_is_not_needed_if_the_model_does_not_depend_on_bf16(init, tmp_path
     (tmp_path / "a.jsonl").write_text(jsonl([{"source": "a long text", "target": "text"}]))
     config, _, _ = init(tmp_path / "a.jsonl", "training.minutes=1")
     assert (config.task, config.device) == ("seq2seq", "cpu")
+
+
+def test_a_subject_line_is_the_target_however_its_column_is_punctuated(cli, tmp_path):
+    lines = [
+        f"{number},{row['source']} at the desk,{row['target']} {number},Liam" for number, row in enumerate(toy.rows(30))
+    ]
+    (tmp_path / "tickets.csv").write_text("\n".join(["Ticket #,Msg Body (raw),Subj. line,Agent", *lines]))
+    assert "target: Subj. line" in cli("init", tmp_path / "tickets.csv").out

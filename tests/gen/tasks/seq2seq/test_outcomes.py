@@ -47,7 +47,7 @@ def outcome(beams, within=(), source=SOURCE, language="en", limit=None, neighbou
 
 
 def test_a_name_of_a_training_row_is_removed_without_any_neighbour():
-    assert outcome(["Norvik pays 42 cents", "Orbit pays 42 cents"]) == ("pays 42 cents", [])
+    assert outcome(["Norvik pays 42 cents", "Orbit pays 42 cents"]) == ("pays 42 cents", ["unsupported"])
     assert outcome(["札幌で大雪", "福岡で大雪"], source="大雪が降った。", language="ja") == ("で大雪", [])
 
 
@@ -61,7 +61,7 @@ def test_a_beam_that_needs_no_repair_is_preferred():
 
 
 def test_a_neighbours_number_is_removed_in_any_spelling():
-    assert outcome(["Zesuti pays 6 cents"], neighbour="Acme pays six cents") == ("Zesuti pays cents", [])
+    assert outcome(["Zesuti pays 6 cents"], neighbour="Acme pays six cents") == ("Zesuti pays cents", ["unsupported"])
     assert outcome(["Zesuti pays 6 cents"]) == ("Zesuti pays 6 cents", ["unsupported"])
 
 

@@ -136,7 +136,7 @@ def test_a_reranked_text_keeps_its_limit(limit):
     ((item, _),) = cases(1, "neighbour", seed=1)
     limited = Item(item.row.model_copy(update={"max_characters": limit}), item.neighbours)
     (outcome,) = outcomes(task, [(limited, [Hypothesis("red red red red", -1)])])
-    assert outcome.prediction == {11: "red red red", 15: item.row.target}[limit]
+    assert outcome.prediction == item.row.target[:limit]
     assert ("truncated" in outcome.warnings) == (limit == 11)
 
 
@@ -153,7 +153,29 @@ def test_a_neighbours_name_is_not_written_when_its_target_wins():
     task, _ = tuned(cases(30, "neighbour"))
     ((item, beams),) = cases(1, "neighbour", seed=1)
     named = Item(item.row, [Retrieved(0, f"{item.row.target} Norvik 55123", 1)])
-    assert texts(task, [(named, beams)]) == [item.row.target]
+    (outcome,) = outcomes(task, [(named, beams)])
+    assert (outcome.prediction, outcome.warnings) == (item.row.target, {"unsupported"})
+
+
+def test_a_limit_that_rules_out_the_best_text_is_reported_although_the_first_beam_fits():
+    task, _ = tuned(cases(30, "second"))
+    ((item, (_, right)),) = cases(1, "second", seed=1)
+    limited = Item(item.row.model_copy(update={"max_characters": 11}), item.neighbours)
+    (outcome,) = outcomes(task, [(limited, [Hypothesis("red", -0.5), right])])
+    assert (outcome.prediction, outcome.warnings) == (right.text[:11], {"truncated"})
+
+
+@pytest.mark.parametrize("source", ["#N/A", "bal"])
+def test_the_echo_of_a_source_far_shorter_than_the_training_rows_has_little_confidence(source):
+    task, _ = tuned(cases(30, "first"))
+    (outcome,) = outcomes(task, [(Item(Seq2SeqRow(source=source)), [Hypothesis(source, -0.01)])])
+    assert outcome.confidence < 0.3
+
+
+def test_the_names_that_count_as_house_style_are_logged(capsys):
+    rows = [Seq2SeqRow(source=row["source"], target=f"{row['target']} for Dana") for row in toy.rows(40)]
+    bare_task("seq2seq").fit(list(map(Item, rows)))
+    assert "house style and get no warning: Dana." in capsys.readouterr().err
 
 
 def test_confidence_is_calibrated_and_separates_good_rows_from_bad():
