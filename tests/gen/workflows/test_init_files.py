@@ -357,4 +357,4 @@ def test_a_subject_line_is_the_target_however_its_column_is_punctuated(cli, tmp_
         f"{number},{row['source']} at the desk,{row['target']} {number},Liam" for number, row in enumerate(toy.rows(30))
     ]
     (tmp_path / "tickets.csv").write_text("\n".join(["Ticket #,Msg Body (raw),Subj. line,Agent", *lines]))
-    assert "target: Subj. line" in cli("init", tmp_path / "tickets.csv").out
+    assert 'target: "Subj. line"' in cli("init", tmp_path / "tickets.csv").out

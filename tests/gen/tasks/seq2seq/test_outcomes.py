@@ -48,7 +48,7 @@ def outcome(beams, within=(), source=SOURCE, language="en", limit=None, neighbou
 
 def test_a_name_of_a_training_row_is_removed_without_any_neighbour():
     assert outcome(["Norvik pays 42 cents", "Orbit pays 42 cents"]) == ("pays 42 cents", ["unsupported"])
-    assert outcome(["札幌で大雪", "福岡で大雪"], source="大雪が降った。", language="ja") == ("で大雪", [])
+    assert outcome(["札幌で大雪", "福岡で大雪"], source="大雪が降った。", language="ja") == ("で大雪", ["unsupported"])
 
 
 def test_any_other_name_is_kept_with_a_warning():
