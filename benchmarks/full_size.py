@@ -3,17 +3,18 @@
   python benchmarks/full_size.py [NAMES]               rates, beside those of the peers
   python benchmarks/full_size.py --estimates [NAMES]   the time and memory that gen estimates, against what it takes
 
-Rates are those of the steady state, and the start-up is given apart. Without a GPU the models are narrow. They then
-get a GPU's batches, and their kernel calls and waits are counted instead of timed.
+Rates are those of the steady state, and the start-up is given apart. Without a GPU the models are so narrow that the
+time is mostly the host's. They then get a GPU's batches, and their kernel calls and waits are counted.
 """
 
 import argparse
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from copy import deepcopy
-from itertools import islice, product
+from functools import cache, partial
+from itertools import chain, combinations, islice, product
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -22,9 +23,10 @@ from typing import Any, NamedTuple
 import torch
 from internals import gpu_batches_on_cpu, inputs_of
 from measuring import Line, in_fresh_process, peak_gigabytes, print_table, timed
-from simple_baselines import Problem
+from simple_baselines import DEVICE, Problem, for_prediction
 from speed import corpus_of, plain_generate, untrained_head, warmed_up
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+from torch.nn.functional import cross_entropy
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from transformers import (
     AutoModel,
@@ -45,6 +47,7 @@ from transformers import (
 from waits import Calls, counted
 
 import gen
+from templates import Scorer
 
 HAS_GPU = torch.cuda.is_available()
 WIDTH = 768 if HAS_GPU else 32
@@ -90,13 +93,14 @@ _WRITING = (
     f"lengths={{source: {SOURCE_TOKENS}, target: 128}}",
 )
 JOBS = {
-    "seq2seq": Job("seq2seq", "T5-base", 60 if HAS_GPU else 2 * COUNTED_STEPS, 512, _WRITING),
+    "seq2seq": Job("seq2seq", "T5-base", 200 if HAS_GPU else 2 * COUNTED_STEPS, 1024, _WRITING),
     "classify": Job("classify", "T5-base", 100, 2048),
     "ner": Job("ner", "RoBERTa-base", 150, 4096),
     "ner-bart": Job("ner", "BART-base", 150, 4096),
     "qa": Job("qa", "RoBERTa-base", 100, 1024),
     "match": Job("match", "T5-base", 60, 4096, ["match.cascade=false"]),
 }
+SCORER = "scorer"
 
 
 def save_model(config: PreTrainedConfig, folder: Path) -> str:
@@ -189,7 +193,7 @@ class SteadyState:
 
 
 def train_plainly(checkpoint: str, rows: Sequence[dict[str, Any]], folder: Path) -> None:
-    """Train for one epoch with the defaults of `Seq2SeqTrainer`."""
+    """Train for one epoch with the defaults of `Seq2SeqTrainer`, in bf16 on a GPU."""
     model = AutoModelForSeq2SeqLM.from_pretrained(checkpoint)
     tokenizer = AutoTokenizer.from_pretrained(checkpoint)
     examples: Any = [
@@ -200,6 +204,7 @@ def train_plainly(checkpoint: str, rows: Sequence[dict[str, Any]], folder: Path)
         num_train_epochs=1,
         per_device_train_batch_size=BATCH_SIZE,
         learning_rate=LEARNING_RATE,
+        bf16=HAS_GPU,
         disable_tqdm=True,
     )
     trainer = Seq2SeqTrainer(model, arguments, DataCollatorForSeq2Seq(tokenizer, model), examples)
@@ -240,18 +245,68 @@ def prediction(name: str, encoder: str, folder: Path) -> Line:
     rows = corpus_of(str(folder)).parse(made_up_rows(job.task, count, seed=1))
     ways: dict[str, Callable[[Sequence[Any]], list[Any]]] = {"gen": lambda some: run.predict(inputs_of(some))}
     if job.task == "seq2seq":
-        generate = plain_generate(run.model, run.tokenizer)
-        ways["`model.generate`"] = lambda some: generate([_truncated(row.source) for row in some])
+        for precision, model in {"fp32": run.model, "bf16": for_prediction(deepcopy(run.model))}.items():
+            ways[f"`model.generate` in {precision}"] = partial(_generated, plain_generate(model, run.tokenizer))
     elif job.task in ("ner", "qa"):
         ways["a head on RoBERTa-base"] = untrained_head(job.task, Problem(rows, model=encoder))
-    if HAS_GPU:
-        seconds = [min(warmed_up(way, rows)[0] for _ in range(2)) for way in ways.values()]
-        ratio = f"{seconds[1] / seconds[0]:.2f} ×: " if seconds[1:] else ""
-        rates = " and ".join(f"{len(rows) / taken:.0f}" for taken in seconds)
-        result = f"{ratio}{rates} rows/s; {loading_seconds:.1f} s to load"
-    else:
-        result = "; ".join(_calls_of(way, rows) for way in ways.values())
-    return Line(f"{name}: predicting {len(rows):,} rows", "".join(list(ways)[1:]), result)
+    result = _compared(ways, rows) + (f"; {loading_seconds:.1f} s to load" if HAS_GPU else "")
+    return Line(f"{name}: predicting {len(rows):,} rows", " and ".join(list(ways)[1:]), result)
+
+
+def scoring(checkpoint: str) -> Iterator[Line]:
+    """Score every span of up to eight words in five templates, as the published method of NER does."""
+    sources = [row["text"] for row in made_up_rows("ner", 256 if HAS_GPU else 8)]
+    kinds = [f"{WORDS[0]} {WORDS[1]} {label} {WORDS[2]} ." for label in WORDS[3:7]] + [
+        f"{WORDS[0]} {' '.join(WORDS[7:11])} ."
+    ]
+    rows = []
+    for source in sources:
+        words = source.split()
+        spans = (
+            " ".join(words[start:end]) for start, end in combinations(range(len(words) + 1), 2) if end - start <= 8
+        )
+        rows.append((source, [f"{span} {kind}" for span in spans for kind in kinds]))
+    for dtype in (torch.float32, torch.bfloat16) if HAS_GPU else (torch.float32,):
+        scorer = Scorer.from_pretrained(checkpoint, dtype=dtype)
+        torch.nn.Module.to(scorer.model, DEVICE)
+        ways = {"gen": partial(_scored, scorer), "peer": partial(_scored_in_rows, scorer.model, scorer.tokenizer)}
+        ours, theirs = (torch.tensor([*chain(*way(rows[:8]))]) for way in ways.values())
+        result = f"{_compared(ways, rows)}; scores differ by up to {(ours - theirs).abs().max():.1e}"
+        yield Line(f"`Scorer`, {len(rows)} sentences, {dtype}", "one batched row per candidate", result)
+
+
+def _scored(scorer: Scorer, rows: Sequence[tuple[str, list[str]]]) -> list[list[float]]:
+    return scorer.score_batch([source for source, _ in rows], [candidates for _, candidates in rows])
+
+
+@torch.inference_mode()
+def _scored_in_rows(model: Any, tokenizer: Any, rows: Sequence[tuple[str, list[str]]]) -> list[list[float]]:
+    """Score all candidates of a source in one batch, each in a row of its own."""
+    scores = []
+    for source, candidates in rows:
+        ids = torch.tensor([tokenizer(source).input_ids], device=DEVICE).expand(len(candidates), -1)
+        targets = tokenizer(text_target=candidates, padding=True, return_tensors="pt").to(DEVICE)
+        labels = targets.input_ids.masked_fill(targets.attention_mask == 0, -100)
+        logits = model(
+            ids, decoder_input_ids=model.prepare_decoder_input_ids_from_labels(labels), use_cache=False
+        ).logits
+        losses = cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="none").view_as(labels)
+        scores.append(-losses.sum(dim=1) / targets.attention_mask.sum(dim=1))
+    return [own.tolist() for own in scores]
+
+
+def _compared(ways: Mapping[str, Callable[[Sequence[Any]], list[Any]]], rows: Sequence[Any]) -> str:
+    """Describe the speed of the first way against each of the others."""
+    if not HAS_GPU:
+        return "; ".join(_calls_of(way, rows) for way in ways.values())
+    seconds = [min(warmed_up(way, rows)[0] for _ in range(2)) for way in ways.values()]
+    ratios = " and ".join(f"{peer / seconds[0]:.2f} ×" for peer in seconds[1:])
+    rates = ", ".join(f"{len(rows) / taken:.0f}" for taken in seconds)
+    return f"{ratios}: {rates} rows/s".removeprefix(": ")
+
+
+def _generated(generate: Callable[[Sequence[str]], list[str]], rows: Sequence[Any]) -> list[str]:
+    return generate([_truncated(row.source) for row in rows])
 
 
 def _truncated(source: str) -> str:
@@ -260,10 +315,10 @@ def _truncated(source: str) -> str:
 
 
 def _calls_of(way: Callable[[Sequence[Any]], object], rows: Sequence[Any]) -> str:
-    way(rows[:2])
+    seconds, _ = warmed_up(way, rows)
     with counted() as calls:
         way(rows)
-    return f"{calls.kernels:,} calls and {calls.waits:,} waits"
+    return f"{len(rows) / seconds:,.0f} rows/s, with {calls.kernels:,} calls and {calls.waits:,} waits"
 
 
 def memory_with_lora(folder: Path) -> Line:
@@ -284,11 +339,14 @@ def memory_with_lora(folder: Path) -> Line:
 def rates(names: Sequence[str], folder: Path) -> Iterator[Line]:
     if HAS_GPU and not names:
         yield memory_with_lora(folder)
-    saved = {name: save_model(config, folder / name) for name, config in MODELS.items()}
+    saved = cache(lambda name: save_model(MODELS[name], folder / name))
     with nullcontext() if HAS_GPU else gpu_batches_on_cpu():
-        for name in names or JOBS:
-            yield training(name, saved[JOBS[name].model], folder / name)
-            yield prediction(name, saved["RoBERTa-base"], folder / name)
+        for name in names or [*JOBS, SCORER]:
+            if name == SCORER:
+                yield from scoring(saved("BART-base"))
+            else:
+                yield training(name, saved(JOBS[name].model), folder / name)
+                yield prediction(name, saved("RoBERTa-base"), folder / name)
 
 
 def _config(task: str, model: str, length: dict[str, float], output: Path) -> dict[str, Any]:
@@ -322,11 +380,12 @@ def estimates(names: Sequence[str], folder: Path) -> Iterator[Line]:
 
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", help=f"some of {', '.join(JOBS)}")
+    parser.add_argument("names", nargs="*", help=f"some of {', '.join(JOBS)} and {SCORER}")
     parser.add_argument("--estimates", action="store_true")
     given = parser.parse_args(arguments)
-    if unknown := [name for name in given.names if name not in JOBS]:
-        parser.error(f"there is no job {unknown[0]!r}. Choose from {', '.join(JOBS)}.")
+    known = [*JOBS] if given.estimates else [*JOBS, SCORER]
+    if unknown := [name for name in given.names if name not in known]:
+        parser.error(f"there is no job {unknown[0]!r}. Choose from {', '.join(known)}.")
     with TemporaryDirectory() as folder:
         print_table((estimates if given.estimates else rates)(given.names, Path(folder)))
 
