@@ -12,7 +12,7 @@ from gen.utils.console import log
 
 T = TypeVar("T")
 # Rows, and source tokens. On a CPU larger batches gain nothing, and wait longer for their last row.
-LIMITS = {"cpu": (32, 4096), "mps": (32, 8192), "cuda": (256, 32768)}
+LIMITS = {"cpu": (32, 4096), "mps": (32, 8192), "cuda": (512, 98304)}
 Search = Callable[[list[list[int]], list[int]], list[list[Hypothesis]]]  # given a batch's sources, and their positions
 
 # A beam keeps a key and a value in fp32 for each source token in each decoder layer, and a copy while beams are
@@ -37,14 +37,14 @@ class Batcher:
         workers: how many batches the engine searches at once.
         decoding: the user's `batch_size` and `batch_tokens`, which replace the limits that are chosen here.
         device: where the model runs.
-        token_bytes: the memory for each source token. On a CPU, batches are sized to the free memory beforehand,
-            because a process that exceeds a container's limit is killed and gets no error.
+        token_bytes: the memory for each source token. Batches are sized to the free memory beforehand, because a
+            process that exceeds a container's limit is killed and gets no error.
         width: how many times the usual memory a row takes.
     """
 
     def __init__(self, workers: int, decoding: Decoding, device: str, token_bytes: int, width: int = 1) -> None:
         rows, tokens = (limit // width for limit in LIMITS[device])
-        if device == "cpu":
+        if device != "mps":
             tokens = min(tokens, int(_USABLE * free_memory(device) / token_bytes / workers))
         self._workers = workers
         self._device = device

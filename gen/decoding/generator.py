@@ -210,8 +210,12 @@ class Generator:
     def target_loss(self, examples: Sequence[TargetExample]) -> Loss:
         """Return the summed loss of writing the examples' targets."""
         model = self.backbone.model
-        smoothing = self._config.training.label_smoothing_factor if model.training else 0
-        return self.backbone.family.target_loss(model, examples, self.backbone.tokenizer.pad_token_id, smoothing)
+        family = self.backbone.family
+        padding = self.backbone.tokenizer.pad_token_id
+        if not model.training:
+            return family.target_loss(model, examples, padding, 0)
+        smoothing = self._config.training.label_smoothing_factor
+        return self.once("training loss", lambda: family.training_loss(model, padding, smoothing))(examples)
 
     def head_loss(self, examples: Sequence[HeadExample], noise: float) -> Loss:
         """Return the summed loss of a model with a head. `noise` is the assumed fraction of wrong targets."""

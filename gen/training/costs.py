@@ -24,6 +24,7 @@ from templates.scoring.running import predicting
 
 _LENGTH_QUANTILES = (0.5, 0.83, 0.17)  # the example lengths at which a batch is timed
 _MAX_MEASURING_SECONDS = 3
+_GPU_WARM_UPS = 2  # a new shape first loads its kernels, and the second time it may be recorded as a graph
 _CPU_TIMED_TOKENS = 512  # in a timed batch. On a CPU a larger one is no faster per token, and takes seconds
 # The time to write a checkpoint, read it, and write and digest the run.
 _SAVE_SECONDS = 1
@@ -76,8 +77,8 @@ class Probe:
         torch.nn.Module.to(self._model, self._device).train()
         with own_random_state(), training_attention(self._device, self._precision):
             self._max_tokens = self._tokens_that_fit()
-            if self._device != "cpu":
-                self._seconds()  # a GPU loads each kernel at its first use, and a new shape takes new kernels
+            for _ in range(0 if self._device == "cpu" else _GPU_WARM_UPS):
+                self._seconds()
             forward, backward, update = self._seconds()
         self._model.zero_grad()
         own_examples = examples_per_step(training) * process_fraction

@@ -82,7 +82,7 @@ class Transformers(EngineKind):
     name = "transformers"
 
     def build(self, request: EngineRequest) -> tuple[Engine, Precision]:
-        from gen.decoding.engines.plain import PlainEngine, ShortlistEngine
+        from gen.decoding.engines.plain import GraphEngine, PlainEngine, ShortlistEngine
         from gen.decoding.engines.prompted import PromptedEngine
         from gen.models.devices import float_precision
         from gen.models.loading import in_fp32
@@ -102,6 +102,8 @@ class Transformers(EngineKind):
         kind = PromptedEngine if backbone.traits.chat else PlainEngine
         if decoding.engine == "auto" and _can_shortlist(model, decoding):
             kind = ShortlistEngine
+        elif decoding.engine == "auto" and backbone.saved and _can_replay_search(model, decoding):
+            kind = GraphEngine
         return kind(model, backbone.tokenizer, precision, decoding.length_penalty), "int8" if in_int8 else precision
 
 
@@ -260,3 +262,10 @@ def _can_shortlist(model: Any, decoding: Decoding) -> bool:
     given = decoding.model_dump(exclude=OWN_KEYS, exclude_defaults=True).keys()
     suppresses = model.generation_config.suppress_tokens
     return isinstance(model, CopyingModel) and given <= _SAME_WITH_SHORTLIST and not suppresses
+
+
+def _can_replay_search(model: Any, decoding: Decoding) -> bool:
+    from templates.scoring.families import reads_trees
+
+    given = decoding.model_dump(exclude=OWN_KEYS, exclude_defaults=True).keys()
+    return model.device.type == "cuda" and reads_trees(model) and given <= _SAME_IN_BOTH and not decoding.do_sample

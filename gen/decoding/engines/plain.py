@@ -6,6 +6,7 @@ from copy import deepcopy
 from functools import cached_property
 from itertools import starmap
 from math import inf
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ from transformers import BatchEncoding, GenerationConfig, PreTrainedTokenizerBas
 from gen.copying.model import ShortlistModel
 from gen.decoding.engines.base import Beam, Constraint, Engine, ScorerGroups
 from gen.decoding.engines.constraints import Allows, constrained
+from gen.decoding.engines.static_search import StaticSearch
 from gen.decoding.settings import CONSTRAINED_BEAMS, LEAST_END
 from gen.models.backbone import Precision
+from gen.models.cuda_graphs import GraphRecorder
 from gen.models.devices import predicting_in
 from gen.models.families import family_of
 from gen.models.head_arrays import scores_by_input
@@ -27,6 +30,7 @@ from templates.ner.recognizer import Recognizer
 from templates.scoring.decoder import PrefixDecoder
 from templates.scoring.device import limits
 from templates.scoring.running import predicting
+from templates.scoring.tree import encode_rows
 
 _TOKEN_SETTINGS = ("bos_token_id", "decoder_start_token_id", "eos_token_id", "forced_bos_token_id", "pad_token_id")
 
@@ -121,6 +125,22 @@ class _TorchScorer:
 
     def logits(self, prefixes: Sequence[tuple[int, ...]], options: Sequence[Sequence[int]]) -> np.ndarray:
         return self._decoder.logits(prefixes, options).cpu().numpy()
+
+
+class GraphEngine(PlainEngine):
+    """Searches with T5, BART or mBART on a GPU, by recording one step of `StaticSearch` and replaying it."""
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        super().__init__(*arguments, **named)
+        self._record = GraphRecorder(self.model.device).record
+        self._lock = Lock()  # the recorded steps share their memory
+
+    def _search(self, sources: Sequence[list[int]], count: int, allows: Allows | None = None) -> list[list[Beam]]:
+        if allows:
+            return super()._search(sources, count, allows)
+        with self._lock, predicting(self.model):
+            states, is_token = encode_rows(self.model, sources)
+            return StaticSearch(self.model, self._settings, states, is_token.bool()).run(count, self._record)
 
 
 class ShortlistEngine(PlainEngine):

@@ -123,6 +123,10 @@ class Family(ABC):
     def target_loss(self, model: Any, examples: Sequence[TargetExample], padding: int, smoothing: float) -> Tensor:
         """Return the summed cross-entropy of the targets' tokens. `padding` is the id that pads a source."""
 
+    def training_loss(self, model: Any, padding: int, smoothing: float) -> Callable[[Sequence[TargetExample]], Tensor]:
+        """Return `target_loss` for all the steps of one training, in the form that is fastest there."""
+        return lambda examples: self.target_loss(model, examples, padding, smoothing)
+
     def head_loss(self, model: Any, examples: Sequence[HeadExample], noise: float) -> Tensor:
         """Return the summed loss of a model with a head. `noise` is the assumed fraction of wrong targets."""
         raise NotImplementedError

@@ -1,6 +1,6 @@
 """The family of T5, BART, mBART and other models that bring their own decoder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor, nn
@@ -8,6 +8,7 @@ from transformers import AutoModelForSeq2SeqLM, PreTrainedConfig, PreTrainedMode
 
 from gen.config.schema import Config
 from gen.models.families.base import Architecture, Family, TrainingSources
+from gen.models.families.graphed_loss import GraphedLoss, can_replay
 from gen.models.families.losses import summed_cross_entropy, unpadded_logits
 from gen.models.heads import proposer
 from gen.types import TargetExample
@@ -40,6 +41,11 @@ class EncoderDecoder(Family):
 
     def target_loss(self, model: Any, examples: Sequence[TargetExample], padding: int, smoothing: float) -> Tensor:
         return summed_cross_entropy(model, examples, padding, smoothing, unpadded_logits)
+
+    def training_loss(self, model: Any, padding: int, smoothing: float) -> Callable[[Sequence[TargetExample]], Tensor]:
+        if can_replay(model):
+            return GraphedLoss(model, padding, smoothing)
+        return super().training_loss(model, padding, smoothing)
 
     def own_rates(self, model: Any, config: Config) -> dict[nn.Module, float]:
         rates = super().own_rates(model, config)

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 from gen.types import TargetExample
 from templates.scoring.device import padded, to_device, unpadded
 
-_IGNORED = -100
+IGNORED = -100
 
 # Given the model, a batch and the flat indexes of the target tokens that are not padding: (those tokens, vocabulary)
 Logits = Callable[[Any, dict[str, Tensor], Tensor], Tensor]
@@ -22,8 +22,8 @@ def summed_cross_entropy(
 ) -> Tensor:
     """Return the sum of the cross-entropy of every target token."""
     sources = [example.source for example in examples]
-    targets = padded([example.target for example in examples], _IGNORED)
-    real = np.flatnonzero(targets != _IGNORED)
+    targets = padded([example.target for example in examples], IGNORED)
+    real = np.flatnonzero(targets != IGNORED)
     inputs = {"input_ids": padded(sources, padding), "attention_mask": unpadded(sources)}
     if shifted := getattr(model, "prepare_decoder_input_ids_from_labels", None):
         inputs["decoder_input_ids"] = shifted(labels=torch.tensor(targets)).numpy()
