@@ -69,6 +69,9 @@ def read_pieces(source: DataFile, *, verbatim: bool = False) -> Iterator[Line]:
         f"not {source.encoding.upper()} text. Name its encoding, such as data.encoding=cp932 for Shift_JIS from Excel, "
         "or data.encoding=cp1252 for Western European text. Or save it as UTF-8. A gzipped file must end in .gz."
     )
+    if not source.encoding.lower().startswith("utf"):
+        example = f"'data.encoding={{train.csv: {source.encoding}}}'"
+        fault = f"not {source.encoding.upper()} text. If only some files have that encoding, name them: {example}."
     try:
         with _open(source) as file:
             for text in iter(partial(file.readline, LONGEST_ROW + 2), ""):

@@ -18,6 +18,7 @@ from gen.linkage import japanese
 from gen.linkage.kinds import Profile, Role, nicknames
 from gen.linkage.normalisation import Kind
 from gen.linkage.sounds import sound_similarity
+from gen.utils.kanji import HAN
 from retrieval.japanese import surfaces
 
 
@@ -177,7 +178,7 @@ def words_of(text: str) -> tuple[str, ...]:
     if text.isascii():
         return tuple(text.split())
     runs = _RUN.findall(text)
-    return tuple(word for run in runs for word in (surfaces(run) if japanese.HAN.match(run) else [run]))
+    return tuple(word for run in runs for word in (surfaces(run) if HAN.match(run) else [run]))
 
 
 class _WordComparison:
@@ -295,7 +296,7 @@ class _WordComparison:
         return None
 
     def _spelling_relation(self, shorter: str, longer: str) -> Level | None:
-        if japanese.HAN.search(shorter):
+        if HAN.search(shorter):
             return Level.SIMILAR if japanese.are_variants(shorter, longer) else None
         edits = OSA.distance(shorter, longer, score_cutoff=2)
         shortest = 3 if self._profile.kind in (Kind.PERSON, Kind.ADDRESS) else 4

@@ -4,19 +4,17 @@ import re
 import unicodedata
 from functools import lru_cache
 from itertools import islice, product
-from typing import Any
 
 import regex
 from anyascii import anyascii
 
+from gen.utils.kanji import HAN, in_standard_kanji, kana_readings, variants_of
 from retrieval import japanese
 from retrieval.grounding.numerals import kanji_value
 
-HAN = regex.compile(r"\p{Han}")
 KANA = regex.compile(r"\p{Katakana}")
 CJK = regex.compile(r"[\p{Han}\p{Katakana}\p{Hiragana}]")
 
-_READING = 7  # the index among the IPA dictionary's features; an unknown word has fewer
 _MAX_READINGS = 12
 _MAX_SPELLED_LETTERS = 4  # a Latin word of up to this length may be read letter by letter
 _LETTER_NAMES = dict(
@@ -78,54 +76,16 @@ ADDRESS = regex.compile(
 )
 
 
-class _Kanji(dict[int, str]):
-    """A table for `str.translate` that looks up each character when it is first met."""
-
-    def __missing__(self, code: int) -> str:
-        character = chr(code)
-        self[code] = _standard_kanji(character) if HAN.match(character) else character
-        return self[code]
-
-
-_KANJI = _Kanji()
-
-
 def fold_script(text: str) -> str:
     """Return a text in standard kanji and large katakana. It must be in NFKC and lower case.
 
     >>> fold_script("髙橋鐵工"), fold_script("きゃのん"), fold_script("2ー7")
     ('高橋鉄工', 'キヤノン', '2-7')
     """
-    text = _REPEATED.sub(r"\1\1", text).translate(_KANJI).translate(_KATAKANA).translate(_LARGE_KANA)
+    text = in_standard_kanji(_REPEATED.sub(r"\1\1", text)).translate(_KATAKANA).translate(_LARGE_KANA)
     text = _V_SOUND.sub(lambda found: _V_SOUNDS[found[0]], text)
     text = _LONG_VOWEL_AS_DASH.sub("-", _DASH_AS_LONG_VOWEL.sub("ー", text))
     return _FINAL_LONG_VOWEL.sub("", text)
-
-
-def _standard_kanji(character: str) -> str:
-    """Return the usual form of an old or variant kanji.
-
-    The old forms are those of the Jōyō table. Any other rare kanji becomes a common one of its family of variants.
-    """
-    import joyokanji
-
-    standard: str = joyokanji.convert(character, variants=True)
-    if standard != character or _is_common(character):
-        return standard
-    relatives = [relative for relative in _family(character) if _is_common(relative)]
-    return str(joyokanji.convert(relatives[-1])) if relatives else character  # a family lists its usual form last
-
-
-def _family(character: str) -> list[str]:
-    from ja_itaiji import Itaiji
-
-    return list(Itaiji.get_family(character))
-
-
-def _is_common(character: str) -> bool:
-    """Return whether a kanji is in level 1 of JIS X 0208."""
-    encoded = character.encode("euc_jp", errors="ignore")
-    return len(encoded) == 2 and 0xB0 <= encoded[0] <= 0xCF
 
 
 def are_variants(first: str, second: str) -> bool:
@@ -136,7 +96,7 @@ def are_variants(first: str, second: str) -> bool:
     """
     if len(first) != len(second):
         return False
-    if not all(one == other or other in _family(one) for one, other in zip(first, second, strict=True)):
+    if not all(one == other or other in variants_of(one) for one, other in zip(first, second, strict=True)):
         return False
     return not set(readings(first)).isdisjoint(readings(second))
 
@@ -192,12 +152,7 @@ def _readings_of_run(run: str) -> list[str]:
         return ["".join(map(_LETTER_NAMES.__getitem__, run)), run]
     if not HAN.match(run):
         return [run]
-    parses = japanese.tagger().nbestToNodeList(run, _MAX_READINGS)
-    return list(dict.fromkeys("".join(map(_reading_of_word, words)) for words in parses))
-
-
-def _reading_of_word(word: Any) -> str:
-    return str(word.feature[_READING] if len(word.feature) > _READING else word.surface)
+    return kana_readings(run, _MAX_READINGS)
 
 
 def _loose_sound(reading: str) -> str:

@@ -22,6 +22,7 @@ from gen.linkage.normalisation import (
     split_legal_form,
     writes_day_first,
 )
+from gen.utils.kanji import HAN
 
 if TYPE_CHECKING:
     from nicknames import NickNamer
@@ -265,7 +266,7 @@ def _is_prose(value: str) -> bool:
 
 
 def _is_person_name(value: str) -> bool:
-    if japanese.HAN.search(value):
+    if HAN.search(value):
         return len(value) <= 8 and japanese.is_person_name(value)
     words = value.replace(",", " ").split()
     return 0 < len(words) <= 3 and all(word.strip(".").isalpha() for word in words) and _is_given_name(words[0])

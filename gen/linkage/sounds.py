@@ -8,10 +8,10 @@ from anyascii import anyascii
 from rapidfuzz import fuzz
 
 from gen.linkage.japanese import readings
+from gen.utils.kanji import reading_of_word
 from retrieval import japanese
 from retrieval.words import primary_language
 
-_READING = 7  # its place among the IPA dictionary's features; an unknown word has fewer
 _DIGRAPHS = {"ph": "f", "ch": "s", "ts": "s", "th": "s"}
 # Letters that stand for one another when a name passes from one language to another.
 _ALIKE = str.maketrans("lvcqzjx", "rbkksgs", "aeiouyhw")
@@ -28,7 +28,7 @@ def romanised(text: str, language: str) -> str:
     text = unicodedata.normalize("NFKC", text).casefold()
     if primary_language(language) == "ja":
         words = japanese.tokens(text)
-        text = "".join(word.feature[_READING] if len(word.feature) > _READING else word.surface for word in words)
+        text = "".join(map(reading_of_word, words))
     return re.sub("[^a-z0-9]", "", anyascii(text).lower())
 
 

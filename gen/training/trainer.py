@@ -46,6 +46,7 @@ from templates.scoring.running import predicting
 
 # Reading a loss waits for the GPU, which then idles while the next batch is prepared. So losses are checked in groups.
 _LOSSES_PER_CHECK = 50
+_TIE_BREAK = 1e-6  # far below any difference of scores
 _MAX_MEMORY_GROWTH = 1.1
 # The step after a release of memory takes up to 50% longer, because of its page faults.
 _STEPS_PER_RELEASE = 15
@@ -249,7 +250,9 @@ class GenTrainer(Trainer):
                 # Without tuning, the best checkpoint would be the one that suits the default threshold.
                 with captured():  # the warnings are for the finished run
                     task, scored = tune(self._predictor.task, {"dev": predicted})
-                metrics[f"eval_{name}"] = task.metric().evaluate(predicted.rows, scored["dev"].predictions)[name]
+                score = task.metric().evaluate(predicted.rows, scored["dev"].predictions)[name]
+                # On a small dev, scores tie early. The lower loss wins a tie.
+                metrics[f"eval_{name}"] = score + _TIE_BREAK / (1 + abs(metrics["eval_loss"]))
         return metrics
 
     def _loss(self, examples: Sequence[Any]) -> Tensor:
@@ -325,7 +328,7 @@ class Progress(TrainerCallback):
             log.info(f"{step}: loss {logs['loss']:.4f}")
         if "eval_loss" in logs:
             names = dict.fromkeys(["loss", args.metric_for_best_model])
-            log.info(f"{step}: " + ", ".join(f"dev {name} {logs[f'eval_{name}']:.4g}" for name in names))
+            log.info(f"{step}: " + ", ".join(f"dev {name} {round(logs[f'eval_{name}'], 5):.4g}" for name in names))
         if "train_runtime" in logs:
             log.info(f"{step}: done after {logs['train_runtime'] / 60:.1f} minutes.")
 

@@ -150,7 +150,9 @@ class ShortlistEngine(PlainEngine):
     """
 
     def _search(self, sources: Sequence[list[int]], count: int, allows: Allows | None = None) -> list[list[Beam]]:
-        model, settings, batch = self.model, deepcopy(self._settings), self._batch(sources)
+        model = self.model
+        settings = deepcopy(self._settings)
+        batch = self._batch(sources)
         named = {key: token for key in _TOKEN_SETTINGS if (token := getattr(settings, key)) is not None}
         tokens = sorted({*model.config.own_vocabulary, *named.values(), *batch["input_ids"].unique().tolist()})
         settings.update(**{key: tokens.index(token) for key, token in named.items()})
@@ -190,7 +192,7 @@ def search_beams(
     whole = (
         [beam for beam, end in own if end >= LEAST_END and allows(at, beam[0])] for at, own in enumerate(by_source)
     )
-    return [each or [own[0][0]] for each, own in zip(whole, by_source, strict=True)]
+    return [ended or [own[0][0]] for ended, own in zip(whole, by_source, strict=True)]
 
 
 class _LogProbTotals:
@@ -200,7 +202,8 @@ class _LogProbTotals:
     """
 
     def __init__(self, settings: GenerationConfig) -> None:
-        self._width, self._ends = settings.num_beams, torch.tensor(settings.eos_token_id).flatten().tolist()
+        self._width = settings.num_beams
+        self._ends = torch.tensor(settings.eos_token_id).flatten().tolist()
         self._normalises = settings.renormalize_logits or settings.num_beams == 1
         self._steps: list[tuple[Tensor, Tensor, Tensor]] = []  # the beams, their totals, the ends' log-probabilities
         self._last = torch.empty(0)
@@ -226,7 +229,8 @@ class _LogProbTotals:
         for row, sequence in enumerate(sequences.tolist()):
             source, rank = divmod(row, count)
             length = next((at for at, token in enumerate(sequence) if at and token in self._ends), len(sequence) - 1)
-            (beams, totals, ends), last = steps[length - 1], sequence[length]
+            beams, totals, ends = steps[length - 1]
+            last = sequence[length]
             if sequence[:length] not in (running := beams[source].tolist()):  # padding, for want of another sequence
                 yield (sequence[1 : length + 1], -inf), -inf
                 continue

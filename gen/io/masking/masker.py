@@ -9,6 +9,7 @@ from gen.io.annotations.spans import Annotation
 from gen.io.masking.occurrences import NameFinder, SoughtName, folded_letters
 from gen.io.masking.selection import CONFIDENT, has_ordinary_word, spans_to_mask
 from gen.io.values import as_text, number_as_text
+from gen.utils.kanji import HAN, kana_readings
 from templates.ner.spans import LabelledSpan
 from templates.ner.verbalizer import spelled
 from templates.text.words import split_words
@@ -17,6 +18,9 @@ _PERSON = re.compile(r"\b(per|pers|person|patient|surname|(first|last|given|fami
 _PART_OF_A_LINE = re.compile(r"\S(?:[^\n\r\x85\u2028\u2029]*\S)?")
 _INSIDE_A_WORD = re.compile("[\xad\u200c\u200d\u2060\ufeff]")
 _LONGEST_ACRONYM = 3  # letters. `US` must not mask every `us`
+_LONGEST_READ_NAME = 20  # characters
+_READINGS = 5
+_SHORTEST_READING = 3  # kana
 
 
 class Name(NamedTuple):
@@ -76,9 +80,11 @@ class Masker:
         return [span for span in found if span not in single or span[:2] in words]
 
     def _sought(self, name: Name) -> Iterator[SoughtName]:
-        """Yield a name and, for a person, its parts. A person is often called by one of them later on."""
+        """Yield a name and, for a person, its parts and readings. A person is often called by one of them later on."""
         is_person = bool(_PERSON.search(spelled(name.label)))
         texts = [name.text, *(self._parts(name) if is_person else ())]
+        if is_person and name.score >= CONFIDENT:
+            texts += [reading for text in texts for reading in _readings(text)]
         longest_acronym = _LONGEST_ACRONYM - is_person  # `LEE` is a name
         for text in texts:
             yield SoughtName(text, name.label, text.isupper() and len(folded_letters(text)) <= longest_acronym)
@@ -123,6 +129,14 @@ class UniqueNames:
             name = f"{stem} ({self._last_numbers[wanted]}){ending}"
         self._last_numbers[name.casefold()] = 1
         return name
+
+
+def _readings(name: str) -> list[str]:
+    """Return the likely readings in katakana of a name in kanji. A short one would be found inside other words."""
+    if not HAN.search(name) or len(name) > _LONGEST_READ_NAME:
+        return []
+    readings = kana_readings(folded_letters(name), _READINGS)
+    return [reading for reading in readings if len(reading) >= _SHORTEST_READING]
 
 
 def to_mask(annotation: Annotation, language: str) -> Annotation:

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 import regex
 
+from gen.utils.kanji import in_standard_kanji
 from retrieval.words import UNSPACED
 from templates.ner.spans import LabelledSpan
 
@@ -106,9 +107,9 @@ class _FoldedText:
 class NameFinder:
     """Finds names in a text, in time that grows with the text and the longest name, and not with their number.
 
-    Case, width, accents, invisible characters and escapes such as `%20` are ignored. The words of a name may be
-    parted by any separators, or by none. An occurrence starts and ends where a word does, which includes a change of
-    case and the edge of a number.
+    Case, width, accents, variant kanji, invisible characters and escapes such as `%20` are ignored. The words of a name
+    may be parted by any separators, or by none. An occurrence starts and ends where a word does, which includes a
+    change of case and the edge of a number.
 
     Example:
         >>> text = "new_york2024, NewYork, New%20York, New Yorker"
@@ -188,7 +189,7 @@ def _folded(character: str) -> tuple[str, _Kind]:
     visible = _IGNORED.sub("", unicodedata.normalize("NFKD", character))
     if not visible or (character.startswith("-") and "\n" in character):
         return "", _Kind.INVISIBLE
-    letters = unicodedata.normalize("NFC", _SEPARATOR.sub("", visible).casefold())
+    letters = in_standard_kanji(unicodedata.normalize("NFC", _SEPARATOR.sub("", visible).casefold()))
     if not letters:
         return "", _Kind.SEPARATOR
     if _JOINS_FREELY.match(letters):

@@ -32,6 +32,7 @@ _QUESTION_WORDS = (("question", "answer"), ("質問", "回答"))
 _HEADING_WORDS = ("title", "subject", "headline", "タイトル", "件名", "見出し")
 _NUMBERED = regex.compile(r"(?P<stem>.+?)(?:[_ ]?(?P<number>\d+)|(?:[_ ]|(?<=\P{Latin}))(?P<number>[ab]))?")
 _FEWEST_LABEL_COLUMNS = 2
+_MOST_DISTINCT = 0.8
 
 
 class _Gold(NamedTuple):
@@ -46,6 +47,7 @@ def guess_labels(columns: Columns) -> Guess | None:
     """Recognise texts beside a few repeated labels. A second text with no sign of a pair is one to write."""
     listed = [name for name in columns.names if _has_several_labels([row.get(name) for row in columns.rows])]
     repeated = [name for name in columns.names if name in listed or columns.has_few_values(name)]
+    repeated = repeated or _labels_of_few_rows(columns)
     few = [name for name in repeated if name in listed or not columns.has_sentences(name)]
     gold = _numbered_tags(columns) or _gold(columns, few or repeated, listed)
     if gold is None:
@@ -90,6 +92,14 @@ def looks_joined(labels: Iterable[str]) -> bool:
     alone = {parts[0] for parts in lists if len(parts) == 1}
     joined = {part for parts in lists if len(parts) > 1 for part in parts}
     return bool(joined) and 2 * len(joined & alone) >= len(joined)
+
+
+def _labels_of_few_rows(columns: Columns) -> list[str]:
+    """Return a column that is named as labels are, if some values repeat. The first picked rows are mostly distinct."""
+    name = columns.named(*_ANSWER_NAMES, *_TOPIC_NAMES)
+    if not name or columns.has_sentences(name):
+        return []
+    return [name] if columns.is_task_given or len(columns.counts(name)) <= _MOST_DISTINCT * len(columns.rows) else []
 
 
 def _gold(columns: Columns, few: Sequence[str], listed: Sequence[str]) -> _Gold | None:

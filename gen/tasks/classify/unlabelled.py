@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import log
 
+from scipy.special import rel_entr
+
 from gen.config.field_templates import columns_of
 from gen.errors import GenError
 from gen.io.layouts import Wanted
@@ -18,6 +20,8 @@ _SHORTEST_BY_CHANCE = 2.5  # rows. It keeps a few empty rows of a small file fro
 # down a file, so less is needed at its end.
 _TIMES_CHANCE = {"end": 4, "inside": 10}
 _ROWS_PER_SORTED_STRETCH = 3
+_MOSTLY_EMPTY = 0.7
+_ENOUGH_EVIDENCE = 25.0  # the log of a likelihood ratio
 
 
 @dataclass(slots=True)
@@ -51,14 +55,18 @@ def unlabelled_rows(records: Iterable[Record], wanted: Wanted) -> set[int]:
                 "used so. If they are only not labelled yet, remove them."
             )
         return set()
-    if not (stretch := _long_stretch(stretches, _EMPTY)):
+    if stretch := _long_stretch(stretches, _EMPTY):
+        if stretch is stretches[-1] and not _is_sorted(stretches[:-1]) and not _sparse_end(stretches[:-1]):
+            return _left_out([stretch], f"the labels are empty from here to the end. {remedy}")
+        rows = f"the {len(stretch.rows):,} rows from here"
+    elif stretch := _sparse_end(stretches):
+        rows = "most rows from here to the end"
+    else:
         return set()
-    if stretch is stretches[-1] and not _is_sorted(stretches[:-1]):
-        return _left_out([stretch], f"the labels are empty from here to the end. {remedy}")
     raise GenError(
-        f"{stretch.place}: the labels of the {len(stretch.rows):,} rows from here are empty. Either nobody has "
-        f"labelled them yet, or no label applies. {remedy} Rows that are still empty are then left out. If a label "
-        "applies to every row, remove those that are not labelled."
+        f"{stretch.place}: the labels of {rows} are empty. Either nobody has labelled them yet, or no label applies. "
+        f"{remedy} Rows that are still empty are then left out. If a label applies to every row, remove those that "
+        "are not labelled."
     )
 
 
@@ -94,6 +102,30 @@ def _long_stretch(stretches: list[_Stretch], cell: str) -> _Stretch | None:
         if len(stretch.rows) >= _TIMES_CHANCE[where] * by_chance:
             return stretch
     return None
+
+
+def _sparse_end(stretches: list[_Stretch]) -> _Stretch | None:
+    """Return the start of a last part in which far more cells are empty than before.
+
+    That happens when a few picked rows are labelled in place.
+    """
+    total = stretches[-1].rows.stop if stretches else 0
+    empty = [stretch for stretch in stretches if stretch.cell == _EMPTY]
+    empty_after = sum(len(stretch.rows) for stretch in empty)
+    empty_before = 0
+    best = None
+    most_evidence = _ENOUGH_EVIDENCE
+    for stretch in empty:
+        rows = total - stretch.rows.start
+        usual = (empty_before + 1) / (stretch.rows.start + 2)
+        fraction = empty_after / rows
+        evidence = rows * (rel_entr(fraction, usual) + rel_entr(1 - fraction, 1 - usual))
+        if fraction >= _MOSTLY_EMPTY and usual <= _MOSTLY_EMPTY / 2 and stretch.rows.start and evidence > most_evidence:
+            best = stretch
+            most_evidence = evidence
+        empty_before += len(stretch.rows)
+        empty_after -= len(stretch.rows)
+    return best
 
 
 def _is_sorted(stretches: list[_Stretch]) -> bool:

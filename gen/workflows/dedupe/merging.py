@@ -8,6 +8,7 @@ from gen.io.encoders import with_added
 from gen.linkage import japanese
 from gen.linkage.kinds import Profile, Role, holds_readings
 from gen.linkage.normalisation import Kind
+from gen.utils.kanji import HAN
 from gen.workflows.dedupe.previous import ClusterId
 from gen.workflows.dedupe.table import Table, cell_text
 from templates.text.tokens import one_line
@@ -35,6 +36,8 @@ def merged_rows(
     profiles = {name: table.profiles.get(one_line(name), _ANY_TEXT) for name in names}
     name_columns = {name for name in names if profiles[name].is_name}
     name_columns -= {name for name in names if holds_readings(name)}
+    address = {name for name in names if profiles[name].role in (Role.STREET, Role.REGION, Role.GEOCODE)}
+    street = next((name for name in names if profiles[name].role is Role.STREET), None)
 
     def chosen(name: str, cells: Sequence[Any]) -> Any:
         if name in first_only or len(cells) == 1:
@@ -43,11 +46,25 @@ def merged_rows(
 
     for cluster, rows in members.items():
         records = [table.rows.records[row].fields for row in rows]
-        values = {name: chosen(name, [record.get(name) for record in records]) for name in names}
+        neighbours = _at_best_street(records, street, profiles[street]) if street else records
+        values = {
+            name: chosen(name, [record.get(name) for record in (neighbours if name in address else records)])
+            for name in names
+        }
         member_ids = [record.get(id_field) for record in records] if id_field else rows
         yield with_added(
             values, {"cluster": cluster, "members": member_ids, "needs_review": any(map(needs_review, rows))}
         )
+
+
+def _at_best_street(records: Sequence[Mapping[str, Any]], column: str, profile: Profile) -> Sequence[Mapping[str, Any]]:
+    """Return the rows with the best street, or with none. An old postcode must not join a new street."""
+    if len(records) == 1:
+        return records
+    cells = [record.get(column) for record in records]
+    best = profile.read(cell_text(best_value(cells, profile))).text
+    streets = [profile.read(cell_text(cell)).text for cell in cells]
+    return [record for record, street in zip(records, streets, strict=True) if street in (best, "")]
 
 
 def best_value(values: Sequence[Any], profile: Profile = _ANY_TEXT, *, prefer_kanji: bool = False) -> Any:
@@ -76,7 +93,7 @@ def best_value(values: Sequence[Any], profile: Profile = _ANY_TEXT, *, prefer_ka
 
 def _without_readings(standard: Mapping[str, str]) -> dict[str, str]:
     """Leave out each spelling that sounds like one with more kanji. `standard` has their standard forms."""
-    kanji = {form: len(japanese.HAN.findall(form)) for form in standard.values()}
+    kanji = {form: len(HAN.findall(form)) for form in standard.values()}
     fullest = max(kanji, key=kanji.__getitem__, default="")
 
     def is_reading(form: str) -> bool:

@@ -358,3 +358,8 @@ def test_a_subject_line_is_the_target_however_its_column_is_punctuated(cli, tmp_
     ]
     (tmp_path / "tickets.csv").write_text("\n".join(["Ticket #,Msg Body (raw),Subj. line,Agent", *lines]))
     assert 'target: "Subj. line"' in cli("init", tmp_path / "tickets.csv").out
+
+
+def test_a_first_round_of_labels_with_few_repeats_is_recognised(cli, tmp_path):
+    rows = [{"text": row["source"], "label": f"intent_{number % 65}"} for number, row in enumerate(toy.rows(100))]
+    assert "task: classify" in cli("init", toy.write_jsonl(tmp_path / "round.jsonl", rows)).out

@@ -224,3 +224,16 @@ def test_an_interrupted_job_leaves_no_name_beside_its_output(cli, run_of, tmp_pa
     files = ["--input", tmp_path / "notes", "--output", f"{tmp_path}/shared/{output}"]
     assert "interrupted" in cli("generate", "--run", run, *files, "--output-format=masked").error
     assert not [path for path in (tmp_path / "shared").rglob("*") if name.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("髙橋", "髙橋様と高橋様", "[人名]様と[人名]様"),
+        ("渡辺", "渡邊と渡邉", "[人名]と[人名]"),
+        ("山田太郎", "ヤマダタロウ、ﾔﾏﾀﾞ ﾀﾛｳ、ヤマダ様", "[人名]、[人名]、[人名]様"),
+        ("森", "森のメモリ", "[人名]のメモリ"),
+    ],
+)
+def test_variant_kanji_and_the_readings_of_a_person_are_masked(name, text, expected):
+    assert Masker([Name(name, "人名", 0.9)], "ja").masked(text) == expected

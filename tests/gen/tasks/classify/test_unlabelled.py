@@ -33,6 +33,12 @@ def read(tmp_path, monkeypatch):
     return read
 
 
+@pytest.mark.parametrize("last", [0, 40])
+def test_a_few_tags_in_the_unlabelled_end_do_not_make_its_other_rows_examples(read, last):
+    with pytest.raises(GenError, match="nobody has labelled them yet"):
+        read([*TAGGED, *["", "", "", "", "", "", "", "red"] * 7, *[""] * last])
+
+
 @pytest.mark.parametrize("empty", ["", " ", None])
 @pytest.mark.parametrize("count", [30, 2000])
 def test_empty_cells_to_the_end_are_left_out(read, empty, count):

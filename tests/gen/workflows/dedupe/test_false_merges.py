@@ -229,6 +229,15 @@ def test_merged_has_one_row_for_each_cluster(dedupe, name):
     assert "with --against there are none" in dedupe(rows, "--merged=m.csv", "--against=in.jsonl").error
 
 
+def test_a_merged_address_is_one_that_a_row_has(dedupe):
+    homes = "Ann Lee,LS1 4AB,Wolverhampton,3 Elm Way / Ann Lee,S1 2CD,York,12 Millstone Road"
+    rows = table("name,postcode,city,street", homes)
+    labels = toy.write_jsonl(Path("l.jsonl"), [{"left": rows[0], "right": rows[1], "label": 1}])
+    dedupe(rows, "--merged=m.jsonl", "--labels", labels)
+    (merged,) = toy.read_jsonl(Path("m.jsonl"))
+    assert rows[1].items() <= merged.items()
+
+
 def test_the_report_leads_with_what_needs_a_decision_and_gives_a_clusters_weakest_link(dedupe):
     names = ["Acme Trading", "Acme Trading", "Acme Tarding", "Acme Tarding", "Zeta Home", "Zeta Office", "X 1", "X 2"]
     dedupe([{"name": name, "phone": f"555 01{ord(name[0])}"} for name in names], "--report=r.html")
