@@ -12,6 +12,7 @@ from typing import Self
 
 from tqdm import tqdm
 
+_ONLY_SHOWN = "only_shown"
 _Note = tuple[int, str, str, str]
 
 
@@ -77,6 +78,11 @@ class Counts:
             log.log(level, opening + message)
         self._counts.clear()
         self._totals.clear()
+
+
+def show(message: str) -> None:
+    """Show a message that has words of the user's rows. It is left out of log files, which stay in the run."""
+    log.info(message, extra={_ONLY_SHOWN: True})
 
 
 @lru_cache
@@ -147,8 +153,9 @@ class Transcript(logging.Handler):
         self._write_buffer()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.buffer.append(record)
-        self._write_buffer()
+        if not getattr(record, _ONLY_SHOWN, False):
+            self.buffer.append(record)
+            self._write_buffer()
 
     def _write_buffer(self) -> None:
         if not self._path:

@@ -12,7 +12,7 @@ from gen.tasks.seq2seq.config import Seq2SeqConfig
 from gen.tasks.seq2seq.rows import Seq2SeqRow
 from gen.tasks.seq2seq.sentences import SentenceSelector
 from gen.types import Conversation, Exchange, Item, Prompt
-from gen.utils.console import log
+from gen.utils.console import show
 from retrieval.grounding.facts import Facts
 from retrieval.grounding.gate import Gate, Offer
 from retrieval.grounding.word_counts import WordCounts
@@ -23,7 +23,7 @@ _FACT_ROWS = 50_000
 _COUNTED_ROWS = 20_000
 _GATE_ROWS = 1000
 _SELECTOR_ROWS = 2000
-_LOGGED_WORDS = 20
+_SHOWN_WORDS = 20
 _DROPOUT = 0.1  # the fraction of training rows that go without their neighbours, or without their limit
 _HINT_FRACTION = 0.25  # of the training rows get a length hint derived from their target
 _MAX_HINT_SLACK = 1.15  # a derived hint is at most this multiple of the target's length
@@ -54,7 +54,7 @@ class Fitted(BaseModel, frozen=True):
         sample = Random(0).sample(items, min(len(items), _FACT_ROWS))
         pairs = [(item.row.source, item.row.target) for item in sample]
         facts = learned_facts(pairs, config, is_whole_file=True)
-        _log_house_style(facts, pairs[:_GATE_ROWS], config.language)
+        _show_house_style(facts, pairs[:_GATE_ROWS], config.language)
         gate = None
         if config.seq2seq.gate:
             rows = [item for item in sample if item.row.examples is None][:_GATE_ROWS]
@@ -77,14 +77,14 @@ class Fitted(BaseModel, frozen=True):
         )
 
 
-def _log_house_style(facts: Facts, pairs: Sequence[tuple[str, str]], language: str) -> None:
-    """Log the names and numbers that grounding will accept in any prediction."""
+def _show_house_style(facts: Facts, pairs: Sequence[tuple[str, str]], language: str) -> None:
+    """Show the names and numbers that grounding will accept in any prediction."""
     counts = Counter[str]()
     for source, target in pairs:
         counts.update(facts.house_style(target, SourceText(source, language)))
     if counts:
-        words = ", ".join(word for word, _ in counts.most_common(_LOGGED_WORDS))
-        log.info(f"Many targets add these names and numbers, so they are house style and get no warning: {words}.")
+        words = ", ".join(word for word, _ in counts.most_common(_SHOWN_WORDS))
+        show(f"Many targets add these names and numbers, so they are house style and get no warning: {words}.")
 
 
 def learned_facts(pairs: Sequence[tuple[str, str]], config: Seq2SeqConfig, *, is_whole_file: bool = False) -> Facts:

@@ -200,4 +200,4 @@ def _write(output: Path, rows: Sequence[Any], written: OutputRows | None = None)
             written.converter(lambda: to_convert(rows, written.converter), file)
     else:
         write_rows(output, [rows], list(dict.fromkeys(name for row in rows for name in row)))
-    log.info(f"Picked {counted(len(rows), 'row[|s]')}. The rows come in the order in which they are best labelled.")
+    log.info(f"Picked {counted(len(rows), 'row[|s]')}. Label them from the top.")
