@@ -314,7 +314,7 @@ def _truncated(source: str) -> str:
     return " ".join(source.split()[: SOURCE_TOKENS - 1])
 
 
-def _calls_of(way: Callable[[Sequence[Any]], object], rows: Sequence[Any]) -> str:
+def _calls_of(way: Callable[[Sequence[Any]], list[Any]], rows: Sequence[Any]) -> str:
     seconds, _ = warmed_up(way, rows)
     with counted() as calls:
         way(rows)

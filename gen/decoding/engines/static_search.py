@@ -187,9 +187,12 @@ class _SlotCache(DynamicCache):
         for layer, buffers in self._buffers.items():
             self._buffers[layer] = [pad(buffer, (0, 0, 0, size - buffer.shape[2])) for buffer in buffers]
 
-    def update(self, keys: Tensor, values: Tensor, layer: int, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
-        if layer not in self._buffers:
-            sources, heads, _beams, head_size = keys.shape
-            self._buffers[layer] = [new.new_zeros(sources, heads, self._size, head_size) for new in (keys, values)]
-        all_keys, all_values = self._buffers[layer]
-        return all_keys.index_copy_(2, self.slots, keys), all_values.index_copy_(2, self.slots, values)
+    def update(
+        self, key_states: Tensor, value_states: Tensor, layer_idx: int, *args: Any, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
+        if layer_idx not in self._buffers:
+            sources, heads, _, head_size = key_states.shape
+            shape = (sources, heads, self._size, head_size)
+            self._buffers[layer_idx] = [key_states.new_zeros(shape), value_states.new_zeros(shape)]
+        keys, values = self._buffers[layer_idx]
+        return keys.index_copy_(2, self.slots, key_states), values.index_copy_(2, self.slots, value_states)

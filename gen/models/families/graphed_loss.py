@@ -84,7 +84,8 @@ class GraphedLoss:
         for name, values in batch.items():
             graph.inputs[name].copy_(values)
         graph.replay()
-        loss: Tensor = _WithGradients.apply(self._loss, self._gradients, *self._weights.values())
+        with_gradients: Any = _WithGradients.apply
+        loss: Tensor = with_gradients(self._loss, self._gradients, *self._weights.values())
         return loss
 
     def _batch(self, examples: Sequence[TargetExample]) -> dict[str, Tensor]:

@@ -121,8 +121,9 @@ def _span_log_probs(head: SpanHead, states: Tensor, batch: HeadBatch) -> Tensor:
     positions = torch.arange(states.shape[1])
     holds = ((starts <= positions) & (positions <= ends)).float()  # (spans, tokens)
     is_in_row = (rows == torch.arange(states.shape[0])).float()  # (spans, rows)
-    log_totals: Tensor = ((is_in_row * masses).t() @ holds).log1p()  # (rows, tokens)
-    return logits - (log_totals[rows[:, 0]] * holds).sum(dim=1, keepdim=True) / (ends - starts + 1)
+    log_totals = ((is_in_row * masses).t() @ holds).log1p()  # (rows, tokens)
+    means: Tensor = (log_totals[rows[:, 0]] * holds).sum(dim=1, keepdim=True) / (ends - starts + 1)
+    return logits - means
 
 
 def _seq2seq_parts(model: Any) -> dict[str, Part]:
