@@ -59,13 +59,13 @@ def test_the_tables_in_the_docs_are_those_of_the_results_file():
 def test_every_published_result_is_in_the_table_and_has_the_usual_budget():
     data_sets = score_tables.named_data_sets()
     for (data, method), found in read_results(score_tables.PUBLISHED).items():
-        assert method in score_tables.methods_of(data_sets[data].task)
+        assert method in score_tables.methods_of(data_sets[data].task, data_sets[data])
         assert found.minutes in (None, score_tables.named_data_sets()[found.data].minutes)
 
 
 def test_the_benchmarks_that_the_results_name_exist():
     page = Manual.of_today().pages["results.md"]
-    scripts = set(re.findall(r"`bench (\w+)", page)) | set(re.findall(r"benchmarks/(\w+)\.py", page))
+    scripts = set(re.findall(r"\bbench ([a-z_]+)", page)) | set(re.findall(r"benchmarks/([a-z_]+)\.py", page))
     assert scripts and scripts <= {path.stem for path in ROOT.glob("benchmarks/*.py")}
 
 
