@@ -38,7 +38,7 @@ _SEED_STRIDE = 1_000_000_007  # the distance between the seeds of two consecutiv
 # Truncation is counted where it happens, with the setting that caused it.
 _WARNING_MESSAGES = {
     "blank": "[is|are] blank, and [has|have] an empty prediction with the warning `blank`.",
-    "unsupported": "[has|have] the warning `unsupported`: the prediction has a name or number that the source lacks.",
+    "unsupported": "[has|have] the warning `unsupported`: the model wrote a name or number that the source lacks.",
     "unreadable": UNREADABLE[1],
 }
 

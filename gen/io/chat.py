@@ -47,10 +47,10 @@ def transcript(messages: Sequence[Message]) -> str:
     return "\n".join(f"{message['role']}: {message['content']}" for message in messages)
 
 
-def without_opening(text: str) -> str:
+def without_system_message(text: str) -> str:
     """Return a transcript without the system message at its start. Any other text is returned as it is.
 
-    >>> without_opening("system: Be brief.\\nuser: Hi")
+    >>> without_system_message("system: Be brief.\\nuser: Hi")
     'Hi'
     """
     _, separator, rest = text.partition("\nuser: ")

@@ -57,6 +57,17 @@ def whole(pieces: Iterable[Line]) -> Iterator[Line]:
         yield piece
 
 
+def _wrong_encoding(encoding: str) -> str:
+    """Return the message, with its remedy, for bytes that are not in the expected encoding."""
+    if encoding.lower().startswith("utf"):
+        return (
+            f"not {encoding.upper()} text. Name its encoding, such as data.encoding=cp932 for Shift_JIS from Excel, "
+            "or data.encoding=cp1252 for Western European text. Or save it as UTF-8. A gzipped file must end in .gz."
+        )
+    example = f"'data.encoding={{train.csv: {encoding}}}'"
+    return f"not {encoding.upper()} text. If only some files have that encoding, name them: {example}."
+
+
 def read_pieces(source: DataFile, *, verbatim: bool = False) -> Iterator[Line]:
     """Yield the lines of a file. One that is over the limit comes in pieces. U+2028 and U+0085 do not end a line.
 
@@ -65,13 +76,7 @@ def read_pieces(source: DataFile, *, verbatim: bool = False) -> Iterator[Line]:
     name = source.name
     number = 0
     before = "\n"  # the last character of the previous piece
-    fault = (
-        f"not {source.encoding.upper()} text. Name its encoding, such as data.encoding=cp932 for Shift_JIS from Excel, "
-        "or data.encoding=cp1252 for Western European text. Or save it as UTF-8. A gzipped file must end in .gz."
-    )
-    if not source.encoding.lower().startswith("utf"):
-        example = f"'data.encoding={{train.csv: {source.encoding}}}'"
-        fault = f"not {source.encoding.upper()} text. If only some files have that encoding, name them: {example}."
+    fault = _wrong_encoding(source.encoding)
     try:
         with _open(source) as file:
             for text in iter(partial(file.readline, LONGEST_ROW + 2), ""):

@@ -12,7 +12,7 @@ from typing import Self
 
 from tqdm import tqdm
 
-_ONLY_SHOWN = "only_shown"
+_CONSOLE_ONLY = "console_only"
 _Note = tuple[int, str, str, str]
 
 
@@ -80,9 +80,9 @@ class Counts:
         self._totals.clear()
 
 
-def show(message: str) -> None:
-    """Show a message that has words of the user's rows. It is left out of log files, which stay in the run."""
-    log.info(message, extra={_ONLY_SHOWN: True})
+def log_to_console(message: str) -> None:
+    """Log a message to stderr only. Use it for words from the user's rows, because the log file stays in the run."""
+    log.info(message, extra={_CONSOLE_ONLY: True})
 
 
 @lru_cache
@@ -153,7 +153,7 @@ class Transcript(logging.Handler):
         self._write_buffer()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not getattr(record, _ONLY_SHOWN, False):
+        if not getattr(record, _CONSOLE_ONLY, False):
             self.buffer.append(record)
             self._write_buffer()
 

@@ -54,7 +54,7 @@ def reading_of_word(word: Any) -> str:
 
 
 def _standard_form(character: str) -> str:
-    """The old forms are those of the Jōyō table. Any other rare kanji becomes a common one of its variants."""
+    """Return a kanji's form in the Jōyō table. A rare kanji that the table lacks gives a common variant of itself."""
     import joyokanji
 
     standard: str = joyokanji.convert(character, variants=True)

@@ -188,7 +188,7 @@ class OnnxRuntime(EngineKind):
             yield "is used only on a CPU"
         if config.decoding.precision == "bf16":
             yield "has no bf16 precision"
-        given = config.decoding.model_dump(exclude=OWN_KEYS, exclude_defaults=True) if config.generates else {}
+        given = _changed_settings(config.decoding) if config.generates else {}
         for key, value in given.items():
             if key not in _SAME_IN_BOTH or key == "do_sample":
                 yield f"does not search with decoding.{key}={str(value).lower()}"
@@ -256,10 +256,15 @@ def _suits_ctranslate2(request: EngineRequest) -> bool:
     return _is_convertible(request) and not request.backbone.traits.chat
 
 
+def _changed_settings(decoding: Decoding) -> dict[str, Any]:
+    """Return the search settings that differ from their defaults."""
+    return decoding.model_dump(exclude=OWN_KEYS, exclude_defaults=True)
+
+
 def _can_shortlist(model: Any, decoding: Decoding) -> bool:
     from gen.copying import CopyingModel
 
-    given = decoding.model_dump(exclude=OWN_KEYS, exclude_defaults=True).keys()
+    given = _changed_settings(decoding).keys()
     suppresses = model.generation_config.suppress_tokens
     return isinstance(model, CopyingModel) and given <= _SAME_WITH_SHORTLIST and not suppresses
 
@@ -267,5 +272,5 @@ def _can_shortlist(model: Any, decoding: Decoding) -> bool:
 def _can_replay_search(model: Any, decoding: Decoding) -> bool:
     from templates.scoring.families import reads_trees
 
-    given = decoding.model_dump(exclude=OWN_KEYS, exclude_defaults=True).keys()
+    given = _changed_settings(decoding).keys()
     return model.device.type == "cuda" and reads_trees(model) and given <= _SAME_IN_BOTH and not decoding.do_sample

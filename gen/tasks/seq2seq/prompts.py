@@ -7,12 +7,12 @@ from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
-from gen.io.chat import transcript, without_opening
+from gen.io.chat import transcript, without_system_message
 from gen.tasks.seq2seq.config import Seq2SeqConfig
 from gen.tasks.seq2seq.rows import Seq2SeqRow
 from gen.tasks.seq2seq.sentences import SentenceSelector
 from gen.types import Conversation, Exchange, Item, Prompt
-from gen.utils.console import show
+from gen.utils.console import log_to_console
 from retrieval.grounding.facts import Facts
 from retrieval.grounding.gate import Gate, Offer
 from retrieval.grounding.word_counts import WordCounts
@@ -23,6 +23,7 @@ _FACT_ROWS = 50_000
 _COUNTED_ROWS = 20_000
 _GATE_ROWS = 1000
 _SELECTOR_ROWS = 2000
+_STYLE_ROWS = 1000
 _SHOWN_WORDS = 20
 _DROPOUT = 0.1  # the fraction of training rows that go without their neighbours, or without their limit
 _HINT_FRACTION = 0.25  # of the training rows get a length hint derived from their target
@@ -38,7 +39,7 @@ class Fitted(BaseModel, frozen=True):
         rows_have_limits: Whether training rows had `max_characters`, so that the model aims for a given length.
         word_counts: How often targets use and copy each word.
         sentences: The model that selects the sentences of a long source.
-        short_source: The number of characters that 99% of the training sources reach.
+        short_source: The 1st percentile of the training sources' lengths, in characters.
     """
 
     facts: Facts
@@ -54,7 +55,7 @@ class Fitted(BaseModel, frozen=True):
         sample = Random(0).sample(items, min(len(items), _FACT_ROWS))
         pairs = [(item.row.source, item.row.target) for item in sample]
         facts = learned_facts(pairs, config, is_whole_file=True)
-        _show_house_style(facts, pairs[:_GATE_ROWS], config.language)
+        _show_house_style(facts, pairs[:_STYLE_ROWS], config.language)
         gate = None
         if config.seq2seq.gate:
             rows = [item for item in sample if item.row.examples is None][:_GATE_ROWS]
@@ -84,7 +85,9 @@ def _show_house_style(facts: Facts, pairs: Sequence[tuple[str, str]], language: 
         counts.update(facts.house_style(target, SourceText(source, language)))
     if counts:
         words = ", ".join(word for word, _ in counts.most_common(_SHOWN_WORDS))
-        show(f"Many targets add these names and numbers, so they are house style and get no warning: {words}.")
+        log_to_console(
+            f"Many targets add these names and numbers, so they are house style and get no warning: {words}."
+        )
 
 
 def learned_facts(pairs: Sequence[tuple[str, str]], config: Seq2SeqConfig, *, is_whole_file: bool = False) -> Facts:
@@ -146,7 +149,7 @@ def prompt(row: Seq2SeqRow, shown: Grounded, limit: int | None, config: Seq2SeqC
     if row.is_conversation and row.source == transcript(row.messages):
         conversation = Conversation.of(row.messages)
         conversation = conversation._replace(last=message(conversation.last))
-    rows = [Exchange(message(without_opening(source)), target) for source, target in shown.rows]
+    rows = [Exchange(message(without_system_message(source)), target) for source, target in shown.rows]
     return Prompt(message(shown.source), shown.examples, rows, conversation)
 
 

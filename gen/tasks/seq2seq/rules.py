@@ -56,7 +56,7 @@ def gate(context: Context) -> Choices:
     if context.config.seq2seq.grounded and context.config.retrieval.k:
         yield Choice("seq2seq.gate", True, "A retrieved example is dropped if it is unlikely to resemble the target.")
     else:
-        yield Choice("seq2seq.gate", False, "No retrieved targets are grounded, so none are filtered.")
+        yield Choice("seq2seq.gate", False, "Retrieved examples are filtered only if retrieval and grounding are on.")
 
 
 def length_hints(context: Context) -> Choices:
@@ -137,11 +137,11 @@ def select_sentences(context: Context) -> Choices:
     in_selected = 0
     total = 0
     for row, _ in long[1::2]:
-        own_words = word_set(row.target, config.language)
-        in_start += len(own_words & word_set(row.source[:characters], config.language))
+        wanted_words = word_set(row.target, config.language)
+        in_start += len(wanted_words & word_set(row.source[:characters], config.language))
         selected = selector.selected(row.source, characters)[:characters]
-        in_selected += len(own_words & word_set(selected, config.language))
-        total += len(own_words)
+        in_selected += len(wanted_words & word_set(selected, config.language))
+        total += len(wanted_words)
     if in_selected >= max(_SELECTION_GAIN * in_start, _COPYING * total, 1):
         why = (
             f"Many sources are longer than {tokens} tokens, and their later sentences matter. Selected sentences hold "
@@ -157,9 +157,9 @@ def _copied_fraction(context: Context, tokens: float) -> float:
     total = 0
     for row, text, source in zip(data.sample[:_MEASURED_ROWS], data.source_texts, context.tokens.sources, strict=False):
         start = text if len(source) <= tokens else text[: source.offsets[int(tokens)][0]]
-        own_words = word_set(row.target, context.config.language)
-        found += len(own_words & word_set(start, context.config.language))
-        total += len(own_words)
+        wanted_words = word_set(row.target, context.config.language)
+        found += len(wanted_words & word_set(start, context.config.language))
+        total += len(wanted_words)
     return found / max(total, 1)
 
 

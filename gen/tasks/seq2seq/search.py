@@ -120,10 +120,11 @@ class TextSearch:
         for whole, example in zip(request.targets, request.shown.ungated, strict=True):
             neighbour = Hypothesis(self._finished(self._generator.encoder.as_target(example).strip()), 0)
             if self._offers_neighbours and neighbour.text and neighbour.text not in candidates:
+                has_gaps = example != whole
                 candidates[neighbour.text] = CandidateText(
-                    neighbour, self._warnings(request, neighbour), is_neighbour=True, has_gaps=example != whole
+                    neighbour, self._warnings(request, neighbour), is_neighbour=True, has_gaps=has_gaps
                 )
-                if example != whole:
+                if has_gaps:
                     request.with_gaps.add(neighbour.text)
         kept = [
             candidate

@@ -46,9 +46,9 @@ def merged_rows(
 
     for cluster, rows in members.items():
         records = [table.rows.records[row].fields for row in rows]
-        neighbours = _at_best_street(records, street, profiles[street]) if street else records
+        at_street = _at_best_street(records, street, profiles[street]) if street else records
         values = {
-            name: chosen(name, [record.get(name) for record in (neighbours if name in address else records)])
+            name: chosen(name, [record.get(name) for record in (at_street if name in address else records)])
             for name in names
         }
         member_ids = [record.get(id_field) for record in records] if id_field else rows
@@ -58,7 +58,7 @@ def merged_rows(
 
 
 def _at_best_street(records: Sequence[Mapping[str, Any]], column: str, profile: Profile) -> Sequence[Mapping[str, Any]]:
-    """Return the rows with the best street, or with none. An old postcode must not join a new street."""
+    """Return the rows whose street is the chosen one or is empty, so that the merged address is not a mix of two."""
     if len(records) == 1:
         return records
     cells = [record.get(column) for record in records]
