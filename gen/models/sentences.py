@@ -14,7 +14,7 @@ from gen.models.loading import building_model, load_tokenizer, read_model_config
 from gen.utils.sequences import in_chunks
 from templates.scoring.running import predicting
 
-_MAX_TOKENS = 64  # a name has far fewer
+_MAX_TOKENS = 64  # enough for a name, or for the topic of a text
 _BATCH_SIZE = 64
 
 

@@ -4,7 +4,7 @@ const ALTERNATIVES = 5;
 const WARNINGS = {
   blank: "The input is blank, so there is nothing to predict.",
   truncated: "The model read only the start of the input, or its output was stopped at a length limit.",
-  unsupported: "The prediction has a name or number that is not in the input. Check it.",
+  unsupported: "The model wrote a name or number that is not in the input. It may have been removed. Check the prediction.",
   unreadable: "The model does not know many of the characters in this text, so the prediction may be wrong.",
 };
 const STAGES = {

@@ -15,14 +15,13 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding
 from transformers import EncoderDecoderCache
 
-_RELATIVE_POSITIONS = ("t5", "mt5")
-_LEARNED_POSITIONS = ("bart", "mbart")
+from templates.text.model_types import BART_TYPES, T5_AND_BART_TYPES
 
 
 def reads_trees(model: Any) -> bool:
     """Return whether `decode` can run this model's decoder."""
     config = model.config
-    if config.model_type not in _RELATIVE_POSITIONS + _LEARNED_POSITIONS:
+    if config.model_type not in T5_AND_BART_TYPES:
         return False
     takes_any_mask = config._attn_implementation in ("eager", "sdpa")
     # Checkpointing turns the cache off, and would run layers again without their depths.
@@ -95,7 +94,7 @@ def _depths_as_positions(model: Any, nodes: Nodes) -> Iterator[None]:
     """Make the decoder take the nodes' depths for their positions."""
     decoder = model.get_decoder()
     thread = get_ident()  # another thread may be using the same model
-    has_table = model.config.model_type in _LEARNED_POSITIONS
+    has_table = model.config.model_type in BART_TYPES
     if has_table:
         module = decoder.embed_positions
         given = {"position_ids": nodes.new_depths.flatten()}

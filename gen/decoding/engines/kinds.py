@@ -14,6 +14,7 @@ from gen.decoding.settings import OWN_KEYS
 from gen.errors import GenError
 from gen.models.backbone import Backbone, Precision
 from gen.utils.console import log
+from templates.text.model_types import T5_AND_BART_TYPES
 
 # CTranslate2 lacks any other key, or means something else by it.
 _SAME_IN_BOTH = {
@@ -33,7 +34,6 @@ _SAME_IN_BOTH = {
 # The other keys name tokens, or depend on the size of the vocabulary.
 _SAME_WITH_SHORTLIST = {*_SAME_IN_BOTH, "min_length", "repetition_penalty"} - {"do_sample", "suppress_tokens"}
 _COPYING = "gen-copying"
-_TREE_DECODERS = ("t5", "mt5", "bart", "mbart")
 
 
 class EngineRequest(NamedTuple):
@@ -182,7 +182,7 @@ class OnnxRuntime(EngineKind):
         config = request.config
         if traits.model_type == _COPYING and not config.generates:
             yield f"runs the copying decoder only for free text, and not for the task {config.task}"
-        elif not (traits.head or traits.model_type in (_COPYING, *_TREE_DECODERS)):
+        elif not (traits.head or traits.model_type in (_COPYING, *T5_AND_BART_TYPES)):
             yield f"does not run this {traits.model_type} model"
         if request.backbone.device != "cpu":
             yield "is used only on a CPU"

@@ -16,8 +16,8 @@ from gen.models.cuda_graphs import GraphRecorder
 from gen.models.families.losses import IGNORED
 from gen.types import TargetExample
 from templates.scoring.device import padded, to_device, unpadded
+from templates.text.model_types import T5_AND_BART_TYPES
 
-_MODEL_TYPES = frozenset({"t5", "mt5", "bart", "mbart"})
 _SMALLEST_LENGTH = 16
 # A graph keeps memory of its own. Batches that fill much of a GPU keep it busy without one.
 _MOST_MEMORY_IN_USE = 1 / 3
@@ -26,7 +26,7 @@ _MOST_MEMORY_IN_USE = 1 / 3
 def can_replay(model: Any) -> bool:
     """Return whether the training steps of this model are the same GPU work for any batch of one shape."""
     config = model.config
-    if not (model.training and model.device.type == "cuda" and config.model_type in _MODEL_TYPES):
+    if not (model.training and model.device.type == "cuda" and config.model_type in T5_AND_BART_TYPES):
         return False
     drops_layers = getattr(config, "encoder_layerdrop", 0) or getattr(config, "decoder_layerdrop", 0)
     # In fp16 the loss must be scaled before its gradient is computed.

@@ -30,6 +30,7 @@ from retrieval.documents import Document
 from retrieval.grounding.facts import Facts
 from retrieval.grounding.words import SourceText
 from retrieval.words import split_words
+from templates.text.model_types import T5_AND_BART_TYPES
 
 if TYPE_CHECKING:
     from gen.decoding.generator import Generator, Job
@@ -114,7 +115,7 @@ class Seq2Seq(Task[Seq2SeqRow, str, Seq2SeqConfig]):
             or config.decoding.max_characters
             or config.decoding.do_sample
         )
-        if needs_gen or model_type not in ("t5", "mt5", "bart", "mbart") or config.tokenizer.whitespace == "keep":
+        if needs_gen or model_type not in T5_AND_BART_TYPES or config.tokenizer.whitespace == "keep":
             return None
         text = (f"{settings.prefix!r} + " if settings.prefix else "") + (
             "source.lower()" if settings.lowercase_source else "source"
