@@ -1,12 +1,11 @@
 # The data sets of `make results`, in the order of the tables. docs/data.md says where their files come from.
-#   minutes      the budget of each training, if it is not 10
+#   minutes      the budget of each training, if it is not 10. With 3 or less, a score is the mean of three seeds
 #   metric       the score, if it is not the task's main one
 #   last_rows    in place of a test file: test on this many rows at the end of train, and train on the others
 #   train_rows   train on a random sample of this many rows
-#   runs         how many trainings a score is the mean of, each with its own seed and sample. The default is
-#                three if `minutes` is 3 or less, and otherwise one
 #   whole_test   score all test rows, because a sample would hold too few of the rare labels
 #   baselines    the methods to compare with, if they are not the task's usual ones
+#   baseline_models  a checkpoint in place of a baseline's usual one, so that it starts from the same one as gen
 reuters:
   title: Reuters headlines
   task: seq2seq
@@ -25,6 +24,9 @@ banking77-10:
   train: data/banking77/train-10shot.csv
   test: data/banking77/test.csv
   minutes: 2
+  baseline_models:
+    frozen-encoder: sentence-transformers/all-mpnet-base-v2
+    setfit: sentence-transformers/all-mpnet-base-v2
 banking77:
   title: Banking77 intents
   task: classify
@@ -71,19 +73,6 @@ conll2003-short:
   dev: data/conll2003/dev.conll
   test: data/conll2003/test.conll
   minutes: 2.5
-conll2003:
-  title: CoNLL-2003 entities
-  task: ner
-  train: data/conll2003/train.conll
-  dev: data/conll2003/dev.conll
-  test: data/conll2003/test.conll
-conll2003-30:
-  title: CoNLL-2003 entities, 30 sentences
-  task: ner
-  train: data/conll2003/train.conll
-  test: data/conll2003/test.conll
-  train_rows: 30
-  runs: 3
 mit-restaurant:
   title: Restaurant entities, ten examples per label
   task: ner
@@ -104,6 +93,7 @@ xquad:
   last_rows: 314  # 14 articles
   train_rows: 300
   minutes: 5
+  baselines: [squad-untrained, squad-fine-tuned]
 subjqa:
   title: Questions on product reviews (SubjQA)
   task: qa
@@ -111,6 +101,9 @@ subjqa:
   dev: data/subjqa/dev.jsonl.gz
   test: data/subjqa/test.jsonl.gz
   minutes: 5
+  baselines: [squad-untrained, squad-fine-tuned]
+  baseline_models:
+    squad-fine-tuned: deepset/tinyroberta-squad2
 jsquad:
   title: Japanese questions (JSQuAD)
   task: qa
@@ -123,6 +116,9 @@ tweets:
   dev: data/tweets/dev.csv
   test: data/tweets/test.csv
   metric: jaccard
+  baselines: [squad-untrained, squad-fine-tuned]
+  baseline_models:
+    squad-fine-tuned: deepset/tinyroberta-squad2
 bookings:
   title: Five fields of restaurant bookings
   task: extract
@@ -149,3 +145,5 @@ amazon-google:
   dev: data/amazon-google/dev.txt
   test: data/amazon-google/test.txt
   minutes: 5
+  baseline_models:
+    cross-encoder: cross-encoder/ms-marco-MiniLM-L6-v2

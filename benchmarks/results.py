@@ -143,8 +143,8 @@ def train_baseline(method: str, prepared: Prepared, options: Options, seed: int,
     return max(map(train, baseline.learning_rates), key=lambda trained: corpus.score(dev, trained.predict(dev)))
 
 
-def measure_run(data: DataSet, method: str, options: Options, seed: int) -> Result:
-    """Train one method once, and score it on the test rows."""
+def measure_run(data: DataSet, method: str, options: Options, seed: int, keep: Path | None = None) -> Result:
+    """Train one method once, and score it on the test rows. gen's first run is saved in the folder `keep`."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     import_module("transformers.trainer")  # so that no method's time has the import of torch
     with TemporaryDirectory() as folder:
@@ -157,9 +157,12 @@ def measure_run(data: DataSet, method: str, options: Options, seed: int) -> Resu
         if not (corpus.config.task == "match" or data.whole_test) or options.test_rows != Options.test_rows:
             test = sample(test, options.test_rows)
         if method == GEN:
+            if keep and seed == data.seeds[0]:
+                prepared.overrides.append(f"output={keep}")
             trained = train_gen(prepared, options)
         else:
-            trained = train_baseline(method, prepared, options, seed, data.metric or corpus.metric)
+            own = replace(options, model=options.model or data.baseline_models.get(method))
+            trained = train_baseline(method, prepared, own, seed, data.metric or corpus.metric)
         trained.predict(test[:WARM_UP_ROWS])
         seconds, predictions = timed(trained.predict, test)
     is_timed = method == GEN or BASELINES[method].learning_rates
@@ -189,9 +192,9 @@ def measure_run(data: DataSet, method: str, options: Options, seed: int) -> Resu
     )
 
 
-def measure(name: str, data: DataSet, method: str, options: Options) -> Result:
+def measure(name: str, data: DataSet, method: str, options: Options, keep: Path | None = None) -> Result:
     """Measure one cell. Each of its runs has a process of its own, and the times are their means."""
-    runs = [in_fresh_process(measure_run, data, method, options, seed) for seed in data.seeds]
+    runs = [in_fresh_process(measure_run, data, method, options, seed, keep) for seed in data.seeds]
     combined: dict[str, Any] = {"data": name, "scores": [run.score for run in runs]}
     for key in ("training_seconds", "rows_per_second"):
         combined[key] = round(fmean(getattr(run, key) for run in runs), 2)
@@ -290,6 +293,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--usual-rate", action="store_true", help="train each baseline once, at its usual rate")
     parser.add_argument("--baseline-minutes", type=positive(float), help="less time for each baseline, with a note")
     parser.add_argument("--picking", type=positive(int), metavar="ROWS", help="compare `gen pick` with random rows")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep gen's runs there, for other benchmarks")
     parser.add_argument("--again", action="store_true", help="run the cells again that another commit measured")
     return parser.parse_intermixed_args(arguments)
 
@@ -327,7 +331,7 @@ def main(arguments: Sequence[str]) -> None:
                 continue
             print(f"\nMeasuring {method} on {name}, into {file}.", file=sys.stderr)
             try:
-                score_tables.append_result(file, measure(name, data, method, options))
+                score_tables.append_result(file, measure(name, data, method, options, given.keep and given.keep / name))
             except (gen.GenError, OSError, ImportError) as error:  # such as a checkpoint that does not download
                 failures.append(f"{method} on {name}: {error}")
                 continue

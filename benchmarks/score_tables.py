@@ -104,14 +104,14 @@ class DataSet(BaseModel):
     metric: str | None = None
     minutes: float = 10
     train_rows: int | None = None
-    runs: int | None = None
     whole_test: bool = False
     baselines: list[str] = []
+    baseline_models: dict[str, str] = {}
 
     @property
     def seeds(self) -> range:
         """The seed of each run. Short trainings vary more and cost less, so they get three."""
-        return range(self.runs or (3 if self.minutes <= _SHORT_MINUTES else 1))
+        return range(3 if self.minutes <= _SHORT_MINUTES else 1)
 
 
 def named_data_sets() -> dict[str, DataSet]:
