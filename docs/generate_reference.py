@@ -23,6 +23,10 @@ DOCS = Path(__file__).parent
 _LINE_LENGTH = 120
 _USES_OF_A_COMMON_OPTION = 3
 _PASSED_ON = "A checkpoint's own generation settings are not used. These keys go to transformers' `generate` unchanged:"
+_INTERNAL = (
+    "A run's `config.yaml` and `tuned.json` also have keys that you seldom need to set. Training chooses or measures "
+    "most of them. `gen/config/schema.py` and each task's `config.py` describe them:"
+)
 
 _MAIN_KEYS = (
     "task",
@@ -38,6 +42,18 @@ _MAIN_KEYS = (
     "retrieval.k",
     "review.precision",
 )
+# These keys steer the inside of a method, and training sets most of them. The page only names them.
+_INTERNAL_KEYS = {
+    "training": "head_examples start_weight stop_at_loss standardise_encoder",
+    "retrieval": "separator postings distinct candidates",
+    "decoding": "renormalize_logits",
+    "seq2seq": "gate length_hints candidates quality_weights",
+    "classify": "ngrams similarity calibration",
+    "ner": "proposer prune normalize negative_ratio places context line_breaks scale bias",
+    "qa": "empty_windows places scale bias whole_context_for",
+    "extract": "line_breaks scale bias",
+    "match": "yes_word no_word repeat_matches repeat_others easy_share scale bias band_low band_high",
+}
 # The title of each shared section, and the page that explains it. The keys outside any section come first.
 _SECTIONS = {
     "": ("General", "models.md"),
@@ -120,19 +136,25 @@ def _main_settings() -> Iterator[str]:
 
 def _other_settings() -> Iterator[str]:
     shared = list(settings_of(Config))
-    others = [setting for setting in shared if setting.key not in _MAIN_KEYS]
+    internal = [f"{section}.{name}" for section, names in _INTERNAL_KEYS.items() for name in names.split()]
+    others = [setting for setting in shared if setting.key not in (*_MAIN_KEYS, *internal)]
     for section, (title, page) in _SECTIONS.items():
         settings = [setting for setting in others if _section_of(setting.key) == section]
-        yield f"## {title}"
-        yield f"See [{page}]({page})."
+        yield f"## [{title}]({page})"
         yield _settings_table(setting for setting in settings if setting.description)
-        if passed_on := [f"`{setting.key}`" for setting in settings if not setting.description]:
-            yield _paragraph(f"{_PASSED_ON} {', '.join(passed_on)}.")
+        if passed_on := [setting.key for setting in settings if not setting.description]:
+            yield _key_list(_PASSED_ON, passed_on)
     for task, page in TASK_PAGES.items():
-        own = [setting for setting in settings_of(TASKS[task].config_type) if setting not in shared]
-        yield f"## Task `{task}`"
-        yield f"See [{page}]({page})."
+        settings = list(settings_of(TASKS[task].config_type))
+        own = [setting for setting in settings if setting not in shared and setting.key not in internal]
+        yield f"## [Task `{task}`]({page})"
         yield _settings_table(sorted(own, key=lambda setting: _section_of(setting.key) != task))
+    yield "## Internal settings"
+    yield _key_list(_INTERNAL, internal)
+
+
+def _key_list(introduction: str, keys: Iterable[str]) -> str:
+    return _paragraph(f"{introduction} {', '.join(f'`{key}`' for key in keys)}.")
 
 
 def _section_of(key: str) -> str:

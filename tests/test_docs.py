@@ -26,7 +26,9 @@ def test_every_setting_has_a_description_and_is_on_the_page():
     settings = [setting for task in TASK_PAGES for setting in settings_of(TASKS[task].config_type)]
     passed_on = {f"decoding.{key}" for key in Decoding.model_fields.keys() - OWN_KEYS}
     assert {setting.key for setting in settings if not setting.description} - passed_on == set()
-    assert [setting.key for setting in settings if f"`{setting.key}`" not in PAGES["config.md"]] == []
+    keys = {setting.key for setting in settings}
+    assert [key for key in keys if f"`{key}`" not in PAGES["config.md"]] == []
+    assert set(re.findall(r"`(\w+\.\w+)`[,.]", PAGES["config.md"].partition("describe them:")[2])) <= keys
     assert TASK_PAGES.keys() == {path.parent.name for path in ROOT.glob("gen/tasks/*/config.py")}
 
 

@@ -1,6 +1,8 @@
 """Implements a pointer-generator decoder (See et al., 2017).
 
-It gives one distribution over the source's positions and the tokens that it can write without copying them.
+It gives one distribution over the source's positions and the tokens that it can write without copying them. It is
+told where its text so far matches the source, so it can easily continue a copied phrase. The encoder's states are
+standardised first, because otherwise all positions look alike.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,11 @@
-"""Rules for training an encoder with a head. They come before the other rules for training."""
+"""Rules for training an encoder with a head. They come before the other rules for training.
+
+Such a training has three stages:
+
+1. A new head is fitted while the encoder is frozen. See `gen.training.first_fit`.
+2. The encoder is fine-tuned with the head. Without a GPU, its lowest layers stay frozen, and their output is cached.
+3. If the start was already a good model, dev chooses among the start, the fine-tuned weights and their mean.
+"""
 
 from math import inf
 from typing import Any, NamedTuple

@@ -1,6 +1,7 @@
 """Computes an encoder-decoder's loss and its gradient on a GPU by replaying a CUDA graph.
 
 A training step of T5-base launches thousands of small kernels, and a fast GPU spends most of the step waiting for them.
+Gradient checkpointing, fp16 and several processes train without graphs.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,8 @@
-"""The head that scores every span of a text with every label."""
+"""The head that scores every span of a text with every label.
+
+Each token gets five scores for each label: as the first token of a span, as its last, inside it, just before it and
+just after it. Their sums score every span in one pass.
+"""
 
 from collections.abc import Sequence
 

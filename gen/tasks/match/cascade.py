@@ -1,4 +1,8 @@
-"""Implements the cascade: a cheap scorer settles the clear pairs, and the model judges a band of uncertain ones."""
+"""Implements the cascade: a cheap scorer settles the clear pairs, and the model judges a band of uncertain ones.
+
+Inside the band, the two scores are combined with weights that are fitted on dev. A short training is spent mostly on
+hard pairs, because those are what the model will get.
+"""
 
 from collections.abc import Sequence
 from math import log

@@ -1,4 +1,8 @@
-"""Splits a question with a context of any length into windows that fit the model's input."""
+"""Splits a question with a context of any length into windows that fit the model's input.
+
+The windows overlap, and each includes the question. A window without the answer is trained to give no answer, which
+makes the scores of different windows comparable. A row has no answer only if every window says so.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence

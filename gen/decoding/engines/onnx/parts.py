@@ -1,4 +1,28 @@
-"""Splits a model into the modules that become ONNX files. docs/export.md describes their inputs and outputs."""
+"""Splits a model into the modules that become ONNX files.
+
+docs/export.md describes `model.onnx`, the file of an encoder with a head. A model with a decoder has these files:
+
+`encoder.onnx` takes `input_ids` and `attention_mask`. It joins all rows, with padding, into one sequence of source
+tokens. Its outputs `encoded` and `cross_N` are passed to every call of the decoder.
+
+`decoder.onnx` reads nodes. A node is one token of one beam. Each source starts with the token `traits.start` of
+`model.json`. The inputs are:
+
+- `tokens` (new nodes): their tokens. Their parents must be decoded already.
+- `depths` (all nodes): their positions from 0, with new nodes last.
+- `sees` (new nodes, all nodes): true for the node and its ancestors.
+- `reads` (new nodes, source tokens): true for its own source, without padding.
+- `source_ids`: `input_ids`, flattened.
+- `past_N` (1, heads, known nodes, size): the previous call's `present_N`. The first call has zeros for one unseen node
+  of depth 0.
+
+Its output `log_probs` (new nodes, columns) scores the next token. For T5 and BART, the columns are the vocabulary. For
+the copying decoder, the encoder's `column_tokens` gives each column's token. The probabilities of equal tokens are
+added, and the last column is spread evenly over the vocabulary.
+
+`proposer.onnx` is in some `ner` exports. It takes `states` (`encoded` as rows, tokens, width), `attention_mask` and
+`spans`, and returns `scores`. Its metadata lists the labels.
+"""
 
 import json
 from collections.abc import Sequence
