@@ -1,6 +1,6 @@
 """The catalogue of data sets and methods, the file of results, and the tables that are generated from them.
 
-python benchmarks/score_tables.py    # writes the tables into README.md and docs/results.md
+python benchmarks/score_tables.py    # writes the tables into README.md and docs/results.md, and prints every result
 python benchmarks/score_chart.py     # draws docs/results.svg
 """
 
@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Literal, NamedTuple
 
 from measuring import ROOT
@@ -119,6 +119,10 @@ def named_data_sets() -> dict[str, DataSet]:
     return {name: DataSet(**entry) for name, entry in entries.items()}
 
 
+def published_titles() -> dict[str, str]:
+    return {name: data.title for name, data in named_data_sets().items()}
+
+
 class Result(BaseModel):
     """One method's result on one data set, which is one line of a results file. What is not known is null."""
 
@@ -186,13 +190,13 @@ def summary_table(results: Results, titles: Mapping[str, str]) -> str:
         rows.append(
             [
                 f"{title}: {metric_title(measured[0])}",
-                _score_and_time(cells[GEN], measured),
-                _score_and_time(best, measured),
+                _summary(cells[GEN], measured),
+                _summary(best, measured),
                 method_title(best.method) if best else "",
-                f"{len(baselines)} of {len(cells) - 1}",
+                _not_run(cells),
             ]
         )
-    return _table(["data and metric", "`gen`", "strongest baseline", "its method", "baselines run"], rows)
+    return _table(["data and metric", "`gen`", "strongest baseline", "its method", "not run"], rows)
 
 
 def full_table(results: Results, titles: Mapping[str, str]) -> str:
@@ -205,8 +209,8 @@ def full_table(results: Results, titles: Mapping[str, str]) -> str:
             heading = f"{title}: {metric_title(result)}" if result is measured[0] else ""
             method = _joined([method_title(result.method), _model(result), result.note])
             rows.append([heading, method, _score_of_runs(result, measured), *_details(result)])
-        if missing := [method_title(method) for method, result in cells.items() if not result]:
-            rows.append(["", "; ".join(missing), "not run", "", "", ""])
+        if missing := _not_run(cells):
+            rows.append(["", missing, "not run", "", "", ""])
     return _table(["data and metric", "method", "score", "training", "rows/s", "commit"], rows)
 
 
@@ -249,10 +253,20 @@ def _score(result: Result, rivals: Sequence[Result]) -> str:
     return f"**{text}**" if is_best else text
 
 
-def _score_and_time(result: Result | None, rivals: Sequence[Result]) -> str:
+def _summary(result: Result | None, rivals: Sequence[Result]) -> str:
+    """Show a mean score with its standard deviation, the training time and the model."""
     if not result:
         return "not run"
-    return f"{_score(result, rivals)} in {_duration(result.training_seconds)}".removesuffix(" in ")
+    text = _score(result, rivals)
+    if len(result.scores) > 1:
+        text += f" ±{stdev(result.scores):.1f}"
+    if result.training_seconds is not None:
+        text += f" in {_duration(result.training_seconds)}"
+    return _joined([text, _model(result)])
+
+
+def _not_run(cells: Mapping[str, Result | None]) -> str:
+    return "; ".join(method_title(method) for method, result in cells.items() if not result)
 
 
 def _score_of_runs(result: Result, rivals: Sequence[Result]) -> str:
@@ -281,12 +295,18 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def generated_pages() -> dict[Path, str]:
-    """Return the text of each page of the docs, with its table generated from the published results."""
+    """Return the text of each page of the docs, with its table generated from the published results.
+
+    The README has the first data set of each task.
+    """
     results = read_results(PUBLISHED)
-    titles = {name: data.title for name, data in named_data_sets().items()}
+    data_sets = named_data_sets()
+    first_of_task: dict[str | None, str] = {}
+    for name, data in data_sets.items():
+        first_of_task.setdefault(data.task, name)
     tables = {
-        "README.md": summary_table(results, titles),
-        "docs/results.md": f"{full_table(results, titles)}\n{machines(results)}",
+        "README.md": summary_table(results, {name: data_sets[name].title for name in first_of_task.values()}),
+        "docs/results.md": f"{summary_table(results, published_titles())}\n{machines(results)}",
     }
     pages = {}
     for name, table in tables.items():
@@ -305,3 +325,4 @@ def write_pages() -> None:
 
 if __name__ == "__main__":
     write_pages()
+    print(full_table(read_results(PUBLISHED), published_titles()))

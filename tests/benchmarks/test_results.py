@@ -10,6 +10,7 @@ import score_tables
 import simple_baselines
 from score_tables import Result, append_result, full_table, read_results, summary_table
 
+import gen
 from gen import GenError
 from tests import toy
 from tests.manual import ROOT, Manual
@@ -41,7 +42,7 @@ def project(measured, tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(ROOT / name, tmp_path / name)
     (tmp_path / "benchmarks").mkdir()
-    entry = "toy: {title: Toy labels, task: classify, train: train.jsonl, test: test.jsonl, train_rows: 40, runs: 2}"
+    entry = "toy: {title: Toy labels, task: classify, train: train.jsonl, test: test.jsonl, train_rows: 40, minutes: 2}"
     (tmp_path / "benchmarks/datasets.yaml").write_text(entry)
     monkeypatch.setattr(score_tables, "ROOT", tmp_path)
     monkeypatch.setattr(score_tables, "PUBLISHED", tmp_path / "benchmarks/results.jsonl")
@@ -72,14 +73,14 @@ def test_the_benchmarks_that_the_results_name_exist():
 @pytest.mark.parametrize(
     ("own", "expected"),
     [
-        ([70], "| 70.0 | **80.0** | SetFit | 2 of 3 |"),
-        ([90], "| **90.0** | 80.0 | SetFit | 2 of 3 |"),
-        ([82, 76], "| 79.0 | **80.0** | SetFit | 2 of 3 |"),
+        ([70], "| 70.0 | **80.0** | SetFit | frozen encoder"),
+        ([90], "| **90.0** | 80.0 | SetFit | frozen encoder"),
+        ([82, 76], "| 79.0 ±4.2 | **80.0** | SetFit | frozen encoder"),
     ],
 )
 def test_bold_is_the_best_of_a_row_and_every_run_is_shown(own, expected):
     found = {("toy", row.method): row for row in (result("gen", *own), result("ngram-svm", 60), result("setfit", 80))}
-    assert summary_table(found, {"toy": "Toy"}).splitlines()[2].endswith(expected)
+    assert expected in summary_table(found, {"toy": "Toy"})
     table = full_table(found, {"toy": "Toy"})
     assert table.count("**") == 2
     assert all(f"{score:.1f}" in table for score in own)
@@ -128,6 +129,19 @@ def test_own_files_are_scored_and_an_interrupted_table_resumes(measured, bert, m
     assert score_tables.PUBLISHED.read_bytes() == published
 
 
+@pytest.mark.slow
+def test_a_run_of_gen_is_kept_on_request(measured, bert):
+    results.main([*OWN_FILES, "--methods=gen", f"--model={bert}", "--minutes=0.02", "--keep=kept"])
+    (settings,) = Path("kept").rglob("run.json")
+    assert gen.load(settings.parent).predict("bal")["label"]
+
+
+def test_a_data_set_can_give_a_baseline_its_checkpoint(measured, bert):
+    files = {"train": "train.jsonl", "test": "test.jsonl"}
+    data = score_tables.DataSet(title="Toy", baseline_models={"frozen-encoder": str(bert)}, **files)
+    assert results.measure_run(data, "frozen-encoder", results.Options(), 0).model == str(bert)
+
+
 def test_changed_files_or_options_are_measured_again(measured):
     arguments = [*OWN_FILES, "--methods=ngram-svm"]
     for more in ([], [], ["--test-rows=10"]):
@@ -141,15 +155,15 @@ def test_changed_files_or_options_are_measured_again(measured):
 def test_a_named_data_set_updates_the_docs_and_is_measured_again_on_request(project, measured, monkeypatch):
     results.main(["--methods=ngram-svm"])
     found = read_results(score_tables.PUBLISHED)["toy", "ngram-svm"]
-    assert len(found.scores) == 2
-    assert f"| Toy labels: accuracy | not run | {found.score:.1f} in " in Path("README.md").read_text(encoding="utf-8")
+    assert len(found.scores) == 3
+    assert f"| Toy labels: accuracy | not run | {found.score:.1f} ±" in Path("README.md").read_text(encoding="utf-8")
 
     results.main(["--methods=ngram-svm", "--again"])
     monkeypatch.setattr(results, "commit", lambda: "another")
     results.main(["--methods=ngram-svm"])
-    assert len(measured) == 2
+    assert len(measured) == 3
     results.main(["--methods=ngram-svm", "--again"])
-    assert len(measured) == 4
+    assert len(measured) == 6
 
 
 def test_each_run_has_its_own_sample_of_the_training_rows(project, monkeypatch):
@@ -157,7 +171,7 @@ def test_each_run_has_its_own_sample_of_the_training_rows(project, monkeypatch):
     fit = simple_baselines.ngram_svm
     monkeypatch.setattr(simple_baselines, "ngram_svm", lambda problem: samples.append(problem.train) or fit(problem))
     results.main(["--methods=ngram-svm"])
-    assert list(map(len, samples)) == [40, 40]
+    assert list(map(len, samples)) == [40, 40, 40]
     assert samples[0] != samples[1]
 
 

@@ -51,7 +51,7 @@ def upload(tmp_path, monkeypatch):
         monkeypatch.setattr(huggingface_hub, name, create_autospec(getattr(huggingface_hub, name)))
 
     def run(folder):
-        (code,) = Manual.of_today().blocks("runs.md", "py")
+        (code,) = Manual.of_today().blocks("runs.md", "py")  # a `python` block would be run with a real upload
         exec(code.replace('"runs/headlines"', repr(str(folder))), {})
         options = huggingface_hub.upload_folder.call_args.kwargs
         assert options["folder_path"] == str(folder)
