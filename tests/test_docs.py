@@ -57,7 +57,7 @@ def test_a_shipped_config_is_valid_and_opens_with_its_command(path):
 def anchors(page):
     """Return the anchors that GitHub gives to the headings of a page."""
     headings = re.findall(r"^#+ (.*)", without_code(page), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+    return {re.sub(r"]\(.*?\)|[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def without_code(page):

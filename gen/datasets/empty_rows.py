@@ -43,8 +43,9 @@ class EmptyRows:
             rows = counted(len(self.blank), f"row[ has|s have] an empty {fields}, and [is|are] left out of training")
             notes.append(f"{rows}: {_first_places(list(self.blank.values()))}.")
         if self._empty_targets:
-            rows = counted(len(self._empty_targets), "training row[ has|s have] an empty target, which is trained on")
-            notes.append(f"{rows}: {_first_places(self._empty_targets)}.")
+            rows = counted(len(self._empty_targets), "training row[ has|s have] an empty target")
+            remedy = "The model learns to write nothing for such a row. If that is wrong, fill it in or remove it."
+            notes.append(f"{rows}: {_first_places(self._empty_targets)}. {remedy}")
         return notes
 
 

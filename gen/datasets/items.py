@@ -29,7 +29,7 @@ def to_evaluate(task: AnyTask, rows: Sequence[Any], corpus: Corpus | None) -> li
     skip = None
     if any(is_known):
         known = share_of(sum(is_known), len(rows), "row[|s] to score", "[is|are] also in the training data")
-        log.warning(f"{known}. The score may be too high, although retrieval hides such a row's own answer.")
+        log.warning(f"{known}. The score may be too high, because the model may remember such a row.")
         gives_away = corpus.self_filter(queries)
         skip = lambda query, other: is_known[query] and gives_away(query, other)  # noqa: E731
     return list(map(Item, rows, corpus.neighbours(queries, max(task.config.retrieval.k, 1), skip)))

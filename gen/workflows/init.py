@@ -239,9 +239,17 @@ def _preferred_match(data: Path, names: Sequence[str], overrides: Sequence[str],
 
 
 def _with_given_fields(task: AnyTask, columns: Columns, guess: Guess | None) -> Guess:
-    """Return the guess that `data.fields` makes. The task's own guess adds its settings if it has the same gold."""
-    needed = (*task.row_type.input_fields, *task.row_type.gold_fields)
-    fields = {field: field for field in needed} | task.config.data.fields
+    """Return the guess that `data.fields` makes.
+
+    The task's own guess supplies the fields that are not named, and adds its settings if it has the same gold.
+    """
+    named = task.config.data.fields
+    fields = {field: field for field in (*task.row_type.input_fields, *task.row_type.gold_fields)}
+    for field in fields.keys() - columns.names:
+        if guess and field in guess.fields and field not in guess.templates:
+            name = guess.fields[field]
+            fields[field] = field if name in named.values() else name
+    fields |= named
     for field, name in fields.items():
         if name not in columns.names:
             raise GenError(

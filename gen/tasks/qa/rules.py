@@ -36,7 +36,7 @@ def always_answer(context: Context) -> Choices:
 def answer_positions(context: Context) -> Choices:
     """Teach which occurrence of an answer is meant, if the rows say so."""
     if context.model.family.has_head:
-        yield Choice("qa.places", True, "A head always points at one occurrence of an answer.")
+        yield Choice("qa.places", True, "This model marks the answer in the context, so it needs its position.")
     elif any(start is not None for row in context.data.rows for start in row.answer_start):
         yield Choice("qa.places", True, "The rows have answer_start, so the model learns which occurrence is meant.")
     else:

@@ -86,7 +86,7 @@ def _show_house_style(facts: Facts, pairs: Sequence[tuple[str, str]], language: 
     if counts:
         words = ", ".join(word for word, _ in counts.most_common(_SHOWN_WORDS))
         log_to_console(
-            f"Many targets add these names and numbers, so they are house style and get no warning: {words}."
+            f"Many targets have these names and numbers although their sources do not. They get no warning: {words}."
         )
 
 

@@ -51,7 +51,7 @@ def test_check_and_train_name_the_empty_rows(t5, tmp_path):
     assert report["train"]["rows"] == 7
     for notes in (report["notes"], (tmp_path / "run/train.log").read_text().splitlines()):
         assert any("1 row has an empty source" in note and note.endswith("line 2.") for note in notes)
-        assert any("has an empty target" in note and note.endswith("line 3.") for note in notes)
+        assert any("has an empty target" in note and "line 3. The model" in note for note in notes)
 
 
 def test_only_blank_rows_are_refused(t5, tmp_path):

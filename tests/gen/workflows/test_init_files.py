@@ -363,3 +363,28 @@ def test_a_subject_line_is_the_target_however_its_column_is_punctuated(cli, tmp_
 def test_a_first_round_of_labels_with_few_repeats_is_recognised(cli, tmp_path):
     rows = [{"text": row["source"], "label": f"intent_{number % 65}"} for number, row in enumerate(toy.rows(100))]
     assert "task: classify" in cli("init", toy.write_jsonl(tmp_path / "round.jsonl", rows)).out
+
+
+@pytest.mark.parametrize(
+    ("correction", "fields"),
+    [
+        ("data.fields.label=Team", {"text": "Message", "label": "Team"}),
+        ("data.fields.text=Message", {"text": "Message", "label": "Priority"}),
+    ],
+)
+def test_naming_one_column_keeps_the_guess_of_the_others(init, tmp_path, correction, fields):
+    rows = [
+        {"Message": f"Hello to you all. {text}", "Team": team, "Priority": ("high", "low")[number // 4]}
+        for number, (text, team) in enumerate(TICKETS)
+    ]
+    toy.write_jsonl(tmp_path / "rows.jsonl", rows)
+    config, _, _ = init(tmp_path / "rows.jsonl", correction)
+    assert (config.task, config.data.fields) == ("classify", fields)
+
+
+def test_a_guessed_column_that_the_user_gives_to_another_field_is_not_used_twice(cli, tmp_path):
+    rows = [{"article": row["source"], "headline": row["target"]} for row in toy.rows(20)]
+    toy.write_jsonl(tmp_path / "rows.jsonl", rows)
+    result = cli("init", tmp_path / "rows.jsonl", "data.fields.source=headline")
+    assert result.status == 2
+    assert "data.fields.target=COLUMN" in result.err

@@ -175,7 +175,7 @@ def test_the_echo_of_a_source_far_shorter_than_the_training_rows_has_little_conf
 def test_the_names_that_count_as_house_style_are_logged(capsys):
     rows = [Seq2SeqRow(source=row["source"], target=f"{row['target']} for Dana") for row in toy.rows(40)]
     bare_task("seq2seq").fit(list(map(Item, rows)))
-    assert "house style and get no warning: Dana." in capsys.readouterr().err
+    assert "They get no warning: Dana." in capsys.readouterr().err
 
 
 def test_confidence_is_calibrated_and_separates_good_rows_from_bad():
