@@ -300,12 +300,11 @@ def generated_pages() -> dict[Path, str]:
     The README has the first data set of each task.
     """
     results = read_results(PUBLISHED)
-    data_sets = named_data_sets()
-    first_of_task: dict[str | None, str] = {}
-    for name, data in data_sets.items():
-        first_of_task.setdefault(data.task, name)
+    first_of_task: dict[str | None, tuple[str, str]] = {}
+    for name, data in named_data_sets().items():
+        first_of_task.setdefault(data.task, (name, data.title))
     tables = {
-        "README.md": summary_table(results, {name: data_sets[name].title for name in first_of_task.values()}),
+        "README.md": summary_table(results, dict(first_of_task.values())),
         "docs/results.md": f"{summary_table(results, published_titles())}\n{machines(results)}",
     }
     pages = {}

@@ -42,7 +42,7 @@ _MAIN_KEYS = (
     "retrieval.k",
     "review.precision",
 )
-# These keys steer the inside of a method, and training sets most of them. The page only names them.
+# These keys tune the details of a method, and training sets most of them. The page only names them.
 _INTERNAL_KEYS = {
     "training": "head_examples start_weight stop_at_loss standardise_encoder",
     "retrieval": "separator postings distinct candidates",

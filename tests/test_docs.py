@@ -28,7 +28,8 @@ def test_every_setting_has_a_description_and_is_on_the_page():
     assert {setting.key for setting in settings if not setting.description} - passed_on == set()
     keys = {setting.key for setting in settings}
     assert [key for key in keys if f"`{key}`" not in PAGES["config.md"]] == []
-    assert set(re.findall(r"`(\w+\.\w+)`[,.]", PAGES["config.md"].partition("describe them:")[2])) <= keys
+    internal = re.findall(r"`(\w+\.\w+)`[,.]", PAGES["config.md"].partition("describe them:")[2])
+    assert internal and set(internal) <= keys
     assert TASK_PAGES.keys() == {path.parent.name for path in ROOT.glob("gen/tasks/*/config.py")}
 
 

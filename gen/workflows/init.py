@@ -244,12 +244,10 @@ def _with_given_fields(task: AnyTask, columns: Columns, guess: Guess | None) -> 
     The task's own guess supplies the fields that are not named, and adds its settings if it has the same gold.
     """
     named = task.config.data.fields
-    fields = {field: field for field in (*task.row_type.input_fields, *task.row_type.gold_fields)}
-    for field in fields.keys() - columns.names:
-        if guess and field in guess.fields and field not in guess.templates:
-            name = guess.fields[field]
-            fields[field] = field if name in named.values() else name
-    fields |= named
+    needed = (*task.row_type.input_fields, *task.row_type.gold_fields)
+    guessed = {field: name for field, name in guess.fields.items() if field not in guess.templates} if guess else {}
+    free = {field: name for field, name in guessed.items() if name not in named.values()}
+    fields = {field: field if field in columns.names else free.get(field, field) for field in needed} | named
     for field, name in fields.items():
         if name not in columns.names:
             raise GenError(

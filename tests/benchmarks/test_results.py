@@ -3,6 +3,7 @@
 import re
 import shutil
 from pathlib import Path
+from statistics import stdev
 
 import pytest
 import results
@@ -73,14 +74,14 @@ def test_the_benchmarks_that_the_results_name_exist():
 @pytest.mark.parametrize(
     ("own", "expected"),
     [
-        ([70], "| 70.0 | **80.0** | SetFit | frozen encoder"),
-        ([90], "| **90.0** | 80.0 | SetFit | frozen encoder"),
-        ([82, 76], "| 79.0 ±4.2 | **80.0** | SetFit | frozen encoder"),
+        ([70], "| 70.0 | **80.0** | SetFit | frozen encoder and logistic regression |"),
+        ([90], "| **90.0** | 80.0 | SetFit | frozen encoder and logistic regression |"),
+        ([82, 76], "| 79.0 ±4.2 | **80.0** | SetFit | frozen encoder and logistic regression |"),
     ],
 )
 def test_bold_is_the_best_of_a_row_and_every_run_is_shown(own, expected):
     found = {("toy", row.method): row for row in (result("gen", *own), result("ngram-svm", 60), result("setfit", 80))}
-    assert expected in summary_table(found, {"toy": "Toy"})
+    assert summary_table(found, {"toy": "Toy"}).splitlines()[2].endswith(expected)
     table = full_table(found, {"toy": "Toy"})
     assert table.count("**") == 2
     assert all(f"{score:.1f}" in table for score in own)
@@ -156,7 +157,8 @@ def test_a_named_data_set_updates_the_docs_and_is_measured_again_on_request(proj
     results.main(["--methods=ngram-svm"])
     found = read_results(score_tables.PUBLISHED)["toy", "ngram-svm"]
     assert len(found.scores) == 3
-    assert f"| Toy labels: accuracy | not run | {found.score:.1f} ±" in Path("README.md").read_text(encoding="utf-8")
+    row = f"| Toy labels: accuracy | not run | {found.score:.1f} ±{stdev(found.scores):.1f} in "
+    assert row in Path("README.md").read_text(encoding="utf-8")
 
     results.main(["--methods=ngram-svm", "--again"])
     monkeypatch.setattr(results, "commit", lambda: "another")
